@@ -1,0 +1,62 @@
+"""The games, and four ways to step them. Importing this package registers them with PettingZoo and Gymnasium."""
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+import pettingzoo
+
+from railgym.envs.aec import RailEnv
+from railgym.envs.batch import Batch
+from railgym.envs.registry import GAMES, load_game
+from railgym.envs.single import SingleEnv
+
+if TYPE_CHECKING:
+    from railgym.envs.vec import RailVecEnv
+
+__all__ = ["make", "make_batch", "make_single", "make_vec"]
+
+
+def make(game: str, *, render_mode: str | None = None, **options: Any) -> RailEnv:
+    """One game as a PettingZoo AEC environment."""
+    return RailEnv(load_game(game, **options), render_mode)
+
+
+def make_batch(
+    game: str, num_games: int, *, seed: int | None = None, autoreset: bool = True, threads: int = 1, **options: Any
+) -> Batch:
+    """Many games with all their seats, as arrays, ready to step."""
+    return Batch(load_game(game, **options), num_games, seed, autoreset, threads)
+
+
+def make_single(
+    game: str, *, opponents: Any = None, seat: int | None = None, render_mode: str | None = None, **options: Any
+) -> SingleEnv:
+    """One learner against `opponents` (an agent, or a list to draw from) as a Gymnasium environment."""
+    return SingleEnv(load_game(game, **options), opponents, seat, render_mode)
+
+
+def make_vec(
+    game: str,
+    num_envs: int,
+    *,
+    opponents: Any = None,
+    seat: int | None = None,
+    seed: int | None = None,
+    render_mode: str | None = None,
+    **options: Any,
+) -> "RailVecEnv":
+    """Many copies of `make_single` as one Stable-Baselines3 `VecEnv`."""
+    from railgym.envs.vec import RailVecEnv
+
+    return RailVecEnv(load_game(game, **options), num_envs, opponents, seat, seed, render_mode)
+
+
+def _register() -> None:
+    for name, game in GAMES.items():
+        gymnasium.register(f"railgym/{game.__name__}-v0", "railgym.envs:make_single", kwargs={"game": name})
+        if hasattr(pettingzoo, "register"):  # older releases have no registry
+            pettingzoo.register("aec", f"railgym/{name}-v0", functools.partial(make, name))
+
+
+_register()

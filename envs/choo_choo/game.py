@@ -1,0 +1,99 @@
+"""Choo Choo as the adapters see it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from railgym.envs import bits
+from railgym.envs.choo_choo import components, observation, position, rules, text
+from railgym.envs.choo_choo.rules import PLATFORMS, STATIONS
+from railgym.envs.common import NONE
+from railgym.envs.compiling import Record
+from railgym.envs.game import Game, Position, Tile
+from railgym.envs.layout import Field
+from railgym.envs.options import Option, common_options
+
+
+class ChooChoo(Game):
+    name = "choo_choo"
+    title = "Choo Choo"
+    max_players = STATIONS
+    known_options = (
+        *common_options(max_players),
+        Option("mode", "die", "who sets the switches", choices=("die", "wishes", "switcher")),
+        Option("face_down", False, "the tiles lie face down"),
+        Option("idle_limit", 8, "empty trips before the die takes over", within=(1, 1000), may_be_none=True),
+    )
+    tile_sets = components.TILE_SETS
+    position_keys = position.KEYS
+    rules = rules
+    observation = observation
+
+    def check_tiles(self, tiles: Sequence[Any]) -> list[Tile]:
+        return components.check_tiles(tiles)
+
+    def stations_from(self, seat: int) -> list[int]:
+        """A seat's own station, the other players' in turn order, then the unowned ones."""
+        players = self.num_players
+        return [*((seat + steps) % players for steps in range(players)), *range(players, STATIONS)]
+
+    def set_up(self, board: Record, blank: Record) -> None:
+        if self.options["components"] == "mini" and self.num_players != 2:
+            raise ValueError(f"components='mini' is for two players, not num_players={self.num_players}")
+        size = len(self.tiles)
+        kinds = {kind: index for index, kind in enumerate(observation.kinds(self.tiles))}
+        board["passengers"][:size] = [tile["passengers"] for tile in self.tiles]
+        board["tickets"][:size] = [bits.pack(tile["tickets"]) for tile in self.tiles]
+        for seat in range(self.num_players):
+            order = board["stations_from"][seat] = self.stations_from(seat)
+            for number, tile in enumerate(self.tiles):
+                tickets = bits.pack(map(order.index, tile["tickets"]))
+                board["tickets_from"][seat, number] = tickets
+                board["kind_from"][seat, number] = kinds[tickets, tile["passengers"]]
+        board["total_points"] = self.most_points()
+        board["stack"] = blank["heights"] = size // PLATFORMS
+        blank["unseen"] = bits.pack(range(size))
+        blank["pending"] = rules.SETTING_UP
+        for field in ("tops", "carrying", "rolled", "visited", "delivered", "delivered_to"):
+            blank[field] = NONE
+
+    def observed_fields(self) -> list[Field]:
+        return observation.fields(self.tiles)
+
+    def most_points(self) -> int:
+        return sum(tile["passengers"] for tile in self.tiles)
+
+    def name_actions(self) -> list[str]:
+        return text.ACTION_NAMES
+
+    def write_position(self, state: Record) -> Position:
+        return position.write(state)
+
+    def read_position(self, given: Position, state: Record) -> None:
+        position.read(given, state, self.tiles, self.options["face_down"])
+
+    def open_platform(self, state: Record) -> int:
+        return int(self.observe(np.array([state]))[0][0, self.layout.slices["open"]].argmax())
+
+    def describe_table(self, state: Record) -> list[str]:
+        return text.table(state, self.tiles, self.num_players, self.open_platform(state))
+
+    def describe_event(self, state: Record) -> str:
+        return text.event(state, self.tiles, self.num_players)
+
+    def tiles_left(self, state: Record) -> int:
+        return int(state["heights"].sum()) + int(state["carrying"] != NONE)
+
+    def may_be_decided_within(self, turns: int) -> bool:
+        # A tile adds to one side of "lead > passengers left" as well if it can go to the leader.
+        for seat in range(self.num_players):
+            swings = sorted(tile["passengers"] * (1 + (seat in tile["tickets"])) for tile in self.tiles)
+            if sum(swings[-turns:]) > self.most_points():
+                return True
+        return False
+
+    def luck_warning(self) -> str | None:
+        if self.options["mode"] == "die" and self.num_players == 2:
+            return "Two-player Choo Choo with the die is nearly pure luck; try --mode wishes or --mode switcher."
+        return None

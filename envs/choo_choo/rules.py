@@ -1,0 +1,220 @@
+"""The rules of Choo Choo. docs/choo_choo.md says the same in words."""
+
+from itertools import permutations
+
+import numpy as np
+
+from railgym.envs import bits
+from railgym.envs.bits import MAX_TILES
+from railgym.envs.common import BOARD_FIELDS, NONE, STATE_FIELDS, award, end_turn
+from railgym.envs.compiling import Record, inlined_rule, record, rule
+from railgym.envs.layout import offsets_dtype
+
+STATIONS = 4
+PLATFORMS = 4
+HOLES = 3
+
+# Actions
+ROLL = 0
+FIRST_FLIP = 1
+FIRST_WISH = 4
+FIRST_DELIVERY = 8
+NUM_ACTIONS = 11
+
+DIE, WISHES, SWITCHER = range(3)  # board.mode
+NOTHING, SETTING_UP, DEALING, ROLLING, BOARDING = range(5)  # state.pending: what chance decides next
+
+_HOLE_ORDERS = np.array(list(permutations(range(HOLES))), np.int8)
+_SETTINGS = 1 << HOLES
+_SET_UPS = len(_HOLE_ORDERS) * _SETTINGS
+
+BOARD = record(
+    **BOARD_FIELDS,
+    mode=np.int32,
+    face_down=np.int32,
+    idle_limit=np.int32,  # 0 for none
+    at=offsets_dtype(
+        ["switches", "open", "heights", "tops", "carrying", "unseen", "idle", "mode", "face_down"]
+    ),
+    stack=np.float32,  # the height of each stack at set-up
+    passengers=(np.int8, MAX_TILES),
+    tickets=(np.int8, MAX_TILES),  # a set of colours
+    stations_from=(np.int8, (STATIONS, STATIONS)),  # for each seat: its own station, then its other ones
+    tickets_from=(np.int8, (STATIONS, MAX_TILES)),  # for each seat: a tile's tickets, in that order
+    kind_from=(np.uint8, (STATIONS, MAX_TILES)),  # for each seat: a tile's place in the field "unseen"
+)
+
+STATE = record(
+    unseen=np.int64,
+    stations=(np.int64, STATIONS),
+    idle=np.int32,
+    **STATE_FIELDS,
+    pending=np.int8,
+    switches=np.int8,  # bit `h` is the setting of the switch in hole `h`
+    carrying=np.int8,
+    holes=(np.int8, HOLES),
+    heights=(np.int8, PLATFORMS),
+    tops=(np.int8, PLATFORMS),
+    # What the last trip did, for drawing:
+    rolled=np.int8,  # the hole that the die picked
+    visited=np.int8,  # the platform
+    delivered=np.int8,  # the tile
+    delivered_to=np.int8,
+)
+
+
+@inlined_rule
+def open_platform(switches: int) -> int:
+    branch = switches & 1
+    return 2 * branch + bits.has(switches, 1 + branch)
+
+
+@inlined_rule
+def switches_towards(switches: int, platform: int) -> int:
+    """Set the two switches on the way to a platform, and leave the third."""
+    branch = platform >> 1
+    return branch | (platform & 1) << (1 + branch) | switches & (4 >> branch)
+
+
+@inlined_rule
+def die_decides(board: Record, idle: int) -> bool:
+    return board.mode == DIE or (board.mode == SWITCHER and 0 < board.idle_limit <= idle)
+
+
+@inlined_rule
+def only_station(board: Record, player: int, tile: int) -> int:
+    """Where a tile must go when `player` drives it; NONE if there is a choice."""
+    tickets = board.tickets[tile]
+    if bits.has(tickets, player):
+        return player
+    return bits.lowest(tickets) if bits.count(tickets) == 1 else NONE
+
+
+@inlined_rule
+def unload(board: Record, state: Record, tile: int, station: int) -> None:
+    state.stations[station] |= 1 << tile
+    state.points_left -= board.passengers[tile]
+    if station < board.num_players:
+        award(state, station, board.passengers[tile])
+
+
+@inlined_rule
+def deliver(board: Record, state: Record, station: int) -> None:
+    unload(board, state, state.carrying, station)
+    state.delivered, state.delivered_to = state.carrying, station
+    state.carrying = NONE
+    end_turn(board, state)
+
+
+@inlined_rule
+def depart(board: Record, state: Record) -> None:
+    """Leave the platform with a tile aboard, and deliver it unless the driver has a choice."""
+    state.pending = NOTHING
+    station = only_station(board, state.player, state.carrying)
+    if station != NONE:
+        deliver(board, state, station)
+
+
+@inlined_rule
+def travel(board: Record, state: Record) -> None:
+    """Drive to the open platform and pick up its top tile, if it has one."""
+    platform = open_platform(state.switches)
+    state.visited, state.delivered = platform, NONE
+    if state.heights[platform] == 0:
+        state.idle += 1
+        end_turn(board, state)
+        return
+    state.idle = 0
+    state.heights[platform] -= 1
+    state.carrying, state.tops[platform] = state.tops[platform], NONE
+    if board.face_down or state.heights[platform] > 0:
+        state.pending = BOARDING
+    else:
+        depart(board, state)
+
+
+@inlined_rule
+def legal_actions(board: Record, state: Record) -> tuple[int, int]:
+    """The legal actions as two sets: those below 64, and the rest, of which there are none."""
+    if state.carrying != NONE:
+        return (board.tickets_from[state.player, state.carrying] >> 1) << FIRST_DELIVERY, 0
+    if die_decides(board, state.idle):
+        return 1 << ROLL, 0
+    if board.mode == SWITCHER:
+        return 0b111 << FIRST_FLIP, 0
+    actions = 0
+    for platform in range(PLATFORMS):
+        actions |= (state.heights[platform] > 0) << (FIRST_WISH + platform)
+    return actions, 0
+
+
+@inlined_rule
+def act(board: Record, state: Record, action: int) -> None:
+    if action >= FIRST_DELIVERY:
+        deliver(board, state, board.stations_from[state.player, 1 + action - FIRST_DELIVERY])
+    elif action == ROLL:
+        state.pending = ROLLING
+    else:
+        if action >= FIRST_WISH:
+            state.switches = switches_towards(state.switches, action - FIRST_WISH)
+        else:
+            state.switches ^= 1 << (action - FIRST_FLIP)
+        state.rolled = NONE
+        travel(board, state)
+
+
+@inlined_rule
+def chances(board: Record, state: Record) -> int:
+    """The number of equally likely outcomes that chance now picks from; 0 when a player is to move."""
+    if state.pending == NOTHING:
+        return 0
+    if state.pending == ROLLING:
+        return HOLES
+    return _SET_UPS if state.pending == SETTING_UP else bits.count(state.unseen)
+
+
+@inlined_rule
+def reveal(state: Record, outcome: int) -> int:
+    tile = bits.nth(state.unseen, outcome)
+    state.unseen &= ~(1 << tile)
+    return tile
+
+
+@rule
+def set_up(board: Record, state: Record, outcome: int) -> None:
+    """Place the switches, then turn up the top tile of each stack."""
+    if state.pending == SETTING_UP:
+        state.switches = outcome % _SETTINGS
+        for hole in range(HOLES):
+            state.holes[hole] = _HOLE_ORDERS[outcome // _SETTINGS, hole]
+        state.pending = NOTHING if board.face_down else DEALING
+    else:
+        platform = board.num_tiles - bits.count(state.unseen)
+        state.tops[platform] = reveal(state, outcome)
+        state.pending = DEALING if platform + 1 < PLATFORMS else NOTHING
+
+
+@inlined_rule
+def resolve(board: Record, state: Record, outcome: int) -> None:
+    if state.pending == BOARDING:
+        if board.face_down:
+            state.carrying = reveal(state, outcome)
+        else:
+            state.tops[state.visited] = reveal(state, outcome)
+        depart(board, state)
+    elif state.pending == ROLLING:
+        state.pending = NOTHING
+        state.rolled = outcome
+        state.switches ^= 1 << outcome
+        travel(board, state)
+    else:
+        set_up(board, state, outcome)
+
+
+@rule
+def restore(board: Record, state: Record) -> None:
+    """Work out the scores of a state from its `stations`."""
+    for station in range(STATIONS):
+        for tile in range(board.num_tiles):
+            if bits.has(state.stations[station], tile):
+                unload(board, state, tile, station)

@@ -1,0 +1,20 @@
+"""The list of games."""
+
+from typing import Any
+
+from railgym.envs import checks
+from railgym.envs.choo_choo.game import ChooChoo
+from railgym.envs.game import Game
+from railgym.envs.wagon_dice.game import WagonDice
+
+GAMES: dict[str, type[Game]] = {game.name: game for game in (ChooChoo, WagonDice)}
+
+
+def game_class(name: object) -> type[Game]:
+    """A game by name. The bare name always means version 0, which may also be spelt out."""
+    bare = name.removesuffix("-v0").removesuffix("_v0") if isinstance(name, str) else name
+    return GAMES[checks.one_of("game", bare, GAMES)]
+
+
+def load_game(name: object, /, **options: Any) -> Game:
+    return game_class(name)(options)

@@ -1,0 +1,1 @@
+"""Wagon Dice: roll up to three times, then take a tile of wagons that the dice pay for."""

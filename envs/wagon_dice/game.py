@@ -1,0 +1,100 @@
+"""Wagon Dice as the adapters see it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from railgym.envs import bits
+from railgym.envs.common import MAX_PLAYERS, NONE
+from railgym.envs.compiling import Array, Record
+from railgym.envs.game import Game, Position, Tile
+from railgym.envs.layout import Field
+from railgym.envs.options import Option, common_options
+from railgym.envs.wagon_dice import components, observation, position, rules, text
+
+MAX_BONUS = 100
+
+
+class WagonDice(Game):
+    name = "wagon_dice"
+    title = "Wagon Dice"
+    max_players = MAX_PLAYERS
+    known_options = (
+        *common_options(max_players),
+        Option("letters", "off", "which joins of letters earn a bonus", choices=("off", "next", "ascending")),
+        Option("letter_bonus", 1, "points for each such join", within=(0, MAX_BONUS)),
+    )
+    tile_sets = components.TILE_SETS
+    position_keys = position.KEYS
+    rules = rules
+    observation = observation
+
+    @property
+    def with_letters(self) -> bool:
+        return self.options["letters"] != "off"
+
+    @property
+    def alphabet(self) -> list[str]:
+        """The letters that this tile set uses."""
+        return sorted({tile["letter"] for tile in self.tiles if "letter" in tile})
+
+    def check_tiles(self, tiles: Sequence[Any]) -> list[Tile]:
+        return components.check_tiles(tiles, self.with_letters)
+
+    def set_up(self, board: Record, blank: Record) -> None:
+        alphabet = self.alphabet
+        kinds: dict[tuple[int, int], list[int]] = {}
+        for number, tile in enumerate(self.tiles):
+            kinds.setdefault((tile["colour"], tile["length"]), []).append(number)
+            board["length"][number] = tile["length"]
+            if self.with_letters:
+                board["letter"][number] = ord(tile["letter"]) - ord("A")
+                board["letter_rank"][number] = alphabet.index(tile["letter"])
+        for (colour, length), numbers in kinds.items():
+            board["exactly"][colour, length] = bits.pack(numbers)
+            board["shorter"][colour, length + 1 :] |= bits.pack(numbers)
+            board["alike"][numbers] = 0 if self.with_letters else bits.pack(numbers)
+        board["num_letters"] = len(alphabet)
+        board["letter_bonus"] *= self.with_letters
+        board["total_points"] = sum(tile["length"] + board["letter_bonus"] for tile in self.tiles)
+        blank["pool"] = bits.pack(range(len(self.tiles)))
+        blank["offered"] = blank["pool"] if self.with_letters else bits.pack(map(min, kinds.values()))
+        blank["last_tile"] = NONE
+
+    def observed_fields(self) -> list[Field]:
+        return observation.fields(len(self.tiles), len(self.alphabet))
+
+    def most_points(self) -> int:
+        return sum(tile["length"] + MAX_BONUS for tile in self.tiles)
+
+    def name_actions(self) -> list[str]:
+        return text.action_names(self.tiles, self.with_letters)
+
+    def write_position(self, state: Record) -> Position:
+        return position.write(state, self.num_players)
+
+    def read_position(self, given: Position, state: Record) -> None:
+        position.read(given, state, self.num_players, len(self.tiles))
+
+    def check_has_move(self, state: Array) -> None:
+        if not self.legal_actions(state):
+            raise ValueError("three rolls are made and the dice can take nothing, so the turn would be over")
+
+    def describe_table(self, state: Record) -> list[str]:
+        return text.table(state, self.tiles, self.num_players, self.with_letters)
+
+    def describe_event(self, state: Record) -> str:
+        return text.event(state, self.tiles, self.num_players, self.with_letters)
+
+    def tiles_left(self, state: Record) -> int:
+        return len(self.tiles) - int(state["num_won"])
+
+    def may_be_decided_within(self, turns: int) -> bool:
+        # One player takes a longest tile; the others take the longest that do not exceed some cap.
+        longest, *rest = sorted((tile["length"] for tile in self.tiles), reverse=True)
+        bonus, total = int(self.board["letter_bonus"][0]), int(self.board["total_points"][0])
+        for cap in range(components.LONGEST + 1):
+            others = [length for length in rest if length <= cap][: turns - 1]
+            left = total - sum(length + bonus for length in [longest, *others])
+            if longest - max(others, default=0) > left:
+                return True
+        return False

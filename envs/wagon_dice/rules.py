@@ -1,0 +1,191 @@
+"""The rules of Wagon Dice. docs/wagon_dice.md says the same in words."""
+
+import numpy as np
+
+from railgym.envs import bits
+from railgym.envs.bits import MAX_TILES
+from railgym.envs.common import BOARD_FIELDS, MAX_PLAYERS, NONE, STATE_FIELDS, award, end_turn
+from railgym.envs.compiling import Record, inlined_rule, record, rule
+from railgym.envs.layout import offsets_dtype
+
+COLOURS = 5
+FACES = 6
+JOKER = STOP = 5  # the sixth face: a joker on dice 0 to 2, Stop on the last die
+DICE = 4
+STOP_DIE = 3
+MAX_ROLLS = 3
+
+# Actions. Below GIVE_UP, bit `i` of the action keeps die `i`.
+ROLL_ALL = 0
+GIVE_UP = 15
+FIRST_TAKE = 16
+EVERY_ROLL = (1 << GIVE_UP) - 1
+
+OFF, NEXT, ASCENDING = range(3)  # board.letters
+NOTHING, ROLLED, STOPPED, MISSED, GAVE_UP, TOOK = range(6)  # state.event
+
+BOARD = record(
+    **BOARD_FIELDS,
+    letters=np.int32,
+    letter_bonus=np.int32,  # 0 with letters off
+    at=offsets_dtype(["pool", "dice", "values", "rolls", "last_letters", "letters"]),
+    num_letters=np.int32,
+    length=(np.int8, MAX_TILES),
+    letter=(np.int8, MAX_TILES),  # its place in the alphabet
+    letter_rank=(np.int8, MAX_TILES),  # its place among the letters that this tile set uses
+    alike=(np.int64, MAX_TILES),  # the tiles that wait their turn with this one: none with letters on
+    exactly=(np.int64, (COLOURS, DICE + 1)),  # the tiles of a colour and length
+    shorter=(np.int64, (COLOURS, DICE + 1)),  # the tiles of a colour below a length
+)
+
+STATE = record(
+    pool=np.int64,
+    offered=np.int64,  # the pool without the tiles that wait behind a lower-numbered twin
+    takeable=np.int64,
+    **STATE_FIELDS,
+    rolls=np.int8,
+    rolling=np.int8,  # the dice that are in the air, as bits
+    kept=np.int8,  # the dice that the last roll left alone, as bits
+    event=np.int8,
+    dice=(np.int8, DICE),  # these stay on the table after a turn, for drawing
+    last_tile=(np.int8, MAX_PLAYERS),
+    num_won=np.int8,
+    won=(np.int8, MAX_TILES),  # the tiles that have left the pool, in order
+    owner=(np.int8, MAX_TILES),
+)
+
+
+@inlined_rule
+def colour_values(first: int, second: int, third: int, last: int) -> int:
+    """The value of every colour on these dice, to be read with `value_of`."""
+    shown = (1 << 4 * first) + (1 << 4 * second) + (1 << 4 * third) + (1 << 4 * last)
+    return shown + (shown >> 4 * JOKER) * 0x11111
+
+
+@inlined_rule
+def value_of(values: int, colour: int) -> int:
+    return (values >> 4 * colour) & 15
+
+
+@inlined_rule
+def takeable_tiles(board: Record, offered: int, colour: int, value: int) -> int:
+    """The tiles of exactly that length or, if there are none, all shorter ones."""
+    exact = offered & board.exactly[colour, value]
+    return exact | (offered & board.shorter[colour, value] & -(exact == 0))
+
+
+@inlined_rule
+def read_dice(board: Record, state: Record) -> None:
+    values = colour_values(state.dice[0], state.dice[1], state.dice[2], state.dice[STOP_DIE])
+    takeable = 0
+    for colour in range(COLOURS):
+        takeable |= takeable_tiles(board, state.offered, colour, value_of(values, colour))
+    state.takeable = takeable
+
+
+@inlined_rule
+def joins(board: Record, before: int, tile: int) -> bool:
+    """Whether `tile` earns the letter bonus behind the tile `before`."""
+    if board.letters == OFF or before == NONE:
+        return False
+    step = board.letter[tile] - board.letter[before]
+    return step == 1 if board.letters == NEXT else step > 0
+
+
+@inlined_rule
+def tile_points(board: Record, state: Record, player: int, tile: int) -> int:
+    return board.length[tile] + board.letter_bonus * joins(board, state.last_tile[player], tile)
+
+
+@inlined_rule
+def couple(board: Record, state: Record, player: int, tile: int) -> None:
+    """Move a tile from the pool to the end of a player's train."""
+    award(state, player, tile_points(board, state, player, tile))
+    state.points_left -= board.length[tile] + board.letter_bonus
+    state.pool &= ~(1 << tile)
+    twins = state.pool & board.alike[tile]
+    state.offered = (state.offered & state.pool) | (twins & -twins)
+    state.last_tile[player] = tile
+    state.owner[tile] = player
+    state.won[state.num_won] = tile
+    state.num_won += 1
+
+
+@inlined_rule
+def finish_turn(board: Record, state: Record, event: int) -> None:
+    state.event = event
+    state.rolls = 0
+    state.takeable = 0
+    end_turn(board, state)
+
+
+@inlined_rule
+def legal_actions(board: Record, state: Record) -> tuple[int, int]:
+    """The legal actions as two sets: those below 64, and the rest less 64."""
+    if state.rolls == 0:
+        return 1 << ROLL_ALL, 0
+    actions = state.takeable << FIRST_TAKE
+    if state.rolls < MAX_ROLLS:
+        actions |= EVERY_ROLL | (state.takeable == 0) << GIVE_UP
+    return actions, (state.takeable >> (64 - FIRST_TAKE)) & 0xFFFF
+
+
+@inlined_rule
+def act(board: Record, state: Record, action: int) -> None:
+    if action < GIVE_UP:
+        state.rolling = GIVE_UP ^ action
+    elif action == GIVE_UP:
+        finish_turn(board, state, GAVE_UP)
+    else:
+        couple(board, state, state.player, action - FIRST_TAKE)
+        finish_turn(board, state, TOOK)
+
+
+_POWERS = tuple(FACES**dice for dice in range(DICE + 1))
+_ROLL_OUTCOMES = np.array([_POWERS[rolling.bit_count()] for rolling in range(1 << DICE)])
+_THROWS = np.array([[k // power % FACES for power in _POWERS[:DICE]] for k in range(FACES**DICE)], np.int8)
+
+
+@inlined_rule
+def chances(board: Record, state: Record) -> int:
+    """The number of equally likely outcomes that chance now picks from; 0 when a player is to move."""
+    return _ROLL_OUTCOMES[state.rolling] if state.rolling else 0
+
+
+@inlined_rule
+def landed(state: Record, outcome: int, die: int) -> int:
+    """Twice the face that a die shows after this throw, plus 1 if it was kept."""
+    thrown = _THROWS[outcome, bits.count(state.rolling & ((1 << die) - 1))]
+    in_air = bits.has(state.rolling, die)
+    return 2 * (in_air * thrown + (1 - in_air) * state.dice[die]) + 1 - in_air
+
+
+@inlined_rule
+def resolve(board: Record, state: Record, outcome: int) -> None:
+    """Land the dice that are in the air, and sort the three that are alike."""
+    a, b, c = landed(state, outcome, 0), landed(state, outcome, 1), landed(state, outcome, 2)
+    last = landed(state, outcome, STOP_DIE)
+    low, high = min(a, b, c), max(a, b, c)
+    middle = a + b + c - low - high
+    state.dice[0], state.dice[1], state.dice[2] = low >> 1, middle >> 1, high >> 1
+    state.dice[STOP_DIE] = last >> 1
+    state.kept = (low & 1) | (middle & 1) << 1 | (high & 1) << 2 | (last & 1) << STOP_DIE
+    state.rolling = 0
+    state.rolls += 1
+    state.event = ROLLED
+    if state.dice[STOP_DIE] == STOP:
+        finish_turn(board, state, STOPPED)
+    else:
+        read_dice(board, state)
+        if state.rolls == MAX_ROLLS and state.takeable == 0:
+            finish_turn(board, state, MISSED)
+
+
+@rule
+def restore(board: Record, state: Record) -> None:
+    """Work out the rest of a state from its dice and from `won` and `owner`."""
+    num_won, state.num_won = state.num_won, 0
+    for index in range(num_won):
+        couple(board, state, state.owner[state.won[index]], state.won[index])
+    if state.rolls:
+        read_dice(board, state)

@@ -1,0 +1,7 @@
+"""PettingZoo's customary spelling of `envs.make("wagon_dice")`. docs/wagon_dice.md describes the game."""
+
+from functools import partial
+
+from railgym.envs import make
+
+env = raw_env = partial(make, "wagon_dice")
