@@ -36,7 +36,9 @@ class RailEnv(AECEnv):
         self.action_names = game.action_names
         self.observation_slices = dict(game.layout.slices)
         self.state_space = game.observation_box()
-        self.action_spaces: dict[str, Any] = {agent: Actions(game.num_actions) for agent in self.possible_agents}
+        self.action_spaces: dict[str, Any] = {
+            agent: Actions(game.num_actions) for agent in self.possible_agents
+        }
         self.observation_spaces = {agent: self._new_observation_space() for agent in self.possible_agents}
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
         self._state = game.blank.copy()

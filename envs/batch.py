@@ -10,6 +10,7 @@ from railgym.envs import chance, checks
 from railgym.envs.common import NONE
 from railgym.envs.compiling import Array
 from railgym.envs.game import Game, Position
+from railgym.envs.players import Decisions
 from railgym.envs.threads import MAX_THREADS, run_in_slices
 
 MAX_GAMES = 1_000_000
@@ -37,7 +38,11 @@ class Batch:
         self._everyone = np.ones(size, np.bool_)
         self._states = np.zeros(size, game.blank.dtype)
         self._finals = np.zeros(size, game.blank.dtype)
-        self._observed = (((size, game.layout.size), _FLOAT), ((size, game.num_actions), _BOOL), ((size,), _INT))
+        self._observed = (
+            ((size, game.layout.size), _FLOAT),
+            ((size, game.num_actions), _BOOL),
+            ((size,), _INT),
+        )
         self._stepped = (((size, game.num_players), _FLOAT), ((size,), _BOOL), ((size,), _BOOL))
         self.reset(chance.check_seed(seed))
 
@@ -114,6 +119,13 @@ class Batch:
         """Start the next game in these slots."""
         self.game.referee.deal_games(self.game.board, self.game.blank, self._states, self._dice, rows)
 
+    def play_forced(self, rows: Array) -> None:
+        """Play these games on to their next real choice, or their end. No rewards are reported."""
+        self.game.referee.play_forced(self.game.board, self._states, self._dice, rows)
+
+    def decisions(self, rows: Array) -> Decisions:
+        return Decisions(self.game, self._states.take(rows), self.noise(rows))
+
     def use_slots(self, seed: int, slots: Array) -> None:
         """Restart with the dice of other slot numbers. Games that share a number share their luck."""
         self._dice = chance.new_dice(seed, slots)
@@ -161,6 +173,10 @@ def _outputs(kinds: Sequence[tuple[tuple[int, ...], np.dtype[Any]]], out: Any) -
     if not isinstance(out, tuple | list) or len(out) != len(kinds):
         raise ValueError(f"out must be the {len(kinds)} arrays that this method returns")
     for index, (array, (shape, dtype)) in enumerate(zip(out, kinds)):
-        if not (type(array) is np.ndarray and array.shape == shape and array.dtype == dtype and array.flags.carray):
-            raise ValueError(f"out[{index}] must be a writable, contiguous {dtype} array of the shape {shape}")
+        if not (
+            type(array) is np.ndarray and array.shape == shape and array.dtype == dtype and array.flags.carray
+        ):
+            raise ValueError(
+                f"out[{index}] must be a writable, contiguous {dtype} array of the shape {shape}"
+            )
     return out

@@ -126,7 +126,9 @@ class Game(ABC):
 
     def __str__(self) -> str:
         """The game with its player count and every option that is not at its default."""
-        shown = self.options | ({} if self.has_named_tiles else {"components": f"{len(self.tiles)} own tiles"})
+        shown = self.options | (
+            {} if self.has_named_tiles else {"components": f"{len(self.tiles)} own tiles"}
+        )
         changed = [
             f"{option.name}={shown[option.name]}"
             for option in self.known_options
@@ -162,6 +164,13 @@ class Game(ABC):
         words = np.zeros(len(states), np.uint64) if words is None else words
         self.referee.pick_legal(self.board, states, words, actions, choices)
         return actions, choices
+
+    def are_legal(self, states: Array, actions: Array) -> Array:
+        """For live states, with one int64 action each."""
+        assert actions.shape == states.shape
+        legal = np.empty(len(states), np.bool_)
+        self.referee.mark_legal(self.board, states, actions, self.num_actions, legal)
+        return legal
 
     def legal_actions(self, state: Array) -> list[int]:
         """Of a one-element array of states; a forfeited game shows what the offender could have done."""

@@ -27,6 +27,9 @@ class Decisions:
     states: Array
     noise: Array  # one random 64-bit word each, for breaking ties
 
+    def only(self, row: int) -> "Decisions":
+        return Decisions(self.game, self.states[row : row + 1], self.noise[row : row + 1])
+
 
 @runtime_checkable
 class BatchPlayer(Protocol):
@@ -63,6 +66,18 @@ class OneByOne:
             self._scratch.look_at(decisions.states[row : row + 1], chance.derive("scratch", word))
             actions[row] = checks.action(self.player.choose(self._scratch), decisions.game.num_actions)
         return actions
+
+
+def ask_opponent(opponent: BatchPlayer, decisions: Decisions) -> Array:
+    """A learner gains nothing from an opponent's forfeit, so an illegal action is an error here."""
+    game, actions = decisions.game, opponent.decide(decisions)
+    legal = game.are_legal(decisions.states, actions)
+    if not legal.all():
+        bad = int(legal.argmin())
+        action = checks.action(actions[bad], game.num_actions)
+        if game.options["on_illegal"] != "random":
+            raise ValueError(f"an opponent's {game.explain_illegal(decisions.states[bad : bad + 1], action)}")
+    return actions
 
 
 def seat_player(player: object, game: Game) -> BatchPlayer:

@@ -195,7 +195,14 @@ def observe_one(boards: Array, states: Array, seat: int, out: Array, mask: Array
 
 @kernel
 def observe_games(
-    boards: Array, states: Array, seats: Array, out: Array, masks: Array, players: Array, start: int, stop: int
+    boards: Array,
+    states: Array,
+    seats: Array,
+    out: Array,
+    masks: Array,
+    players: Array,
+    start: int,
+    stop: int,
 ) -> None:
     """Observe game `row` from `seats[row]`, or from the mover's seat where that is NONE."""
     board = boards[0]
@@ -208,7 +215,9 @@ def observe_games(
 
 
 @kernel
-def first_refused(boards: Array, states: Array, actions: Array, active: Array, size: int, strict: bool) -> int:
+def first_refused(
+    boards: Array, states: Array, actions: Array, active: Array, size: int, strict: bool
+) -> int:
     """The first game whose action is outside the space or, if `strict`, illegal; else NONE."""
     for row in range(len(states)):
         action = actions[row]
@@ -256,6 +265,22 @@ def step_games(
                 states[row] = blank[0]
                 deal(board, state, dice[row])
     return forfeited
+
+
+@kernel
+def play_forced(boards: Array, states: Array, dice: Array, rows: Array) -> None:
+    """Play on in these games for as long as there is only one legal action."""
+    board = boards[0]
+    for row in rows:
+        state = states[row]
+        while state.status == LIVE and count_legal(board, state) == 1:
+            play(board, state, dice[row], nth_legal(board, state, 0))
+
+
+@kernel
+def mark_legal(boards: Array, states: Array, actions: Array, size: int, legal: Array) -> None:
+    for row in range(len(states)):
+        legal[row] = 0 <= actions[row] < size and is_legal(boards[0], states[row], actions[row])
 
 
 @kernel

@@ -1,5 +1,6 @@
 """The list of games."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from railgym.envs import checks
@@ -18,3 +19,12 @@ def game_class(name: object) -> type[Game]:
 
 def load_game(name: object, /, **options: Any) -> Game:
     return game_class(name)(options)
+
+
+def stored_game(data: Mapping[str, Any]) -> Game:
+    """The rule set under the keys "game" and "options" of a stored file, which may not point at other files."""
+    kind = game_class(data["game"])
+    options = checks.table("options", data["options"], (), [option.name for option in kind.known_options])
+    if not isinstance(options.get("components", []), list):
+        checks.one_of("components", options["components"], kind.tile_sets)
+    return kind(options)

@@ -6,10 +6,10 @@ import numpy as np
 
 from railgym.envs import chance, checks
 from railgym.envs.batch import Batch
-from railgym.envs.common import FORFEITED, LIVE, NONE, TRUNCATED
+from railgym.envs.common import FORFEITED, LIVE, TRUNCATED
 from railgym.envs.compiling import Array
 from railgym.envs.game import Game
-from railgym.envs.players import Decisions, RandomPlayer, seat_player
+from railgym.envs.players import RandomPlayer, ask_opponent, seat_player
 
 _DRAWING_SEATS = 1  # a salt that keeps the draw of seats apart from the opponents' noise
 
@@ -30,7 +30,11 @@ class Solo:
         self._rows = np.arange(size, dtype=np.int64)
 
     def set_opponents(self, opponents: Any) -> None:
-        pool = opponents if isinstance(opponents, list | tuple) else [RandomPlayer() if opponents is None else opponents]
+        pool = (
+            opponents
+            if isinstance(opponents, list | tuple)
+            else [RandomPlayer() if opponents is None else opponents]
+        )
         if not pool:
             raise ValueError("opponents must be an agent or a list of at least one")
         self._opponents = [seat_player(opponent, self.game) for opponent in pool]
@@ -73,7 +77,9 @@ class Solo:
 
     def _draw_seats(self, rows: Array) -> None:
         players = self.game.num_players
-        drawn = [self.batch.noise(rows, _DRAWING_SEATS + chair) >> np.uint64(1) for chair in range(players + 1)]
+        drawn = [
+            self.batch.noise(rows, _DRAWING_SEATS + chair) >> np.uint64(1) for chair in range(players + 1)
+        ]
         self._seated[rows] = np.transpose(drawn[:players])
         self.seats[rows] = drawn[players] % np.uint64(players) if self.fixed_seat is None else self.fixed_seat
         self._owed[rows] = 0
@@ -82,7 +88,7 @@ class Solo:
         batch, game = self.batch, self.game
         actions = np.zeros(batch.num_games, np.int64)
         while True:
-            states = batch.states[rows]
+            states = batch.states.take(rows)
             forced_actions, choices = game.pick_legal(states)
             theirs = (choices > 0) & (states["player"] != self.seats[rows])
             moving = theirs | ((choices == 1) & play_forced)
@@ -96,18 +102,11 @@ class Solo:
             self._owed += batch.step(actions, active)[0][self._rows, self.seats]
 
     def _ask_opponents(self, rows: Array, actions: Array) -> None:
-        game = self.game
         chosen = self._seated[rows, self.batch.states["player"][rows]] % len(self._opponents)
         for index, opponent in enumerate(self._opponents):
             mine = rows[chosen == index]
             if len(mine):
-                actions[mine] = opponent.decide(Decisions(game, self.batch.states[mine], self.batch.noise(mine)))
-        if game.options["on_illegal"] != "random":
-            states, everyone = self.batch.states[rows], np.ones(len(rows), np.bool_)
-            bad = game.referee.first_refused(game.board, states, actions[rows], everyone, game.num_actions, True)
-            if bad != NONE:
-                action = checks.action(actions[rows[bad]], game.num_actions)
-                raise ValueError(f"an opponent's {game.explain_illegal(states[bad : bad + 1], action)}")
+                actions[mine] = ask_opponent(opponent, self.batch.decisions(mine))
 
 
 def _check_learner_moves(game: Game, seat: int, start: Array | None = None) -> None:

@@ -95,5 +95,7 @@ class ChooChoo(Game):
 
     def luck_warning(self) -> str | None:
         if self.options["mode"] == "die" and self.num_players == 2:
-            return "Two-player Choo Choo with the die is nearly pure luck; try --mode wishes or --mode switcher."
+            return (
+                "Two-player Choo Choo with the die is nearly pure luck; try --mode wishes or --mode switcher."
+            )
         return None

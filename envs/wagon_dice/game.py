@@ -45,7 +45,7 @@ class WagonDice(Game):
         kinds: dict[tuple[int, int], list[int]] = {}
         for number, tile in enumerate(self.tiles):
             kinds.setdefault((tile["colour"], tile["length"]), []).append(number)
-            board["length"][number] = tile["length"]
+            board["colour"][number], board["length"][number] = tile["colour"], tile["length"]
             if self.with_letters:
                 board["letter"][number] = ord(tile["letter"]) - ord("A")
                 board["letter_rank"][number] = alphabet.index(tile["letter"])

@@ -30,6 +30,7 @@ BOARD = record(
     letter_bonus=np.int32,  # 0 with letters off
     at=offsets_dtype(["pool", "dice", "values", "rolls", "last_letters", "letters"]),
     num_letters=np.int32,
+    colour=(np.int8, MAX_TILES),
     length=(np.int8, MAX_TILES),
     letter=(np.int8, MAX_TILES),  # its place in the alphabet
     letter_rank=(np.int8, MAX_TILES),  # its place among the letters that this tile set uses

@@ -1,0 +1,98 @@
+"""What railgym's agents have in common."""
+
+import importlib
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from railgym.envs import chance
+from railgym.envs.compiling import Array, kernel
+from railgym.envs.game import Game
+from railgym.envs.players import Decisions
+
+TIE = 1e-10  # values closer than this are equal
+
+
+class Agent(ABC):
+    """Decides for a batch of positions at once; `choose` is the one-game convenience over that.
+
+    `seed` serves `choose`. In the arena and the single-agent views, their own seed breaks the ties.
+    """
+
+    name = "agent"
+    slow = False  # it thinks for milliseconds, not microseconds
+
+    def __init__(self, seed: int | None = None) -> None:
+        self._generator = np.random.default_rng(chance.check_seed(seed))
+
+    @abstractmethod
+    def decide(self, decisions: Decisions) -> Array: ...
+
+    def check_rules(self, game: Game) -> None:  # noqa: B027 - most agents play anything
+        """Raise a ValueError that says why, if the agent cannot play this rule set."""
+
+    def remark(self, game: Game) -> str | None:
+        """A note for the results if the agent is playing outside the rules it was made for."""
+        return None
+
+    def choose(self, env: Any) -> int:
+        """The action for the player to move."""
+        return int(self.decide(self.decision_in(env))[0])
+
+    def decision_in(self, env: Any) -> Decisions:
+        core = getattr(env, "unwrapped", None)
+        if not hasattr(core, "live_state"):
+            raise ValueError(f"{self.name} needs an environment from envs.make, not a {type(env).__name__}")
+        assert core is not None
+        return Decisions(core.game, core.live_state(), self._generator.bit_generator.random_raw(1))
+
+    def __repr__(self) -> str:
+        return f"<railgym agent {self.name}>"
+
+
+class RatingAgent(Agent):
+    """Gives each legal action a value, and plays one of the best at random."""
+
+    @abstractmethod
+    def rate(self, decisions: Decisions) -> Array:
+        """A row of float64 values for each position, with -inf for the illegal actions."""
+
+    def decide(self, decisions: Decisions) -> Array:
+        return best_actions(self.rate(decisions), decisions.noise)
+
+    def action_values(self, env: Any) -> dict[int, float]:
+        """Each legal action with its value for the player to move."""
+        values = self.rate(self.decision_in(env))[0].tolist()
+        return {action: value for action, value in enumerate(values) if value > -np.inf}
+
+
+def knowledge(game: Game, topic: str) -> Any:
+    """The module of `agents/<game>/` for one topic: greedy, search, exact or view."""
+    return importlib.import_module(f"railgym.agents.{game.name}.{topic}")
+
+
+def unrated(game: Game, states: Array) -> Array:
+    return np.full((len(states), game.num_actions), -np.inf)
+
+
+def best_actions(values: Array, noise: Array) -> Array:
+    actions = np.empty(len(values), np.int64)
+    _pick_best(values, noise, actions)
+    return actions
+
+
+@kernel
+def _pick_best(values: Array, noise: Array, actions: Array) -> None:
+    for row in range(len(values)):
+        best, ties = -np.inf, 0
+        for value in values[row]:
+            best = value if value > best else best
+        for value in values[row]:
+            ties += value >= best - TIE
+        skip = chance.below(noise[row], ties)
+        for action in range(values.shape[1]):
+            skip -= values[row, action] >= best - TIE
+            if skip < 0:
+                actions[row] = action
+                break

@@ -1,0 +1,51 @@
+"""Random play, greedy play, and a user's batched policy."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from railgym.agents.base import Agent, RatingAgent, best_actions, knowledge
+from railgym.envs import checks
+from railgym.envs.compiling import Array
+from railgym.envs.players import Decisions, RandomPlayer
+
+
+class Random(RandomPlayer, Agent):
+    name = "random"
+
+
+class Greedy(RatingAgent):
+    """Does best by this turn alone."""
+
+    name = "greedy-v0"
+
+    def rate(self, decisions: Decisions) -> Array:
+        return knowledge(decisions.game, "greedy").rate(decisions.game, decisions.states, True)
+
+    def decide(self, decisions: Decisions) -> Array:
+        values = knowledge(decisions.game, "greedy").rate(decisions.game, decisions.states, False)
+        return best_actions(values, decisions.noise)
+
+
+class Policy(Agent):
+    def __init__(self, function: Callable[[Array, Array], Any], name: str) -> None:
+        super().__init__()
+        self.function = function
+        self.name = name
+
+    def decide(self, decisions: Decisions) -> Array:
+        actions = np.asarray(self.function(*decisions.game.observe(decisions.states)))
+        if actions.shape != decisions.states.shape or actions.dtype.kind not in "iu":
+            wanted = f"integers of the shape {decisions.states.shape}"
+            raise checks.BadAction(f"a policy must return {wanted}, not {actions.dtype} of {actions.shape}")
+        return actions.astype(np.int64)
+
+
+def from_policy(function: Callable[[Array, Array], Any], name: str = "policy") -> Agent:
+    """An agent from `function(observations, masks) -> actions`, which is called with batches."""
+    if not callable(function):
+        raise ValueError(
+            f"from_policy needs a function of observations and masks, not {checks.brief(function)}"
+        )
+    return Policy(function, checks.text("name", name))

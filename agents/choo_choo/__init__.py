@@ -1,0 +1,1 @@
+"""What the built-in agents know about Choo Choo."""

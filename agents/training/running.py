@@ -1,0 +1,106 @@
+"""Starts or resumes a training run."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from railgym.agents import loading
+from railgym.agents.network import Network
+from railgym.agents.training.folder import RunFolder
+from railgym.agents.training.request import Request
+from railgym.envs import chance
+from railgym.envs.game import Game
+from railgym.envs.players import seat_player
+
+# (agent, rules, games, seed) -> figures to log, among them the "score" that picks the best checkpoint
+Evaluator = Callable[[Any, Game, int, int], dict[str, float]]
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped the run, after a checkpoint."""
+
+    def __init__(self, signal_number: int) -> None:
+        super().__init__(signal_number)
+        self.signal_number = signal_number
+
+
+def run_training(
+    request: Request,
+    out: Path,
+    evaluator: Evaluator | None,
+    *,
+    resume: bool = False,
+    policy: Any = None,
+    policy_kwargs: dict[str, Any] | None = None,
+    callback: Any = None,
+    report: Callable[[float, Any], None] = lambda fraction, progress: None,
+    command: list[str] | None = None,
+) -> dict[str, Any]:
+    """Train into the folder `out`, and return what its progress.json then says."""
+    run, game, settings = RunFolder(out), request.game, request.settings
+    run.check_free(resume)
+    opponents = [
+        seat_player(loading.load(name, seed=request.seed % 2**32), game) for name in settings.opponents
+    ]
+    start = None if request.start_from is None else _starting_network(request.start_from, game)
+    eval_seed = chance.derive("evaluation", request.seed)
+    evaluate = evaluator and (lambda agent: evaluator(agent, game, settings.eval_games, eval_seed))
+    with run.claimed(request.to_dict(), resume), _caught_signals() as signals:
+        if not (run.progress() or {}).get("finished"):
+            from railgym.agents.training.trainer import Trainer
+
+            with _torch_threads(settings.threads):
+                trainer = Trainer(request, run, policy, policy_kwargs or {}, start)
+                trainer.command = command
+                trainer.train(opponents, evaluate, callback, lambda: bool(signals), report)
+        progress = run.progress()
+    assert progress is not None
+    if not progress["finished"]:
+        raise Interrupted(signals[0])
+    return progress
+
+
+def _starting_network(name: str, game: Game) -> Network:
+    agent = loading.load(name)
+    agent = agent.network_for(game) if hasattr(agent, "network_for") else agent
+    if not isinstance(agent, Network):
+        raise ValueError(f"training can start only from a stored network, which {name} is not")
+    agent.check_rules(game)
+    return agent
+
+
+@contextlib.contextmanager
+def _torch_threads(count: int) -> Iterator[None]:
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        with threadpool_limits(count, user_api="blas"):
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextlib.contextmanager
+def _caught_signals() -> Iterator[list[int]]:
+    """Note Ctrl-C and SIGTERM, to stop at the next whole update. A second Ctrl-C stops at once."""
+    caught: list[int] = []
+
+    def note(number: int, frame: object) -> None:
+        if caught and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        caught.append(number)
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield caught
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,209 @@
+"""The training loop: schedules, evaluations, the pool of past selves, and checkpoints."""
+
+import copy
+import io
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from stable_baselines3.common.logger import configure
+
+from railgym.agents import sb3, storage
+from railgym.agents.base import Agent
+from railgym.agents.network import Network
+from railgym.agents.policies import SymmetricPolicy
+from railgym.agents.training import folder
+from railgym.agents.training.folder import RunFolder
+from railgym.agents.training.ppo import SelfPlayPPO
+from railgym.agents.training.request import Request
+from railgym.agents.training.tables import Tables
+from railgym.envs import chance, files
+from railgym.envs.players import BatchPlayer
+
+CHECKPOINT_SECONDS = 60
+LOG_SECONDS = 2
+
+
+@dataclass
+class Progress:
+    steps: int = 0
+    seconds: float = 0.0
+    starts: int = 0  # each start plays on dice of its own
+    stage: int = 0  # of the run's `evaluations` equal stages, how many are scored
+    finished: bool = False
+    best: dict[str, float] | None = None
+    curve: list[dict[str, float]] = field(default_factory=list)
+
+
+class Trainer:
+    def __init__(
+        self,
+        request: Request,
+        run: RunFolder,
+        policy: Any,
+        policy_kwargs: dict[str, Any],
+        start: Network | None,
+    ) -> None:
+        self.request, self.run, self.settings = request, run, request.settings
+        game = request.game
+        if start is not None:
+            policy, policy_kwargs = sb3.policy_arguments(start)
+        elif policy is None:
+            policy = SymmetricPolicy if self.settings.symmetry else "MlpPolicy"
+            policy_kwargs = {
+                "net_arch": list(self.settings.layers),
+                "activation_fn": torch.nn.ReLU,
+            } | policy_kwargs
+        if isinstance(policy, type) and issubclass(policy, SymmetricPolicy):
+            policy_kwargs = {"game": game.name, "options": game.options} | policy_kwargs
+        self.model = SelfPlayPPO(game, self.settings, request.seed, policy, policy_kwargs)
+        if start is not None:
+            sb3.thaw(start, self.model.policy)
+        self.progress = Progress()
+        self.pool: list[dict[str, Any]] = []  # the weights of past selves
+        self.best_weights: dict[str, Any] | None = None
+        self.command: list[str] | None = None
+        if (run.path / folder.CHECKPOINT).exists():
+            self._restore()
+
+    def fraction_done(self) -> float:
+        if self.request.minutes is not None:
+            return self.progress.seconds / 60 / self.request.minutes
+        assert self.request.steps is not None
+        return self.progress.steps / self.request.steps
+
+    def train(
+        self,
+        opponents: list[BatchPlayer],
+        evaluate: Callable[[Agent], dict[str, float]] | None,
+        callbacks: Any,
+        should_stop: Callable[[], bool],
+        report: Callable[[float, Progress], None],
+    ) -> None:
+        """Carry on until the run is finished or `should_stop`. Either way, a checkpoint is left."""
+        model, progress = self.model, self.progress
+        progress.starts += 1
+        seed = chance.derive("training", self.request.seed, progress.starts)
+        torch.manual_seed(seed)
+        tables = Tables(self.request.game, self.settings, seed, opponents)
+        tables.pool = [self._agent(weights) for weights in self.pool]
+        model.set_logger(configure(str(self.run.path / "logs"), ["tensorboard"]))
+        model.num_timesteps = progress.steps
+        _, callback = model._setup_learn((self.request.steps or 2**62) - progress.steps, callbacks, False)
+        callback.on_training_start({"self": model}, {})
+        self._checkpoint()
+        began, saved, logged = time.monotonic() - progress.seconds, progress.seconds, progress.seconds
+        while not progress.finished and not should_stop():
+            going_on = model.play(tables, callback)
+            if going_on:
+                model.update(self.fraction_done())
+            progress.steps, progress.seconds = model.num_timesteps, time.monotonic() - began
+            progress.finished = self.fraction_done() >= 1 or not going_on
+            stage = int(min(self.fraction_done(), 1) * self.settings.evaluations)
+            scored = stage > progress.stage or progress.finished
+            if scored:
+                progress.stage = stage
+                self._score(evaluate)
+                tables.pool = [self._agent(weights) for weights in self.pool]
+            if scored or progress.seconds - saved >= CHECKPOINT_SECONDS:
+                self._checkpoint()
+                saved = progress.seconds
+            if scored or progress.seconds - logged >= LOG_SECONDS:
+                model.logger.record("time/fps", progress.steps / progress.seconds)
+                model.logger.dump(progress.steps)
+                logged = progress.seconds
+            report(min(self.fraction_done(), 1), progress)
+        if not progress.finished:
+            self._checkpoint()
+        callback.on_training_end()
+        model.logger.close()
+
+    def _weights(self) -> dict[str, Any]:
+        return copy.deepcopy(self.model.policy.state_dict())
+
+    def _agent(self, weights: dict[str, Any]) -> Agent:
+        """A frozen agent with these weights."""
+        policy = copy.deepcopy(self.model.policy)
+        policy.load_state_dict(weights)
+        try:
+            return sb3.freeze(policy, self.request.game)
+        except ValueError as error:
+            return sb3.LiveModel(policy, None, str(error))
+
+    def _recorded(self, agent: Network, point: dict[str, float] | None) -> Network:
+        point = point or {"steps": self.progress.steps, "seconds": self.progress.seconds}
+        agent.game = self.request.game
+        agent.record = {"method": "self-play", "task": self.request.task, "seed": self.request.seed, **point}
+        agent.record["command"] = self.command
+        return agent
+
+    def _score(self, evaluate: Callable[[Agent], dict[str, float]] | None) -> None:
+        progress, weights = self.progress, self._weights()
+        agent = self._agent(weights)
+        point: dict[str, float] = {"steps": progress.steps, "seconds": round(progress.seconds, 2)}
+        if evaluate is not None:
+            scores = {name: float(value) for name, value in evaluate(agent).items()}
+            for name, value in scores.items():
+                self.model.logger.record(f"eval/{name}", value)
+            point |= scores
+            progress.curve.append(point)
+        if (
+            progress.best is None
+            or evaluate is None
+            or point["score"] >= progress.best.get("score", -float("inf"))
+        ):
+            progress.best, self.best_weights = point, weights
+        if isinstance(agent, Network):
+            self.run.write_snapshot(self._recorded(agent, point), progress.steps)
+        if self.settings.pool_size:
+            self.pool = [*self.pool, weights][-self.settings.pool_size :]
+
+    def _checkpoint(self) -> None:
+        """The checkpoint is the one source of truth; every other file is written from it, and after it."""
+        state = files.stamp("checkpoint", folder.VERSION) | {
+            "progress": vars(self.progress),
+            "parts": {name: part.state_dict() for name, part in self.model.parts().items()},
+            "pool": self.pool,
+            "best": self.best_weights,
+        }
+        with files.writing(self.run.path / folder.CHECKPOINT) as file:
+            torch.save(state, file)
+        self.publish()
+
+    def publish(self) -> None:
+        """Write the best agent so far, or the current one until one has been scored."""
+        current = self._weights()
+        best = self.best_weights or current
+        agent = self._agent(best)
+        if isinstance(agent, Network):
+            storage.write(self._recorded(agent, self.progress.best), self.run.path)
+        elif isinstance(agent, sb3.LiveModel) and self.progress.finished:
+            warnings.warn(
+                f"this run's agent is stored only as {folder.MODEL}: {agent.obstacle}", stacklevel=1
+            )
+        archive = io.BytesIO()
+        self.model.policy.load_state_dict(best)
+        self.model.save(archive)
+        self.model.policy.load_state_dict(current)
+        with files.writing(self.run.path / folder.MODEL) as file:
+            file.write(archive.getvalue())
+        self.run.write_progress(vars(self.progress) | {"pool": len(self.pool)})
+
+    def _restore(self) -> None:
+        path = self.run.path / folder.CHECKPOINT
+        try:
+            state = torch.load(path, weights_only=True)
+            files.check_stamp(state, "checkpoint", folder.VERSION)
+            for name, part in self.model.parts().items():
+                part.load_state_dict(state["parts"][name])
+            self.progress, self.pool, self.best_weights = (
+                Progress(**state["progress"]),
+                state["pool"],
+                state["best"],
+            )
+        except Exception as error:
+            reason = " ".join(str(error).split())[:200]
+            raise ValueError(f"{path} is damaged, or is for another policy: {reason}") from error

@@ -1,0 +1,143 @@
+"""The agents of a tournament, in a form that can be sent to another process or machine."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from railgym.agents import loading, storage
+from railgym.agents.base import Agent
+from railgym.agents.baselines import Policy
+from railgym.agents.loading import Factory
+from railgym.agents.network import Network
+from railgym.envs import checks
+from railgym.envs.game import Game
+from railgym.envs.players import seat_player
+
+SUBMISSION_FACTORY = "make_agent"
+MAX_NAME = 200
+
+
+@dataclass(frozen=True)
+class Entrant:
+    name: str
+    agent: Any = None  # ready to play; or
+    factory: Factory | None = None  # called afresh for each chunk of games; or
+    defect: str | None = None  # why a submission could not even be read
+    submitted: bool = False  # from a folder of submissions: if it fails to load, it forfeits
+    folder: Path | None = None
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether only railgym's own code runs when it plays."""
+        kind = type(self.agent)
+        return issubclass(kind, Agent) and kind is not Policy and kind.__module__.startswith("railgym.")
+
+    @property
+    def version(self) -> str:
+        """What the name stood for."""
+        if self.factory is not None:
+            return f"{Path(self.factory.module).name}:{self.factory.function}"
+        if isinstance(self.agent, Network):
+            return f"network {storage.checksum(self.agent)[:12]}"
+        return self.agent.name if isinstance(self.agent, Agent) else type(self.agent).__name__
+
+    def check_rules(self, game: Game) -> str | None:
+        """Refuse rules that the agent cannot play; return a remark if they are not its own."""
+        if self.agent is None:
+            return None
+        seat_player(self.agent, game)
+        return self.agent.remark(game) if isinstance(self.agent, Agent) else None
+
+
+def enter(agents: Any, trust_zip: bool = False) -> list[Entrant]:
+    """Entrants from names (`NAME=` may go in front), agents, (name, agent) pairs, or a mapping of names."""
+    if isinstance(agents, Mapping):
+        agents = list(agents.items())
+    if isinstance(agents, str) or not isinstance(agents, Sequence):
+        raise ValueError(f"agents must be a list of agents or their names, not {checks.brief(agents)}")
+    return [entrant for agent in agents for entrant in _enter_one(agent, trust_zip)]
+
+
+def _enter_one(agent: Any, trust_zip: bool) -> list[Entrant]:
+    if isinstance(agent, Entrant):
+        return [agent]
+    name = None
+    if isinstance(agent, tuple) and len(agent) == 2:
+        name, agent = agent
+    elif isinstance(agent, str) and re.match(".+=.", agent, re.DOTALL) and not loading.exists(agent):
+        name, agent = _split_name(agent)
+    if name is not None:
+        checks.text("an agent's name", name, MAX_NAME)
+    if not isinstance(agent, str | Path):
+        own_name = getattr(agent, "name", None)
+        return [
+            Entrant(
+                name or (own_name if isinstance(own_name, str) else type(agent).__name__), _checked(agent)
+            )
+        ]
+    is_built_in, label = agent in loading.BUILT_IN, name or str(agent)
+    if not is_built_in and loading.exists(str(agent)):
+        path = Path(agent)
+        if path.is_dir() and not storage.is_run(path):
+            return _submissions(path, f"{name}/" if name else "", trust_zip)
+        return [Entrant(label, loading.load(path, trust_zip=trust_zip), folder=path)]
+    factory = None if is_built_in else loading.find_factory(str(agent))
+    return [Entrant(label, factory=factory) if factory else Entrant(label, loading.load(agent, seed=0))]
+
+
+def _split_name(text: str) -> tuple[str | None, str]:
+    """Names and paths may both hold `=`: split at the first one that leaves an agent, else at the last."""
+    if loading.exists(text.rpartition(":")[0]):
+        return None, text
+    for cut in (match.start() for match in re.finditer("=", text)):
+        rest = text[cut + 1 :]
+        if cut and (loading.exists(rest) or loading.exists(rest.rpartition(":")[0])):
+            break
+    return text[:cut], rest
+
+
+def _checked(agent: Any) -> Any:
+    if isinstance(agent, type) or not callable(getattr(agent, "choose", None)):
+        raise ValueError(
+            f"an agent is a name, or an object with a choose(env) method, not {checks.brief(agent)}"
+        )
+    return agent
+
+
+def _submissions(folder: Path, prefix: str, trust_zip: bool) -> list[Entrant]:
+    """Each .py file, agent folder, folder with an agent.py, and zip in a folder."""
+    entrants = []
+    for path in sorted(folder.iterdir()):
+        script = path / "agent.py" if path.is_dir() else path
+        is_script = script.suffix == ".py" and script.exists()
+        if path.name.startswith((".", "_")) or not (
+            is_script or storage.is_run(path) or path.suffix == ".zip"
+        ):
+            continue
+        name = prefix + (path.name if path.is_dir() else path.stem)
+        try:
+            if is_script:
+                factory = loading.find_factory(f"{script}:{SUBMISSION_FACTORY}")
+                entrants.append(Entrant(name, factory=factory, submitted=True))
+            else:
+                entrants.append(
+                    Entrant(name, loading.load(path, trust_zip=trust_zip), submitted=True, folder=path)
+                )
+        except ValueError as error:
+            entrants.append(Entrant(name, defect=str(error), submitted=True))
+    if not entrants:
+        raise ValueError(f"{folder} holds no agent: no {storage.MANIFEST}, and no submissions")
+    return entrants
+
+
+def agreed_options(entrants: Sequence[Entrant], game: str) -> dict[str, Any]:
+    """The options of play on which all the stored agents for this game agree."""
+    trained = [
+        entrant.agent.game.play_options
+        for entrant in entrants
+        if isinstance(entrant.agent, Network) and entrant.agent.game.name == game and entrant.folder
+    ]
+    first = trained[0] if trained else {}
+    return {name: value for name, value in first.items() if all(other[name] == value for other in trained)}

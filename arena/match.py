@@ -1,0 +1,97 @@
+"""Plays one chunk of a tournament. Its outcome depends on nothing but the `Chunk`."""
+
+import contextlib
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from railgym.arena.entrants import Entrant
+from railgym.arena.schedule import seat_chairs
+from railgym.arena.seats import LocalSeat, Seat
+from railgym.arena.tally import Tally, count_games
+from railgym.envs import chance
+from railgym.envs.batch import Batch
+from railgym.envs.common import FORFEITED, LIVE, NONE
+from railgym.envs.compiling import Array
+from railgym.envs.game import Game
+
+
+@dataclass(frozen=True)
+class Chunk:
+    game: Game
+    seed: int
+    deals: range  # numbered through the whole tournament
+    deals_per_table: int
+    tables: Array  # those that these deals are played at
+    entrants: dict[int, Entrant]  # those at these tables
+
+
+def play_chunk(chunk: Chunk) -> Tally:
+    game, players = chunk.game, chunk.game.num_players
+    deals = np.array(chunk.deals, np.int64)
+    first_table = chunk.deals.start // chunk.deals_per_table
+    table_of_deal = deals // chunk.deals_per_table - first_table
+    chairs = seat_chairs(deals, players, chunk.seed)
+    seated = chunk.tables[table_of_deal[:, None, None], chairs].reshape(-1, players)
+    batch = Batch(game, len(seated), seed=0, autoreset=False)
+    batch.use_slots(chunk.seed, np.repeat(deals, players))
+    with (
+        _seeded_globals(chance.derive("globals", chunk.seed, chunk.deals.start)),
+        contextlib.ExitStack() as stack,
+    ):
+        seats: dict[int, Seat] = {}
+        for number, entrant in chunk.entrants.items():
+            seed = chance.derive("entrant", chunk.seed, chunk.deals.start, number) % 2**32
+            seats[number] = stack.enter_context(contextlib.closing(LocalSeat(entrant, game, seed)))
+        steps = _play_out(batch, seated, seats)
+    tally = count_games(game, batch.states, chunk.tables, table_of_deal, chairs)
+    tally.first_table, tally.steps = first_table, steps
+    tally.faults = {number: seat.fault for number, seat in seats.items() if seat.fault}
+    return tally
+
+
+def _play_out(batch: Batch, seated: Array, seats: dict[int, Seat]) -> int:
+    """Play every game to its end. Returns the number of steps."""
+    status, player = batch.states["status"], batch.states["player"]
+    rows = np.arange(batch.num_games, dtype=np.int64)
+    actions = np.zeros(batch.num_games, np.int64)
+    steps = 0
+    while len(rows):
+        movers = seated[rows, player[rows]]
+        for number in np.flatnonzero(np.bincount(movers)).tolist():
+            mine = rows[movers == number]
+            actions[mine] = chosen = _ask(seats[number], batch, mine)
+            status[mine[chosen == NONE]] = FORFEITED
+        batch.step(actions)
+        steps += len(rows)
+        rows = rows[status[rows] == LIVE]
+    return steps
+
+
+def _ask(seat: Seat, batch: Batch, rows: Array) -> Array:
+    game, decisions = batch.game, batch.decisions(rows)
+    actions = seat.decide(decisions)
+    if game.options["on_illegal"] == "forfeit":
+        legal = game.are_legal(decisions.states, actions)
+        if not legal.all():
+            bad = int(legal.argmin())
+            seat.fault = seat.fault or game.explain_illegal(
+                decisions.states[bad : bad + 1], int(actions[bad])
+            )
+            actions[~legal] = NONE
+    return actions
+
+
+@contextlib.contextmanager
+def _seeded_globals(seed: int) -> Iterator[None]:
+    """Make entrants that use `random` or `numpy.random` repeatable, and leave the caller's state as it was."""
+    before = random.getstate(), np.random.get_state()
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    try:
+        yield
+    finally:
+        random.setstate(before[0])
+        np.random.set_state(before[1])

@@ -1,0 +1,82 @@
+"""Who plays whom.
+
+A *table* has a chair for each player. A *deal* is as many games as there are players, on the same dice, with the
+table rotated by one seat each time. Deals are independent of each other, so they are the unit of all statistics.
+"""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from railgym.envs import chance, checks
+from railgym.envs.compiling import Array
+
+MAX_ENTRANTS = 1000
+MAX_TABLES = 20_000
+MAX_GAMES = 10**10
+
+
+@dataclass(frozen=True)
+class Schedule:
+    tables: Array  # (tables, players): the entrant in each chair
+    deals: int  # at each table
+    sampled: bool  # the tables are a sample of all that there could be
+
+    @property
+    def num_deals(self) -> int:
+        return len(self.tables) * self.deals
+
+    @property
+    def num_games(self) -> int:
+        return self.num_deals * self.tables.shape[1]
+
+
+def make_schedule(
+    entrants: int, players: int, games: int | None, total_games: int | None, field: bool, seed: int
+) -> Schedule:
+    """`games` is for each table. Both counts are rounded up until everyone sits equally often in every seat."""
+    if not 2 <= entrants <= MAX_ENTRANTS:
+        raise ValueError(f"name 2 to {MAX_ENTRANTS:,} agents, not {entrants}; one agent may be named twice")
+    if games is not None and total_games is not None:
+        raise ValueError("give games (for each table) or total_games, not both")
+    field = field or entrants == 2
+    count = entrants - 1 if field else entrants if entrants < players else math.comb(entrants, players)
+    if total_games is not None:
+        deals = math.ceil(checks.whole("total_games", total_games, 1, MAX_GAMES) / players)
+        if not field and entrants > players and (count > MAX_TABLES or -deals % count > deals // 20):
+            return _sample(entrants, players, deals, seed)
+        deals = math.ceil(deals / count)
+    else:
+        deals = math.ceil(checks.whole("games", 1000 if games is None else games, 1, MAX_GAMES) / players)
+    if count > MAX_TABLES:
+        raise ValueError(
+            f"{count:,} tables are more than the limit of {MAX_TABLES:,}; sample with --total-games"
+        )
+    if field:
+        tables = [(0, *[rival] * (players - 1)) for rival in range(1, entrants)]
+    elif entrants < players:
+        tables = [tuple((first + chair) % entrants for chair in range(players)) for first in range(entrants)]
+    else:
+        tables = list(itertools.combinations(range(entrants), players))
+    return Schedule(np.sort(np.array(tables, np.int64), axis=1), deals, sampled=False)
+
+
+def _sample(entrants: int, players: int, deals: int, seed: int) -> Schedule:
+    """Rounds of tables, each cut from a shuffled ring of the entrants so that all are seated equally often."""
+    laps = math.lcm(entrants, players) // entrants
+    per_round = laps * entrants // players
+    repeats = math.ceil(deals / (MAX_TABLES // per_round * per_round))
+    generator = np.random.default_rng(chance.derive("tables", seed))
+    rings = [
+        np.tile(generator.permutation(entrants), laps) for _ in range(math.ceil(deals / repeats / per_round))
+    ]
+    return Schedule(np.sort(np.reshape(rings, (-1, players)), axis=1), repeats, sampled=True)
+
+
+def seat_chairs(deals: Array, players: int, seed: int) -> Array:
+    """(deals, rotations, seats): the chair that plays each seat. Who follows whom varies from deal to deal."""
+    orders = np.array([(0, *rest) for rest in itertools.permutations(range(1, players))])
+    circle = orders[(deals + chance.derive("order", seed) % len(orders)) % len(orders)]
+    return np.stack([np.roll(circle, rotation, axis=1) for rotation in range(players)], axis=1)

@@ -1,0 +1,131 @@
+"""Train an agent by self-play with MaskablePPO.
+
+examples:
+  railgym-train wagon_dice --minutes 2 --out runs/a
+  railgym-train choo_choo --mode switcher --num-players 3 --steps 5000000
+  railgym-train --task wishes-2p --set entropy=0.02 --out runs/b --resume
+"""
+
+import itertools
+import sys
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from railgym.agents.progress import progress_bar
+from railgym.agents.training import suite
+from railgym.agents.training.folder import RunFolder
+from railgym.agents.training.request import DEFAULT_MINUTES, Request, make_request
+from railgym.agents.training.running import Evaluator, Interrupted, run_training
+from railgym.arena.judging import judge
+from railgym.envs import files
+from railgym.ui import command
+
+
+def train(
+    game: str | None = None,
+    *,
+    out: files.PathLike,
+    resume: bool = False,
+    policy: Any = None,
+    policy_kwargs: dict[str, Any] | None = None,
+    callback: Any = None,
+    evaluator: Evaluator | None = judge,
+    **asked: Any,
+) -> dict[str, Any]:
+    """Train into the run folder `out`, and return the run's progress: steps, seconds, best and curve.
+
+    `asked` holds rule options and any of task, steps, minutes, seed, settings and start_from.
+    """
+    request = make_request(game, stored=RunFolder(out).request() if resume else None, **asked)
+    return _train(
+        request,
+        Path(out),
+        evaluator,
+        resume=resume,
+        policy=policy,
+        policy_kwargs=policy_kwargs,
+        callback=callback,
+    )
+
+
+def _train(request: Request, out: Path, evaluator: Evaluator | None, **details: Any) -> dict[str, Any]:
+    with progress_bar("training") as show:
+
+        def report(fraction: float, progress: Any) -> None:
+            score = f", score {progress.curve[-1]['score']:.3f}" if progress.curve else ""
+            show(fraction, f"{progress.steps:,} steps{score}")
+
+        return run_training(request, out, evaluator, report=report, **details)
+
+
+def _parser() -> command.Parser:
+    parser = command.Parser(__doc__)
+    add = parser.add_argument
+    add("game", nargs="?", help="choo_choo or wagon_dice; not needed with --task or --resume")
+    add("--task", help=f"rules and tuned settings: {', '.join(suite.tasks())}")
+    add("--minutes", type=float, help=f"how long to train (default: {DEFAULT_MINUTES:g})")
+    add("--steps", type=int, help="train for this many decisions instead; repeatable by seed")
+    add("--seed", type=int, help="(default: 0)")
+    add(
+        "--out", type=Path, help="the run folder, which is never overwritten (default: a new one under runs/)"
+    )
+    add("--resume", action="store_true", help="carry on in --out, or start there if it is missing")
+    add("--opponents", nargs="+", metavar="AGENT", help="train against these instead of itself")
+    add("--pool", type=int, metavar="N", help="also train against N frozen past selves")
+    add("--start-from", metavar="AGENT", help="fine-tune a stored network")
+    add("--settings", metavar="FILE", help="a TOML file of settings that override the task's")
+    add("--set", action="append", default=[], metavar="NAME=VALUE", help="override one setting")
+    return parser
+
+
+def _overrides(flags: Any) -> dict[str, Any]:
+    settings = suite.read_settings(flags.settings) if flags.settings else {}
+    for assignment in flags.set:
+        name, _, value = assignment.partition("=")
+        try:
+            parsed = tomllib.loads(f"value = {value.lower() if value in ('True', 'False') else value}")[
+                "value"
+            ]
+        except (ValueError, RecursionError):
+            parsed = value
+        settings[name.strip().replace("-", "_")] = parsed
+    named = {"opponents": flags.opponents, "pool_size": flags.pool}
+    return settings | {name: value for name, value in named.items() if value is not None}
+
+
+def _command(arguments: Sequence[str] | None) -> int:
+    flags, options = _parser().read(arguments)
+    if flags.resume and flags.out is None:
+        raise ValueError("--resume needs the run's folder as --out")
+    asked = {name: getattr(flags, name) for name in ("task", "steps", "minutes", "seed", "start_from")}
+    stored = RunFolder(flags.out).request() if flags.resume else None
+    request = make_request(flags.game, settings=_overrides(flags), stored=stored, **asked, **options)
+    names = (Path("runs", f"{request.game.name}-{number}") for number in itertools.count(1))
+    out = flags.out or next(name for name in names if not name.exists())
+    RunFolder(out).check_free(flags.resume)
+    command.say(f"Training {request.game} with the settings of {request.task}, into {out}")
+    if warning := request.game.luck_warning():
+        command.say(warning)
+    typed = ["railgym-train", *(sys.argv[1:] if arguments is None else map(str, arguments))]
+    try:
+        progress = _train(request, out, judge, resume=flags.resume, command=typed)
+    except Interrupted as stop:
+        command.say(f"Stopped after a checkpoint. To carry on, add: --out {out} --resume")
+        return 128 + stop.signal_number
+    best = progress["best"]
+    command.say(f"Finished: {progress['steps']:,} steps in {progress['seconds']:.0f} s.")
+    if "greedy" in best:
+        command.say(
+            f"Kept the checkpoint at step {best['steps']:,}: {best['greedy']:.3f} against greedy, {best['random']:.3f} against random."
+        )
+    return 0
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return command.run(lambda: _command(arguments))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
