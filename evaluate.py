@@ -32,9 +32,7 @@ def _command(arguments: Sequence[str] | None) -> None:
     flags, options = _parser().read(arguments)
     if flags.json:
         files.check_writable(flags.json)
-    tournament = Tournament(
-        flags.game, flags.agents, flags.games, field=flags.field, seed=flags.seed, **options
-    )
+    tournament = Tournament(flags.game, flags.agents, flags.games, field=flags.field, seed=flags.seed, **options)
     total = tournament.schedule.num_games
     command.say(f"Playing {total:,} games.")
     with progress_bar("playing") as show:

@@ -40,13 +40,7 @@ def train(
     """
     request = make_request(game, stored=RunFolder(out).request() if resume else None, **asked)
     return _train(
-        request,
-        Path(out),
-        evaluator,
-        resume=resume,
-        policy=policy,
-        policy_kwargs=policy_kwargs,
-        callback=callback,
+        request, Path(out), evaluator, resume=resume, policy=policy, policy_kwargs=policy_kwargs, callback=callback
     )
 
 
@@ -68,9 +62,7 @@ def _parser() -> command.Parser:
     add("--minutes", type=float, help=f"how long to train (default: {DEFAULT_MINUTES:g})")
     add("--steps", type=int, help="train for this many decisions instead; repeatable by seed")
     add("--seed", type=int, help="(default: 0)")
-    add(
-        "--out", type=Path, help="the run folder, which is never overwritten (default: a new one under runs/)"
-    )
+    add("--out", type=Path, help="the run folder, which is never overwritten (default: a new one under runs/)")
     add("--resume", action="store_true", help="carry on in --out, or start there if it is missing")
     add("--opponents", nargs="+", metavar="AGENT", help="train against these instead of itself")
     add("--pool", type=int, metavar="N", help="also train against N frozen past selves")
@@ -85,9 +77,7 @@ def _overrides(flags: Any) -> dict[str, Any]:
     for assignment in flags.set:
         name, _, value = assignment.partition("=")
         try:
-            parsed = tomllib.loads(f"value = {value.lower() if value in ('True', 'False') else value}")[
-                "value"
-            ]
+            parsed = tomllib.loads(f"value = {value.lower() if value in ('True', 'False') else value}")["value"]
         except (ValueError, RecursionError):
             parsed = value
         settings[name.strip().replace("-", "_")] = parsed
@@ -117,9 +107,8 @@ def _command(arguments: Sequence[str] | None) -> int:
     best = progress["best"]
     command.say(f"Finished: {progress['steps']:,} steps in {progress['seconds']:.0f} s.")
     if "greedy" in best:
-        command.say(
-            f"Kept the checkpoint at step {best['steps']:,}: {best['greedy']:.3f} against greedy, {best['random']:.3f} against random."
-        )
+        scores = f"{best['greedy']:.3f} against greedy, {best['random']:.3f} against random"
+        command.say(f"Kept the checkpoint at step {best['steps']:,}: {scores}.")
     return 0
 
 

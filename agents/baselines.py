@@ -45,7 +45,5 @@ class Policy(Agent):
 def from_policy(function: Callable[[Array, Array], Any], name: str = "policy") -> Agent:
     """An agent from `function(observations, masks) -> actions`, which is called with batches."""
     if not callable(function):
-        raise ValueError(
-            f"from_policy needs a function of observations and masks, not {checks.brief(function)}"
-        )
+        raise ValueError(f"from_policy needs a function of observations and masks, not {checks.brief(function)}")
     return Policy(function, checks.text("name", name))

@@ -13,11 +13,7 @@ from railgym.agents.baselines import Greedy, Random
 from railgym.envs import chance, checks, files
 
 # A bare name means the newest version. A numbered one never changes its play.
-BUILT_IN: dict[str, Callable[..., Any]] = {
-    "random": Random,
-    "greedy": Greedy,
-    "greedy-v0": Greedy,
-}
+BUILT_IN: dict[str, Callable[..., Any]] = {"random": Random, "greedy": Greedy, "greedy-v0": Greedy}
 
 
 class AgentFailed(ValueError):
@@ -81,9 +77,7 @@ def find_factory(name: str) -> Factory | None:
             return None
         if module in sys.modules or not Path(*module.split(".")).with_suffix(".py").is_file():
             return Factory(module, function)
-        module = (
-            f"{Path(*module.split('.'))}.py"  # an installed command does not import from the current folder
-        )
+        module = f"{Path(*module.split('.'))}.py"  # an installed command does not import from the current folder
     with files.blaming(module):
         source = files.decode(files.read_bytes(module, 16 * files.MEGABYTE))
     return Factory(str(Path(module).absolute()), function, source)
@@ -129,7 +123,5 @@ def _load_path(path: Path, trust_zip: bool) -> Any:
     if path.suffix != ".zip":
         raise ValueError(f"{path} is not an agent: give a run folder or module:factory")
     if not trust_zip:
-        raise ValueError(
-            f"opening {path} can run any code in it; if you trust it, pass --trust-zip (trust_zip=True)"
-        )
+        raise ValueError(f"opening {path} can run any code in it; if you trust it, pass --trust-zip (trust_zip=True)")
     return sb3.open_zip(path)

@@ -98,9 +98,7 @@ class Network(Agent):
 def _check_layers(name: str, layers: Layers, inputs: int, outputs: int) -> None:
     for depth, (weight, bias) in enumerate(layers):
         if weight.ndim != 2 or weight.shape[1] != inputs or bias.shape != weight.shape[:1]:
-            raise ValueError(
-                f"layer {depth} of the {name} has the shape {weight.shape}, but gets {inputs} inputs"
-            )
+            raise ValueError(f"layer {depth} of the {name} has the shape {weight.shape}, but gets {inputs} inputs")
         if not (np.isfinite(weight).all() and np.isfinite(bias).all()):
             raise ValueError(f"layer {depth} of the {name} holds numbers that are not finite")
         inputs = len(bias)

@@ -23,17 +23,11 @@ class _SymmetricBody(MlpExtractor):
 
     def _present(self, observations: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         if observations.ndim != 2 or observations.shape[1] != self.size:
-            raise ValueError(
-                f"observations must have the shape (n, {self.size}), not {tuple(observations.shape)}"
-            )
+            raise ValueError(f"observations must have the shape (n, {self.size}), not {tuple(observations.shape)}")
         if not observations.sum().isfinite():
             raise ValueError("observations must be finite, but hold a NaN or an infinity")
-        shown, order = self.view.present(
-            np.ascontiguousarray(observations.detach().cpu().numpy(), np.float32)
-        )
-        return torch.from_numpy(shown).to(observations.device), torch.from_numpy(order).to(
-            observations.device
-        )
+        shown, order = self.view.present(np.ascontiguousarray(observations.detach().cpu().numpy(), np.float32))
+        return torch.from_numpy(shown).to(observations.device), torch.from_numpy(order).to(observations.device)
 
     def forward(self, features: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         shown, order = self._present(features)
@@ -55,11 +49,10 @@ class SymmetricPolicy(MaskableActorCriticPolicy):
 
     view_name = SYMMETRIC
 
-    def __init__(
-        self, *args: Any, game: str, options: Mapping[str, Any] | None = None, **kwargs: Any
-    ) -> None:
+    def __init__(self, *args: Any, game: str, options: Mapping[str, Any] | None = None, **kwargs: Any) -> None:
         self.game = load_game(game, **(options or {}))
-        kwargs = {"net_arch": [128, 128], "activation_fn": nn.ReLU} | kwargs
+        kwargs.setdefault("net_arch", [128, 128])
+        kwargs.setdefault("activation_fn", nn.ReLU)
         super().__init__(*args, **kwargs)
         if self.observation_space.shape != (self.game.layout.size,):
             raise ValueError(f"the environment's observations are not those of {self.game}")

@@ -1,4 +1,4 @@
-"""A progress bar on standard error. Where that is no terminal, it prints a line at each tenth, once the work proves slow."""
+"""A progress bar on standard error or, where that is no terminal, a line at each tenth of slow work."""
 
 import contextlib
 import sys

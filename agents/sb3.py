@@ -61,9 +61,7 @@ def from_sb3(model: Any, game: str | None = None, **options: Any) -> Agent:
     if normaliser is not None and normaliser.norm_obs:
         return LiveModel(policy, normaliser, "its observations go through VecNormalize")
     if rules is None:
-        return LiveModel(
-            policy, None, "its rules are not known; pass them, as in from_sb3(model, 'wagon_dice')"
-        )
+        return LiveModel(policy, None, "its rules are not known; pass them, as in from_sb3(model, 'wagon_dice')")
     try:
         agent = freeze(policy, rules)
     except ValueError as error:
@@ -101,6 +99,7 @@ def freeze(policy: Any, game: Game) -> Network:
         raise ValueError(f"its policy is of the class {type(policy).__name__}")
     if policy.features_extractor_class is not FlattenExtractor:
         raise ValueError(f"it has a features extractor, {policy.features_extractor_class.__name__}")
+    critic: list[Any]
     if type(policy) is DQNPolicy:
         actor, critic = list(policy.q_net.q_net), []
     else:
@@ -124,9 +123,7 @@ def _modules(policy: Any) -> tuple[list[Any], list[Any]]:
 def _arrays(modules: list[Any]) -> Layers:
     if any(type(module).__name__ != "Linear" or module.bias is None for module in modules[::2]):
         raise ValueError("its network is not a plain stack of linear layers")
-    return [
-        (m.weight.detach().cpu().numpy().copy(), m.bias.detach().cpu().numpy().copy()) for m in modules[::2]
-    ]
+    return [(m.weight.detach().cpu().numpy().copy(), m.bias.detach().cpu().numpy().copy()) for m in modules[::2]]
 
 
 def policy_arguments(agent: Network) -> tuple[Any, dict[str, Any]]:
@@ -137,10 +134,7 @@ def policy_arguments(agent: Network) -> tuple[Any, dict[str, Any]]:
 
     actor = [len(bias) for _, bias in agent.actor[:-1]]
     critic = [len(bias) for _, bias in agent.critic[:-1]] if agent.critic else actor
-    arguments = {
-        "net_arch": {"pi": actor, "vf": critic},
-        "activation_fn": getattr(torch.nn, agent.activation),
-    }
+    arguments = {"net_arch": {"pi": actor, "vf": critic}, "activation_fn": getattr(torch.nn, agent.activation)}
     if agent.view_name == PLAIN:
         return "MlpPolicy", arguments
     return SymmetricPolicy, arguments | {"game": agent.game.name, "options": agent.game.options}
@@ -166,16 +160,15 @@ def to_sb3(agent: Any, env: Any = None, **arguments: Any) -> Any:
     if hasattr(agent, "network_for"):
         if env is None:
             raise ValueError("pretrained has a network for each task, so to_sb3 needs the env to choose by")
-        agent = agent.network_for(
-            env.get_attr("game", 0)[0] if hasattr(env, "num_envs") else env.unwrapped.game
-        )
+        agent = agent.network_for(env.get_attr("game", 0)[0] if hasattr(env, "num_envs") else env.unwrapped.game)
     if not isinstance(agent, Network):
         raise ValueError(f"only a stored network can become an SB3 model, not {checks.brief(agent)}")
     policy, policy_kwargs = policy_arguments(agent)
     env = SingleEnv(agent.game) if env is None else env
     if not _fits(env, agent.game):
         raise ValueError(f"the environment's spaces are not those of {agent.game}")
-    model = MaskablePPO(policy, env, policy_kwargs=policy_kwargs, **{"device": "cpu"} | arguments)
+    arguments.setdefault("device", "cpu")
+    model = MaskablePPO(policy, env, policy_kwargs=policy_kwargs, **arguments)
     thaw(agent, model.policy)
     return model
 
@@ -189,16 +182,10 @@ def open_zip(path: Path) -> Agent:
         with zipfile.ZipFile(path) as archive:
             data = json.loads(archive.read("data"))
         module = data["policy_class"]["__module__"]
-        masked = (
-            "maskable" in module or "railgym" in module or "Maskable" in str(data.get("rollout_buffer_class"))
-        )
-        model = (MaskablePPO if masked else DQN if "exploration_rate" in data else PPO).load(
-            path, device="cpu"
-        )
+        masked = "maskable" in module or "railgym" in module or "Maskable" in str(data.get("rollout_buffer_class"))
+        model = (MaskablePPO if masked else DQN if "exploration_rate" in data else PPO).load(path, device="cpu")
     except Exception as error:
-        raise ValueError(
-            f"{path} is not a PPO, MaskablePPO or DQN zip: {checks.brief(str(error))}"
-        ) from error
+        raise ValueError(f"{path} is not a PPO, MaskablePPO or DQN zip: {checks.brief(str(error))}") from error
     agent = from_sb3(model)
     agent.name = str(path)
     return agent

@@ -4,6 +4,8 @@ The weights' file is named after its checksum and the manifest is replaced last,
 whole agent. Reading one runs no code from it.
 """
 
+import contextlib
+import functools
 import hashlib
 import importlib.metadata
 import platform
@@ -25,22 +27,15 @@ MAX_WEIGHTS = 256 * files.MEGABYTE
 MAX_LAYERS = 64
 
 _KEYS = ("format", "version", "game", "options", "view", "activation", "actor", "critic", "sha256")
-_LIBRARIES = (
-    "railgym",
-    "numpy",
-    "numba",
-    "pettingzoo",
-    "gymnasium",
-    "torch",
-    "stable-baselines3",
-    "sb3-contrib",
-)
+_LIBRARIES = ("railgym", "numpy", "numba", "pettingzoo", "gymnasium", "torch", "stable-baselines3", "sb3-contrib")
 
 
+@functools.cache
 def library_versions() -> dict[str, str]:
     versions = {"python": platform.python_version()}
     for library in _LIBRARIES:
-        versions |= {library: found.version for found in importlib.metadata.distributions(name=library)}
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[library] = importlib.metadata.version(library)
     return versions
 
 
@@ -69,9 +64,7 @@ def write(agent: Network, folder: Path) -> None:
     """Store an agent, in place of any that the folder holds."""
     data = _weights(agent)
     if len(data) > MAX_WEIGHTS or max(len(agent.actor), len(agent.critic)) > MAX_LAYERS:
-        raise ValueError(
-            f"a stored network has at most {MAX_LAYERS} layers and {MAX_WEIGHTS >> 20} MB of weights"
-        )
+        raise ValueError(f"a stored network has at most {MAX_LAYERS} layers and {MAX_WEIGHTS >> 20} MB of weights")
     digest = checksum(agent)
     manifest = files.stamp("agent", VERSION) | {
         "game": agent.game.name,
@@ -109,17 +102,14 @@ def read(folder: Path) -> Network:
     with files.blaming(folder / MANIFEST):
         actor, critic = _split(np.frombuffer(data, "<f4"), manifest)
         record = {key: value for key, value in manifest.items() if key not in _KEYS}
-        return Network(
-            game, manifest["view"], manifest["activation"], actor, critic, record, name=str(folder)
-        )
+        return Network(game, manifest["view"], manifest["activation"], actor, critic, record, name=str(folder))
 
 
 def _split(numbers: np.ndarray[Any, Any], manifest: dict[str, Any]) -> list[Layers]:
     networks: list[Layers] = []
     for key in ("actor", "critic"):
         widths = [
-            checks.whole(f"each of {key}", w, 1, 10**6)
-            for w in checks.sequence(key, manifest[key], 0, MAX_LAYERS + 1)
+            checks.whole(f"each of {key}", w, 1, 10**6) for w in checks.sequence(key, manifest[key], 0, MAX_LAYERS + 1)
         ]
         networks.append([])
         for inputs, outputs in zip(widths, widths[1:]):
@@ -140,7 +130,5 @@ def save(agent: object, folder: files.PathLike) -> None:
     if isinstance(agent, LiveModel):
         raise ValueError(f"this model cannot be saved without pickle: {agent.obstacle}")
     if not isinstance(agent, Network):
-        raise ValueError(
-            f"only a network, from training or from_sb3, can be saved, not {checks.brief(agent)}"
-        )
+        raise ValueError(f"only a network, from training or from_sb3, can be saved, not {checks.brief(agent)}")
     write(agent, folder)

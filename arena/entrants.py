@@ -72,11 +72,7 @@ def _enter_one(agent: Any, trust_zip: bool) -> list[Entrant]:
         checks.text("an agent's name", name, MAX_NAME)
     if not isinstance(agent, str | Path):
         own_name = getattr(agent, "name", None)
-        return [
-            Entrant(
-                name or (own_name if isinstance(own_name, str) else type(agent).__name__), _checked(agent)
-            )
-        ]
+        return [Entrant(name or (own_name if isinstance(own_name, str) else type(agent).__name__), _checked(agent))]
     is_built_in, label = agent in loading.BUILT_IN, name or str(agent)
     if not is_built_in and loading.exists(str(agent)):
         path = Path(agent)
@@ -100,9 +96,7 @@ def _split_name(text: str) -> tuple[str | None, str]:
 
 def _checked(agent: Any) -> Any:
     if isinstance(agent, type) or not callable(getattr(agent, "choose", None)):
-        raise ValueError(
-            f"an agent is a name, or an object with a choose(env) method, not {checks.brief(agent)}"
-        )
+        raise ValueError(f"an agent is a name, or an object with a choose(env) method, not {checks.brief(agent)}")
     return agent
 
 
@@ -112,9 +106,7 @@ def _submissions(folder: Path, prefix: str, trust_zip: bool) -> list[Entrant]:
     for path in sorted(folder.iterdir()):
         script = path / "agent.py" if path.is_dir() else path
         is_script = script.suffix == ".py" and script.exists()
-        if path.name.startswith((".", "_")) or not (
-            is_script or storage.is_run(path) or path.suffix == ".zip"
-        ):
+        if path.name.startswith((".", "_")) or not (is_script or storage.is_run(path) or path.suffix == ".zip"):
             continue
         name = prefix + (path.name if path.is_dir() else path.stem)
         try:
@@ -122,9 +114,7 @@ def _submissions(folder: Path, prefix: str, trust_zip: bool) -> list[Entrant]:
                 factory = loading.find_factory(f"{script}:{SUBMISSION_FACTORY}")
                 entrants.append(Entrant(name, factory=factory, submitted=True))
             else:
-                entrants.append(
-                    Entrant(name, loading.load(path, trust_zip=trust_zip), submitted=True, folder=path)
-                )
+                entrants.append(Entrant(name, loading.load(path, trust_zip=trust_zip), submitted=True, folder=path))
         except ValueError as error:
             entrants.append(Entrant(name, defect=str(error), submitted=True))
     if not entrants:

@@ -37,10 +37,7 @@ def play_chunk(chunk: Chunk) -> Tally:
     seated = chunk.tables[table_of_deal[:, None, None], chairs].reshape(-1, players)
     batch = Batch(game, len(seated), seed=0, autoreset=False)
     batch.use_slots(chunk.seed, np.repeat(deals, players))
-    with (
-        _seeded_globals(chance.derive("globals", chunk.seed, chunk.deals.start)),
-        contextlib.ExitStack() as stack,
-    ):
+    with _seeded_globals(chance.derive("globals", chunk.seed, chunk.deals.start)), contextlib.ExitStack() as stack:
         seats: dict[int, Seat] = {}
         for number, entrant in chunk.entrants.items():
             seed = chance.derive("entrant", chunk.seed, chunk.deals.start, number) % 2**32
@@ -77,9 +74,7 @@ def _ask(seat: Seat, batch: Batch, rows: Array) -> Array:
         legal = game.are_legal(decisions.states, actions)
         if not legal.all():
             bad = int(legal.argmin())
-            seat.fault = seat.fault or game.explain_illegal(
-                decisions.states[bad : bad + 1], int(actions[bad])
-            )
+            seat.fault = seat.fault or game.explain_illegal(decisions.states[bad : bad + 1], int(actions[bad]))
             actions[~legal] = NONE
     return actions
 

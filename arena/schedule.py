@@ -51,9 +51,7 @@ def make_schedule(
     else:
         deals = math.ceil(checks.whole("games", 1000 if games is None else games, 1, MAX_GAMES) / players)
     if count > MAX_TABLES:
-        raise ValueError(
-            f"{count:,} tables are more than the limit of {MAX_TABLES:,}; sample with --total-games"
-        )
+        raise ValueError(f"{count:,} tables are more than the limit of {MAX_TABLES:,}; sample with --total-games")
     if field:
         tables = [(0, *[rival] * (players - 1)) for rival in range(1, entrants)]
     elif entrants < players:
@@ -69,9 +67,7 @@ def _sample(entrants: int, players: int, deals: int, seed: int) -> Schedule:
     per_round = laps * entrants // players
     repeats = math.ceil(deals / (MAX_TABLES // per_round * per_round))
     generator = np.random.default_rng(chance.derive("tables", seed))
-    rings = [
-        np.tile(generator.permutation(entrants), laps) for _ in range(math.ceil(deals / repeats / per_round))
-    ]
+    rings = [np.tile(generator.permutation(entrants), laps) for _ in range(math.ceil(deals / repeats / per_round))]
     return Schedule(np.sort(np.reshape(rings, (-1, players)), axis=1), repeats, sampled=True)
 
 

@@ -23,25 +23,15 @@ class Standing:
         self.copies = present[self.tables].sum(axis=1).astype(float)
 
     def mean(
-        self,
-        name: str,
-        seat: int = ALL_SEATS,
-        bounds: tuple[float, float] | None = None,
-        only: Any = slice(None),
+        self, name: str, seat: int = ALL_SEATS, bounds: tuple[float, float] | None = None, only: Any = slice(None)
     ) -> Estimate:
         """Of a share or, with `bounds`, of another measure; over `only` some of the entrant's tables."""
         where = (self.tables[only], self.chairs[only], seat)
         sums, squares = self.sums[name][where], self.sums[f"{name}_squared"][where]
-        return estimate(
-            self.schedule, self.copies[only], sums, squares, bounds or (0, 1), share=bounds is None
-        )
+        return estimate(self.schedule, self.copies[only], sums, squares, bounds or (0, 1), share=bounds is None)
 
     def figures(self, seat: int = ALL_SEATS) -> dict[str, Any]:
-        games = (
-            round(self.copies.sum())
-            * self.schedule.deals
-            * (self.game.num_players if seat == ALL_SEATS else 1)
-        )
+        games = round(self.copies.sum()) * self.schedule.deals * (self.game.num_players if seat == ALL_SEATS else 1)
         score = self.mean("score", seat)
         figures: dict[str, Any] = {"games": games, "score": score.mean, "low": score.low, "high": score.high}
         for name in ("wins", "ties", "truncated", "forfeits"):

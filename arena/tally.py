@@ -44,12 +44,7 @@ def first_chairs(tables: Array) -> Array:
 
 
 def count_games(
-    game: Game,
-    states: Array,
-    tables: Array,
-    table_of_deal: Array,
-    chairs: Array,
-    extra: dict[str, Array] | None = None,
+    game: Game, states: Array, tables: Array, table_of_deal: Array, chairs: Array, extra: dict[str, Array] | None = None
 ) -> Tally:
     """Sum up ended games, which stand in the order of `chairs`. `extra` holds more measures by game and seat."""
     players = game.num_players

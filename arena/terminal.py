@@ -30,28 +30,11 @@ def interval(figure: Mapping[str, Any], digits: int = 3) -> str:
 
 def report(results: Mapping[str, Any]) -> str:
     agents = results["agents"]
-    header = [
-        "#",
-        "agent",
-        "games",
-        "score",
-        "95% interval",
-        "wins",
-        "ties",
-        "points",
-        "truncated",
-        "forfeits",
-    ]
+    header = ["#", "agent", "games", "score", "95% interval", "wins", "ties", "points", "truncated", "forfeits"]
     rows = [
         [
             *(number, agent["name"], f"{agent['games']:,}", f"{agent['score']:.3f}", interval(agent)),
-            *(
-                agent["wins"],
-                agent["ties"],
-                f"{agent['points']['mean']:.1f}",
-                agent["truncated"],
-                agent["forfeits"],
-            ),
+            *(agent["wins"], agent["ties"], f"{agent['points']['mean']:.1f}", agent["truncated"], agent["forfeits"]),
         ]
         for number, agent in enumerate(agents, 1)
     ]

@@ -40,9 +40,7 @@ class Tournament:
         self.entrants = entering.enter(agents, trust_zip)
         self.game = kind(entering.agreed_options(self.entrants, kind.name) | options)
         self.field = checks.flag("field", field)
-        self.schedule = make_schedule(
-            len(self.entrants), self.game.num_players, games, total_games, field, self.seed
-        )
+        self.schedule = make_schedule(len(self.entrants), self.game.num_players, games, total_games, field, self.seed)
         self.remarks = [self._admit(entrant) for entrant in self.entrants]
 
     def _admit(self, entrant: entering.Entrant) -> str | None:
@@ -105,7 +103,7 @@ class Tournament:
             "steps": tally.steps,
             "mean_turns": float(tally.sums["turns"].sum() / schedule.num_games),
             "agents": agents,
-            "versions": library_versions(),
+            "versions": dict(library_versions()),
         }
         return Results(data | {"notes": self._notes(data)})
 

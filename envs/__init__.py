@@ -23,25 +23,14 @@ def make(game: str, *, render_mode: str | None = None, **options: Any) -> RailEn
 
 
 def make_batch(
-    game: str,
-    num_games: int,
-    *,
-    seed: int | None = None,
-    autoreset: bool = True,
-    threads: int = 1,
-    **options: Any,
+    game: str, num_games: int, *, seed: int | None = None, autoreset: bool = True, threads: int = 1, **options: Any
 ) -> Batch:
     """Many games with all their seats, as arrays, ready to step."""
     return Batch(load_game(game, **options), num_games, seed, autoreset, threads)
 
 
 def make_single(
-    game: str,
-    *,
-    opponents: Any = None,
-    seat: int | None = None,
-    render_mode: str | None = None,
-    **options: Any,
+    game: str, *, opponents: Any = None, seat: int | None = None, render_mode: str | None = None, **options: Any
 ) -> SingleEnv:
     """One learner against `opponents` (an agent, or a list to draw from) as a Gymnasium environment."""
     return SingleEnv(load_game(game, **options), opponents, seat, render_mode)

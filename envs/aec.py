@@ -36,9 +36,7 @@ class RailEnv(AECEnv):
         self.action_names = game.action_names
         self.observation_slices = dict(game.layout.slices)
         self.state_space = game.observation_box()
-        self.action_spaces: dict[str, Any] = {
-            agent: Actions(game.num_actions) for agent in self.possible_agents
-        }
+        self.action_spaces: dict[str, Any] = {agent: Actions(game.num_actions) for agent in self.possible_agents}
         self.observation_spaces = {agent: self._new_observation_space() for agent in self.possible_agents}
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
         self._state = game.blank.copy()
@@ -87,7 +85,7 @@ class RailEnv(AECEnv):
         self._cumulative_rewards = dict.fromkeys(agents, 0.0)
         self.terminations = dict.fromkeys(agents, False)
         self.truncations = dict.fromkeys(agents, False)
-        self.infos = {agent: {} for agent in agents}
+        self.infos: dict[str, dict[str, Any]] = {agent: {} for agent in agents}
         self.agent_selection = agents[player]
         self._skip_agent_selection = None
         self._started = self._live = self._rewards_are_zero = True

@@ -38,11 +38,7 @@ class Batch:
         self._everyone = np.ones(size, np.bool_)
         self._states = np.zeros(size, game.blank.dtype)
         self._finals = np.zeros(size, game.blank.dtype)
-        self._observed = (
-            ((size, game.layout.size), _FLOAT),
-            ((size, game.num_actions), _BOOL),
-            ((size,), _INT),
-        )
+        self._observed = (((size, game.layout.size), _FLOAT), ((size, game.num_actions), _BOOL), ((size,), _INT))
         self._stepped = (((size, game.num_players), _FLOAT), ((size,), _BOOL), ((size,), _BOOL))
         self.reset(chance.check_seed(seed))
 
@@ -62,9 +58,7 @@ class Batch:
         run_in_slices(game.referee.observe_games, arguments, self.num_games, self.threads)
         return observations, masks, players
 
-    def step(
-        self, actions: Any, active: Any = None, out: Sequence[Array] | None = None
-    ) -> tuple[Array, Array, Array]:
+    def step(self, actions: Any, active: Any = None, out: Sequence[Array] | None = None) -> tuple[Array, Array, Array]:
         """Play one action in each game, or in the `active` ones. Returns rewards, terminated, truncated."""
         game = self.game
         given = np.asarray(actions)
@@ -173,10 +167,6 @@ def _outputs(kinds: Sequence[tuple[tuple[int, ...], np.dtype[Any]]], out: Any) -
     if not isinstance(out, tuple | list) or len(out) != len(kinds):
         raise ValueError(f"out must be the {len(kinds)} arrays that this method returns")
     for index, (array, (shape, dtype)) in enumerate(zip(out, kinds)):
-        if not (
-            type(array) is np.ndarray and array.shape == shape and array.dtype == dtype and array.flags.carray
-        ):
-            raise ValueError(
-                f"out[{index}] must be a writable, contiguous {dtype} array of the shape {shape}"
-            )
+        if not (type(array) is np.ndarray and array.shape == shape and array.dtype == dtype and array.flags.carray):
+            raise ValueError(f"out[{index}] must be a writable, contiguous {dtype} array of the shape {shape}")
     return out

@@ -51,7 +51,7 @@ def scramble(key: np.uint64, counter: np.uint64) -> np.uint64:
 @inlined_rule
 def below(word: np.uint64, limit: int) -> int:
     """Turn a random word into a number from 0 to `limit` - 1."""
-    return (np.int64(word >> np.uint64(32)) * limit) >> 32
+    return int((np.int64(word >> np.uint64(32)) * limit) >> 32)
 
 
 @inlined_rule

@@ -94,9 +94,7 @@ def check_stamp(data: Any, kind: str, newest: int) -> None:
         raise ValueError(f"not a railgym {kind} file: its 'format' is not 'railgym-{kind}'")
     version = checks.whole("version", data.get("version"), 1, 2**31)
     if version > newest:
-        raise ValueError(
-            f"it has format version {version}, but this railgym reads up to {newest}; upgrade it"
-        )
+        raise ValueError(f"it has format version {version}, but this railgym reads up to {newest}; upgrade it")
 
 
 @contextlib.contextmanager

@@ -126,9 +126,7 @@ class Game(ABC):
 
     def __str__(self) -> str:
         """The game with its player count and every option that is not at its default."""
-        shown = self.options | (
-            {} if self.has_named_tiles else {"components": f"{len(self.tiles)} own tiles"}
-        )
+        shown = self.options | ({} if self.has_named_tiles else {"components": f"{len(self.tiles)} own tiles"})
         changed = [
             f"{option.name}={shown[option.name]}"
             for option in self.known_options

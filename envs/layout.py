@@ -29,9 +29,7 @@ def table_fields(seats: int, most_points: int) -> list[Field]:
         Field("seats", seats, "1 for each seat in use"),
         Field("mover", seats, "one-hot: the seat to move"),
         Field("scores", seats, f"each seat's points {unit}", high=most),
-        Field(
-            "leads", seats, f"own lead over the best rival, then over each other seat, {unit}", -most, most
-        ),
+        Field("leads", seats, f"own lead over the best rival, then over each other seat, {unit}", -most, most),
         Field("points_left", 1, f"points still to be had {unit}", high=most),
     ]
 

@@ -25,8 +25,8 @@ from railgym.envs.common import (
 )
 from railgym.envs.compiling import Array, Record, inlined_rule, kernel, rule
 
-rules: Any
-observation: Any
+rules: Any = globals().get("rules")
+observation: Any = globals().get("observation")
 
 REFUSED = -1  # what `step_one` returns for an illegal action under on_illegal="raise"
 
@@ -195,14 +195,7 @@ def observe_one(boards: Array, states: Array, seat: int, out: Array, mask: Array
 
 @kernel
 def observe_games(
-    boards: Array,
-    states: Array,
-    seats: Array,
-    out: Array,
-    masks: Array,
-    players: Array,
-    start: int,
-    stop: int,
+    boards: Array, states: Array, seats: Array, out: Array, masks: Array, players: Array, start: int, stop: int
 ) -> None:
     """Observe game `row` from `seats[row]`, or from the mover's seat where that is NONE."""
     board = boards[0]
@@ -215,9 +208,7 @@ def observe_games(
 
 
 @kernel
-def first_refused(
-    boards: Array, states: Array, actions: Array, active: Array, size: int, strict: bool
-) -> int:
+def first_refused(boards: Array, states: Array, actions: Array, active: Array, size: int, strict: bool) -> int:
     """The first game whose action is outside the space or, if `strict`, illegal; else NONE."""
     for row in range(len(states)):
         action = actions[row]

@@ -29,9 +29,7 @@ class SingleEnv(gymnasium.Env[Array, Any]):
         self.observation_slices = dict(game.layout.slices)
         self._mask: Array | None = None
 
-    def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Array, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
         self._solo.reset(seed, {0: options["position"]} if options and "position" in options else {})
         super().reset(seed=None if seed is None else int(seed))
         return self._observe(), {"seat": self.seat}

@@ -31,9 +31,7 @@ class Solo:
 
     def set_opponents(self, opponents: Any) -> None:
         pool = (
-            opponents
-            if isinstance(opponents, list | tuple)
-            else [RandomPlayer() if opponents is None else opponents]
+            opponents if isinstance(opponents, list | tuple) else [RandomPlayer() if opponents is None else opponents]
         )
         if not pool:
             raise ValueError("opponents must be an agent or a list of at least one")
@@ -77,9 +75,7 @@ class Solo:
 
     def _draw_seats(self, rows: Array) -> None:
         players = self.game.num_players
-        drawn = [
-            self.batch.noise(rows, _DRAWING_SEATS + chair) >> np.uint64(1) for chair in range(players + 1)
-        ]
+        drawn = [self.batch.noise(rows, _DRAWING_SEATS + chair) >> np.uint64(1) for chair in range(players + 1)]
         self._seated[rows] = np.transpose(drawn[:players])
         self.seats[rows] = drawn[players] % np.uint64(players) if self.fixed_seat is None else self.fixed_seat
         self._owed[rows] = 0

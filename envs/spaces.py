@@ -9,6 +9,7 @@ import numpy as np
 class Actions(gymnasium.spaces.Discrete):
     """A `Discrete` whose masked `sample` draws the same numbers, but costs no more than a step."""
 
+    _np_random: Any
     _late_seed: int | None = None
 
     def seed_later(self, seed: int) -> None:
@@ -19,7 +20,6 @@ class Actions(gymnasium.spaces.Discrete):
     def np_random(self) -> np.random.Generator:
         if self._np_random is None:
             self.seed(self._late_seed)
-        assert self._np_random is not None
         return self._np_random
 
     def sample(self, mask: Any = None, probability: Any = None) -> Any:

@@ -17,9 +17,7 @@ def _pool(process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="railgym")
 
 
-def run_in_slices(
-    kernel: Callable[..., Any], arguments: tuple[Any, ...], size: int, threads: int
-) -> list[Any]:
+def run_in_slices(kernel: Callable[..., Any], arguments: tuple[Any, ...], size: int, threads: int) -> list[Any]:
     """Call `kernel(*arguments, start, stop)` on `threads` slices that cover `range(size)`."""
     if threads == 1:
         return [kernel(*arguments, 0, size)]

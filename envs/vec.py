@@ -16,15 +16,7 @@ from railgym.envs.game import Game
 from railgym.envs.rendering import Renderer
 from railgym.envs.solo import Solo
 
-_SHARED_ATTRIBUTES = (
-    "game",
-    "render_mode",
-    "metadata",
-    "spec",
-    "observation_space",
-    "action_space",
-    "action_names",
-)
+_SHARED_ATTRIBUTES = ("game", "render_mode", "metadata", "spec", "observation_space", "action_space", "action_names")
 
 
 class RailVecEnv(VecEnv):
@@ -58,9 +50,7 @@ class RailVecEnv(VecEnv):
         return self._seeds
 
     def reset(self) -> Array:
-        positions = {
-            row: options["position"] for row, options in enumerate(self._options) if "position" in options
-        }
+        positions = {row: options["position"] for row, options in enumerate(self._options) if "position" in options}
         self._reset_options()
         self._solo.reset(self._seeds[0], positions)
         self._reset_seeds()
@@ -110,9 +100,7 @@ class RailVecEnv(VecEnv):
             return self._solo.batch.scores()[rows].tolist()
         if method_name == "render":
             return [self._renderer.render(self._solo.batch.states[row]) for row in rows]
-        raise AttributeError(
-            f"no method {method_name!r}; there are action_masks, position, scores and render"
-        )
+        raise AttributeError(f"no method {method_name!r}; there are action_masks, position, scores and render")
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         rows = list(self._get_indices(indices))

@@ -33,9 +33,7 @@ class Parser(argparse.ArgumentParser):
             _add_rule_flag(group, option)
         parsed, unknown = self.parse_known_intermixed_args([_dashed(word) for word in _words(arguments)])
         if unknown:
-            flags = [
-                flag for flag in self._option_string_actions if flag.startswith("--") and "--no-" not in flag
-            ]
+            flags = [flag for flag in self._option_string_actions if flag.startswith("--") and "--no-" not in flag]
             raise checks.unknown("option", unknown[0].partition("=")[0], flags)
         return parsed, {name: getattr(parsed, name) for name in _RULE_OPTIONS if hasattr(parsed, name)}
 
@@ -61,9 +59,7 @@ def _add_rule_flag(group: Any, option: Option) -> None:
     elif option.within:
         details = {"type": whole_number, "metavar": "N|none" if option.may_be_none else "N"}
     flag = "--" + option.name.replace("_", "-")
-    group.add_argument(
-        flag, default=argparse.SUPPRESS, help=f"{option.help} (default: {option.default})", **details
-    )
+    group.add_argument(flag, default=argparse.SUPPRESS, help=f"{option.help} (default: {option.default})", **details)
 
 
 def run(command: Callable[[], int | None]) -> int:

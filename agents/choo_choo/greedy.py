@@ -48,9 +48,7 @@ def action_value(board: Record, state: Record, action: int) -> float:
         station = board.stations_from[state.player, 1 + action - rules.FIRST_DELIVERY]
         if station >= board.num_players:
             return 0.0
-        return (
-            -board.passengers[state.carrying] / (board.num_players - 1) - RIVAL_POINT * state.scores[station]
-        )
+        return -board.passengers[state.carrying] / (board.num_players - 1) - RIVAL_POINT * state.scores[station]
     if action >= rules.FIRST_WISH:
         return platform_value(board, state, action - rules.FIRST_WISH)
     total, holes = 0.0, 0

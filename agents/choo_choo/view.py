@@ -79,9 +79,7 @@ def _rank_platforms(board: Record, observation: Array, players: int, priority: A
 
 
 @kernel
-def _present(
-    boards: Array, kinds: Array, observations: Array, scratch: Array, shown: Array, order: Array
-) -> None:
+def _present(boards: Array, kinds: Array, observations: Array, scratch: Array, shown: Array, order: Array) -> None:
     board = boards[0]
     at, rank = board.at, scratch[1]
     for row in range(len(observations)):
@@ -91,10 +89,7 @@ def _present(
         branch = _rank_platforms(board, observation, players, scratch[0], rank)
         for action in range(NUM_ACTIONS):
             order[row, action] = action
-        order[row, FIRST_FLIP + 1], order[row, FIRST_FLIP + 2] = (
-            FIRST_FLIP + 1 + branch,
-            FIRST_FLIP + 2 - branch,
-        )
+        order[row, FIRST_FLIP + 1], order[row, FIRST_FLIP + 2] = (FIRST_FLIP + 1 + branch, FIRST_FLIP + 2 - branch)
 
         trip, carried, average = out[_TABLE:], out[_TABLE + _TRIP :], out[_TABLE + _TRIP + _TILE :]
         tickets, passengers = _read_tile(observation, at.carrying)

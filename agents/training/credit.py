@@ -20,9 +20,7 @@ def from_mover(values: Array, movers: Array) -> Array:
     return by_seat(values, -movers)
 
 
-def credit(
-    rewards: Array, values: Array, movers: Array, ended: Array, gae_lambda: float
-) -> tuple[Array, Array]:
+def credit(rewards: Array, values: Array, movers: Array, ended: Array, gae_lambda: float) -> tuple[Array, Array]:
     """Generalised advantage estimation for all seats at once, without discount.
 
     `rewards` is (steps, games, seats), and `values` has one more step, for the positions reached at the end.

@@ -13,13 +13,7 @@ from railgym.agents.network import Network
 from railgym.envs import checks, files
 
 VERSION = 1
-SETTINGS, PROGRESS, CHECKPOINT, MODEL, LOCK = (
-    storage.SETTINGS,
-    "progress.json",
-    "checkpoint.pt",
-    "model.zip",
-    ".lock",
-)
+SETTINGS, PROGRESS, CHECKPOINT, MODEL, LOCK = (storage.SETTINGS, "progress.json", "checkpoint.pt", "model.zip", ".lock")
 KEPT_SNAPSHOTS = 8
 
 

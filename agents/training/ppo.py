@@ -27,9 +27,7 @@ class SelfPlayPPO(MaskablePPO):
     It saves as a plain MaskablePPO, with a tenth of the first learning rate, which suits fine-tuning.
     """
 
-    def __init__(
-        self, game: Game, settings: Settings, seed: int, policy: Any, policy_kwargs: dict[str, Any]
-    ) -> None:
+    def __init__(self, game: Game, settings: Settings, seed: int, policy: Any, policy_kwargs: dict[str, Any]) -> None:
         self.settings = settings
         # SB3 wants an environment for its spaces and its callbacks. The games are played on `Tables`.
         spaces = RailVecEnv(game, settings.num_envs, seat=0, seed=seed)
@@ -104,9 +102,7 @@ class SelfPlayPPO(MaskablePPO):
             turns += outcome.finals["turn"].tolist()
             self.num_timesteps += len(states)
             own = outcome.rewards[np.arange(len(states)), movers]
-            callback.update_locals(
-                {"actions": chosen.numpy(), "rewards": own, "dones": outcome.ended, "infos": []}
-            )
+            callback.update_locals({"actions": chosen.numpy(), "rewards": own, "dones": outcome.ended, "infos": []})
             if not callback.on_step():
                 return False
         columns = list(zip(*steps))
@@ -146,9 +142,7 @@ class SelfPlayPPO(MaskablePPO):
                 for optimizer in optimizers:
                     optimizer.zero_grad()
                 loss.backward()
-                nn.utils.clip_grad_norm_(
-                    parameters, self.max_grad_norm, error_if_nonfinite=True, foreach=True
-                )
+                nn.utils.clip_grad_norm_(parameters, self.max_grad_norm, error_if_nonfinite=True, foreach=True)
                 for optimizer in optimizers:
                     optimizer.step()
         self._n_updates += settings.epochs

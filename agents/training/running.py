@@ -44,12 +44,10 @@ def run_training(
     """Train into the folder `out`, and return what its progress.json then says."""
     run, game, settings = RunFolder(out), request.game, request.settings
     run.check_free(resume)
-    opponents = [
-        seat_player(loading.load(name, seed=request.seed % 2**32), game) for name in settings.opponents
-    ]
+    opponents = [seat_player(loading.load(name, seed=request.seed % 2**32), game) for name in settings.opponents]
     start = None if request.start_from is None else _starting_network(request.start_from, game)
     eval_seed = chance.derive("evaluation", request.seed)
-    evaluate = evaluator and (lambda agent: evaluator(agent, game, settings.eval_games, eval_seed))
+    evaluate = None if evaluator is None else lambda agent: evaluator(agent, game, settings.eval_games, eval_seed)
     with run.claimed(request.to_dict(), resume), _caught_signals() as signals:
         if not (run.progress() or {}).get("finished"):
             from railgym.agents.training.trainer import Trainer

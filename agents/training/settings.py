@@ -20,9 +20,7 @@ class Settings:
     n_steps: int = _setting(16, 1, 100_000, "decisions in each game between updates")
     batch_size: int = _setting(1024, 2, MAX_ROLLOUT, "samples in a minibatch")
     epochs: int = _setting(2, 1, 100, "passes over each rollout")
-    layers: tuple[int, ...] = _setting(
-        (128, 128), 1, 2048, "hidden ReLU layers of the actor and of the critic"
-    )
+    layers: tuple[int, ...] = _setting((128, 128), 1, 2048, "hidden ReLU layers of the actor and of the critic")
     symmetry: bool = _setting(True, 0, 1, "show the network each position in a canonical form")
     learning_rate: float = _setting(2e-3, 0, 1, "at the start; it falls to 0")
     entropy: float = _setting(0.05, 0, 10, "weight of the entropy bonus at the start; it falls to 0")
@@ -35,9 +33,7 @@ class Settings:
     opponents: tuple[str, ...] = _setting((), 0, 1000, "agents to train against, by name")
     opponent_share: float = _setting(1.0, 0, 1, "the part of the games that is played against `opponents`")
     pool_size: int = _setting(0, 0, 64, "frozen past selves to train against, one added at each evaluation")
-    pool_share: float = _setting(
-        0.25, 0, 1, "the part of the remaining games that is played against the pool"
-    )
+    pool_share: float = _setting(0.25, 0, 1, "the part of the remaining games that is played against the pool")
     evaluations: int = _setting(8, 1, 1000, "checkpoints that are scored, evenly spread over the run")
     eval_games: int = _setting(2000, 2, 10_000_000, "games for each score")
     threads: int = _setting(1, 1, 256, "torch threads")
@@ -47,29 +43,21 @@ class Settings:
         for name in changes:
             if name not in fields:
                 raise checks.unknown("setting", name, fields)
-        settings = dataclasses.replace(
-            self, **{name: _check(fields[name], changes[name]) for name in changes}
-        )
+        settings = dataclasses.replace(self, **{name: _check(fields[name], changes[name]) for name in changes})
         if not 2 <= settings.num_envs * settings.n_steps <= MAX_ROLLOUT:
             raise ValueError(f"num_envs * n_steps must be from 2 to {MAX_ROLLOUT:,}")
         return settings
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            name: list(value) if isinstance(value, tuple) else value for name, value in vars(self).items()
-        }
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in vars(self).items()}
 
 
 def _check(field: dataclasses.Field[Any], value: Any) -> Any:
     name, (low, high) = field.name, field.metadata["range"]
     if name == "layers":
-        return tuple(
-            checks.whole("each of layers", width, low, high) for width in checks.sequence(name, value, 1, 8)
-        )
+        return tuple(checks.whole("each of layers", width, low, high) for width in checks.sequence(name, value, 1, 8))
     if name == "opponents":
-        return tuple(
-            checks.text("each of opponents", agent, high) for agent in checks.sequence(name, value, 0, 64)
-        )
+        return tuple(checks.text("each of opponents", agent, high) for agent in checks.sequence(name, value, 0, 64))
     if isinstance(field.default, bool):
         return checks.flag(name, value)
     return (checks.whole if isinstance(field.default, int) else checks.number)(name, value, low, high)

@@ -45,9 +45,7 @@ def tasks() -> dict[str, Task]:
     found = {}
     for path in sorted(_FOLDER.glob("*.toml")):
         data = files.read_toml(path, files.MEGABYTE)
-        found[path.stem] = Task(
-            path.stem, data["game"], data["options"], Settings().changed(data["settings"])
-        )
+        found[path.stem] = Task(path.stem, data["game"], data["options"], Settings().changed(data["settings"]))
     return found
 
 
@@ -73,6 +71,4 @@ def nearest_task(game: Game) -> Task:
             + 2 * (players[0] == 2 < players[1])
         )
 
-    return min(
-        ((t, o) for t, o in _suite_rules() if t.game == game.name), key=lambda pair: distance(pair[1])
-    )[0]
+    return min(((t, o) for t, o in _suite_rules() if t.game == game.name), key=lambda pair: distance(pair[1]))[0]

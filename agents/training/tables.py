@@ -93,9 +93,7 @@ class Tables:
                 return
             actions, active = np.zeros(batch.num_games, np.int64), np.zeros(batch.num_games, np.bool_)
             for index in np.unique(movers).tolist():
-                actions[rows[movers == index]] = ask_opponent(
-                    others[index], batch.decisions(rows[movers == index])
-                )
+                actions[rows[movers == index]] = ask_opponent(others[index], batch.decisions(rows[movers == index]))
             active[rows] = True
             batch.step(actions, active)
             batch.play_forced(rows)

@@ -40,12 +40,7 @@ class Progress:
 
 class Trainer:
     def __init__(
-        self,
-        request: Request,
-        run: RunFolder,
-        policy: Any,
-        policy_kwargs: dict[str, Any],
-        start: Network | None,
+        self, request: Request, run: RunFolder, policy: Any, policy_kwargs: dict[str, Any], start: Network | None
     ) -> None:
         self.request, self.run, self.settings = request, run, request.settings
         game = request.game
@@ -53,10 +48,7 @@ class Trainer:
             policy, policy_kwargs = sb3.policy_arguments(start)
         elif policy is None:
             policy = SymmetricPolicy if self.settings.symmetry else "MlpPolicy"
-            policy_kwargs = {
-                "net_arch": list(self.settings.layers),
-                "activation_fn": torch.nn.ReLU,
-            } | policy_kwargs
+            policy_kwargs = {"net_arch": list(self.settings.layers), "activation_fn": torch.nn.ReLU} | policy_kwargs
         if isinstance(policy, type) and issubclass(policy, SymmetricPolicy):
             policy_kwargs = {"game": game.name, "options": game.options} | policy_kwargs
         self.model = SelfPlayPPO(game, self.settings, request.seed, policy, policy_kwargs)
@@ -150,11 +142,7 @@ class Trainer:
                 self.model.logger.record(f"eval/{name}", value)
             point |= scores
             progress.curve.append(point)
-        if (
-            progress.best is None
-            or evaluate is None
-            or point["score"] >= progress.best.get("score", -float("inf"))
-        ):
+        if progress.best is None or evaluate is None or point["score"] >= progress.best.get("score", -float("inf")):
             progress.best, self.best_weights = point, weights
         if isinstance(agent, Network):
             self.run.write_snapshot(self._recorded(agent, point), progress.steps)
@@ -181,9 +169,7 @@ class Trainer:
         if isinstance(agent, Network):
             storage.write(self._recorded(agent, self.progress.best), self.run.path)
         elif isinstance(agent, sb3.LiveModel) and self.progress.finished:
-            warnings.warn(
-                f"this run's agent is stored only as {folder.MODEL}: {agent.obstacle}", stacklevel=1
-            )
+            warnings.warn(f"this run's agent is stored only as {folder.MODEL}: {agent.obstacle}", stacklevel=1)
         archive = io.BytesIO()
         self.model.policy.load_state_dict(best)
         self.model.save(archive)
@@ -199,11 +185,7 @@ class Trainer:
             files.check_stamp(state, "checkpoint", folder.VERSION)
             for name, part in self.model.parts().items():
                 part.load_state_dict(state["parts"][name])
-            self.progress, self.pool, self.best_weights = (
-                Progress(**state["progress"]),
-                state["pool"],
-                state["best"],
-            )
+            self.progress, self.pool, self.best_weights = (Progress(**state["progress"]), state["pool"], state["best"])
         except Exception as error:
             reason = " ".join(str(error).split())[:200]
             raise ValueError(f"{path} is damaged, or is for another policy: {reason}") from error

@@ -21,13 +21,7 @@ def rate(game: Game, states: Array, rate_openings: bool) -> Array:
 
 @kernel
 def _rate(
-    boards: Array,
-    states: Array,
-    rate_openings: bool,
-    desk: turn.Desk,
-    worth: Array,
-    tiles: Array,
-    values: Array,
+    boards: Array, states: Array, rate_openings: bool, desk: turn.Desk, worth: Array, tiles: Array, values: Array
 ) -> None:
     board = boards[0]
     for row in range(len(states)):

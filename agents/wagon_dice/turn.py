@@ -33,12 +33,8 @@ _HANDS = [hand for size in range(DICE) for hand in combinations_with_replacement
 _ROW = {hand: row for row, hand in enumerate(_HANDS)}
 _ROWS = len(_HANDS)
 _FIRST_FULL = _ROW[0, 0, 0]
-_ONE_MORE = np.array(
-    [[_ROW[tuple(sorted((*hand, face)))] for face in range(FACES)] for hand in _HANDS[:_FIRST_FULL]]
-)
-_ONE_FEWER = np.array(
-    [[_ROW[hand[:k] + hand[k + 1 :] if k < len(hand) else ()] for k in range(3)] for hand in _HANDS]
-)
+_ONE_MORE = np.array([[_ROW[tuple(sorted((*hand, face)))] for face in range(FACES)] for hand in _HANDS[:_FIRST_FULL]])
+_ONE_FEWER = np.array([[_ROW[hand[:k] + hand[k + 1 :] if k < len(hand) else ()] for k in range(3)] for hand in _HANDS])
 
 
 def _claims(dice: tuple[int, ...]) -> tuple[int, ...]:
@@ -146,9 +142,7 @@ def solve(desk: Desk, worth: Array, miss: float, rolls: int) -> float:
 
 
 @rule
-def rate_actions(
-    board: Record, state: Record, desk: Desk, worth: Array, tiles: Array, miss: float, out: Array
-) -> None:
+def rate_actions(board: Record, state: Record, desk: Desk, worth: Array, tiles: Array, miss: float, out: Array) -> None:
     """Write each legal action's value, given the worth of each offered tile in `tiles`."""
     takeable = state.takeable
     while takeable:

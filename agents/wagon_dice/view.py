@@ -31,12 +31,8 @@ class View:
             for length in range(2, DICE + 1)
         ]
         widths = [max(map(len, kind)) for kind in kinds]
-        padded = [
-            [tiles + [NONE] * (width - len(tiles)) for tiles in kind] for kind, width in zip(kinds, widths)
-        ]
-        self.slots = np.array(
-            [[tile for kind in padded for tile in kind[c]] for c in range(COLOURS)], np.int64
-        )
+        padded = [[tiles + [NONE] * (width - len(tiles)) for tiles in kind] for kind, width in zip(kinds, widths)]
+        self.slots = np.array([[tile for kind in padded for tile in kind[c]] for c in range(COLOURS)], np.int64)
         self.lengths = np.repeat(np.arange(2, DICE + 1), widths)
         self.num_actions = game.num_actions
         per_slot = 1 + _LETTER * game.with_letters
@@ -46,12 +42,7 @@ class View:
     def present(self, observations: Array) -> tuple[Array, Array]:
         shown = np.zeros((len(observations), self.num_features), np.float32)
         order = np.empty((len(observations), self.num_actions), np.int64)
-        scratch = (
-            self.slots.copy(),
-            np.zeros(self.slots.shape),
-            np.zeros((3, FACES)),
-            np.zeros((3, _LETTERS)),
-        )
+        scratch = (self.slots.copy(), np.zeros(self.slots.shape), np.zeros((3, FACES)), np.zeros((3, _LETTERS)))
         _present(self.board, self.slots, self.lengths, observations, scratch, shown, order)
         return shown, order
 
@@ -79,20 +70,12 @@ def _read_letters(board: Record, observation: Array, letters: Array) -> None:
             letters[0, letter] = rules.joins(board, own, tile)
             letters[2, letter] = rules.joins(board, following, tile)
             for later in range(board.num_tiles):
-                letters[1, letter] += (
-                    observation[at.pool + later] * rules.joins(board, tile, later) / tiles_left
-                )
+                letters[1, letter] += observation[at.pool + later] * rules.joins(board, tile, later) / tiles_left
 
 
 @inlined_rule
 def _sort_slots(
-    board: Record,
-    tiles: Array,
-    lengths: Array,
-    observation: Array,
-    letters: Array,
-    placed: Array,
-    keys: Array,
+    board: Record, tiles: Array, lengths: Array, observation: Array, letters: Array, placed: Array, keys: Array
 ) -> float:
     """Put the best tile of each length first. Returns a number that orders colours by their tiles."""
     for slot in range(len(tiles)):
@@ -138,9 +121,7 @@ def _present(
                 counts[face] += observation[at.dice + die * FACES + face]
         for colour in range(COLOURS):
             on_last = observation[at.dice + STOP_DIE * FACES + colour]
-            tiles = _sort_slots(
-                board, slots[colour], lengths, observation, letters, placed[colour], keys[colour]
-            )
+            tiles = _sort_slots(board, slots[colour], lengths, observation, letters, placed[colour], keys[colour])
             priority[colour] = 4 * counts[colour] + 2 * on_last + tiles - 1e-12 * colour
         rank[JOKER] = -1
         for colour in range(COLOURS):
@@ -168,9 +149,7 @@ def _present(
                         block[3 + value] = lengths[slot] / DICE
                     if board.letters != OFF:
                         for feature in range(_LETTER):
-                            block[_COLOUR + width * (1 + feature) + slot] = letters[
-                                feature, board.letter[tile]
-                            ]
+                            block[_COLOUR + width * (1 + feature) + slot] = letters[feature, board.letter[tile]]
             for value in range(1, DICE + 1):
                 block[value] = counts[colour] >= value
             value = min(int(counts[colour] + counts[JOKER]), DICE)

@@ -1,7 +1,8 @@
 """Choo Choo as the adapters see it."""
 
 from collections.abc import Sequence
-from typing import Any
+from types import ModuleType
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -27,8 +28,8 @@ class ChooChoo(Game):
     )
     tile_sets = components.TILE_SETS
     position_keys = position.KEYS
-    rules = rules
-    observation = observation
+    rules: ClassVar[ModuleType] = rules
+    observation: ClassVar[ModuleType] = observation
 
     def check_tiles(self, tiles: Sequence[Any]) -> list[Tile]:
         return components.check_tiles(tiles)
@@ -95,7 +96,5 @@ class ChooChoo(Game):
 
     def luck_warning(self) -> str | None:
         if self.options["mode"] == "die" and self.num_players == 2:
-            return (
-                "Two-player Choo Choo with the die is nearly pure luck; try --mode wishes or --mode switcher."
-            )
+            return "Two-player Choo Choo with the die is nearly pure luck; try --mode wishes or --mode switcher."
         return None

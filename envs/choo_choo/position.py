@@ -35,9 +35,7 @@ def read(position: dict[str, Any], state: Record, tiles: Sequence[dict[str, Any]
     holes = checks.wholes("holes", position["holes"], HOLES, 0, HOLES - 1)
     switches = checks.wholes("switches", position["switches"], HOLES, 0, 1)
     heights = checks.wholes("heights", position["heights"], PLATFORMS, 0, len(tiles))
-    tops = [
-        tile_or_none("tops", top) for top in checks.sequence("tops", position["tops"], PLATFORMS, PLATFORMS)
-    ]
+    tops = [tile_or_none("tops", top) for top in checks.sequence("tops", position["tops"], PLATFORMS, PLATFORMS)]
     carrying = tile_or_none("carrying", position["carrying"])
     stations = [
         [tile("stations", number) for number in checks.sequence("each of stations", station, 0, len(tiles))]

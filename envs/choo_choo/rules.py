@@ -33,9 +33,7 @@ BOARD = record(
     mode=np.int32,
     face_down=np.int32,
     idle_limit=np.int32,  # 0 for none
-    at=offsets_dtype(
-        ["switches", "open", "heights", "tops", "carrying", "unseen", "idle", "mode", "face_down"]
-    ),
+    at=offsets_dtype(["switches", "open", "heights", "tops", "carrying", "unseen", "idle", "mode", "face_down"]),
     stack=np.float32,  # the height of each stack at set-up
     passengers=(np.int8, MAX_TILES),
     tickets=(np.int8, MAX_TILES),  # a set of colours

@@ -49,14 +49,10 @@ def table(state: Record, tiles: Tiles, num_players: int, route: int) -> list[str
     lines = [f"switches    {'  '.join(switches)}  (empty trips in a row: {state['idle']})"]
     for platform, (height, top) in enumerate(zip(state["heights"], state["tops"])):
         stack = f"{height} high, {'face down' if top == NONE else tile_name(tiles[top])}"
-        lines.append(
-            f"platform {platform}  {stack if height else 'empty'}{'  <- open' * (platform == route)}"
-        )
+        lines.append(f"platform {platform}  {stack if height else 'empty'}{'  <- open' * (platform == route)}")
     if state["carrying"] != NONE:
         lines.append(f"train       {tile_name(tiles[state['carrying']])}")
     for colour, name in enumerate(COLOUR_NAMES):
         arrived = sum(tiles[tile]["passengers"] for tile in bits.unpack(state["stations"][colour]))
-        lines.append(
-            f"{name:12}{arrived:2} arrived  {f'player_{colour}' if colour < num_players else 'nobody'}"
-        )
+        lines.append(f"{name:12}{arrived:2} arrived  {f'player_{colour}' if colour < num_players else 'nobody'}")
     return lines

@@ -1,7 +1,8 @@
 """Wagon Dice as the adapters see it."""
 
 from collections.abc import Sequence
-from typing import Any
+from types import ModuleType
+from typing import Any, ClassVar
 
 from railgym.envs import bits
 from railgym.envs.common import MAX_PLAYERS, NONE
@@ -25,8 +26,8 @@ class WagonDice(Game):
     )
     tile_sets = components.TILE_SETS
     position_keys = position.KEYS
-    rules = rules
-    observation = observation
+    rules: ClassVar[ModuleType] = rules
+    observation: ClassVar[ModuleType] = observation
 
     @property
     def with_letters(self) -> bool:

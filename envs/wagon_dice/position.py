@@ -31,9 +31,7 @@ def read(position: dict[str, Any], state: Record, num_players: int, num_tiles: i
         state["dice"] = dice
     won = [
         (player, checks.whole("each tile in trains", tile, 0, num_tiles - 1))
-        for player, train in enumerate(
-            checks.sequence("trains", position["trains"], num_players, num_players)
-        )
+        for player, train in enumerate(checks.sequence("trains", position["trains"], num_players, num_players))
         for tile in checks.sequence("each of trains", train, 0, num_tiles)
     ]
     checks.no_repeats({"trains": [tile for _, tile in won]})

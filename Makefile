@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: demo test lint
+
+demo: $(READY)  ## Train for about two minutes, then play against random and greedy
+	@run=runs/demo-$$(date +%Y%m%d-%H%M%S); \
+	$(BIN)/python train.py wagon_dice --minutes 1.5 --out $$run && \
+	$(BIN)/python evaluate.py wagon_dice trained=$$run random greedy --field --games 2000
+
+test: $(READY)
+	$(BIN)/python -m pytest -n 2 -q
+
+lint: $(READY)
+	$(BIN)/ruff check --output-format concise .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
+	@# mypy needs the package under its installed name.
+	@links=$$(mktemp -d) && ln -s "$$PWD" $$links/railgym && cd $$links && \
+	"$(CURDIR)/$(BIN)/mypy" --config-file railgym/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" \
+		-p railgym.envs -p railgym.agents -p railgym.arena -p railgym.ui -m railgym.train -m railgym.evaluate; \
+	status=$$?; rm -r $$links; exit $$status
+
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[dev]"
+	touch $@

@@ -1,0 +1,33 @@
+import os
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the tests already run in parallel
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+os.environ.setdefault("MPLBACKEND", "Agg")
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache_folder(tmp_path_factory):
+    """One fresh cache of solved tables, shared by the test workers."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "railgym-cache"
+    os.environ["RAILGYM_CACHE"] = str(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A run folder with a briefly trained agent for two-player Switch Wishes."""
+    from railgym.train import train
+
+    out = tmp_path_factory.mktemp("runs") / "wishes"
+    train("choo_choo", mode="wishes", steps=120_000, out=out, settings={"evaluations": 3, "eval_games": 200})
+    return out

@@ -1,0 +1,70 @@
+"""The examples in the README and the docs run, and their tables agree with the code."""
+
+import importlib
+import re
+import shlex
+
+import pytest
+from support import ROOT
+
+from railgym import agents, arena, envs
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SLOW = "<!-- slow -->\n"  # in front of an example that takes more than a few seconds
+
+
+def blocks(page, language, slow=False):
+    found = re.findall(
+        rf"^({SLOW})?```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
+    )
+    return [code for marked, code in found if slow or not marked]
+
+
+def run_page(page, slow):
+    names = {"__name__": "example"}
+    for code in blocks(page, "python", slow):
+        exec(compile(code, str(page), "exec"), names)
+    for line in "".join(blocks(page, "sh", slow)).splitlines():
+        if command := re.match(r"railgym-(train|evaluate) (.*)", line):
+            quick = re.sub(r"--minutes \S+", "--minutes 0.01 --set eval_games=20", command[2])
+            quick = re.sub(r"games \d+", "games 12", quick)
+            assert importlib.import_module(f"railgym.{command[1]}").main(shlex.split(quick, comments=True)) == 0, line
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "(?:python|sh)")], ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_page(page, slow=False)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if SLOW in page.read_text(encoding="utf-8")], ids=lambda page: page.name
+)
+def test_slow_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_page(page, slow=True)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("name", ["choo_choo", "wagon_dice"])
+def test_a_games_page_has_its_layout_and_options(name):
+    page, game = (ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8"), envs.make(name).game
+    for field in game.layout.fields:
+        where = game.layout.slices[field.name]
+        assert f"| `{field.name}` | {where.start}:{where.stop} | {field.meaning} |" in page
+    common = (ROOT / "docs" / "environments.md").read_text(encoding="utf-8")
+    assert [option.name for option in game.known_options if f"| `{option.name}` |" not in page + common] == []
+
+
+def test_the_api_page_lists_every_public_name():
+    page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    names = [
+        f"{package.__name__.split('.')[1]}.{name}" for package in (envs, agents, arena) for name in package.__all__
+    ]
+    assert [name for name in names if f"`{name}" not in page] == []
