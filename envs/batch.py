@@ -10,12 +10,11 @@ from railgym.envs import chance, checks
 from railgym.envs.common import NONE
 from railgym.envs.compiling import Array
 from railgym.envs.game import Game, Position
+from railgym.envs.outputs import Outputs
 from railgym.envs.players import Decisions
 from railgym.envs.threads import MAX_THREADS, run_in_slices
 
 MAX_GAMES = 1_000_000
-
-_FLOAT, _BOOL, _INT = np.dtype(np.float32), np.dtype(np.bool_), np.dtype(np.int64)
 
 
 class Batch:
@@ -38,8 +37,10 @@ class Batch:
         self._everyone = np.ones(size, np.bool_)
         self._states = np.zeros(size, game.blank.dtype)
         self._finals = np.zeros(size, game.blank.dtype)
-        self._observed = (((size, game.layout.size), _FLOAT), ((size, game.num_actions), _BOOL), ((size,), _INT))
-        self._stepped = (((size, game.num_players), _FLOAT), ((size,), _BOOL), ((size,), _BOOL))
+        self._observed = Outputs(
+            ((size, game.layout.size), np.float32), ((size, game.num_actions), np.bool_), ((size,), np.int64)
+        )
+        self._stepped = Outputs(((size, game.num_players), np.float32), ((size,), np.bool_), ((size,), np.bool_))
         self.reset(chance.check_seed(seed))
 
     def reset(self, seed: int | None = None) -> None:
@@ -53,7 +54,7 @@ class Batch:
         """Observations, masks and the players to move. `seat` is one observer, or one for each game."""
         game = self.game
         seats = self._check_seats(seat)
-        observations, masks, players = _outputs(self._observed, out)
+        observations, masks, players = self._observed.arrays(out)
         arguments = (game.board, self._states, seats, observations, masks, players)
         run_in_slices(game.referee.observe_games, arguments, self.num_games, self.threads)
         return observations, masks, players
@@ -64,7 +65,7 @@ class Batch:
         given = np.asarray(actions)
         actions = self._check_actions(given)
         active = self._everyone if active is None else self._check_active(active)
-        rewards, terminated, truncated = outputs = _outputs(self._stepped, out)
+        rewards, terminated, truncated = outputs = self._stepped.arrays(out)
         strict = game.options["on_illegal"] == "raise"
         row = game.referee.first_refused(game.board, self._states, actions, active, game.num_actions, strict)
         if row != NONE:
@@ -158,15 +159,3 @@ class Batch:
         checks.whole("seat", seats.min(), 0, last)
         checks.whole("seat", seats.max(), 0, last)
         return np.full(self.num_games, seats, np.int64)
-
-
-def _outputs(kinds: Sequence[tuple[tuple[int, ...], np.dtype[Any]]], out: Any) -> Sequence[Array]:
-    """Fresh arrays of these shapes and dtypes, or the caller's once they are checked."""
-    if out is None:
-        return [np.empty(shape, dtype) for shape, dtype in kinds]
-    if not isinstance(out, tuple | list) or len(out) != len(kinds):
-        raise ValueError(f"out must be the {len(kinds)} arrays that this method returns")
-    for index, (array, (shape, dtype)) in enumerate(zip(out, kinds)):
-        if not (type(array) is np.ndarray and array.shape == shape and array.dtype == dtype and array.flags.carray):
-            raise ValueError(f"out[{index}] must be a writable, contiguous {dtype} array of the shape {shape}")
-    return out

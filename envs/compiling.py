@@ -4,9 +4,11 @@ Boards and states are NumPy records of integers. Compiled code receives them as 
 named fields cost nothing. No compiled function allocates, which lets us switch reference counting off.
 """
 
+import contextlib
 import functools
 import hashlib
 import importlib.util
+import pickle
 import re
 import sys
 from collections.abc import Callable
@@ -16,7 +18,8 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import caching, event
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Record = Any  # one element of a structured array; its fields are attributes in compiled code
@@ -50,10 +53,26 @@ def kernel(function: Function) -> Function:
     """
     plugged_in = function.__globals__.get("_plugged_in", ())
     function.__qualname__ += "_" + source_digest(function.__module__, *plugged_in)
-    try:
-        return numba.njit(function, cache=True, nogil=True, **_SETTINGS)
-    except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return numba.njit(function, nogil=True, **_SETTINGS)
+    compiled = numba.njit(function, nogil=True, **_SETTINGS)
+    # A RuntimeError means that neither the package's folder nor the user's cache can be written.
+    with contextlib.suppress(RuntimeError, AttributeError):  # or that NUMBA_DISABLE_JIT is set
+        compiled.enable_caching()
+        if hasattr(caching.FunctionCache, "_load_overload"):
+            compiled._cache = _QuickCache(function)
+    return compiled
+
+
+class _QuickCache(caching.FunctionCache):
+    """Loads machine code without first importing Numba's whole compiler, and SciPy with it, which takes 0.5 s."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        try:
+            return self._load_overload(signature, context)
+        except (OSError, EOFError, pickle.UnpicklingError):  # a damaged entry is compiled again
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
 
 
 @functools.cache

@@ -210,11 +210,13 @@ def observe_games(
 @kernel
 def first_refused(boards: Array, states: Array, actions: Array, active: Array, size: int, strict: bool) -> int:
     """The first game whose action is outside the space or, if `strict`, illegal; else NONE."""
-    for row in range(len(states)):
-        action = actions[row]
-        if strict or not 0 <= action < size:
-            playing = active[row] and states[row].status == LIVE
-            if playing and not (0 <= action < size and is_legal(boards[0], states[row], action)):
+    outside = 0
+    for row in range(len(actions)):
+        outside |= actions[row] | (size - 1 - actions[row])  # negative if any action is outside
+    for row in range(len(states) if strict or outside < 0 else 0):
+        if active[row] and states[row].status == LIVE:
+            inside = 0 <= actions[row] < size
+            if not inside or (strict and not is_legal(boards[0], states[row], actions[row])):
                 return row
     return NONE
 

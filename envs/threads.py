@@ -6,10 +6,11 @@ The kernels release the GIL, so plain Python threads do. Unlike Numba's thread p
 import functools
 import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 MAX_THREADS = 256
+SHORTEST_SLICE = 1024
 
 
 @functools.cache
@@ -18,10 +19,27 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 
 def run_in_slices(kernel: Callable[..., Any], arguments: tuple[Any, ...], size: int, threads: int) -> list[Any]:
-    """Call `kernel(*arguments, start, stop)` on `threads` slices that cover `range(size)`."""
+    """Call `kernel(*arguments, start, stop)` on slices that cover `range(size)`.
+
+    The threads help themselves to slices, so one that wakes late or shares its core holds nobody up.
+    """
     if threads == 1:
         return [kernel(*arguments, 0, size)]
-    cuts = [size * index // threads for index in range(threads + 1)]
-    pool = _pool(os.getpid())
-    others = [pool.submit(kernel, *arguments, start, stop) for start, stop in zip(cuts[1:], cuts[2:])]
-    return [kernel(*arguments, 0, cuts[1]), *(other.result() for other in others)]
+    length = max(size // (8 * threads), SHORTEST_SLICE)
+    starts = list(range(0, size, length))
+
+    def work() -> list[Any]:
+        results = []
+        while True:
+            try:
+                start = starts.pop()
+            except IndexError:
+                return results
+            results.append(kernel(*arguments, start, min(start + length, size)))
+
+    helpers = [_pool(os.getpid()).submit(work) for _ in range(min(threads, len(starts)) - 1)]
+    try:
+        results = work()
+    finally:
+        wait(helpers)
+    return results + [result for helper in helpers for result in helper.result()]

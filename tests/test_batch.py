@@ -27,7 +27,6 @@ def same(first, second, rows=slice(None)):
 def test_games_depend_only_on_seed_and_slot(game):
     batch = envs.make_batch(game, 101, seed=4)
     games = trace(batch)
-    assert same(games, trace(envs.make_batch(game, 101, seed=4, threads=3)))
     assert same(games, trace(envs.make_batch(game, 7, seed=4)), slice(7))
     batch.reset(4)
     assert same(games, trace(batch))
@@ -112,3 +111,18 @@ def test_a_bad_call_changes_no_game(message):
     with pytest.raises(ValueError, match=message):
         BAD_CALLS[message](batch)
     assert same(trace(batch, 5), trace(twin, 5))
+
+
+@pytest.mark.parametrize("game", ["choo_choo", "wagon_dice"])
+def test_threads_play_identical_games(game):
+    assert same(*(trace(envs.make_batch(game, 3500, seed=4, threads=threads), 50) for threads in (1, 3)))
+
+
+def test_large_arrays_are_not_reused_while_any_view_of_them_lives():
+    batch = envs.make_batch("wagon_dice", 40_000, seed=0)
+    view = batch.observe()[0][::7, 30:]
+    kept = view.copy()
+    for _ in range(4):
+        batch.step(batch.observe()[1].argmax(axis=1))
+    assert np.array_equal(view, kept) and not np.array_equal(batch.observe()[0][::7, 30:], kept)
+    assert np.array_equal(copy.deepcopy(batch).observe()[0], batch.observe()[0])

@@ -77,7 +77,8 @@ class SelfPlayPPO(MaskablePPO):
         logits = torch.where(masks, policy.action_net(actor), _MASKED)
         return logits.log_softmax(dim=1), torch.cat([policy.value_net(critic), self.rivals(critic)], dim=1)
 
-    def _look(self, game: Game, states: Array) -> tuple[Tensor, Tensor, Tensor, Array]:
+    @torch.no_grad()
+    def look(self, game: Game, states: Array) -> tuple[Tensor, Tensor, Tensor, Array]:
         observations, masks = map(torch.from_numpy, game.observe(states))
         log_probs, values = self.predict_all(observations, masks)
         return observations, masks, log_probs, by_seat(values.numpy(), states["player"].astype(np.int64))
@@ -91,12 +92,12 @@ class SelfPlayPPO(MaskablePPO):
         steps, turns = [], []
         for _ in range(self.n_steps):
             movers = states["player"].astype(np.int64)
-            observations, masks, log_probs, values = self._look(game, states)
+            observations, masks, log_probs, values = self.look(game, states)
             chosen = _sample(log_probs, masks)
             outcome = tables.step(chosen.numpy())
             if len(outcome.truncated):
                 cut_off = outcome.finals[outcome.finals["status"] == TRUNCATED]
-                outcome.rewards[outcome.truncated] += self._look(game, cut_off)[3]
+                outcome.rewards[outcome.truncated] += self.look(game, cut_off)[3]
             taken = log_probs.gather(1, chosen[:, None])[:, 0]
             steps.append((observations, masks, chosen, taken, outcome.rewards, values, movers, outcome.ended))
             turns += outcome.finals["turn"].tolist()
@@ -107,7 +108,7 @@ class SelfPlayPPO(MaskablePPO):
                 return False
         columns = list(zip(*steps))
         rewards, values, movers, ended = map(np.stack, columns[4:])
-        values = np.concatenate([values, self._look(game, states)[3][None]])
+        values = np.concatenate([values, self.look(game, states)[3][None]])
         advantages, targets = credit(rewards, values, movers, ended, self.gae_lambda)
         learned = (advantages.reshape(-1), targets.reshape(-1, game.num_players))
         self.samples = [*map(torch.cat, columns[:4]), *(torch.from_numpy(array).float() for array in learned)]

@@ -19,7 +19,7 @@ class Settings:
     num_envs: int = _setting(512, 1, 100_000, "games played at once")
     n_steps: int = _setting(16, 1, 100_000, "decisions in each game between updates")
     batch_size: int = _setting(1024, 2, MAX_ROLLOUT, "samples in a minibatch")
-    epochs: int = _setting(2, 1, 100, "passes over each rollout")
+    epochs: int = _setting(1, 1, 100, "passes over each rollout")
     layers: tuple[int, ...] = _setting((128, 128), 1, 2048, "hidden ReLU layers of the actor and of the critic")
     symmetry: bool = _setting(True, 0, 1, "show the network each position in a canonical form")
     learning_rate: float = _setting(2e-3, 0, 1, "at the start; it falls to 0")

@@ -87,6 +87,7 @@ class Trainer:
         _, callback = model._setup_learn((self.request.steps or 2**62) - progress.steps, callbacks, False)
         callback.on_training_start({"self": model}, {})
         self._checkpoint()
+        model.look(self.request.game, tables.batch.states)  # any compiling is not training time
         began, saved, logged = time.monotonic() - progress.seconds, progress.seconds, progress.seconds
         while not progress.finished and not should_stop():
             going_on = model.play(tables, callback)
