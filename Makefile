@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-bounds bench lint
+.PHONY: demo test test-slow test-bounds bench lint
 
 demo: $(READY)  ## Train for about two minutes, then play against random and greedy
 	@run=runs/demo-$$(date +%Y%m%d-%H%M%S); \
@@ -11,6 +11,9 @@ demo: $(READY)  ## Train for about two minutes, then play against random and gre
 
 test: $(READY)
 	$(BIN)/python -m pytest -n 2 -q
+
+test-slow: $(READY)  ## Full-size solves and strength checks
+	$(BIN)/python -m pytest -n 2 -q -m slow
 
 test-bounds: $(READY)  ## The property tests, with Numba checking every array index
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -n 2 -q tests/test_properties.py tests/test_batch.py

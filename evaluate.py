@@ -1,6 +1,6 @@
 """Play agents against each other, with the seats rotated.
 
-An agent is random, greedy, a run folder, or module:factory, with an optional NAME= in front.
+An agent is random, greedy, search, optimal, a run folder, or module:factory, with an optional NAME= in front.
 
 examples:
   railgym-evaluate wagon_dice runs/a greedy random --games 2000 --json out.json
@@ -23,6 +23,7 @@ def _parser() -> command.Parser:
     add("agents", nargs="+", metavar="agent")
     add("--games", type=int, help="for each pairing or table, rounded up to whole rotations (default: 1000)")
     add("--field", action="store_true", help="only the first agent against a table of each of the others")
+    add("--regret", action="store_true", help="also measure the distance from perfect play, where it is known")
     add("--seed", type=int, default=0, help="(default: 0)")
     add("--json", metavar="FILE", help="write the results as JSON")
     return parser
@@ -32,7 +33,9 @@ def _command(arguments: Sequence[str] | None) -> None:
     flags, options = _parser().read(arguments)
     if flags.json:
         files.check_writable(flags.json)
-    tournament = Tournament(flags.game, flags.agents, flags.games, field=flags.field, seed=flags.seed, **options)
+    tournament = Tournament(
+        flags.game, flags.agents, flags.games, field=flags.field, seed=flags.seed, regret=flags.regret, **options
+    )
     total = tournament.schedule.num_games
     command.say(f"Playing {total:,} games.")
     with progress_bar("playing") as show:

@@ -18,7 +18,7 @@ from railgym.agents.training import suite
 from railgym.agents.training.folder import RunFolder
 from railgym.agents.training.request import DEFAULT_MINUTES, Request, make_request
 from railgym.agents.training.running import Evaluator, Interrupted, run_training
-from railgym.arena.judging import judge
+from railgym.arena.judging import Judge
 from railgym.envs import files
 from railgym.ui import command
 
@@ -31,7 +31,7 @@ def train(
     policy: Any = None,
     policy_kwargs: dict[str, Any] | None = None,
     callback: Any = None,
-    evaluator: Evaluator | None = judge,
+    evaluator: Evaluator | None = None,
     **asked: Any,
 ) -> dict[str, Any]:
     """Train into the run folder `out`, and return the run's progress: steps, seconds, best and curve.
@@ -45,6 +45,7 @@ def train(
 
 
 def _train(request: Request, out: Path, evaluator: Evaluator | None, **details: Any) -> dict[str, Any]:
+    evaluator = evaluator or Judge(request)
     with progress_bar("training") as show:
 
         def report(fraction: float, progress: Any) -> None:
@@ -100,7 +101,7 @@ def _command(arguments: Sequence[str] | None) -> int:
         command.say(warning)
     typed = ["railgym-train", *(sys.argv[1:] if arguments is None else map(str, arguments))]
     try:
-        progress = _train(request, out, judge, resume=flags.resume, command=typed)
+        progress = _train(request, out, None, resume=flags.resume, command=typed)
     except Interrupted as stop:
         command.say(f"Stopped after a checkpoint. To carry on, add: --out {out} --resume")
         return 128 + stop.signal_number

@@ -14,6 +14,14 @@ from railgym.envs.players import Decisions
 TIE = 1e-10  # values closer than this are equal
 
 
+class NotSolved(ValueError):
+    def __init__(self, game: Game | str, reason: str) -> None:
+        super().__init__(str(game), reason)
+
+    def __str__(self) -> str:
+        return f"{self.args[0]} is not solved: {self.args[1]}; use the agent 'search' instead"
+
+
 class Agent(ABC):
     """Decides for a batch of positions at once; `choose` is the one-game convenience over that.
 
@@ -59,6 +67,14 @@ class RatingAgent(Agent):
         """A row of float64 values for each position, with -inf for the illegal actions."""
 
     def decide(self, decisions: Decisions) -> Array:
+        actions, choices = decisions.game.pick_legal(decisions.states)
+        free = np.flatnonzero(choices > 1)
+        if len(free):
+            actions[free] = self.choose_among(decisions.subset(free))
+        return actions
+
+    def choose_among(self, decisions: Decisions) -> Array:
+        """`decide` for positions with a real choice."""
         return best_actions(self.rate(decisions), decisions.noise)
 
     def action_values(self, env: Any) -> dict[int, float]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from railgym.agents.base import Agent, RatingAgent, best_actions, knowledge
+from railgym.agents.base import Agent, RatingAgent, knowledge
 from railgym.envs import checks
 from railgym.envs.compiling import Array
 from railgym.envs.players import Decisions, RandomPlayer
@@ -21,11 +21,7 @@ class Greedy(RatingAgent):
     name = "greedy-v0"
 
     def rate(self, decisions: Decisions) -> Array:
-        return knowledge(decisions.game, "greedy").rate(decisions.game, decisions.states, True)
-
-    def decide(self, decisions: Decisions) -> Array:
-        values = knowledge(decisions.game, "greedy").rate(decisions.game, decisions.states, False)
-        return best_actions(values, decisions.noise)
+        return knowledge(decisions.game, "greedy").rate(decisions.game, decisions.states)
 
 
 class Policy(Agent):

@@ -10,10 +10,22 @@ from typing import Any
 
 from railgym.agents import sb3, storage
 from railgym.agents.baselines import Greedy, Random
+from railgym.agents.optimal import Optimal
+from railgym.agents.pretrained import Pretrained
+from railgym.agents.search import Search
 from railgym.envs import chance, checks, files
 
 # A bare name means the newest version. A numbered one never changes its play.
-BUILT_IN: dict[str, Callable[..., Any]] = {"random": Random, "greedy": Greedy, "greedy-v0": Greedy}
+BUILT_IN: dict[str, Callable[..., Any]] = {
+    "random": Random,
+    "greedy": Greedy,
+    "greedy-v0": Greedy,
+    "search": Search,
+    "search-v0": Search,
+    "optimal": Optimal,
+    "pretrained": Pretrained,
+    "pretrained-v0": Pretrained,
+}
 
 
 class AgentFailed(ValueError):

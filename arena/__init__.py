@@ -1,6 +1,16 @@
 """Matches, statistics and reports."""
 
+from typing import Any
+
 from railgym.arena.results import Results
 from railgym.arena.tournament import evaluate
 
-__all__ = ["Results", "evaluate"]
+__all__ = ["RegretCallback", "Results", "evaluate"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "RegretCallback":  # it needs torch, which nothing else here does
+        from railgym.arena.callback import RegretCallback
+
+        return RegretCallback
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

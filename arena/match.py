@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from railgym.arena.entrants import Entrant
+from railgym.arena.regret import Ledger
 from railgym.arena.schedule import seat_chairs
 from railgym.arena.seats import LocalSeat, Seat
 from railgym.arena.tally import Tally, count_games
@@ -26,6 +27,7 @@ class Chunk:
     deals_per_table: int
     tables: Array  # those that these deals are played at
     entrants: dict[int, Entrant]  # those at these tables
+    regret: bool = False
 
 
 def play_chunk(chunk: Chunk) -> Tally:
@@ -37,19 +39,21 @@ def play_chunk(chunk: Chunk) -> Tally:
     seated = chunk.tables[table_of_deal[:, None, None], chairs].reshape(-1, players)
     batch = Batch(game, len(seated), seed=0, autoreset=False)
     batch.use_slots(chunk.seed, np.repeat(deals, players))
+    ledger = Ledger(game, batch.states) if chunk.regret else None
     with _seeded_globals(chance.derive("globals", chunk.seed, chunk.deals.start)), contextlib.ExitStack() as stack:
         seats: dict[int, Seat] = {}
         for number, entrant in chunk.entrants.items():
             seed = chance.derive("entrant", chunk.seed, chunk.deals.start, number) % 2**32
             seats[number] = stack.enter_context(contextlib.closing(LocalSeat(entrant, game, seed)))
-        steps = _play_out(batch, seated, seats)
-    tally = count_games(game, batch.states, chunk.tables, table_of_deal, chairs)
+        steps = _play_out(batch, seated, seats, ledger)
+    tally = count_games(game, batch.states, chunk.tables, table_of_deal, chairs, ledger.measures() if ledger else {})
+    tally.worst = ledger.worst if ledger else []
     tally.first_table, tally.steps = first_table, steps
     tally.faults = {number: seat.fault for number, seat in seats.items() if seat.fault}
     return tally
 
 
-def _play_out(batch: Batch, seated: Array, seats: dict[int, Seat]) -> int:
+def _play_out(batch: Batch, seated: Array, seats: dict[int, Seat], ledger: Ledger | None) -> int:
     """Play every game to its end. Returns the number of steps."""
     status, player = batch.states["status"], batch.states["player"]
     rows = np.arange(batch.num_games, dtype=np.int64)
@@ -60,6 +64,8 @@ def _play_out(batch: Batch, seated: Array, seats: dict[int, Seat]) -> int:
         for number in np.flatnonzero(np.bincount(movers)).tolist():
             mine = rows[movers == number]
             actions[mine] = chosen = _ask(seats[number], batch, mine)
+            if ledger:
+                ledger.note(number, mine, batch.states.take(mine), chosen)
             status[mine[chosen == NONE]] = FORFEITED
         batch.step(actions)
         steps += len(rows)

@@ -48,7 +48,7 @@ class LocalSeat:
                     self.fault = self.fault or f"raised {describe_error(error)}"
                     return np.full(1, NONE, np.int64)
         # One at a time, so that only the games in which it fails are lost.
-        return np.concatenate([self.decide(decisions.only(row)) for row in range(size)])
+        return np.concatenate([self.decide(decisions.subset([row])) for row in range(size)])
 
     @staticmethod
     def _ask(player: BatchPlayer, decisions: Decisions) -> Array:

@@ -13,6 +13,7 @@ from railgym.envs.compiling import Array
 from railgym.envs.game import Game
 
 METRICS = ("score", "wins", "ties", "points", "truncated", "forfeits")
+WORST_MOVES = 5  # kept for each entrant, with regret
 
 
 @dataclass
@@ -36,6 +37,16 @@ class Tally:
             self.sums[name][other.first_table : other.first_table + len(values)] += values
         self.steps += other.steps
         self.faults = other.faults | self.faults
+        self.worst = keep_worst(self.worst + other.worst)
+
+
+def keep_worst(moves: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    kept: dict[int, list[dict[str, Any]]] = {}
+    for move in sorted(moves, key=lambda move: -move["loss"]):
+        own = kept.setdefault(move["agent"], [])
+        if len(own) < WORST_MOVES and all(other["position"] != move["position"] for other in own):
+            own.append(move)
+    return [move for own in kept.values() for move in own]
 
 
 def first_chairs(tables: Array) -> Array:
@@ -44,7 +55,7 @@ def first_chairs(tables: Array) -> Array:
 
 
 def count_games(
-    game: Game, states: Array, tables: Array, table_of_deal: Array, chairs: Array, extra: dict[str, Array] | None = None
+    game: Game, states: Array, tables: Array, table_of_deal: Array, chairs: Array, extra: dict[str, Array]
 ) -> Tally:
     """Sum up ended games, which stand in the order of `chairs`. `extra` holds more measures by game and seat."""
     players = game.num_players
@@ -53,7 +64,7 @@ def count_games(
     forfeited = states["status"][:, None] == FORFEITED
     offender = forfeited & (states["player"][:, None] == np.arange(players))
     tied = (shares > 0) & (shares < 1) & ~truncated
-    measures = dict(zip(METRICS, (shares, shares == 1, tied, points, truncated, offender))) | (extra or {})
+    measures = dict(zip(METRICS, (shares, shares == 1, tied, points, truncated, offender))) | extra
 
     # weight[deal, rotation, seat, chair]: the part that a seat in a game has in a chair's mean for that seat
     counted_as = first_chairs(tables)[table_of_deal[:, None, None], chairs]

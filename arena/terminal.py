@@ -5,6 +5,8 @@ from typing import Any
 
 from rich.cells import cell_len
 
+SHOWN_MOVES = 2  # of each agent's worst
+
 
 def printable(text: object) -> str:
     """Users' text with control characters spelt out, so that it cannot steer a terminal."""
@@ -39,5 +41,22 @@ def report(results: Mapping[str, Any]) -> str:
         for number, agent in enumerate(agents, 1)
     ]
     lines = [printable(f"{results['rules']}: {results['games']:,} games, seed {results['seed']}"), ""]
-    lines += [*table(header, rows, left=2), "", *map(printable, results["notes"])]
-    return "\n".join(lines).rstrip()
+    lines += [*table(header, rows, left=2), ""]
+    if "regret" in agents[0]:
+        lines += _regret(agents)
+    return "\n".join([*lines, *map(printable, results["notes"])])
+
+
+def _regret(agents: Sequence[Mapping[str, Any]]) -> list[str]:
+    header = ["#", "agent", "regret", "95% interval", *agents[0]["regret"]["by_kind"], "score against optimal"]
+    rows, moves = [], []
+    for number, agent in enumerate(agents, 1):
+        regret = agent["regret"]
+        score = f"{regret['score']['mean']:.4f} ({interval(regret['score'], 4)})" if regret["score"] else "-"
+        by_kind = [f"{value:.4f}" for value in regret["by_kind"].values()]
+        rows.append([number, agent["name"], f"{regret['mean']:.4f}", interval(regret, 4), *by_kind, score])
+        for move in regret["worst_moves"][:SHOWN_MOVES]:
+            who = f"{agent['name']}, as player_{move['position']['player']},"
+            moves += [f"{who} gave away {move['loss']:.3f} by '{move['played']}'. Better: '{move['better']}'."]
+            moves += [*(f"    {line}" for line in move["table"]), ""]
+    return [*table(header, rows, left=2), "", *map(printable, moves)]

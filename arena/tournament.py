@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from railgym.agents.optimal import Optimal
 from railgym.agents.storage import library_versions
 from railgym.arena import entrants as entering
 from railgym.arena import results
 from railgym.arena.match import Chunk, play_chunk
+from railgym.arena.regret import regret_figures
 from railgym.arena.results import Results
 from railgym.arena.schedule import make_schedule
 from railgym.arena.seats import LocalSeat
@@ -32,6 +34,7 @@ class Tournament:
         total_games: int | None = None,
         field: bool = False,
         seed: int | None = 0,
+        regret: bool = False,
         trust_zip: bool = False,
         **options: Any,
     ) -> None:
@@ -41,6 +44,9 @@ class Tournament:
         self.game = kind(entering.agreed_options(self.entrants, kind.name) | options)
         self.field = checks.flag("field", field)
         self.schedule = make_schedule(len(self.entrants), self.game.num_players, games, total_games, field, self.seed)
+        self.regret = checks.flag("regret", regret)
+        if self.regret:
+            Optimal().check_rules(self.game)
         self.remarks = [self._admit(entrant) for entrant in self.entrants]
 
     def _admit(self, entrant: entering.Entrant) -> str | None:
@@ -67,7 +73,7 @@ class Tournament:
             deals = range(start, min(start + size, schedule.num_deals))
             tables = schedule.tables[start // schedule.deals : deals[-1] // schedule.deals + 1]
             present = {number: self.entrants[number] for number in np.unique(tables).tolist()}
-            yield Chunk(self.game, self.seed, deals, schedule.deals, tables, present)
+            yield Chunk(self.game, self.seed, deals, schedule.deals, tables, present, self.regret)
 
     def play(self, progress: Callable[[int], None] | None = None) -> Results:
         """`progress` is told the number of games played so far."""
@@ -88,6 +94,9 @@ class Tournament:
                 | {"seats": [standing.figures(seat) for seat in range(game.num_players)]}
                 | {"versus": standing.versus(), "fault": tally.faults.get(number)}
             )
+            if self.regret:
+                worst = [move for move in tally.worst if move["agent"] == number]
+                agents[-1]["regret"] = regret_figures(standing, [other.agent for other in self.entrants], worst)
         truncated, forfeited = tally.sums["ended"].sum(axis=0).astype(int).tolist()
         data = files.stamp("results", results.VERSION) | {
             "game": game.name,
@@ -122,6 +131,11 @@ class Tournament:
         ]
         if data["truncated"]:
             notes.append(f"{data['truncated']:,} games were truncated at max_turns, and count as even.")
+        notes += [
+            f"{agent['name']} gets no score from its regret: truncated games against optimal void it."
+            for agent in agents
+            if self.regret and agent["regret"]["voided_by_truncations"]
+        ]
         return [*notes, *filter(None, [self.game.luck_warning()])]
 
 

@@ -34,6 +34,7 @@ class Game(ABC):
     known_options: ClassVar[tuple[Option, ...]]
     tile_sets: ClassVar[Mapping[str, list[Tile]]]
     position_keys: ClassVar[tuple[str, ...]]  # besides "player" and "turn"
+    decision_kinds: ClassVar[tuple[str, ...]]
     rules: ClassVar[ModuleType]  # BOARD, STATE, legal_actions, act, chances, resolve, restore
     observation: ClassVar[ModuleType]  # observe
 
@@ -70,6 +71,10 @@ class Game(ABC):
 
     @abstractmethod
     def name_actions(self) -> list[str]: ...
+
+    @abstractmethod
+    def kind_of_decision(self, played: Array, better: Array) -> Array:
+        """For choices between two actions, an index into `decision_kinds`."""
 
     @abstractmethod
     def write_position(self, state: Record) -> Position:

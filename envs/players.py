@@ -27,8 +27,8 @@ class Decisions:
     states: Array
     noise: Array  # one random 64-bit word each, for breaking ties
 
-    def only(self, row: int) -> "Decisions":
-        return Decisions(self.game, self.states[row : row + 1], self.noise[row : row + 1])
+    def subset(self, rows: Any) -> "Decisions":
+        return Decisions(self.game, self.states.take(rows), self.noise[rows])
 
 
 @runtime_checkable

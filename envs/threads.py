@@ -29,7 +29,7 @@ def run_in_slices(kernel: Callable[..., Any], arguments: tuple[Any, ...], size: 
     starts = list(range(0, size, length))
 
     def work() -> list[Any]:
-        results = []
+        results: list[Any] = []
         while True:
             try:
                 start = starts.pop()

@@ -9,7 +9,7 @@ from railgym.envs.game import Game
 RIVAL_POINT = 1e-8  # of stations that cost the same margin, the one with the fewest points hurts least
 
 
-def rate(game: Game, states: Array, rate_openings: bool) -> Array:
+def rate(game: Game, states: Array) -> Array:
     values = unrated(game, states)
     _rate(game.board, states, values)
     return values

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from railgym.agents.training.credit import by_seat, credit
 from railgym.agents.training.settings import Settings
 from railgym.agents.training.tables import Tables
-from railgym.envs.common import TRUNCATED
+from railgym.envs.common import FINISHED, TRUNCATED
 from railgym.envs.compiling import Array
 from railgym.envs.game import Game
 from railgym.envs.vec import RailVecEnv
@@ -75,7 +75,10 @@ class SelfPlayPPO(MaskablePPO):
                 policy.mlp_extractor.forward_critic(features[1]),
             )
         logits = torch.where(masks, policy.action_net(actor), _MASKED)
-        return logits.log_softmax(dim=1), torch.cat([policy.value_net(critic), self.rivals(critic)], dim=1)
+        return logits.log_softmax(dim=1), self._values(critic)
+
+    def _values(self, critic: Tensor) -> Tensor:
+        return torch.cat([self.policy.value_net(critic), self.rivals(critic)], dim=1)
 
     @torch.no_grad()
     def look(self, game: Game, states: Array) -> tuple[Tensor, Tensor, Tensor, Array]:
@@ -83,33 +86,46 @@ class SelfPlayPPO(MaskablePPO):
         log_probs, values = self.predict_all(observations, masks)
         return observations, masks, log_probs, by_seat(values.numpy(), states["player"].astype(np.int64))
 
+    def worth(self, game: Game, states: Array) -> Array:
+        """Each seat's value of these states, by the critic alone; 0 once a game is finished."""
+        policy = self.policy
+        features = policy.extract_features(torch.from_numpy(game.observe(states)[0]))
+        critic = policy.mlp_extractor.forward_critic(features if policy.share_features_extractor else features[1])
+        values = by_seat(self._values(critic).numpy(), states["player"].astype(np.int64))
+        return values * (states["status"] != FINISHED)[:, None]
+
     @torch.no_grad()
-    def play(self, tables: Tables, callback: BaseCallback) -> bool:
-        """Collect one rollout. Returns False if a callback asks to stop."""
+    def play(self, tables: Tables, spare: Tables | None, callback: BaseCallback) -> bool:
+        """Collect one rollout, trying each move again on the `spare` tables. Returns False if a callback stops it."""
         game, states = tables.game, tables.batch.states
         self.policy.set_training_mode(False)
         callback.on_rollout_start()
-        steps, turns = [], []
+        steps, turns, tried = [], [], []
         for _ in range(self.n_steps):
             movers = states["player"].astype(np.int64)
             observations, masks, log_probs, values = self.look(game, states)
             chosen = _sample(log_probs, masks)
+            if spare is not None:
+                returns = spare.try_out(tables, chosen.numpy()) + self.worth(game, spare.batch.states)
+                tried.append(returns.reshape(-1, *values.shape))
             outcome = tables.step(chosen.numpy())
+            own = outcome.rewards[np.arange(len(states)), movers]
             if len(outcome.truncated):
                 cut_off = outcome.finals[outcome.finals["status"] == TRUNCATED]
-                outcome.rewards[outcome.truncated] += self.look(game, cut_off)[3]
+                outcome.rewards[outcome.truncated] += self.worth(game, cut_off)
             taken = log_probs.gather(1, chosen[:, None])[:, 0]
             steps.append((observations, masks, chosen, taken, outcome.rewards, values, movers, outcome.ended))
             turns += outcome.finals["turn"].tolist()
             self.num_timesteps += len(states)
-            own = outcome.rewards[np.arange(len(states)), movers]
             callback.update_locals({"actions": chosen.numpy(), "rewards": own, "dones": outcome.ended, "infos": []})
             if not callback.on_step():
                 return False
         columns = list(zip(*steps))
         rewards, values, movers, ended = map(np.stack, columns[4:])
-        values = np.concatenate([values, self.look(game, states)[3][None]])
-        advantages, targets = credit(rewards, values, movers, ended, self.gae_lambda)
+        values = np.concatenate([values, self.worth(game, states)[None]])
+        advantages, targets = credit(
+            rewards, values, movers, ended, self.gae_lambda, np.stack(tried) if tried else None
+        )
         learned = (advantages.reshape(-1), targets.reshape(-1, game.num_players))
         self.samples = [*map(torch.cat, columns[:4]), *(torch.from_numpy(array).float() for array in learned)]
         if turns:

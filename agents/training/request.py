@@ -12,6 +12,7 @@ from railgym.envs.registry import game_class, stored_game
 
 DEFAULT_MINUTES = 5.0
 MAX_MINUTES = 1_000_000
+LONG_MINUTES, LONG_STEPS = 3, 5_000_000
 POINT_WEIGHT = 0.1  # of an asked-for "points" or "margin" reward: it keeps the returns near 1
 
 
@@ -61,6 +62,10 @@ def make_request(
     if "reward" in options:
         weight = 1.0 if options["reward"] == "win" else POINT_WEIGHT
         chosen = chosen.changed({"win": 0, "margin": 0, "points": 0, options["reward"]: weight})
+    steps = None if steps is None else checks.whole("steps", steps, 1, 2**62)
+    minutes = None if minutes is None else checks.number("minutes", minutes, 0.001, MAX_MINUTES)
+    if (steps or 0) < LONG_STEPS and (minutes or 0) < LONG_MINUTES:
+        chosen = chosen.changed({"by_regret": False})  # solving the game would take a good part of the run
     if stored:
         chosen = chosen.changed(checks.table("settings", stored["settings"], (), chosen.to_dict()))
     if settings is not None and not isinstance(settings, Mapping):
@@ -69,8 +74,8 @@ def make_request(
         rules,
         chosen.changed(settings or {}),
         chance.check_seed(stored.get("seed", 0) if seed is None else seed),
-        None if steps is None else checks.whole("steps", steps, 1, 2**62),
-        None if minutes is None else checks.number("minutes", minutes, 0.001, MAX_MINUTES),
+        steps,
+        minutes,
         base.name if named else str(stored.get("task", base.name)),
         stored.get("start_from") if start_from is None else str(start_from),
     )

@@ -13,12 +13,11 @@ from railgym.agents import loading
 from railgym.agents.network import Network
 from railgym.agents.training.folder import RunFolder
 from railgym.agents.training.request import Request
-from railgym.envs import chance
 from railgym.envs.game import Game
 from railgym.envs.players import seat_player
 
-# (agent, rules, games, seed) -> figures to log, among them the "score" that picks the best checkpoint
-Evaluator = Callable[[Any, Game, int, int], dict[str, float]]
+# Scores a checkpoint: a number, or figures to log, among them the "score" that picks the best one.
+Evaluator = Callable[[Any], dict[str, float] | float]
 
 
 class Interrupted(KeyboardInterrupt):
@@ -32,7 +31,7 @@ class Interrupted(KeyboardInterrupt):
 def run_training(
     request: Request,
     out: Path,
-    evaluator: Evaluator | None,
+    evaluator: Evaluator,
     *,
     resume: bool = False,
     policy: Any = None,
@@ -46,8 +45,6 @@ def run_training(
     run.check_free(resume)
     opponents = [seat_player(loading.load(name, seed=request.seed % 2**32), game) for name in settings.opponents]
     start = None if request.start_from is None else _starting_network(request.start_from, game)
-    eval_seed = chance.derive("evaluation", request.seed)
-    evaluate = None if evaluator is None else lambda agent: evaluator(agent, game, settings.eval_games, eval_seed)
     with run.claimed(request.to_dict(), resume), _caught_signals() as signals:
         if not (run.progress() or {}).get("finished"):
             from railgym.agents.training.trainer import Trainer
@@ -55,7 +52,9 @@ def run_training(
             with _torch_threads(settings.threads):
                 trainer = Trainer(request, run, policy, policy_kwargs or {}, start)
                 trainer.command = command
-                trainer.train(opponents, evaluate, callback, lambda: bool(signals), report)
+                trainer.train(
+                    opponents, evaluator if settings.evaluations else None, callback, lambda: bool(signals), report
+                )
         progress = run.progress()
     assert progress is not None
     if not progress["finished"]:

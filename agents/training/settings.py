@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from railgym.envs import checks
+from railgym.envs.batch import MAX_GAMES
 
 MAX_ROLLOUT = 4_000_000  # num_envs * n_steps
 
@@ -25,6 +26,7 @@ class Settings:
     learning_rate: float = _setting(2e-3, 0, 1, "at the start; it falls to 0")
     entropy: float = _setting(0.05, 0, 10, "weight of the entropy bonus at the start; it falls to 0")
     gae_lambda: float = _setting(0.1, 0, 1, "how far an advantage looks past the next decision")
+    retries: int = _setting(0, 0, 64, "times that each move is also played on other dice, to average out luck")
     clip_range: float = _setting(0.2, 0, 10, "PPO's limit on a change of probability")
     win: float = _setting(1.0, 0, 100, 'weight of the `"win"` reward')
     margin: float = _setting(0.0, 0, 100, 'weight of the `"margin"` reward')
@@ -34,8 +36,9 @@ class Settings:
     opponent_share: float = _setting(1.0, 0, 1, "the part of the games that is played against `opponents`")
     pool_size: int = _setting(0, 0, 64, "frozen past selves to train against, one added at each evaluation")
     pool_share: float = _setting(0.25, 0, 1, "the part of the remaining games that is played against the pool")
-    evaluations: int = _setting(8, 1, 1000, "checkpoints that are scored, evenly spread over the run")
+    evaluations: int = _setting(8, 0, 1000, "checkpoints that are scored, evenly spread over the run")
     eval_games: int = _setting(2000, 2, 10_000_000, "games for each score")
+    by_regret: bool = _setting(False, 0, 1, "where the game is solved, choose the best checkpoint by its regret")
     threads: int = _setting(1, 1, 256, "torch threads")
 
     def changed(self, changes: Mapping[str, Any]) -> "Settings":
@@ -46,6 +49,8 @@ class Settings:
         settings = dataclasses.replace(self, **{name: _check(fields[name], changes[name]) for name in changes})
         if not 2 <= settings.num_envs * settings.n_steps <= MAX_ROLLOUT:
             raise ValueError(f"num_envs * n_steps must be from 2 to {MAX_ROLLOUT:,}")
+        if settings.num_envs * settings.retries > MAX_GAMES:
+            raise ValueError(f"num_envs * retries must be at most {MAX_GAMES:,}")
         return settings
 
     def to_dict(self) -> dict[str, Any]:

@@ -27,18 +27,34 @@ class Outcome(NamedTuple):
 class Tables:
     """Every game always waits at a real choice of the learner's: forced steps teach nothing."""
 
-    def __init__(self, game: Game, settings: Settings, seed: int, opponents: Sequence[BatchPlayer]) -> None:
+    def __init__(self, game: Game, settings: Settings, seed: int, opponents: Sequence[BatchPlayer], size: int) -> None:
         self.game, self.settings = game, settings
-        self.batch = Batch(game, settings.num_envs, seed, autoreset=False)
+        self.batch = Batch(game, size, seed, autoreset=False)
         self.opponents = list(opponents)
         self.pool: list[BatchPlayer] = []
         self._generator = np.random.default_rng(chance.derive("tables", seed))
-        self._rows = np.arange(settings.num_envs, dtype=np.int64)
+        self._rows = np.arange(size, dtype=np.int64)
         # Who plays each seat: LEARNER, or an index into opponents + pool.
-        self._seated = np.full((settings.num_envs, game.num_players), LEARNER)
+        self._seated = np.full((size, game.num_players), LEARNER)
         self._restart(self._rows)
 
     def step(self, actions: Array) -> Outcome:
+        rewards, status = self._play(actions), self.batch.states["status"]
+        ended = status != LIVE
+        rows = np.flatnonzero(ended)
+        outcome = Outcome(rewards, ended, rows[status[rows] == TRUNCATED], self.batch.states.take(rows))
+        self._restart(rows)
+        return outcome
+
+    def try_out(self, real: "Tables", actions: Array) -> Array:
+        """Fill these tables with copies of the `real` games, and play the actions on other dice. Returns rewards."""
+        copies = len(self._rows) // len(actions)
+        self.batch.reset()
+        real.batch.states.take(self._rows % len(actions), out=self.batch.states)
+        self._seated, self.pool = np.tile(real._seated, (copies, 1)), real.pool
+        return self._play(np.tile(actions, copies))
+
+    def _play(self, actions: Array) -> Array:
         settings, states, players = self.settings, self.batch.states, self.game.num_players
         scores, turns = self.batch.scores(), states["turn"].copy()
         self.batch.step(actions)
@@ -47,13 +63,9 @@ class Tables:
         margin = (gained * players - gained.sum(axis=1, keepdims=True)) / (players - 1)
         rewards = settings.points * gained + settings.margin * margin
         rewards -= settings.turn_cost * (states["turn"] - turns)[:, None]
-        ended = states["status"] != LIVE
-        rows = np.flatnonzero(ended)
-        finals = states.take(rows)
-        won = (players * self.game.shares(finals) - 1) / (players - 1)
-        rewards[rows] += settings.win * won * (finals["status"] == FINISHED)[:, None]
-        self._restart(rows)
-        return Outcome(rewards.astype(np.float32), ended, rows[finals["status"] == TRUNCATED], finals)
+        finished = np.flatnonzero(states["status"] == FINISHED)
+        rewards[finished] += settings.win * (players * self.game.shares(states.take(finished)) - 1) / (players - 1)
+        return rewards.astype(np.float32)
 
     def _restart(self, rows: Array) -> None:
         for _ in range(MAX_EMPTY_DEALS):

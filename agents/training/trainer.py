@@ -20,7 +20,7 @@ from railgym.agents.training.folder import RunFolder
 from railgym.agents.training.ppo import SelfPlayPPO
 from railgym.agents.training.request import Request
 from railgym.agents.training.tables import Tables
-from railgym.envs import chance, files
+from railgym.envs import chance, checks, files
 from railgym.envs.players import BatchPlayer
 
 CHECKPOINT_SECONDS = 60
@@ -70,7 +70,7 @@ class Trainer:
     def train(
         self,
         opponents: list[BatchPlayer],
-        evaluate: Callable[[Agent], dict[str, float]] | None,
+        evaluate: Callable[[Agent], Any] | None,
         callbacks: Any,
         should_stop: Callable[[], bool],
         report: Callable[[float, Progress], None],
@@ -80,17 +80,21 @@ class Trainer:
         progress.starts += 1
         seed = chance.derive("training", self.request.seed, progress.starts)
         torch.manual_seed(seed)
-        tables = Tables(self.request.game, self.settings, seed, opponents)
+        game, size, retries = self.request.game, self.settings.num_envs, self.settings.retries
+        tables = Tables(game, self.settings, seed, opponents, size)
+        spare = (
+            Tables(game, self.settings, chance.derive("spare", seed), opponents, size * retries) if retries else None
+        )
         tables.pool = [self._agent(weights) for weights in self.pool]
         model.set_logger(configure(str(self.run.path / "logs"), ["tensorboard"]))
         model.num_timesteps = progress.steps
         _, callback = model._setup_learn((self.request.steps or 2**62) - progress.steps, callbacks, False)
         callback.on_training_start({"self": model}, {})
         self._checkpoint()
-        model.look(self.request.game, tables.batch.states)  # any compiling is not training time
+        model.look(game, tables.batch.states)  # any compiling is not training time
         began, saved, logged = time.monotonic() - progress.seconds, progress.seconds, progress.seconds
         while not progress.finished and not should_stop():
-            going_on = model.play(tables, callback)
+            going_on = model.play(tables, spare, callback)
             if going_on:
                 model.update(self.fraction_done())
             progress.steps, progress.seconds = model.num_timesteps, time.monotonic() - began
@@ -133,12 +137,15 @@ class Trainer:
         agent.record["command"] = self.command
         return agent
 
-    def _score(self, evaluate: Callable[[Agent], dict[str, float]] | None) -> None:
+    def _score(self, evaluate: Callable[[Agent], Any] | None) -> None:
         progress, weights = self.progress, self._weights()
         agent = self._agent(weights)
         point: dict[str, float] = {"steps": progress.steps, "seconds": round(progress.seconds, 2)}
         if evaluate is not None:
-            scores = {name: float(value) for name, value in evaluate(agent).items()}
+            found = evaluate(agent)
+            found = found if isinstance(found, dict) else {"score": found}
+            checks.table("the evaluator's result", found, ["score"], optional=list(found))
+            scores = {name: checks.number(f"the evaluator's {name}", found[name], -1e18, 1e18) for name in found}
             for name, value in scores.items():
                 self.model.logger.record(f"eval/{name}", value)
             point |= scores

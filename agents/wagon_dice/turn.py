@@ -165,6 +165,13 @@ def rate_actions(board: Record, state: Record, desk: Desk, worth: Array, tiles: 
 
 
 @inlined_rule
+def prefer_stopping(out: Array) -> None:
+    """Charge for a roll, far less than any real difference, so that the shorter of equal turns is played."""
+    for action in range(GIVE_UP):
+        out[action] -= 1e-9
+
+
+@inlined_rule
 def gather(board: Record, offered: int, tiles: Array, worth: Array) -> None:
     """Fill `worth` from the worth of each offered tile."""
     clear(worth)

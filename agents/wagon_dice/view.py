@@ -1,6 +1,7 @@
 """What a network sees of a Wagon Dice observation: the same position with its colours in a canonical order.
 
-The colour with most dice comes first. Each colour has a row of *slots*, one for each tile it can have, by length.
+Colours that still have tiles come first, by their number of dice.
+Each colour has a row of *slots*, one for each tile it can have, by length.
 The network answers in those terms, and `order` maps each public action to the network's output.
 """
 
@@ -122,7 +123,7 @@ def _present(
         for colour in range(COLOURS):
             on_last = observation[at.dice + STOP_DIE * FACES + colour]
             tiles = _sort_slots(board, slots[colour], lengths, observation, letters, placed[colour], keys[colour])
-            priority[colour] = 4 * counts[colour] + 2 * on_last + tiles - 1e-12 * colour
+            priority[colour] = 32 * (tiles > 0) + 4 * counts[colour] + 2 * on_last + tiles - 1e-12 * colour
         rank[JOKER] = -1
         for colour in range(COLOURS):
             rank[colour] = 0

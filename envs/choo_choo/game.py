@@ -10,7 +10,7 @@ from railgym.envs import bits
 from railgym.envs.choo_choo import components, observation, position, rules, text
 from railgym.envs.choo_choo.rules import PLATFORMS, STATIONS
 from railgym.envs.common import NONE
-from railgym.envs.compiling import Record
+from railgym.envs.compiling import Array, Record
 from railgym.envs.game import Game, Position, Tile
 from railgym.envs.layout import Field
 from railgym.envs.options import Option, common_options
@@ -28,6 +28,7 @@ class ChooChoo(Game):
     )
     tile_sets = components.TILE_SETS
     position_keys = position.KEYS
+    decision_kinds = ("switch", "station")
     rules: ClassVar[ModuleType] = rules
     observation: ClassVar[ModuleType] = observation
 
@@ -67,6 +68,9 @@ class ChooChoo(Game):
 
     def name_actions(self) -> list[str]:
         return text.ACTION_NAMES
+
+    def kind_of_decision(self, played: Array, better: Array) -> Array:
+        return (better >= rules.FIRST_DELIVERY).astype(int)
 
     def write_position(self, state: Record) -> Position:
         return position.write(state)

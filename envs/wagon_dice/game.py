@@ -26,6 +26,7 @@ class WagonDice(Game):
     )
     tile_sets = components.TILE_SETS
     position_keys = position.KEYS
+    decision_kinds = ("keep", "tile")
     rules: ClassVar[ModuleType] = rules
     observation: ClassVar[ModuleType] = observation
 
@@ -69,6 +70,9 @@ class WagonDice(Game):
 
     def name_actions(self) -> list[str]:
         return text.action_names(self.tiles, self.with_letters)
+
+    def kind_of_decision(self, played: Array, better: Array) -> Array:
+        return ((played >= rules.FIRST_TAKE) & (better >= rules.FIRST_TAKE)).astype(int)
 
     def write_position(self, state: Record) -> Position:
         return position.write(state, self.num_players)

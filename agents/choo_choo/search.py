@@ -1,0 +1,121 @@
+"""Expectimax for Choo Choo with sampled tiles. Each player is taken to play for their own reward.
+
+One pass looks a fixed number of turns ahead and tries only a few tiles at each reveal, the same few for every line
+of play, so that luck cancels when lines are compared. The depth grows until a pass takes a good part of the budget,
+and the rest of the budget goes on more passes with other samples.
+"""
+
+import math
+
+import numpy as np
+
+from railgym.agents import outlook
+from railgym.agents.base import unrated
+from railgym.agents.choo_choo import greedy
+from railgym.envs import bits, chance
+from railgym.envs.choo_choo import rules
+from railgym.envs.common import NONE
+from railgym.envs.compiling import Array, Record, kernel, rule
+from railgym.envs.players import Decisions
+
+MAX_DEPTH = 24
+EMPTY_TRIP = 2e-5  # what every seat pays for a turn in which no tile boards
+_LEVELS = 4 * MAX_DEPTH + 4  # a turn has at most an action, a roll, a reveal and a delivery
+_SAMPLES = np.array([4, 3, 2, 2, 1])  # at the first, second, ... reveal of a line
+_DEEPEN_BELOW = 1 / 24  # of the budget
+
+
+def rate(decisions: Decisions, nodes: int) -> Array:
+    game, values = decisions.game, unrated(decisions.game, decisions.states)
+    work = (np.zeros(_LEVELS, game.blank.dtype), np.zeros((_LEVELS, game.num_players)), np.zeros(rules.NUM_ACTIONS))
+    _rate(game.board, decisions.states, decisions.noise, nodes, work, values)
+    return values
+
+
+@rule
+def _estimate(board: Record, state: Record, out: Array) -> None:
+    """The mover is credited with half of the best tile in reach, which evens out odd and even depths."""
+    for seat in range(board.num_players):
+        out[seat] = state.scores[seat]
+    if not board.face_down and not rules.die_decides(board, state.idle):
+        best = -128
+        for choice in range(rules.PLATFORMS if board.mode == rules.WISHES else rules.HOLES):
+            platform = choice if board.mode == rules.WISHES else rules.open_platform(state.switches ^ (1 << choice))
+            top = state.tops[platform]
+            best = max(best, 0 if top == NONE else greedy.effect(board, state.player, top))
+        out[state.player] += best / 2
+    outlook.win_rewards(board, state, 0.4 * math.sqrt(state.points_left + 1), out)
+
+
+@rule
+def _look(board: Record, states: Array, values: Array, level: int, horizon: int, reveals: int, word: np.uint64) -> int:
+    """Put each seat's value of the state at this level into `values`. Returns the nodes used."""
+    state, child, out, players = states[level], states[level + 1], values[level], board.num_players
+    outcomes = rules.chances(board, state)
+    if outcomes == 0 and (state.points_left == 0 or state.turn >= horizon):
+        _estimate(board, state, out)
+        return 1
+    nodes = 1
+    if outcomes:
+        revealing = state.pending == rules.BOARDING
+        samples, start = outcomes, 0
+        if revealing:
+            samples = min(outcomes, _SAMPLES[min(reveals, len(_SAMPLES) - 1)])
+            start = chance.below(word, outcomes)
+        for seat in range(players):
+            out[seat] = 0
+        for sample in range(samples):
+            states[level + 1] = state
+            rules.resolve(board, child, (start + sample * outcomes // samples) % outcomes)
+            then = chance.scramble(word, np.uint64(sample)) if revealing else word
+            nodes += _look(board, states, values, level + 1, horizon, reveals + revealing, then)
+            for seat in range(players):
+                out[seat] += values[level + 1, seat] / samples
+        return nodes
+    legal, best = rules.legal_actions(board, state)[0], -np.inf
+    while legal:
+        states[level + 1] = state
+        rules.act(board, child, bits.lowest(legal))
+        legal &= legal - 1
+        nodes += _look(board, states, values, level + 1, horizon, reveals, word)
+        cost = EMPTY_TRIP * (child.idle > state.idle)
+        if values[level + 1, state.player] - cost > best:
+            best = values[level + 1, state.player] - cost
+            for seat in range(players):
+                out[seat] = values[level + 1, seat] - cost
+    return nodes
+
+
+@rule
+def _one_pass(board: Record, state: Record, work: tuple[Array, ...], depth: int, word: np.uint64) -> int:
+    """Add each legal action's value to the totals. Returns the nodes used."""
+    states, values, totals = work
+    legal, nodes, root = rules.legal_actions(board, state)[0], 0, np.int64(0)
+    for action in range(rules.NUM_ACTIONS):
+        if bits.has(legal, action):
+            states[root] = state
+            rules.act(board, states[root], action)
+            nodes += _look(board, states, values, root, state.turn + depth, root, word)
+            totals[action] += values[root, state.player] - EMPTY_TRIP * (states[root].idle > state.idle)
+    return nodes
+
+
+@kernel
+def _rate(boards: Array, states: Array, noise: Array, budget: int, work: tuple[Array, ...], out: Array) -> None:
+    board, totals = boards[0], work[2]
+    for row in range(len(states)):
+        state, spent, passes, nodes, depth = states[row], 0, 0, 0, 0
+        while passes == 0 or spent + nodes <= budget:
+            before = nodes
+            if passes == 0 or (nodes < budget * _DEEPEN_BELOW and depth < MAX_DEPTH):
+                depth, passes = depth + 1, 0
+                for action in range(rules.NUM_ACTIONS):
+                    totals[action] = 0
+            nodes = _one_pass(board, state, work, depth, chance.scramble(noise[row], np.uint64(passes)))
+            spent, passes = spent + nodes, passes + 1
+            if passes == 1 and nodes == before and bits.count(state.unseen) <= 2:
+                break  # every line has reached the end of the game, with every tile tried
+        legal = rules.legal_actions(board, state)[0]
+        for action in range(rules.NUM_ACTIONS):
+            if bits.has(legal, action):
+                out[row, action] = totals[action] / passes

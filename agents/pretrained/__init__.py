@@ -1,0 +1,56 @@
+"""The networks that ship with railgym: one agent folder for each task, under `v0/`."""
+
+import functools
+import warnings
+from pathlib import Path
+
+from railgym.agents import storage
+from railgym.agents.base import Agent
+from railgym.agents.network import Network
+from railgym.agents.training.suite import nearest_task
+from railgym.envs.compiling import Array
+from railgym.envs.game import Game
+from railgym.envs.players import Decisions
+
+FOLDER = Path(__file__).parent / "v0"
+
+
+@functools.cache
+def _shipped(task: str) -> Network:
+    network = storage.read(FOLDER / task)
+    network.name = f"{Pretrained.name} for {task}"
+    return network
+
+
+class Pretrained(Agent):
+    """Plays the network of the task that is nearest to the rules it meets."""
+
+    name = "pretrained-v0"
+
+    def __init__(self, seed: int | None = None) -> None:
+        super().__init__(seed)
+        self._remarked: set[str | None] = {None}
+        self._last: tuple[Game, Network] | None = None
+
+    def network_for(self, game: Game) -> Network:
+        if game.options["components"] != "standard":
+            raise ValueError(f"pretrained fits only the standard tiles, not {game}; train an agent, or use 'search'")
+        return _shipped(nearest_task(game).name)
+
+    def check_rules(self, game: Game) -> None:
+        self.network_for(game)
+
+    def remark(self, game: Game) -> str | None:
+        own = self.network_for(game).remark(game)
+        remark = own and f"plays its nearest network, {nearest_task(game).name}, which {own}"
+        self._remarked.add(remark)
+        return remark
+
+    def decide(self, decisions: Decisions) -> Array:
+        game, last = decisions.game, self._last
+        if last is None or last[0] is not game:
+            last = self._last = game, self.network_for(game)
+            told = set(self._remarked)
+            if (remark := self.remark(game)) not in told:
+                warnings.warn(f"pretrained {remark}", stacklevel=3)
+        return last[1].decide(decisions)

@@ -1,0 +1,193 @@
+"""Expectimax for Wagon Dice, by whole turns. Depth counts the tiles taken; the dice are never sampled.
+
+A node is a pool with the players' scores. Its value is a matrix: for each player who might be about to roll, every
+seat's expected reward. Each mover's turn is solved exactly against the nodes that its tiles lead to, and a missed
+turn leads to the next row of the same matrix.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from railgym.agents import outlook
+from railgym.agents.base import unrated
+from railgym.agents.wagon_dice import turn
+from railgym.envs import bits, chance
+from railgym.envs.common import NONE, seat_after
+from railgym.envs.compiling import Array, Record, inlined_rule, kernel, rule
+from railgym.envs.players import Decisions
+from railgym.envs.wagon_dice import rules
+from railgym.envs.wagon_dice.rules import COLOURS, MAX_ROLLS, OFF
+
+MAX_DEPTH = 16
+TURN_NODES = 14  # solving a turn costs as much as this many nodes
+_NUDGE = 1e-7
+
+# Where the search stops, a tile of each length adds this much to the squared spread of a two-player result, and is
+# worth this much to the mover. Fitted by least squares to two-player games under best play.
+_VARIANCE = np.array([0.0, 0.0, 0.14, 0.39, 4.0])
+_TEMPO = np.array([0.0, 0.0, 1.8, 4.2, 2.1])
+_LEAST_VARIANCE = 2.6
+
+
+class _Work(NamedTuple):
+    states: Array  # by level
+    values: Array  # by level, mover and seat
+    payoffs: Array  # by level, mover, seat and tile
+    keys: Array  # of the nodes that are known
+    known: Array
+    spent: Array  # the nodes used, and the budget
+    followers: Array  # for each tile, the tiles that earn a bonus behind it
+    tiles: Array
+    takes: Array  # by mover and seat: what the turn's tiles are expected to bring; then the odds of a miss
+    worth: Array
+    desk: turn.Desk
+
+
+def rate(decisions: Decisions, nodes: int) -> Array:
+    game, players, levels = decisions.game, decisions.game.num_players, MAX_DEPTH + 2
+    slots = 1 << min(max(nodes // 20, 64).bit_length(), 20)
+    work = _Work(
+        np.zeros(levels, game.blank.dtype),
+        np.zeros((levels, players, players)),
+        np.zeros((levels, players, players, bits.MAX_TILES)),
+        np.zeros(slots, np.uint64),
+        np.empty((slots, players, players)),
+        np.array([0, nodes]),
+        np.zeros(bits.MAX_TILES, np.int64),
+        np.zeros(bits.MAX_TILES),
+        np.zeros((players, players + 1)),
+        turn.new_worth(),
+        turn.new_desk(),
+    )
+    values = unrated(game, decisions.states)
+    _rate(game.board, decisions.states, work, values)
+    return values
+
+
+@rule
+def _estimate(board: Record, state: Record, followers: Array, mover: int, out: Array) -> None:
+    players, left = board.num_players, max(bits.count(state.pool), 1)
+    variance, tempo = 0.1 * board.letter_bonus**2 * left, 0.0
+    for length in range(2, turn.LENGTHS):
+        alike = 0
+        for colour in range(COLOURS):
+            alike |= board.exactly[colour, length]
+        variance += _VARIANCE[length] * bits.count(state.pool & alike)
+        tempo += _TEMPO[length] * bits.count(state.pool & alike) / left
+    for steps in range(players):
+        seat = seat_after(board, mover, steps)
+        out[seat] = state.scores[seat] - tempo * steps / players
+        if board.letters != OFF and state.last_tile[seat] != NONE:
+            # The next tile is a choice, so it joins more often than a random one would.
+            unlucky = 1 - bits.count(state.pool & followers[state.last_tile[seat]]) / left
+            out[seat] += board.letter_bonus * (1 - unlucky * unlucky) * min(left / players, 1.0)
+    outlook.win_rewards(board, state, math.sqrt((_LEAST_VARIANCE + variance) * 2 / players), out)
+
+
+@inlined_rule
+def _key(board: Record, state: Record, depth: int) -> np.uint64:
+    key = chance.scramble(np.uint64(state.pool), np.uint64(min(depth, bits.count(state.pool))))
+    for seat in range(board.num_players):
+        tile = state.last_tile[seat]
+        letter = 0 if board.letters == OFF or tile == NONE else 1 + board.letter[tile]
+        key = chance.scramble(key, np.uint64(32 * state.scores[seat] + letter))
+    return key
+
+
+@rule
+def _solve_turn(board: Record, work: _Work, offered: int, mover: int, payoffs: Array, miss: float) -> None:
+    """Fill the mover's row of `takes`. A turn's value is linear in its payoffs while the play stays the same, so
+    a nudge to them shows the odds of a miss, and what the mover's play brings to each other seat."""
+    players, takes = board.num_players, work.takes[mover]
+    turn.gather(board, offered, payoffs[mover], work.worth)
+    value = turn.solve(work.desk, work.worth, miss, MAX_ROLLS)
+    takes[players] = min((turn.solve(work.desk, work.worth, miss + _NUDGE, MAX_ROLLS) - value) / _NUDGE, 0.9999)
+    rest = takes[mover] = value - takes[players] * miss
+    for steps in range(1, players - 1):
+        seat = seat_after(board, mover, steps)
+        for tile in range(board.num_tiles):
+            work.tiles[tile] = payoffs[mover, tile] + _NUDGE * payoffs[seat, tile]
+        turn.gather(board, offered, work.tiles, work.worth)
+        takes[seat] = (turn.solve(work.desk, work.worth, miss, MAX_ROLLS) - value) / _NUDGE
+        rest += takes[seat]
+    takes[seat_after(board, mover, players - 1)] = -rest  # rewards add up to zero
+    work.spent[0] += TURN_NODES * players
+
+
+@rule
+def _solve_round(board: Record, work: _Work, level: int, sweeps: int) -> None:
+    """Policy iteration over the ring of missed turns."""
+    players, state, values = board.num_players, work.states[level], work.values[level]
+    for mover in range(players):
+        _estimate(board, state, work.followers, mover, values[mover])
+    for _ in range(sweeps):
+        for mover in range(players):
+            miss = values[seat_after(board, mover, 1), mover]
+            _solve_turn(board, work, state.offered, mover, work.payoffs[level, mover], miss)
+        for mover in range(players):
+            for seat in range(players):
+                total, odds = 0.0, 1.0
+                for steps in range(players):
+                    total += odds * work.takes[seat_after(board, mover, steps), seat]
+                    odds *= work.takes[seat_after(board, mover, steps), players]
+                values[mover, seat] = total / (1 - odds)
+
+
+@rule
+def _expand(board: Record, work: _Work, level: int, depth: int) -> bool:
+    """Work out the values of the node at this level. Returns False if the budget ran out first."""
+    if work.spent[0] > work.spent[1]:
+        return False
+    players, state, child = board.num_players, work.states[level], work.states[level + 1]
+    for mover in range(players):
+        following, offered = seat_after(board, mover, 1), state.offered
+        while offered:
+            tile = bits.lowest(offered)
+            offered &= offered - 1
+            work.states[level + 1] = state
+            rules.couple(board, child, mover, tile)
+            work.spent[0] += players // 2
+            found = work.values[level + 1, following]
+            if depth == 1 or child.pool == 0:
+                _estimate(board, child, work.followers, following, found)
+            else:
+                key = _key(board, child, depth - 1)
+                slot = np.int64(key >> np.uint64(1)) & (len(work.keys) - 1)
+                if work.keys[slot] != key:
+                    if not _expand(board, work, level + 1, depth - 1):
+                        return False
+                    work.keys[slot] = key
+                    for row in range(players):
+                        for seat in range(players):
+                            work.known[slot, row, seat] = work.values[level + 1, row, seat]
+                found = work.known[slot, following]
+            for seat in range(players):
+                work.payoffs[level, mover, seat, tile] = found[seat]
+    _solve_round(board, work, level, 1 + (level <= 1) + (bits.count(state.pool) <= 6))
+    return True
+
+
+@kernel
+def _rate(boards: Array, states: Array, work: _Work, values: Array) -> None:
+    board = boards[0]
+    for before in range(board.num_tiles):
+        for tile in range(board.num_tiles):
+            work.followers[before] |= rules.joins(board, before, tile) << tile
+    for row in range(len(states)):
+        state, mover = states[row], states[row].player
+        work.states[0] = state
+        work.spent[0] = 0
+        for slot in range(len(work.keys)):
+            work.keys[slot] = 0
+        for depth in range(1, min(bits.count(state.pool), MAX_DEPTH) + 1):
+            before = work.spent[0]
+            if not _expand(board, work, np.int64(0), depth):
+                break
+            miss = work.values[0, seat_after(board, mover, 1), mover]
+            turn.rate_actions(board, state, work.desk, work.worth, work.payoffs[0, mover, mover], miss, values[row])
+            least_growth = max(board.num_players * bits.count(state.offered) / (depth + 1) ** 2, 1.0)
+            if work.spent[0] + least_growth * (work.spent[0] - before) > work.spent[1]:
+                break
+        turn.prefer_stopping(values[row])

@@ -1,0 +1,58 @@
+"""A Stable-Baselines3 callback that logs the distance from perfect play. Importing it imports torch."""
+
+from typing import Any
+
+from stable_baselines3.common.callbacks import BaseCallback
+
+from railgym.agents.optimal import Optimal
+from railgym.agents.sb3 import from_sb3
+from railgym.arena.judging import distance_from_perfect, judged_options
+from railgym.envs import chance, checks
+from railgym.envs.registry import load_game
+
+
+class RegretCallback(BaseCallback):
+    """Plays the model against `optimal` every `every` samples and at the end, and logs its regret under `eval/`.
+
+    `history` keeps the same figures with their "steps". The rules are the training environment's unless named.
+    """
+
+    def __init__(
+        self, game: str | None = None, *, every: int = 100_000, games: int = 500, seed: int = 0, **options: Any
+    ) -> None:
+        super().__init__()
+        self.game, self.options = game, options
+        self.every, self.games = checks.whole("every", every, 1, 2**62), checks.whole("games", games, 1, 10**9)
+        self.seed = chance.check_seed(seed)
+        self.history: list[dict[str, float]] = []
+
+    def _on_training_start(self) -> None:
+        if self.game is not None:
+            self.rules = load_game(self.game, **self.options)
+        elif self.training_env.has_attr("game"):
+            self.rules = self.training_env.get_attr("game", 0)[0].with_options(**self.options)
+        else:
+            raise ValueError(
+                "the training environment is not railgym's; name the game, as in RegretCallback('wagon_dice')"
+            )
+        Optimal().check_rules(self.rules.with_options(**judged_options(self.rules)))
+        self._due = self.model.num_timesteps + self.every
+
+    def _on_step(self) -> bool:
+        if self.model.num_timesteps >= self._due:
+            self._due = self.model.num_timesteps + self.every
+            self._measure()
+        return True
+
+    def _on_training_end(self) -> None:
+        if self.history and self.history[-1]["steps"] == self.model.num_timesteps:
+            self.history.pop()  # there has been an update since
+        self._measure()
+
+    def _measure(self) -> None:
+        agent = from_sb3(self.model, self.rules.name, **self.rules.options)
+        figures = distance_from_perfect(agent, self.rules, self.games, self.seed)
+        for name, value in figures.items():
+            self.logger.record(f"eval/{name}", value)
+        self.logger.dump(self.model.num_timesteps)
+        self.history.append({"steps": self.model.num_timesteps, **figures})

@@ -1,0 +1,73 @@
+"""Regret, and the score that it implies."""
+
+import pytest
+from sb3_contrib import MaskablePPO
+from stable_baselines3.common.logger import configure
+from support import started
+
+from railgym import agents, arena, envs
+from railgym.evaluate import main
+
+
+@pytest.mark.parametrize("agent", ["greedy", "random"])
+@pytest.mark.parametrize(("game", "options"), [("wagon_dice", {}), ("choo_choo", {"mode": "switcher"})])
+def test_the_implied_score_agrees_with_counting(game, options, agent):
+    own = arena.evaluate(game, [agent, "optimal"], 10_000, regret=True, components="mini", **options).agents[0]
+    implied = own.regret["score"]
+    assert implied["low"] < own.high and own.low < implied["high"] and implied["high"] - implied["low"] < 0.03
+    assert implied["mean"] == pytest.approx(0.5 - own.regret["mean"] / 2)
+    assert sum(own.regret["by_kind"].values()) == pytest.approx(own.regret["mean"])
+    first, second, _ = own.regret["by_kind"].values()
+    assert first > 0 and (second > 0) == (game == "wagon_dice" or agent == "random")
+
+
+def test_a_forfeit_gives_away_the_positions_value_plus_one():
+    cheat = agents.from_policy(lambda observations, masks: masks.argmin(axis=1))
+    own = arena.evaluate("choo_choo", [cheat, "optimal"], 4000, regret=True, components="mini", mode="wishes").agents[0]
+    assert own.score == 0 and own.regret["by_kind"]["forfeit"] == own.regret["mean"] == pytest.approx(1, abs=0.03)
+
+
+def test_no_score_from_other_opponents_or_truncated_games():
+    own = arena.evaluate("wagon_dice", ["random", "greedy"], 20, regret=True, components="mini").agents[0]
+    assert own.regret["mean"] > 0 and own.regret["score"] is None
+    results = arena.evaluate("wagon_dice", ["random", "optimal"], 20, regret=True, components="mini", max_turns=8)
+    assert results.agents[0].regret["score"] is None and "truncated games against optimal void it" in str(results)
+
+
+def test_the_worst_moves_can_be_looked_up():
+    moves = (
+        arena.evaluate("wagon_dice", ["greedy", "optimal"], 3000, regret=True, components="mini")
+        .agents[0]
+        .regret["worst_moves"]
+    )
+    assert len(moves) == 5 and moves == sorted(moves, key=lambda move: -move["loss"])
+    for move in moves:
+        values = agents.load("optimal").action_values(
+            started("wagon_dice", position=move["position"], components="mini")
+        )
+        assert (
+            values[move["better_action"]]
+            == max(values.values())
+            == pytest.approx(values[move["action"]] + move["loss"])
+        )
+
+
+def test_the_command_shows_kinds_and_moves(capsys):
+    assert main(["wagon_dice", "greedy", "optimal", "--regret", "--components", "mini", "--games", "100"]) == 0
+    printed = capsys.readouterr().out
+    assert all(word in printed for word in ("keep", "tile", "score against optimal", "Better:", "pool"))
+
+
+def test_the_callback_logs_any_models_distance(tmp_path):
+    vec = envs.make_vec("choo_choo", 64, seed=0, components="mini", mode="wishes", opponents=agents.load("greedy"))
+    model, callback = (
+        MaskablePPO("MlpPolicy", vec, n_steps=16, batch_size=256, learning_rate=3e-3, seed=0),
+        arena.RegretCallback(every=500),
+    )
+    model.set_logger(configure(str(tmp_path), ["csv"]))
+    model.learn(12_000, callback=callback)
+    assert callback.history[-1]["score_against_optimal"] > callback.history[0]["score_against_optimal"] + 0.05
+    assert (
+        callback.history[-1]["steps"] == model.num_timesteps
+        and "eval/regret" in (tmp_path / "progress.csv").read_text()
+    )
