@@ -24,6 +24,7 @@ from numba.core.runtime import rtsys
 Function = TypeVar("Function", bound=Callable[..., Any])
 Record = Any  # one element of a structured array; its fields are attributes in compiled code
 Array = np.ndarray[Any, Any]
+wide: Any = np.int64  # wide(0) is a plain integer to Numba, which would compile a function anew for the constant 0
 
 _ROOT = Path(__file__).parent.parent
 _IMPORT = re.compile(r"^from (railgym[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from railgym import envs
 
 ROOT = Path(__file__).parent.parent
 DATA = Path(__file__).parent / "data"
+TINY = {"num_envs": 32, "n_steps": 8, "batch_size": 128, "layers": [16], "evaluations": 2, "eval_games": 12}
 
 LOPSIDED_DICE = [
     {"colour": colour, "length": length, "letter": letter}
@@ -120,3 +122,10 @@ def choo_endgame(stacks, **changes):
 def python(*arguments, **details):
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=600, **details)
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)

@@ -5,12 +5,12 @@ import json
 import numpy as np
 import pytest
 from sb3_contrib import MaskablePPO
-from support import LOPSIDED_CHOO, LOPSIDED_DICE, legal, random_steps, started
+from support import LOPSIDED_CHOO, LOPSIDED_DICE, TINY, legal, random_steps, started
 
 from railgym import agents, arena
 from railgym.train import main, train
 
-TINY = {"num_envs": 32, "n_steps": 8, "batch_size": 128, "layers": [16], "evaluations": 2, "eval_games": 12}
+
 
 
 def test_a_short_run_beats_random_from_both_seats(trained):

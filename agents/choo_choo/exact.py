@@ -22,7 +22,7 @@ from railgym.envs.choo_choo import rules
 from railgym.envs.choo_choo.game import ChooChoo
 from railgym.envs.choo_choo.rules import DIE, HOLES, PLATFORMS, WISHES, open_platform
 from railgym.envs.common import NONE
-from railgym.envs.compiling import Array, Record, inlined_rule, kernel, rule
+from railgym.envs.compiling import Array, Record, inlined_rule, kernel, rule, wide
 from railgym.envs.game import Game
 
 SOLVER_VERSION = 1
@@ -165,7 +165,7 @@ def _tile_effects(boards: Array, effects: Array) -> None:
 def _find_slot(book: _Book, unseen: int, rest: int) -> int:
     """The slot of this key, or the free one where it belongs."""
     last = len(book.slots) - 1
-    slot = np.int64(chance.scramble(np.uint64(unseen), np.uint64(rest)) >> np.uint64(1)) & last
+    slot = wide(chance.scramble(np.uint64(unseen), np.uint64(rest)) >> np.uint64(1)) & last
     while book.slots[slot] and (book.keys[book.slots[slot], 0] != unseen or book.keys[book.slots[slot], 1] != rest):
         slot = (slot + 1) & last
     return int(slot)
@@ -267,7 +267,7 @@ def _expand(board: Record, book: _Book, level: int, unseen: int, stacks: int, lo
                 entry = _WON if new_low > 0 else _LOST if new_high < 0 else _DRAWN
             else:
                 key = rest | (1 - mover) << PLATFORMS * _STACK_BITS | -new_low << PLATFORMS * _STACK_BITS + 1
-                entry = np.int64(book.slots[_find_slot(book, rest_unseen, key)])
+                entry = wide(book.slots[_find_slot(book, rest_unseen, key)])
                 if entry == 0:
                     if not _expand(board, book, level + 1, rest_unseen, rest, new_low, new_high, 1 - mover):
                         return False
@@ -302,7 +302,8 @@ def _record(board: Record, book: _Book, level: int, unseen: int, key: int) -> in
         return NONE
     mover_bit = 1 << PLATFORMS * _STACK_BITS
     stacks, first, entry = key & (mover_bit - 1), int(key & mover_bit != 0), book.used[0]
-    values = book.outlooks[level, _opening_values(board, book, level, stacks, first, np.int64(0))]
+    buffer = _opening_values(board, book, level, stacks, first, wide(0))
+    values = book.outlooks[level, buffer]
     for twin in range(1 + (board.mode != WISHES and _empty_platforms(stacks) != 0)):
         new = book.used[0]
         book.keys[new, 0], book.keys[new, 1] = unseen, key ^ twin * mover_bit
@@ -336,13 +337,14 @@ def _reduce(board: Record, book: _Book, state: Record) -> tuple[int, int, int, i
 @rule
 def _rate_one(board: Record, book: _Book, state: Record, values: Array, haste: Array) -> bool:
     unseen, stacks, low, high = _reduce(board, book, state)
-    mover, root, empty = np.int64(state.player), np.int64(0), _empty_platforms(stacks)
+    mover, root, empty = wide(state.player), wide(0), _empty_platforms(stacks)
     sign, legal = 1 - 2 * mover, rules.legal_actions(board, state)[0]
     if state.carrying == NONE and not _expand(board, book, root, unseen, stacks, low, high, mover):
         return False
     later = book.outlooks[root, 0]
     if state.carrying == NONE and board.mode != WISHES:
-        later = book.outlooks[root, _settle_empty_trips(board, book, root, empty, state.idle + 1)]
+        buffer = _settle_empty_trips(board, book, root, empty, state.idle + 1)
+        later = book.outlooks[root, buffer]
     for action in range(rules.NUM_ACTIONS):
         if not bits.has(legal, action):
             continue
@@ -352,7 +354,7 @@ def _rate_one(board: Record, book: _Book, state: Record, values: Array, haste: A
             if stacks == 0:
                 values[action] = sign * np.sign(low - given)
             elif _expand(board, book, root, unseen, stacks, low - given, high - given, 1 - mover):
-                buffer = _opening_values(board, book, root, stacks, 1 - mover, np.int64(state.idle))
+                buffer = _opening_values(board, book, root, stacks, 1 - mover, wide(state.idle))
                 values[action] = sign * book.outlooks[root, buffer, 1 - mover, state.switches]
             else:
                 return False

@@ -15,7 +15,7 @@ from railgym.agents.choo_choo import greedy
 from railgym.envs import bits, chance
 from railgym.envs.choo_choo import rules
 from railgym.envs.common import NONE
-from railgym.envs.compiling import Array, Record, kernel, rule
+from railgym.envs.compiling import Array, Record, kernel, rule, wide
 from railgym.envs.players import Decisions
 
 MAX_DEPTH = 24
@@ -90,7 +90,7 @@ def _look(board: Record, states: Array, values: Array, level: int, horizon: int,
 def _one_pass(board: Record, state: Record, work: tuple[Array, ...], depth: int, word: np.uint64) -> int:
     """Add each legal action's value to the totals. Returns the nodes used."""
     states, values, totals = work
-    legal, nodes, root = rules.legal_actions(board, state)[0], 0, np.int64(0)
+    legal, nodes, root = rules.legal_actions(board, state)[0], 0, wide(0)
     for action in range(rules.NUM_ACTIONS):
         if bits.has(legal, action):
             states[root] = state

@@ -89,7 +89,7 @@ class SelfPlayPPO(MaskablePPO):
     def worth(self, game: Game, states: Array) -> Array:
         """Each seat's value of these states, by the critic alone; 0 once a game is finished."""
         policy = self.policy
-        features = policy.extract_features(torch.from_numpy(game.observe(states)[0]))
+        features: Any = policy.extract_features(torch.from_numpy(game.observe(states)[0]))
         critic = policy.mlp_extractor.forward_critic(features if policy.share_features_extractor else features[1])
         values = by_seat(self._values(critic).numpy(), states["player"].astype(np.int64))
         return values * (states["status"] != FINISHED)[:, None]

@@ -15,7 +15,7 @@ from railgym.agents.base import unrated
 from railgym.agents.wagon_dice import turn
 from railgym.envs import bits, chance
 from railgym.envs.common import NONE, seat_after
-from railgym.envs.compiling import Array, Record, inlined_rule, kernel, rule
+from railgym.envs.compiling import Array, Record, inlined_rule, kernel, rule, wide
 from railgym.envs.players import Decisions
 from railgym.envs.wagon_dice import rules
 from railgym.envs.wagon_dice.rules import COLOURS, MAX_ROLLS, OFF
@@ -154,7 +154,7 @@ def _expand(board: Record, work: _Work, level: int, depth: int) -> bool:
                 _estimate(board, child, work.followers, following, found)
             else:
                 key = _key(board, child, depth - 1)
-                slot = np.int64(key >> np.uint64(1)) & (len(work.keys) - 1)
+                slot = wide(key >> np.uint64(1)) & (len(work.keys) - 1)
                 if work.keys[slot] != key:
                     if not _expand(board, work, level + 1, depth - 1):
                         return False
@@ -183,7 +183,7 @@ def _rate(boards: Array, states: Array, work: _Work, values: Array) -> None:
             work.keys[slot] = 0
         for depth in range(1, min(bits.count(state.pool), MAX_DEPTH) + 1):
             before = work.spent[0]
-            if not _expand(board, work, np.int64(0), depth):
+            if not _expand(board, work, wide(0), depth):
                 break
             miss = work.values[0, seat_after(board, mover, 1), mover]
             turn.rate_actions(board, state, work.desk, work.worth, work.payoffs[0, mover, mover], miss, values[row])
