@@ -1,48 +1,86 @@
 """Play agents against each other, with the seats rotated.
 
-An agent is random, greedy, search, optimal, a run folder, or module:factory, with an optional NAME= in front.
+An agent is random, greedy, search, optimal, pretrained, a run folder, module:factory, file.py:factory, or a folder of
+submissions. Put NAME= in front to name it.
 
 examples:
   railgym-evaluate wagon_dice runs/a greedy random --games 2000 --json out.json
-  railgym-evaluate choo_choo runs/b greedy --mode wishes --num-players 4
+  railgym-evaluate wagon_dice runs/a optimal --regret
+  railgym-evaluate choo_choo submissions --mode switcher --move-seconds 1 --workers 4 --html report.html
+  railgym-evaluate --benchmark runs/sweep
 """
 
+import argparse
 import sys
 from collections.abc import Sequence
+from typing import Any
 
+from railgym.agents.cache import cache_folder
 from railgym.agents.progress import progress_bar
+from railgym.arena.suite import DEFAULT_GAMES, OPPONENTS, Benchmark
 from railgym.arena.tournament import Tournament
+from railgym.arena.workers import Workers
 from railgym.envs import files
 from railgym.ui import command
+
+_REPORTS = ("json", "csv", "html")
 
 
 def _parser() -> command.Parser:
     parser = command.Parser(__doc__)
     add = parser.add_argument
-    add("game", help="choo_choo or wagon_dice")
-    add("agents", nargs="+", metavar="agent")
-    add("--games", type=int, help="for each pairing or table, rounded up to whole rotations (default: 1000)")
+    add("game", nargs="?", help="choo_choo or wagon_dice")
+    add("agents", nargs="*", metavar="agent")
+    add("--games", type=int, metavar="N", help="for each pairing or table, in whole rotations (default: 1000)")
+    add("--total-games", type=int, metavar="N", help="instead, about this many in all, at sampled tables")
     add("--field", action="store_true", help="only the first agent against a table of each of the others")
     add("--regret", action="store_true", help="also measure the distance from perfect play, where it is known")
     add("--seed", type=int, default=0, help="(default: 0)")
-    add("--json", metavar="FILE", help="write the results as JSON")
+    add("--move-seconds", type=float, metavar="S", help="an agent that takes longer, or exits, forfeits")
+    add("--trust-zip", action="store_true", help="open SB3 zips, which can run any code")
+    add("--resume", action="store_true", help="carry on where the same command was interrupted")
+    add("--journal", metavar="FOLDER", help="where progress is kept for --resume (default: the cache)")
+    command.add_worker_flags(parser)
+    add = parser.add_argument_group("reports").add_argument
+    for kind in _REPORTS:
+        add(f"--{kind}", metavar="FILE", help=f"also write the results as {kind.upper()}")
+    add = parser.add_argument_group("the benchmark").add_argument
+    add("--benchmark", metavar="AGENT", help=f"an agent or a folder of runs, for {DEFAULT_GAMES} games on each task")
+    add("--tasks", nargs="+", metavar="TASK", help="only these tasks")
+    add("--opponents", nargs="+", metavar="AGENT", help=f"(default: {' '.join(OPPONENTS)}); optimal is added if known")
     return parser
+
+
+def _plan(flags: argparse.Namespace, options: dict[str, Any]) -> Tournament | Benchmark:
+    shared = {name: getattr(flags, name) for name in ("games", "seed", "move_seconds", "trust_zip")}
+    shared["journal"] = flags.journal or cache_folder() / "journals"
+    own = {name: getattr(flags, name) for name in ("total_games", "field", "regret")}
+    if flags.benchmark is not None:
+        if flags.game or options or any(own.values()):
+            raise ValueError("--benchmark has its own games and rules; choose among them with --tasks")
+        return Benchmark(flags.benchmark, task_names=flags.tasks, opponents=flags.opponents or OPPONENTS, **shared)
+    if flags.game is None or flags.tasks or flags.opponents:
+        raise ValueError("name a game and its agents, or pass --benchmark, which --tasks and --opponents go with")
+    return Tournament(flags.game, flags.agents, **shared, **own, **options)
 
 
 def _command(arguments: Sequence[str] | None) -> None:
     flags, options = _parser().read(arguments)
-    if flags.json:
-        files.check_writable(flags.json)
-    tournament = Tournament(
-        flags.game, flags.agents, flags.games, field=flags.field, seed=flags.seed, regret=flags.regret, **options
-    )
-    total = tournament.schedule.num_games
-    command.say(f"Playing {total:,} games.")
-    with progress_bar("playing") as show:
-        results = tournament.play(lambda games: show(games / total))
-    if flags.json:
-        results.save_json(flags.json)
+    reports = {kind: getattr(flags, kind) for kind in _REPORTS if getattr(flags, kind) is not None}
+    for path in reports.values():
+        files.check_writable(path)
+    workers, plan = Workers(flags.workers, flags.cluster), _plan(flags, options)
+    command.say(f"Playing {plan.num_games:,} games.")
+    try:
+        with workers, progress_bar("playing") as show:
+            results = plan.play(workers, flags.resume, lambda games: show(games / plan.num_games))
+    except KeyboardInterrupt:
+        command.say("To carry on, run the same command with --resume.")
+        raise
+    for kind, path in reports.items():
+        getattr(results, f"save_{kind}")(path)
     print(results)
+    plan.forget()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -4,6 +4,7 @@ examples:
   railgym-train wagon_dice --minutes 2 --out runs/a
   railgym-train choo_choo --mode switcher --num-players 3 --steps 5000000
   railgym-train --task wishes-2p --set entropy=0.02 --out runs/b --resume
+  railgym-train --tasks all --seeds 1 2 3 --workers 4 --out runs/sweep
 """
 
 import itertools
@@ -19,6 +20,8 @@ from railgym.agents.training.folder import RunFolder
 from railgym.agents.training.request import DEFAULT_MINUTES, Request, make_request
 from railgym.agents.training.running import Evaluator, Interrupted, run_training
 from railgym.arena.judging import Judge
+from railgym.arena.sweep import sweep
+from railgym.arena.workers import Workers
 from railgym.envs import files
 from railgym.ui import command
 
@@ -70,6 +73,9 @@ def _parser() -> command.Parser:
     add("--start-from", metavar="AGENT", help="fine-tune a stored network")
     add("--settings", metavar="FILE", help="a TOML file of settings that override the task's")
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="override one setting")
+    add("--tasks", nargs="+", metavar="TASK", help="a sweep over these tasks, or all, into OUT/TASK/seed-SEED")
+    add("--seeds", nargs="+", type=int, metavar="SEED", help="a sweep over these seeds")
+    command.add_worker_flags(parser)
     return parser
 
 
@@ -86,20 +92,36 @@ def _overrides(flags: Any) -> dict[str, Any]:
     return settings | {name: value for name, value in named.items() if value is not None}
 
 
+def _new_folder(stem: str) -> Path:
+    return next(path for number in itertools.count(1) if not (path := Path("runs", f"{stem}-{number}")).exists())
+
+
+def _sweep(flags: Any, asked: dict[str, Any], typed: list[str]) -> int:
+    names = list(suite.tasks()) if flags.tasks == ["all"] else flags.tasks or [flags.task]
+    pairs = dict.fromkeys(itertools.product(names, flags.seeds or [flags.seed]))
+    requests = [make_request(flags.game, **asked | {"task": task, "seed": seed}) for task, seed in pairs]
+    out, workers = flags.out or _new_folder("sweep"), Workers(flags.workers, flags.cluster)
+    command.say(f"Training {len(requests)} runs into {out}")
+    for folder in sweep(requests, out, workers, flags.resume, typed):
+        command.say(f"Finished {folder}")
+    return 0
+
+
 def _command(arguments: Sequence[str] | None) -> int:
     flags, options = _parser().read(arguments)
     if flags.resume and flags.out is None:
         raise ValueError("--resume needs the run's folder as --out")
     asked = {name: getattr(flags, name) for name in ("task", "steps", "minutes", "seed", "start_from")}
-    stored = RunFolder(flags.out).request() if flags.resume else None
-    request = make_request(flags.game, settings=_overrides(flags), stored=stored, **asked, **options)
-    names = (Path("runs", f"{request.game.name}-{number}") for number in itertools.count(1))
-    out = flags.out or next(name for name in names if not name.exists())
+    asked |= options | {"settings": _overrides(flags)}
+    typed = ["railgym-train", *(sys.argv[1:] if arguments is None else map(str, arguments))]
+    if flags.tasks or flags.seeds or flags.cluster or flags.workers != 1:
+        return _sweep(flags, asked, typed)
+    request = make_request(flags.game, stored=RunFolder(flags.out).request() if flags.resume else None, **asked)
+    out = flags.out or _new_folder(request.game.name)
     RunFolder(out).check_free(flags.resume)
     command.say(f"Training {request.game} with the settings of {request.task}, into {out}")
     if warning := request.game.luck_warning():
         command.say(warning)
-    typed = ["railgym-train", *(sys.argv[1:] if arguments is None else map(str, arguments))]
     try:
         progress = _train(request, out, None, resume=flags.resume, command=typed)
     except Interrupted as stop:

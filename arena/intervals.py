@@ -18,13 +18,14 @@ class Estimate(NamedTuple):
 
 
 def estimate(
-    schedule: Schedule, weights: Array, sums: Array, squares: Array, bounds: tuple[float, float], share: bool
+    schedule: Schedule, weights: Array, sums: Array, squares: Array, bounds: tuple[float, float], step: float
 ) -> Estimate:
     """The mean of a measure over some tables, given each table's weight and its sums over deals.
 
     Where every table is played, only the luck within tables counts. Where tables are sampled, or have a single
-    deal, each table is one observation. A `share` often sits at 0 or 1, where the observed spread misleads, so it
-    gets two made-up observations at either end (Agresti and Coull's rule); other measures get Student's t.
+    deal, each table is one observation. Most measures get Student's t, and have a `step` of 0. A share may hardly vary,
+    as when one side nearly always wins, and then the observed spread misleads. So it gets two made-up observations a
+    `step` above its mean and two a step below (Agresti and Coull's rule), a step being what one game can change.
     """
     deals = schedule.deals
     total = float(weights.sum()) * deals
@@ -38,11 +39,11 @@ def estimate(
     if freedom == 0:
         return Estimate(mean, min(bounds[0], mean), max(bounds[1], mean))
     variance = scatter * count / freedom / total**2
-    if share:
-        padded = count + Z**2
-        centre = (count * mean + Z**2 / 2) / padded
-        made_up = Z**2 / 2 * (centre**2 + (1 - centre) ** 2)
-        half = Z * math.sqrt(variance * count**2 + count * (mean - centre) ** 2 + made_up) / padded
+    if step:
+        padded, made_up = count + Z**2, np.clip([mean - step, mean + step], *bounds)
+        centre = (count * mean + Z**2 / 2 * made_up.sum()) / padded
+        added = count * (mean - centre) ** 2 + Z**2 / 2 * ((made_up - centre) ** 2).sum()
+        half = Z * math.sqrt(variance * count**2 + added) / padded
     else:
         from scipy.special import stdtrit
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from railgym.arena.entrants import Entrant
+from railgym.arena.hosting import HostedSeat
 from railgym.arena.regret import Ledger
 from railgym.arena.schedule import seat_chairs
 from railgym.arena.seats import LocalSeat, Seat
@@ -27,7 +28,14 @@ class Chunk:
     deals_per_table: int
     tables: Array  # those that these deals are played at
     entrants: dict[int, Entrant]  # those at these tables
-    regret: bool = False
+    regret: bool
+    move_seconds: float | None
+
+
+def open_seat(entrant: Entrant, game: Game, seed: int, move_seconds: float | None) -> Seat:
+    if move_seconds is not None and not entrant.is_ours and entrant.defect is None:
+        return HostedSeat(entrant, game, seed, move_seconds)
+    return LocalSeat(entrant, game, seed, lenient=not entrant.is_ours and game.options["on_illegal"] != "raise")
 
 
 def play_chunk(chunk: Chunk) -> Tally:
@@ -44,11 +52,12 @@ def play_chunk(chunk: Chunk) -> Tally:
         seats: dict[int, Seat] = {}
         for number, entrant in chunk.entrants.items():
             seed = chance.derive("entrant", chunk.seed, chunk.deals.start, number) % 2**32
-            seats[number] = stack.enter_context(contextlib.closing(LocalSeat(entrant, game, seed)))
+            seats[number] = open_seat(entrant, game, seed, chunk.move_seconds)
+            stack.callback(seats[number].close)
         steps = _play_out(batch, seated, seats, ledger)
     tally = count_games(game, batch.states, chunk.tables, table_of_deal, chairs, ledger.measures() if ledger else {})
     tally.worst = ledger.worst if ledger else []
-    tally.first_table, tally.steps = first_table, steps
+    tally.first_table, tally.deals, tally.steps = first_table, len(deals), steps
     tally.faults = {number: seat.fault for number, seat in seats.items() if seat.fault}
     return tally
 

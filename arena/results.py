@@ -1,18 +1,19 @@
-"""The outcome of a tournament: a plain, versioned JSON document with a few conveniences."""
+"""The outcome of a tournament or a benchmark: a plain, versioned JSON document with a few conveniences."""
 
 import copy
 from collections.abc import Iterator, Mapping
 from types import SimpleNamespace
 from typing import Any
 
-from railgym.arena import terminal
+from railgym.arena import schema, spreadsheet, tables, terminal
 from railgym.envs import files
 
 VERSION = 1
+MAX_BYTES = 256 * files.MEGABYTE
 
 
 class Results(Mapping[str, Any]):
-    """Reads like its JSON, as in `results["agents"][0]["score"]`; printing it gives the table."""
+    """Reads like its JSON, as in `results["agents"][0]["score"]`; printing it gives the tables."""
 
     def __init__(self, data: dict[str, Any]) -> None:
         self._data = data
@@ -28,14 +29,32 @@ class Results(Mapping[str, Any]):
 
     @property
     def agents(self) -> list[SimpleNamespace]:
-        """In the order given, each with `name`, `games`, `score`, `low`, `high` and the rest as attributes."""
-        return [SimpleNamespace(**agent) for agent in self._data["agents"]]
+        """A tournament's, in the order given, each with `name`, `score`, `low`, `high` and the rest as attributes."""
+        return [SimpleNamespace(**agent) for agent in self._data.get("agents", [])]
 
     def to_dict(self) -> dict[str, Any]:
         return copy.deepcopy(self._data)
 
     def save_json(self, path: files.PathLike) -> None:
-        files.write_json(path, self._data)
+        files.write_json(path, self._data, indent=1 if len(self._data.get("agents", [])) <= 100 else None)
+
+    def save_csv(self, path: files.PathLike) -> None:
+        files.write_text(path, spreadsheet.as_csv(self._data))
+
+    def save_html(self, path: files.PathLike) -> None:
+        from railgym.arena import page
+
+        files.write_text(path, page.as_html(self._data))
 
     def __repr__(self) -> str:
-        return terminal.report(self._data)
+        return terminal.report(tables.title(self._data), tables.tables(self._data), self._data)
+
+
+def load_results(path: files.PathLike) -> Results:
+    """Read what `save_json` or `--json` wrote."""
+    with files.blaming(path):
+        data = files.read_json(path, MAX_BYTES)
+        kind = "benchmark" if isinstance(data, dict) and data.get("format") == "railgym-benchmark" else "results"
+        files.check_stamp(data, kind, VERSION)
+        (schema.check_benchmark if kind == "benchmark" else schema.check_tournament)(data)
+        return Results(data)

@@ -22,11 +22,11 @@ class Seat(Protocol):
 
 
 class LocalSeat:
-    """An entrant that runs in this process."""
+    """An entrant that runs in this process. If `lenient`, an error in it forfeits the game instead of being raised."""
 
-    def __init__(self, entrant: Entrant, game: Game, seed: int) -> None:
+    def __init__(self, entrant: Entrant, game: Game, seed: int, lenient: bool) -> None:
         self.fault = entrant.defect
-        self._lenient = not entrant.is_ours and game.options["on_illegal"] != "raise"
+        self._lenient = lenient
         self._player: BatchPlayer | None = None
         if entrant.defect is None:
             try:

@@ -28,7 +28,9 @@ class Standing:
         """Of a share or, with `bounds`, of another measure; over `only` some of the entrant's tables."""
         where = (self.tables[only], self.chairs[only], seat)
         sums, squares = self.sums[name][where], self.sums[f"{name}_squared"][where]
-        return estimate(self.schedule, self.copies[only], sums, squares, bounds or (0, 1), share=bounds is None)
+        games_a_deal = self.copies[only].min() * (self.game.num_players if seat == ALL_SEATS else 1)
+        step = 0 if bounds else 1 / games_a_deal
+        return estimate(self.schedule, self.copies[only], sums, squares, bounds or (0, 1), step)
 
     def figures(self, seat: int = ALL_SEATS) -> dict[str, Any]:
         games = round(self.copies.sum()) * self.schedule.deals * (self.game.num_players if seat == ALL_SEATS else 1)
@@ -54,7 +56,7 @@ class Standing:
                 continue
             where = (self.tables[met], self.chairs[met], theirs)
             sums, squares = self.sums["ahead"][where], self.sums["ahead_squared"][where]
-            ahead = estimate(schedule, np.ones(len(sums)), sums, squares, (0, 1), share=True)
+            ahead = estimate(schedule, np.ones(len(sums)), sums, squares, (0, 1), 1 / self.game.num_players)
             games = len(sums) * schedule.deals * self.game.num_players
             score = self.mean("score", only=met)
             rows.append({"agent": rival, "games": games, "ahead": ahead._asdict(), "score": score._asdict()})

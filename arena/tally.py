@@ -26,6 +26,7 @@ class Tally:
 
     sums: dict[str, Array] = field(default_factory=dict)
     first_table: int = 0
+    deals: int = 0
     steps: int = 0
     faults: dict[int, str] = field(default_factory=dict)
     worst: list[dict[str, Any]] = field(default_factory=list)
@@ -35,6 +36,7 @@ class Tally:
             if name not in self.sums:
                 self.sums[name] = np.zeros((num_tables, *values.shape[1:]))
             self.sums[name][other.first_table : other.first_table + len(values)] += values
+        self.deals += other.deals
         self.steps += other.steps
         self.faults = other.faults | self.faults
         self.worst = keep_worst(self.worst + other.worst)

@@ -5,7 +5,7 @@ import sys
 
 from measuring import machine
 
-PARTS = ("stepping", "scaling", "starting", "learning")
+PARTS = ("stepping", "scaling", "starting", "learning", "tournament")
 
 if __name__ == "__main__":
     print(machine())

@@ -27,7 +27,9 @@ def run_page(page, slow):
     for line in "".join(blocks(page, "sh", slow)).splitlines():
         if command := re.match(r"railgym-(train|evaluate) (.*)", line):
             quick = re.sub(r"--minutes \S+", "--minutes 0.01 --set eval_games=20", command[2])
-            quick = re.sub(r"games \d+", "games 12", quick)
+            quick = re.sub(r"games \d+", "games 12", quick).replace(
+                "--benchmark", "--tasks wishes-2p --games 12 --benchmark"
+            )
             assert importlib.import_module(f"railgym.{command[1]}").main(shlex.split(quick, comments=True)) == 0, line
 
 

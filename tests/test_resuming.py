@@ -47,13 +47,15 @@ def test_everything_carries_on_after_ctrl_c(tmp_path):
     settings = TINY | {"evaluations": 4, "pool_size": 4, "learning_rate": 0.008}
     first, second = Watcher(stop_at=1280), Watcher()
     with pytest.raises(KeyboardInterrupt):
-        train(task="wishes-2p", steps=2048, out=tmp_path, settings=settings, callback=first, evaluator=lambda agent: 0.7)
+        train(
+            task="wishes-2p", steps=2048, out=tmp_path, settings=settings, callback=first, evaluator=lambda agent: 0.7
+        )
     before = stored(tmp_path, "progress")
     assert (before["steps"], before["pool"], before["finished"]) == (1280, 2, False)
     after = train(out=tmp_path, resume=True, callback=second, evaluator=lambda agent: 0.1)
     assert (after["steps"], after["pool"], after["best"]) == (2048, 4, before["best"])
     assert after["seconds"] > before["seconds"] and after["curve"][:2] == before["curve"]
-    assert second.rates == pytest.approx([0.003, 0.002, 0.001]) and second.rewards[0] != first.rewards[0]
+    assert second.rates == pytest.approx([0.004, 0.003, 0.002]) and second.rewards[0] != first.rewards[0]
     optimiser = torch.load(tmp_path / "checkpoint.pt", weights_only=True)["parts"]["optimizer"]
     assert optimiser["state"][0]["step"] == 2048 / TINY["batch_size"]
 
@@ -65,7 +67,9 @@ def test_a_requeued_job(tmp_path, capsys):
     steps = 0
     for stop, code in ((signal.SIGKILL, -signal.SIGKILL), (signal.SIGTERM, 128 + signal.SIGTERM)):
         with subprocess.Popen([sys.executable, ROOT / "train.py", *arguments]) as job:
-            wait_for(lambda steps=steps: (out / "progress.json").exists() and stored(out, "progress")["steps"] > steps + 600)
+            wait_for(
+                lambda steps=steps: (out / "progress.json").exists() and stored(out, "progress")["steps"] > steps + 600
+            )
             assert main(arguments) == 2 and "another process" in capsys.readouterr().err
             job.send_signal(stop)
         assert job.returncode == code and agents.load(out)

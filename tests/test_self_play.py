@@ -106,7 +106,9 @@ def test_a_users_own_policy_and_callbacks(tmp_path):
     with pytest.warns(UserWarning, match="only as model.zip.*OwnPolicy"):
         progress = train("choo_choo", mode="wishes", out=tmp_path / "own", policy=OwnPolicy, **asked)
     assert progress["steps"] == 608 and len(distance.history) == 2
-    train("choo_choo", mode="wishes", out=tmp_path / "mlp", policy="MlpPolicy", policy_kwargs={"net_arch": [7]}, **asked)
+    train(
+        "choo_choo", mode="wishes", out=tmp_path / "mlp", policy="MlpPolicy", policy_kwargs={"net_arch": [7]}, **asked
+    )
     env = envs.make("choo_choo", mode="wishes", components="mini")
     env.reset()
     for agent in (agents.load(tmp_path / "mlp"), agents.load(tmp_path / "own" / "model.zip", trust_zip=True)):

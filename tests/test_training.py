@@ -11,8 +11,6 @@ from railgym import agents, arena
 from railgym.train import main, train
 
 
-
-
 def test_a_short_run_beats_random_from_both_seats(trained):
     own = arena.evaluate("choo_choo", [trained, "random"], games=1000, seed=123).agents[0]
     assert min(seat["low"] for seat in own.seats) > 0.8

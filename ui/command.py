@@ -62,6 +62,11 @@ def _add_rule_flag(group: Any, option: Option) -> None:
     group.add_argument(flag, default=argparse.SUPPRESS, help=f"{option.help} (default: {option.default})", **details)
 
 
+def add_worker_flags(parser: Parser) -> None:
+    parser.add_argument("--workers", type=int, default=1, metavar="N", help="processes on this machine")
+    parser.add_argument("--cluster", metavar="ADDRESS", help="a Dask scheduler to send the work to")
+
+
 def run(command: Callable[[], int | None]) -> int:
     """Run a command and return its exit code. Bad input gets one line on standard error."""
     for stream in (sys.stdout, sys.stderr):

@@ -58,6 +58,10 @@ class RunFolder:
         elif any(path.name != LOCK and path.suffix != ".partial" for path in self.path.glob("*")):
             raise ValueError(f"{self.path} already exists and is not empty; choose another --out")
 
+    def check_unchanged(self, request: dict[str, Any]) -> None:
+        if differences := list(_differences(self.request() or {}, request)):
+            raise ValueError(f"cannot resume {self.path} with changed settings: {'; '.join(differences)}")
+
     @contextlib.contextmanager
     def claimed(self, request: dict[str, Any], resume: bool) -> Iterator[None]:
         """Lock the folder, and store the request or check it against the stored one."""
@@ -70,11 +74,9 @@ class RunFolder:
             raise ValueError(f"another process is training in {self.path}") from None
         try:
             self.check_free(resume)
-            stored = self.request()
-            if stored is None:
+            self.check_unchanged(request)
+            if self.request() is None:
                 files.write_json(self.path / SETTINGS, files.stamp("run", VERSION) | request)
-            elif differences := list(_differences(stored, request)):
-                raise ValueError(f"cannot resume {self.path} with changed settings: {'; '.join(differences)}")
             for leftover in self.path.rglob(".*.partial"):
                 leftover.unlink()
             yield

@@ -5,7 +5,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from threadpoolctl import threadpool_limits
 
@@ -28,6 +28,22 @@ class Interrupted(KeyboardInterrupt):
         self.signal_number = signal_number
 
 
+class Company(NamedTuple):
+    """The agents that a request names, loaded where their files are."""
+
+    opponents: list[Any]
+    start: Network | None
+
+
+def load_company(request: Request) -> Company:
+    opponents = [loading.load(name, seed=request.seed % 2**32) for name in request.settings.opponents]
+    for opponent in opponents:
+        seat_player(opponent, request.game)
+    return Company(
+        opponents, None if request.start_from is None else _starting_network(request.start_from, request.game)
+    )
+
+
 def run_training(
     request: Request,
     out: Path,
@@ -39,18 +55,22 @@ def run_training(
     callback: Any = None,
     report: Callable[[float, Any], None] = lambda fraction, progress: None,
     command: list[str] | None = None,
+    company: Company | None = None,
 ) -> dict[str, Any]:
     """Train into the folder `out`, and return what its progress.json then says."""
-    run, game, settings = RunFolder(out), request.game, request.settings
+    run, settings = RunFolder(out), request.settings
     run.check_free(resume)
-    opponents = [seat_player(loading.load(name, seed=request.seed % 2**32), game) for name in settings.opponents]
-    start = None if request.start_from is None else _starting_network(request.start_from, game)
+    run.check_unchanged(request.to_dict())
+    if not (run.progress() or {}).get("finished"):
+        company = company or load_company(request)
     with run.claimed(request.to_dict(), resume), _caught_signals() as signals:
         if not (run.progress() or {}).get("finished"):
             from railgym.agents.training.trainer import Trainer
 
+            assert company is not None
+            opponents = [seat_player(opponent, request.game) for opponent in company.opponents]
             with _torch_threads(settings.threads):
-                trainer = Trainer(request, run, policy, policy_kwargs or {}, start)
+                trainer = Trainer(request, run, policy, policy_kwargs or {}, company.start)
                 trainer.command = command
                 trainer.train(
                     opponents, evaluator if settings.evaluations else None, callback, lambda: bool(signals), report

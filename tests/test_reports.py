@@ -1,0 +1,96 @@
+"""JSON, CSV, the page and the terminal, and the benchmark."""
+
+import csv
+import html
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+from support import DATA, TINY
+
+from railgym import arena
+from railgym.evaluate import main
+from railgym.train import main as train_main
+
+NAMES = ["<script>document.title='x'</script>", "=HYPERLINK(1)", "[bold]$\\frac{$\x1b[2J\nŻółw 火车"]
+
+
+@pytest.fixture(scope="module")
+def results(trained):
+    return arena.evaluate("choo_choo", list(zip(NAMES, [trained, "greedy", "random"])), 40)
+
+
+def test_json_holds_the_settings_and_comes_back(results, tmp_path):
+    results.save_json(tmp_path / "out.json")
+    stored = arena.load_results(tmp_path / "out.json")
+    assert stored == results and str(stored) == str(results) and len(stored.agents[0].curve) == 3
+    assert (stored["version"], stored["options"]["mode"], stored["seed"]) == (1, "wishes", 0) and "numba" in stored[
+        "versions"
+    ]
+
+
+def test_names_stay_text_in_the_terminal_and_in_a_spreadsheet(results, tmp_path):
+    assert "\x1b" not in str(results) and "[bold]$\\frac{$\\x1b[2J\\nŻółw" in str(results)
+    results.save_csv(tmp_path / "out.csv")
+    rows = list(csv.DictReader((tmp_path / "out.csv").read_text(encoding="utf-8-sig").splitlines()))
+    assert [row["name"] for row in rows][:2] == [NAMES[0], f"'{NAMES[1]}"] and len(rows) == 3
+    assert float(rows[2]["rating"]) < 0 and float(rows[0]["seat_1_score"]) == results.agents[0].seats[1]["score"]
+
+
+def test_the_page_stands_alone(results, tmp_path):
+    results.save_html(tmp_path / "out.html")
+    page = (tmp_path / "out.html").read_text(encoding="utf-8")
+    assert "<script" not in page and html.escape(NAMES[0]) in page
+    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 4
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
+def test_the_page_in_a_browser(results, tmp_path):
+    results.save_html(tmp_path / "out.html")
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+    flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}"]
+    flags += [
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        *["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0),
+    ]
+    command = ["chromium", *flags, "--dump-dom", (tmp_path / "out.html").as_uri()]
+    dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120).stdout
+    assert "<title>choo_choo" in dom and "&lt;script&gt;" in dom and dom.count("<img") == 4
+
+
+@pytest.mark.parametrize("name", ["results-v1.json", "benchmark-v1.json"])
+def test_stored_samples_open(name, tmp_path):
+    stored = arena.load_results(DATA / name)
+    stored.save_html(tmp_path / "out.html")
+    stored.save_csv(tmp_path / "out.csv")
+    assert "95% interval" in str(stored) and "<table" in (tmp_path / "out.html").read_text(encoding="utf-8")
+
+
+def test_the_benchmark_plays_one_agent_on_the_tasks_that_it_fits(trained):
+    results = arena.benchmark(trained, 8, tasks=["wishes-2p", "die-4p", "dice-4p"])
+    assert [(line["task"], line["measure"]) for line in results["lines"]] == [
+        (task, f"score against {rival}") for task in ("wishes-2p", "die-4p") for rival in ("greedy-v0", "pretrained-v0")
+    ]
+    assert "want of an agent that fits: dice-4p" in str(results) and "die-4p: " in str(results)
+
+
+def test_a_sweep_and_its_benchmark(tmp_path, capsys):
+    sweep = ["--tasks", "wishes-2p", "die-4p", "--seeds", "1", "2", "--steps", "600", "--out", tmp_path / "runs"]
+    sweep += [f"--set={name}={value}" for name, value in TINY.items()]
+    assert train_main(sweep) == 0 and train_main(sweep) == 2 and train_main([*sweep, "--resume"]) == 0
+    reports = [word for kind in ("json", "csv", "html") for word in (f"--{kind}", tmp_path / f"out.{kind}")]
+    assert main(["--benchmark", tmp_path / "runs", "--games", "40", "--opponents", "random", *reports]) == 0
+    lines = arena.load_results(tmp_path / "out.json")["lines"]
+    assert [[run["name"] for run in line["runs"]] for line in lines] == [
+        [f"{t}/seed-1", f"{t}/seed-2"] for t in ("die-4p", "wishes-2p")
+    ]
+    assert lines[1]["mean"]["mean"] == pytest.approx(sum(run["score"] for run in lines[1]["runs"]) / 2)
+    assert "IQM" in capsys.readouterr().out and (tmp_path / "out.html").read_text(encoding="utf-8").count("<img") == 2
+
+
+@pytest.mark.slow
+def test_the_benchmark_adds_regret_where_the_game_is_solved():
+    lines = arena.benchmark("greedy", 2000, tasks=["dice-2p"])["lines"]
+    assert lines[-1]["measure"] == "regret" and lines[-2]["mean"]["mean"] == pytest.approx(0.490, abs=0.002)
