@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-slow test-bounds bench lint
+.PHONY: demo test test-slow test-bounds test-lowest bench compat lint
 
 demo: $(READY)  ## Train for about two minutes, then play against random and greedy
 	@run=runs/demo-$$(date +%Y%m%d-%H%M%S); \
@@ -26,6 +26,24 @@ bench: $(READY) .venv-pgx/.ready  ## PARTS="stepping learning" runs only some
 	.venv-pgx/bin/python -m pip install --quiet -r $<
 	touch $@
 
+# Each framework gets a venv of its own, since some pin other releases of our dependencies.
+compat: compat-torchrl compat-tianshou compat-rllib
+
+compat-%: .venv-%/.ready
+	.venv-$*/bin/python compat/$*_example.py
+
+.PRECIOUS: .venv-%/.ready
+.venv-%/.ready: compat/%.txt pyproject.toml
+	$(PYTHON) -m venv .venv-$*
+	.venv-$*/bin/python -m pip install --quiet -c constraints.txt -r $< -e .
+	touch $@
+
+test-lowest:  ## The tests on the lowest releases that pyproject.toml allows
+	$(PYTHON) -m venv .venv-lowest
+	$(PYTHON) compat/lowest.py > .venv-lowest/pins.txt
+	.venv-lowest/bin/python -m pip install --quiet -c constraints.txt -c .venv-lowest/pins.txt -e ".[dev]"
+	.venv-lowest/bin/python -m pytest -n 2 -q
+
 lint: $(READY)
 	$(BIN)/ruff check --output-format concise .
 	$(BIN)/ruff format --check .
@@ -33,7 +51,7 @@ lint: $(READY)
 	@# mypy needs the package under its installed name.
 	@links=$$(mktemp -d) && ln -s "$$PWD" $$links/railgym && cd $$links && \
 	"$(CURDIR)/$(BIN)/mypy" --config-file railgym/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" \
-		-p railgym.envs -p railgym.agents -p railgym.arena -p railgym.ui -m railgym.train -m railgym.evaluate; \
+		-p railgym.envs -p railgym.agents -p railgym.arena -p railgym.ui -m railgym.train -m railgym.evaluate -m railgym.play; \
 	status=$$?; rm -r $$links; exit $$status
 
 $(READY): pyproject.toml constraints.txt

@@ -44,6 +44,8 @@ def _parser() -> command.Parser:
     add = parser.add_argument_group("reports").add_argument
     for kind in _REPORTS:
         add(f"--{kind}", metavar="FILE", help=f"also write the results as {kind.upper()}")
+    add("--replays", metavar="FOLDER", help="save the first games of each table as replays")
+    add("--replay-games", type=int, default=1, metavar="N", help="how many, in whole rotations (default: one rotation)")
     add = parser.add_argument_group("the benchmark").add_argument
     add("--benchmark", metavar="AGENT", help=f"an agent or a folder of runs, for {DEFAULT_GAMES} games on each task")
     add("--tasks", nargs="+", metavar="TASK", help="only these tasks")
@@ -54,14 +56,14 @@ def _parser() -> command.Parser:
 def _plan(flags: argparse.Namespace, options: dict[str, Any]) -> Tournament | Benchmark:
     shared = {name: getattr(flags, name) for name in ("games", "seed", "move_seconds", "trust_zip")}
     shared["journal"] = flags.journal or cache_folder() / "journals"
-    own = {name: getattr(flags, name) for name in ("total_games", "field", "regret")}
+    own = {name: getattr(flags, name) for name in ("total_games", "field", "regret", "replays")}
     if flags.benchmark is not None:
         if flags.game or options or any(own.values()):
             raise ValueError("--benchmark has its own games and rules; choose among them with --tasks")
         return Benchmark(flags.benchmark, task_names=flags.tasks, opponents=flags.opponents or OPPONENTS, **shared)
     if flags.game is None or flags.tasks or flags.opponents:
         raise ValueError("name a game and its agents, or pass --benchmark, which --tasks and --opponents go with")
-    return Tournament(flags.game, flags.agents, **shared, **own, **options)
+    return Tournament(flags.game, flags.agents, replay_games=flags.replay_games, **shared, **own, **options)
 
 
 def _command(arguments: Sequence[str] | None) -> None:

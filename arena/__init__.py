@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from railgym.arena.replay import load_replay
 from railgym.arena.results import Results, load_results
 from railgym.arena.seeds import across_seeds
 from railgym.arena.suite import benchmark
 from railgym.arena.tournament import evaluate
 
-__all__ = ["RegretCallback", "Results", "across_seeds", "benchmark", "evaluate", "load_results"]
+__all__ = ["RegretCallback", "Results", "across_seeds", "benchmark", "evaluate", "load_replay", "load_results"]
 
 
 def __getattr__(name: str) -> Any:

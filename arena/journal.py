@@ -47,9 +47,7 @@ class Journal:
         }
         try:
             with files.writing(self.path) as file:
-                np.savez(
-                    file, allow_pickle=False, rest=np.frombuffer(json.dumps(rest).encode(), np.uint8), **tally.sums
-                )
+                np.savez(file, rest=np.frombuffer(json.dumps(rest).encode(), np.uint8), **tally.sums)
             self._next_save = began + max(0.5, 20 * (time.monotonic() - began))
         except OSError as error:
             warnings.warn(f"progress cannot be saved in {self.path.parent}: {error}", stacklevel=1)

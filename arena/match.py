@@ -30,6 +30,7 @@ class Chunk:
     entrants: dict[int, Entrant]  # those at these tables
     regret: bool
     move_seconds: float | None
+    recorded_deals: int  # how many of each table's first deals are recorded
 
 
 def open_seat(entrant: Entrant, game: Game, seed: int, move_seconds: float | None) -> Seat:
@@ -47,6 +48,8 @@ def play_chunk(chunk: Chunk) -> Tally:
     seated = chunk.tables[table_of_deal[:, None, None], chairs].reshape(-1, players)
     batch = Batch(game, len(seated), seed=0, autoreset=False)
     batch.use_slots(chunk.seed, np.repeat(deals, players))
+    wanted = np.repeat(deals % chunk.deals_per_table < chunk.recorded_deals, players)
+    records: dict[int, list[int]] = {row: [] for row in np.flatnonzero(wanted).tolist()}
     ledger = Ledger(game, batch.states) if chunk.regret else None
     with _seeded_globals(chance.derive("globals", chunk.seed, chunk.deals.start)), contextlib.ExitStack() as stack:
         seats: dict[int, Seat] = {}
@@ -54,15 +57,19 @@ def play_chunk(chunk: Chunk) -> Tally:
             seed = chance.derive("entrant", chunk.seed, chunk.deals.start, number) % 2**32
             seats[number] = open_seat(entrant, game, seed, chunk.move_seconds)
             stack.callback(seats[number].close)
-        steps = _play_out(batch, seated, seats, ledger)
+        steps = _play_out(batch, seated, seats, ledger, records)
     tally = count_games(game, batch.states, chunk.tables, table_of_deal, chairs, ledger.measures() if ledger else {})
     tally.worst = ledger.worst if ledger else []
     tally.first_table, tally.deals, tally.steps = first_table, len(deals), steps
     tally.faults = {number: seat.fault for number, seat in seats.items() if seat.fault}
+    first_game = chunk.deals.start * players
+    tally.records = [(first_game + row, seated[row].tolist(), actions) for row, actions in records.items()]
     return tally
 
 
-def _play_out(batch: Batch, seated: Array, seats: dict[int, Seat], ledger: Ledger | None) -> int:
+def _play_out(
+    batch: Batch, seated: Array, seats: dict[int, Seat], ledger: Ledger | None, records: dict[int, list[int]]
+) -> int:
     """Play every game to its end. Returns the number of steps."""
     status, player = batch.states["status"], batch.states["player"]
     rows = np.arange(batch.num_games, dtype=np.int64)
@@ -76,6 +83,8 @@ def _play_out(batch: Batch, seated: Array, seats: dict[int, Seat], ledger: Ledge
             if ledger:
                 ledger.note(number, mine, batch.states.take(mine), chosen)
             status[mine[chosen == NONE]] = FORFEITED
+        for row in records.keys() & rows.tolist() if records else ():
+            records[row].append(int(actions[row]))
         batch.step(actions)
         steps += len(rows)
         rows = rows[status[rows] == LIVE]

@@ -30,6 +30,7 @@ class Tally:
     steps: int = 0
     faults: dict[int, str] = field(default_factory=dict)
     worst: list[dict[str, Any]] = field(default_factory=list)
+    records: list[tuple[int, list[int], list[int]]] = field(default_factory=list)  # game, entrants, actions
 
     def absorb(self, other: "Tally", num_tables: int) -> None:
         for name, values in other.sums.items():

@@ -1,7 +1,9 @@
 """Runs a tournament from its entrants to its results."""
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,15 +13,18 @@ from railgym.arena import entrants as entering
 from railgym.arena.hosting import dismiss_host
 from railgym.arena.journal import Journal
 from railgym.arena.match import Chunk, open_seat, play_chunk
+from railgym.arena.replay import Replay
 from railgym.arena.results import Results
 from railgym.arena.schedule import make_schedule
 from railgym.arena.summary import summarise
 from railgym.arena.tally import Tally
 from railgym.arena.workers import Workers
 from railgym.envs import chance, checks, files
+from railgym.envs.common import NONE
 from railgym.envs.registry import game_class
 
 QUICK_CHUNK, SLOW_CHUNK, SMALLEST_CHUNK = 2048, 256, 24  # games
+MAX_REPLAYS = 50_000
 
 
 class Tournament:
@@ -37,6 +42,8 @@ class Tournament:
         regret: bool = False,
         move_seconds: float | None = None,
         trust_zip: bool = False,
+        replays: files.PathLike | None = None,
+        replay_games: int = 1,
         journal: files.PathLike | None = None,
         **options: Any,
     ) -> None:
@@ -49,6 +56,13 @@ class Tournament:
         players = self.game.num_players
         self.schedule = make_schedule(len(self.entrants), players, games, total_games, field, self.seed)
         self.num_games = self.schedule.num_games
+        self.replays = None if replays is None else Path(replays)
+        wanted = math.ceil(checks.whole("replay_games", replay_games, 1, MAX_REPLAYS) / players)
+        self.recorded_deals = 0 if replays is None else min(wanted, self.schedule.deals)
+        if self.recorded_deals * self.schedule.tables.size > MAX_REPLAYS:
+            raise ValueError(f"that would be more than {MAX_REPLAYS:,} replays")
+        if self.replays:
+            files.check_writable(self.replays / "game.json")
         if self.regret:
             Optimal().check_rules(self.game)
         try:
@@ -88,13 +102,16 @@ class Tournament:
             deals = range(start, min(start + size, schedule.num_deals))
             tables = schedule.tables[start // schedule.deals : deals[-1] // schedule.deals + 1]
             present = {number: self.entrants[number] for number in np.unique(tables).tolist()}
-            yield Chunk(self.game, self.seed, deals, schedule.deals, tables, present, self.regret, self.move_seconds)
+            wishes = (self.regret, self.move_seconds, self.recorded_deals)
+            yield Chunk(self.game, self.seed, deals, schedule.deals, tables, present, *wishes)
 
     def play(self, workers: Workers, resume: bool = True, progress: Callable[[int], None] | None = None) -> Results:
         """`progress` is told the number of games played so far. The journal stays until `forget` is called."""
         tally = self.journal.read() if self.journal and resume else Tally()
         try:
             for part in workers.map(play_chunk, self._chunks(tally.deals)):
+                for record in part.records:
+                    self._save_replay(*record)
                 tally.absorb(part, len(self.schedule.tables))
                 if self.journal:
                     self.journal.write(tally, now=tally.deals == self.schedule.num_deals)
@@ -103,6 +120,14 @@ class Tournament:
         finally:
             dismiss_host()
         return summarise(self, tally)
+
+    def _save_replay(self, number: int, seated: list[int], actions: list[int]) -> None:
+        assert self.replays is not None
+        names = [self.entrants[entrant].name for entrant in seated]
+        replay = Replay(self.game, names, self.seed, slot=number // self.game.num_players)
+        for action in actions:
+            replay.play(None if action == NONE else action)
+        replay.save(self.replays / f"game-{number:07d}-{'-'.join(str(entrant + 1) for entrant in seated)}.json")
 
     def forget(self) -> None:
         if self.journal:

@@ -8,13 +8,14 @@ import pettingzoo
 
 from railgym.envs.aec import RailEnv
 from railgym.envs.batch import Batch
+from railgym.envs.dice_turn import DiceTurn
 from railgym.envs.registry import GAMES, load_game
 from railgym.envs.single import SingleEnv
 
 if TYPE_CHECKING:
     from railgym.envs.vec import RailVecEnv
 
-__all__ = ["make", "make_batch", "make_single", "make_vec"]
+__all__ = ["make", "make_batch", "make_dice_turn", "make_single", "make_vec"]
 
 
 def make(game: str, *, render_mode: str | None = None, **options: Any) -> RailEnv:
@@ -52,7 +53,13 @@ def make_vec(
     return RailVecEnv(load_game(game, **options), num_envs, opponents, seat, seed, render_mode)
 
 
+def make_dice_turn(*, render_mode: str | None = None) -> DiceTurn:
+    """One turn of Wagon Dice as a Gymnasium environment with discrete states and a transition table `P`."""
+    return DiceTurn(render_mode)
+
+
 def _register() -> None:
+    gymnasium.register("railgym/DiceTurn-v0", "railgym.envs:make_dice_turn")
     for name, game in GAMES.items():
         gymnasium.register(f"railgym/{game.__name__}-v0", "railgym.envs:make_single", kwargs={"game": name})
         if hasattr(pettingzoo, "register"):  # older releases have no registry

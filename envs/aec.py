@@ -13,7 +13,7 @@ from railgym.envs.common import FORFEITED, LIVE, TRUNCATED
 from railgym.envs.compiling import Array
 from railgym.envs.game import Game, Position
 from railgym.envs.referee import REFUSED
-from railgym.envs.rendering import METADATA, Renderer
+from railgym.envs.rendering import METADATA, Renderer, as_png
 from railgym.envs.spaces import Actions
 
 _FIRST_SLOT = np.zeros(1, np.int64)
@@ -67,6 +67,8 @@ class RailEnv(AECEnv):
             self._begin(0)
         else:
             self._jump_to(given)
+        if self.render_mode == "human":
+            self.render()
 
     def look_at(self, state: Array, seed: int) -> None:
         """Serve as a scratch environment: take on a live state, with dice and samples that follow `seed`."""
@@ -110,6 +112,8 @@ class RailEnv(AECEnv):
             self._accumulate_rewards()
         if status != LIVE:
             self._end(status, action)
+        if self.render_mode == "human":
+            self.render()
 
     def _end(self, status: int, action: int) -> None:
         self._live = False
@@ -204,6 +208,10 @@ class RailEnv(AECEnv):
     def render(self) -> Any:
         self._need_reset("render")
         return self._renderer.render(self._state[0])
+
+    def _repr_png_(self) -> bytes | None:
+        """A notebook shows the environment as its picture."""
+        return as_png(self.game, self.current_state()[0]) if self._started else None
 
     def close(self) -> None:
         self._renderer.close()

@@ -73,6 +73,10 @@ class Game(ABC):
     def name_actions(self) -> list[str]: ...
 
     @abstractmethod
+    def describe_action(self, state: Record, action: int) -> str:
+        """A legal action in the words of this position. Actions with the same effect get the same words."""
+
+    @abstractmethod
     def kind_of_decision(self, played: Array, better: Array) -> Array:
         """For choices between two actions, an index into `decision_kinds`."""
 

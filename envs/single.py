@@ -9,7 +9,7 @@ from railgym.envs import checks
 from railgym.envs.aec import NotReset
 from railgym.envs.compiling import Array
 from railgym.envs.game import Game, Position
-from railgym.envs.rendering import METADATA, Renderer
+from railgym.envs.rendering import METADATA, Renderer, as_png
 from railgym.envs.solo import Solo
 
 
@@ -45,6 +45,8 @@ class SingleEnv(gymnasium.Env[Array, Any]):
     def _observe(self) -> Array:
         observations, masks = self._solo.observe()
         self._mask = masks[0]
+        if self.render_mode == "human":
+            self.render()
         return observations[0]
 
     def action_masks(self) -> Array:
@@ -75,6 +77,10 @@ class SingleEnv(gymnasium.Env[Array, Any]):
 
     def render(self) -> Any:
         return self._renderer.render(self.current_state()[0])
+
+    def _repr_png_(self) -> bytes | None:
+        """A notebook shows the environment as its picture."""
+        return as_png(self.game, self.current_state()[0]) if self._mask is not None else None
 
     def close(self) -> None:
         self._renderer.close()

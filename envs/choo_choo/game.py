@@ -69,6 +69,16 @@ class ChooChoo(Game):
     def name_actions(self) -> list[str]:
         return text.ACTION_NAMES
 
+    def describe_action(self, state: Record, action: int) -> str:
+        if action >= rules.FIRST_DELIVERY:
+            station = self.stations_from(int(state["player"]))[1 + action - rules.FIRST_DELIVERY]
+            return f"deliver to {components.COLOUR_NAMES[station]}"
+        if rules.FIRST_FLIP <= action < rules.FIRST_WISH:
+            flipped = np.array([state])
+            flipped["switches"] ^= 1 << (action - rules.FIRST_FLIP)
+            return f"{self.action_names[action]} (to platform {self.open_platform(flipped[0])})"
+        return self.action_names[action]
+
     def kind_of_decision(self, played: Array, better: Array) -> Array:
         return (better >= rules.FIRST_DELIVERY).astype(int)
 

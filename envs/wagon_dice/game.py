@@ -71,6 +71,9 @@ class WagonDice(Game):
     def name_actions(self) -> list[str]:
         return text.action_names(self.tiles, self.with_letters)
 
+    def describe_action(self, state: Record, action: int) -> str:
+        return text.action_at(state, action, self.tiles, self.with_letters) or self.action_names[action]
+
     def kind_of_decision(self, played: Array, better: Array) -> Array:
         return ((played >= rules.FIRST_TAKE) & (better >= rules.FIRST_TAKE)).astype(int)
 

@@ -31,6 +31,16 @@ def action_names(tiles: Tiles, with_letters: bool) -> list[str]:
     ]
 
 
+def action_at(state: Record, action: int, tiles: Tiles, with_letters: bool) -> str | None:
+    if action >= rules.FIRST_TAKE:
+        return f"take {tile_name(tiles[action - rules.FIRST_TAKE], with_letters)}"
+    if action in (rules.ROLL_ALL, rules.GIVE_UP):
+        return None
+    # Keeping the last die matters, since it is the one with Stop.
+    faces = [face_name(die, state["dice"][die]) + " (last)" * (die == rules.STOP_DIE) for die in bits.unpack(action)]
+    return f"keep {' '.join(faces)}"
+
+
 def event(state: Record, tiles: Tiles, num_players: int, with_letters: bool) -> str:
     last = f"player_{(state['player'] - 1) % num_players}"
     match int(state["event"]):

@@ -1,0 +1,128 @@
+"""A recorded game: saved as JSON, stepped through, or exported as a GIF."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from railgym.envs import chance, checks, files
+from railgym.envs.batch import Batch
+from railgym.envs.common import FORFEITED, LIVE
+from railgym.envs.compiling import Array
+from railgym.envs.game import Game, Position
+from railgym.envs.registry import stored_game
+from railgym.envs.rendering import paint
+
+VERSION = 1
+MAX_BYTES = 32 * files.MEGABYTE
+MAX_STEPS = 50_000
+MAX_FRAMES = 3000
+MAX_NAME = 1000
+
+
+class Replay:
+    """The dice follow from `seed` and `slot`, so the actions decide the rest. An action of None is a forfeit."""
+
+    def __init__(self, game: Game, names: Sequence[str], seed: int, slot: int = 0) -> None:
+        self.game, self.names, self.seed, self.slot = game, list(names), seed, slot
+        self.actions: list[int | None] = []
+        self.table = Batch(game, 1, seed=0, autoreset=False)
+        self.table.use_slots(seed, np.array([slot]))
+        self.states = [self.table.states.copy()]  # before the first action and after each
+
+    @property
+    def is_over(self) -> bool:
+        return bool(self.states[-1]["status"][0] != LIVE)
+
+    @property
+    def positions(self) -> list[Position]:
+        """Before the first action and after each."""
+        return [self.game.position(state[0]) for state in self.states]
+
+    def play(self, action: int | None) -> None:
+        if self.is_over:
+            raise ValueError("the game is already over")
+        if action is None:
+            self.table.states["status"] = FORFEITED
+        elif self.game.options["on_illegal"] == "random" or self.game.are_legal(self.states[-1], np.array([action]))[0]:
+            self.table.step([action])
+        else:
+            raise ValueError(self.game.explain_illegal(self.states[-1], action))
+        self.actions.append(action)
+        self.states.append(self.table.states.copy())
+
+    def frame(self, index: int) -> Array:
+        """The picture of `positions[index]`, as rows of RGB pixels."""
+        return paint(self.game, self.states[index][0], self.names).pixels()
+
+    def save(self, path: files.PathLike) -> None:
+        if len(self.actions) > MAX_STEPS:
+            warnings.warn(f"only the first {MAX_STEPS:,} steps of this game are saved", stacklevel=2)
+        start, *later = self.positions[: MAX_STEPS + 1]
+        data = files.stamp("replay", VERSION) | {"game": self.game.name, "options": self.game.options}
+        data |= {"names": [name[:MAX_NAME] for name in self.names], "seed": str(self.seed), "slot": self.slot}
+        steps = [{"action": action, "position": position} for action, position in zip(self.actions, later)]
+        files.write_json(path, data | {"start": start, "steps": steps}, indent=None)
+
+    def save_gif(self, path: files.PathLike, width: int = 660, seconds: float = 0.7) -> None:
+        """One frame for each step, shown for `seconds`."""
+        from PIL import Image
+
+        width, delay = (
+            checks.whole("width", width, 100, 1100),
+            round(1000 * checks.number("seconds", seconds, 0.02, 15)),
+        )
+        if len(self.states) > MAX_FRAMES:
+            raise ValueError(f"a GIF has at most {MAX_FRAMES:,} frames, but this game has {len(self.states):,}")
+
+        def frames(indices: Any) -> Iterator[Image.Image]:
+            for index in indices:
+                image = Image.fromarray(self.frame(index))
+                yield image.resize((width, round(width * image.height / image.width)), Image.Resampling.BOX)
+
+        # One palette for all frames keeps the colours steady and the file small.
+        samples = frames(np.linspace(0, len(self.states) - 1, 6).astype(int))
+        palette = Image.fromarray(np.vstack([*map(np.asarray, samples)])).quantize(96, Image.Quantize.FASTOCTREE)
+        first, *rest = (
+            frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames(range(len(self.states)))
+        )
+        with files.writing(path) as file:
+            first.save(
+                file, "GIF", save_all=True, append_images=rest, duration=[delay] * len(rest) + [4 * delay], loop=0
+            )
+
+
+def load_replay(path: files.PathLike) -> Replay:
+    """Read a saved game, checking every step against the rules."""
+    with files.blaming(path):
+        data = files.read_json(path, MAX_BYTES)
+        files.check_stamp(data, "replay", VERSION)
+        checks.table(
+            "the replay", data, ("format", "version", "game", "options", "names", "seed", "slot", "start", "steps")
+        )
+        game, seed = (
+            stored_game(data),
+            checks.text("seed", data["seed"], 40),
+        )  # text, since other tools round long numbers
+        if not (seed.isascii() and seed.isdigit()):
+            raise ValueError(f"seed must be digits, not {checks.brief(seed)}")
+        listed = checks.sequence("names", data["names"], game.num_players, game.num_players)
+        names = [checks.text("each of names", name, MAX_NAME) for name in listed]
+        replay = Replay(game, names, chance.check_seed(int(seed)), checks.whole("slot", data["slot"], 0, 2**62))
+        _check_position("start", data["start"], replay)
+        for number, step in enumerate(checks.sequence("steps", data["steps"], 0, MAX_STEPS), 1):
+            with files.blaming(f"step {number}"):
+                action = checks.table("it", step, ("action", "position"))["action"]
+                replay.play(None if action is None else checks.action(action, game.num_actions))
+                _check_position("position", step["position"], replay)
+        return replay
+
+
+def _check_position(name: str, stored: object, replay: Replay) -> None:
+    reached = replay.game.position(replay.states[-1][0])
+    for key, value in checks.table(name, stored, reached).items():
+        if value != reached[key]:
+            raise ValueError(
+                f"{name} has {key} {checks.brief(value)}, but the seed and the actions give {reached[key]}"
+            )

@@ -1,0 +1,141 @@
+"""Wagon Dice as a picture: the dice on the left, the pool on the right, and the trains below."""
+
+from typing import Any
+
+from railgym.envs import art, bits
+from railgym.envs.art import ACCENT, ALARM, COLOURS, FAINT, INK, MUTED, WHITE, WIDTH, Box, Canvas, Scene, tint
+from railgym.envs.common import LIVE
+from railgym.envs.compiling import Record
+from railgym.envs.wagon_dice import position, rules
+from railgym.envs.wagon_dice.game import WagonDice
+
+_DIE = 76
+_POOL = (432, 108, 644, 268)
+_TRAINS_TOP, _TRAINS_HEIGHT = 388, 300
+
+
+def subtitle(game: WagonDice) -> str:
+    return f"{game.options['letters']} letters" if game.with_letters else ""
+
+
+def draw(canvas: Canvas, game: WagonDice, state: Record, scene: Scene) -> None:
+    _dice(canvas, state, scene)
+    _pool(canvas, game, state, scene)
+    for seat, train in enumerate(position.trains(state, game.num_players)):
+        _train(canvas, game, state, seat, train, scene)
+
+
+def _face(canvas: Canvas, box: Box, die: int, face: int) -> None:
+    centre = (box[0] + _DIE / 2, box[1] + _DIE / 2)
+    if face < rules.COLOURS:
+        canvas.symbol(face, centre, 23)
+    elif die == rules.STOP_DIE:
+        canvas.polygon(art.regular(8, 0.5), centre, 34, ALARM)
+        canvas.text("STOP", centre, 18, WHITE, "center")
+    else:
+        for colour, (x, y) in enumerate(art.regular(rules.COLOURS, size=22)):
+            canvas.symbol(colour, (centre[0] + x, centre[1] + y + 2), 8)
+        canvas.text("J", (centre[0], centre[1] + 2), 19, INK, "center")
+
+
+def _dice(canvas: Canvas, state: Record, scene: Scene) -> None:
+    """Between turns, the last turn's dice stay on the table."""
+    rolls, choosing = int(state["rolls"]), 1 in scene.legal
+    canvas.box((24, _POOL[1], 392, _POOL[3]), WHITE, FAINT)
+    left_to_roll = rules.MAX_ROLLS - rolls if state["status"] == LIVE else 0
+    canvas.text(f"rolls left: {left_to_roll}", (40, 134), 18)
+    for pip in range(rules.MAX_ROLLS):
+        canvas.disc((160 + 22 * pip, 134), 8, INK if pip < left_to_roll else FAINT)
+    shown = bool(rolls or state["event"] != rules.NOTHING)
+    canvas.text("last turn's dice" * (shown and not rolls), (400, 134), 15, MUTED, "midright")
+    for die, face in enumerate(state["dice"].tolist()):
+        box = (42 + 93 * die, 172, _DIE, _DIE)
+        kept = (scene.selected if choosing else state["kept"]) >> die & 1
+        canvas.box(
+            box, WHITE if rolls else (236, 234, 228), ACCENT if kept else INK if rolls else FAINT, 14, 5 if kept else 2
+        )
+        if shown:
+            _face(canvas, box, die, face)
+        if kept:
+            canvas.text("keep" if choosing else "kept", (box[0] + _DIE / 2, 266), 16, ACCENT, "center")
+        if choosing:
+            canvas.toggles[die] = box
+    if scene.selected < rules.GIVE_UP and scene.selected in scene.legal:
+        canvas.button(scene.selected, (42, 312, 170, 46), "Roll the others" if scene.selected else "Roll all")
+    if rules.GIVE_UP in scene.legal:
+        canvas.button(rules.GIVE_UP, (228, 312, 170, 46), "Give up")
+    canvas.text("Click the dice to keep." * choosing, (42, 294), 15, MUTED)
+
+
+def _width(game: WagonDice, tile: dict[str, Any]) -> float:
+    """In wagons, with its margins and its letter."""
+    return tile["length"] + 0.2 + 0.6 * game.with_letters
+
+
+def _tile(canvas: Canvas, game: WagonDice, tile: dict[str, Any], left: float, top: float, unit: float) -> Box:
+    box = (left, top, _width(game, tile) * unit, 1.15 * unit)
+    colour = COLOURS[tile["colour"]]
+    canvas.box(box, tint(colour, 0.16), tint(colour, 0.6), radius=unit / 7, width=1)
+    if game.with_letters:
+        canvas.text(tile["letter"], (left + 0.38 * unit, top + 0.58 * unit), max(round(0.62 * unit), 4), INK, "center")
+    for wagon in range(tile["length"]):
+        x = left + (0.15 + 0.6 * game.with_letters + wagon) * unit
+        canvas.box((x, top + 0.14 * unit, 0.9 * unit, 0.7 * unit), colour, radius=unit / 10)
+        canvas.symbol(tile["colour"], (x + 0.45 * unit, top + 0.47 * unit), 0.23 * unit, WHITE)
+        for wheel in (0.22, 0.68):
+            canvas.disc((x + wheel * unit, top + 0.92 * unit), 0.12 * unit, INK)
+    return box
+
+
+def _lay_out_pool(game: WagonDice, unit: float) -> dict[int, tuple[float, float]] | None:
+    """A fixed place for every tile, each colour starting a row; None if wagons of this size do not fit."""
+    places, y = {}, -1.6 * unit
+    for colour in range(rules.COLOURS):
+        x = float("inf")
+        for number, tile in enumerate(game.tiles):
+            if tile["colour"] == colour:
+                if x + _width(game, tile) * unit > _POOL[2] - 28:
+                    x, y = 0, y + 1.6 * unit
+                places[number] = (_POOL[0] + 14 + x, _POOL[1] + 16 + y)
+                x += (_width(game, tile) + 0.35) * unit
+    return places if y + 1.15 * unit <= _POOL[3] - 28 else None
+
+
+def _pool(canvas: Canvas, game: WagonDice, state: Record, scene: Scene) -> None:
+    canvas.box(_POOL, WHITE, FAINT)
+    unit, places = next((unit, places) for unit in range(31, 0, -1) if (places := _lay_out_pool(game, unit)))
+    pool, takeable = bits.unpack(state["pool"]), bits.unpack(state["takeable"])
+    for number, (left, top) in places.items():
+        if number not in pool:
+            canvas.box(
+                (left, top, _width(game, game.tiles[number]) * unit, 1.15 * unit), None, (236, 232, 224), unit / 7, 1
+            )
+            continue
+        box = _tile(canvas, game, game.tiles[number], left, top, unit)
+        if rules.FIRST_TAKE + number in scene.legal:
+            canvas.offer(rules.FIRST_TAKE + number, box, radius=8)
+        elif number in takeable:
+            canvas.box(box, None, INK, unit / 7, 2.5)
+
+
+def _train(canvas: Canvas, game: WagonDice, state: Record, seat: int, train: list[int], scene: Scene) -> None:
+    height = min(_TRAINS_HEIGHT / game.num_players, 150)
+    top, moving = _TRAINS_TOP + seat * height, state["status"] == LIVE and state["player"] == seat
+    middle = top + height / 2 - 2
+    canvas.box((24, top, WIDTH - 48, height - 5), WHITE, ACCENT if moving else FAINT, width=3 if moving else 1.5)
+    canvas.text(scene.names[seat], (38, middle), 18, ACCENT if moving else INK, room=112)
+    canvas.text(str(state["scores"][seat]), (205, middle), 26, INK, "midright")
+    canvas.locomotive(218, middle + 17, 46, ACCENT if moving else MUTED, facing=-1)
+    length = sum(_width(game, game.tiles[number]) + 0.1 for number in train)
+    # As few rows as let the wagons be seen.
+    unit, rows = max(
+        (min(28, 790 * rows / (length + 5 * (rows - 1) + 0.1), (height - 12) / rows / 1.3), -rows) for rows in (1, 2, 3)
+    )
+    x, y = 270.0, middle + rows * 0.65 * unit + 0.07 * unit
+    for number in train:
+        if x + _width(game, game.tiles[number]) * unit > 1064:
+            x, y = 270.0, y + 1.3 * unit
+        box = _tile(canvas, game, game.tiles[number], x, y, unit)
+        x += box[2] + 0.1 * unit
+        if state["event"] == rules.TOOK and number == state["won"][state["num_won"] - 1]:
+            canvas.box(box, None, INK, unit / 7, 2.5)

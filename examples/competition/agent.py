@@ -1,0 +1,28 @@
+"""A template for the Switcher competition. Rename it after yourself, improve `choose`, and hand in this one file."""
+
+import random
+
+PASSENGERS = [2, 2, 2, 2, 1, 3, 1, 3, 1, 3, 1, 3, 1, 3, 1, 3, 2, 2, 2, 2, 1, 2, 3, 4]  # on each tile
+
+
+class Agent:
+    def __init__(self, seed):
+        self.random = random.Random(seed)  # draw any random numbers from here, so that games can be repeated
+
+    def choose(self, env):
+        """Return one of `env.legal_actions()`. The environment is a scratch copy: step it or reset it as you like."""
+        me = env.position()["player"]
+
+        def my_points(position):
+            return sum(PASSENGERS[tile] for tile in position["stations"][me])
+
+        def expected_points(action):
+            return sum(probability * my_points(after) for probability, after in env.outcomes(action))
+
+        actions = env.legal_actions()
+        self.random.shuffle(actions)
+        return max(actions, key=expected_points)
+
+
+def make_agent(seed):
+    return Agent(seed)

@@ -1,0 +1,113 @@
+"""Play a game by hand or watch agents play, in a window or in the terminal; or step through a replay.
+
+A player is human or any agent, with an optional NAME= in front. They sit in the order given.
+
+examples:
+  railgym-play choo_choo human pretrained --mode wishes --hints
+  railgym-play wagon_dice Ada=human Bo=human search --terminal --save game.json
+  railgym-play --replay game.json --gif game.gif
+"""
+
+import argparse
+import contextlib
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from railgym.arena.entrants import Entrant, agreed_options, enter
+from railgym.arena.match import open_seat
+from railgym.arena.replay import load_replay
+from railgym.envs import chance, checks, files
+from railgym.envs.registry import game_class
+from railgym.ui import command, console
+from railgym.ui.sitting import Sitting
+
+HUMAN = "human"
+
+
+def _parser() -> command.Parser:
+    parser = command.Parser(__doc__)
+    add = parser.add_argument
+    add("game", nargs="?", help="choo_choo or wagon_dice")
+    add("players", nargs="*", metavar="player", help="the last fills any seats that are left (default: human search)")
+    add("--hints", action="store_true", help="show the value of each move, and the worst moves after the game")
+    add("--seed", type=int, help="repeat a game's dice (default: new ones)")
+    add("--pause", type=float, default=0.8, metavar="S", help="seconds before each step of an agent, in a window")
+    add("--save", metavar="FILE", help="save the game as a replay, even if it is left unfinished")
+    add("--gif", metavar="FILE", help="export the game or the replay as a GIF")
+    add("--replay", metavar="FILE", help="step through a saved game")
+    add("--trust-zip", action="store_true", help="open SB3 zips, which can run any code")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--terminal", action="store_true", help="play in the terminal (the default where there is no screen)")
+    add("--window", action="store_true", help="play in a window")
+    return parser
+
+
+def _seat_everyone(flags: argparse.Namespace, options: dict[str, Any]) -> Sitting:
+    kind, seed = game_class(flags.game), chance.check_seed(flags.seed)
+    players: list[Entrant | str] = []
+    for word in flags.players or [HUMAN, "search"]:
+        name, _, who = word.rpartition("=")
+        players += [name or HUMAN] if who == HUMAN else enter([word], flags.trust_zip)
+    agreed = agreed_options([player for player in players if isinstance(player, Entrant)], kind.name)
+    if len(players) == 1:
+        raise ValueError("name at least two players, such as: human pretrained")
+    game = kind(agreed | {"num_players": len(players)} | options)
+    if len(players) > game.num_players:
+        raise ValueError(f"{len(players)} players are named, but --num-players is {game.num_players}")
+    players += players[-1:] * (game.num_players - len(players))
+    names = [player if isinstance(player, str) else player.name for player in players]
+    names = [f"{name} {seat + 1}" if names.count(name) > 1 else name for seat, name in enumerate(names)]
+    seats = []
+    for number, player in enumerate(players):
+        if isinstance(player, Entrant) and (remark := player.check_rules(game)):
+            command.say(f"{names[number]} {remark}.")
+        seat = None if isinstance(player, str) else open_seat(player, game, chance.derive(seed, number) % 2**32, None)
+        if seat and seat.fault:
+            raise ValueError(seat.fault)
+        seats.append(seat)
+    return Sitting(game, names, seats, seed, flags.hints)
+
+
+def _window(flags: argparse.Namespace) -> Any:
+    """The window's module, or None for the terminal."""
+    if flags.terminal:
+        return None
+    from railgym.ui import window
+
+    return window if flags.window or window.is_available() else None
+
+
+def _command(arguments: Sequence[str] | None) -> None:
+    flags, options = _parser().read(arguments)
+    pause = checks.number("--pause", flags.pause, 0, 60)
+    for path in filter(None, (flags.save, flags.gif)):
+        files.check_writable(path)
+    if (flags.replay is None) == (flags.game is None) or (flags.replay and (options or flags.hints)):
+        raise ValueError("name a game and its players, or give only --replay FILE; see --help")
+    if flags.replay is not None:
+        replay = load_replay(flags.replay)
+        with contextlib.suppress(KeyboardInterrupt):
+            if not flags.gif:
+                (_window(flags) or console).browse(replay)
+    else:
+        sitting, window = _seat_everyone(flags, options), _window(flags)
+        replay = sitting.replay
+        with contextlib.suppress(KeyboardInterrupt):
+            window.play(sitting, pause) if window else console.play(sitting)
+        if replay.is_over:
+            console.show(replay)
+        for line in sitting.review():
+            command.say(line)
+    for path, save in ((flags.save, replay.save), (flags.gif, replay.save_gif)):
+        if path:
+            save(path)
+            command.say(f"Saved {path}")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    return command.run(lambda: _command(arguments))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

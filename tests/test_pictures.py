@@ -1,0 +1,78 @@
+"""Rendering, with no screen and in a notebook."""
+
+import copy
+import pickle
+
+import nbclient
+import nbformat
+import numpy as np
+import pytest
+from pettingzoo.test import render_test
+from support import RULE_SETS, advance, dice_at, label, started
+
+from railgym import envs
+
+
+@pytest.mark.parametrize("rule_set", RULE_SETS, ids=label)
+def test_pictures_and_text_follow_the_game(rule_set):
+    env, text = (started(rule_set[0], render_mode=mode, **rule_set[1]) for mode in ("rgb_array", "ansi"))
+    first, words = env.render(), [text.render()]
+    kept, frames = first.copy(), [first]
+    for steps in (7, 10**6):
+        advance(env, 0, steps)
+        advance(text, 0, steps)
+        frames.append(env.render())
+        words.append(text.render())
+    assert (
+        first.dtype == np.uint8 and first.shape == (700, 1100, 3) and first.std() > 20 and np.array_equal(first, kept)
+    )
+    assert (
+        len({frame.tobytes() for frame in frames}) == len(set(words)) == 3
+        and words[-1].isascii()
+        and " win" in words[-1]
+    )
+
+
+@pytest.mark.parametrize("game", ["choo_choo", "wagon_dice"])
+def test_pettingzoos_render_test(game):
+    render_test(lambda render_mode: envs.make(game, render_mode=render_mode))
+
+
+def test_a_stop_and_a_missed_last_roll_are_shown():
+    said = {}
+    for seed in range(30):
+        text, picture = (
+            started("wagon_dice", seed, dice_at([0, 1, 2, 3], 2), render_mode=m) for m in ("ansi", "rgb_array")
+        )
+        for env in (text, picture):
+            env.step(0b0111)
+        if text.position()["player"] == 1:
+            said[text.render().splitlines()[1]] = picture.render().tobytes()
+    assert set(said) == {"player_0 rolled Stop: no tile", "player_0 missed on the last roll: no tile"}
+    assert len(set(said.values())) == 2
+
+
+def test_a_window_can_be_copied_and_closed_twice():
+    env = started("choo_choo", render_mode="human")
+    assert env.render() is None
+    for twin in (copy.deepcopy(env), pickle.loads(pickle.dumps(env)), env, env):
+        assert twin.position() == env.position()
+        twin.close()
+    env.step(0)
+    env.close()
+
+
+def test_the_single_agent_views_render():
+    vec = envs.make_vec("wagon_dice", 2, render_mode="rgb_array")
+    vec.reset()
+    assert vec.render().shape == (1400, 1100, 3)
+
+
+def test_a_notebook_shows_the_game_inline():
+    cells = [
+        "from railgym import envs\nenv = envs.make('choo_choo'); env.reset(seed=0)\nenv",
+        "env = envs.make('wagon_dice', render_mode='human'); env.reset(seed=0); env.step(0)",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
+    nbclient.NotebookClient(notebook, timeout=300).execute()
+    assert [sum("image/png" in output.get("data", {}) for output in cell.outputs) for cell in notebook.cells] == [1, 1]

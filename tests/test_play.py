@@ -1,0 +1,179 @@
+"""play.py in a terminal and in a window, and replays."""
+
+import io
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from PIL import Image
+from support import DATA, ROOT, wait_for
+
+from railgym import arena
+from railgym.play import main
+
+
+@pytest.fixture
+def play(monkeypatch, capsys, tmp_path):
+    def run(arguments, typed):
+        monkeypatch.setattr(sys, "stdin", io.StringIO("".join(f"{line}\n" for line in typed)))
+        assert main([*arguments.split(), "--terminal", "--seed", "3", "--save", tmp_path / "game.json"]) == 0
+        return capsys.readouterr().out, arena.load_replay(tmp_path / "game.json")
+
+    return run
+
+
+def test_moves_by_name_and_asked_again_after_a_typo(play):
+    printed, replay = play(
+        "choo_choo Ada=human greedy --mode wishes", ["go to platfrom 2", "99", "platform", "Platform 2", "q"]
+    )
+    assert (
+        "Did you mean 'go to platform 2'?" in printed and printed.count("That is not") == 3 and "Ada to move" in printed
+    )
+    assert replay.actions[0] == 6 and replay.names == ["Ada", "greedy"] and not replay.is_over
+
+
+def test_dice_are_kept_by_their_faces(play):
+    dice = play("wagon_dice human human", [""])[1].positions[-1]["dice"]
+    names = ["red", "blue", "green", "yellow", "purple", "joker"]
+    assert play("wagon_dice human human", ["roll", f"KEEP {names[dice[2]]}, {names[dice[0]]}"])[1].actions[1] in (
+        3,
+        5,
+        6,
+    )
+
+
+@pytest.mark.parametrize(("rules", "source"), [("--components mini", "optimal"), ("--num-players 3", "search")])
+def test_hints_and_the_worst_moves(play, rules, source):
+    printed, replay = play(f"choo_choo human greedy --mode wishes --hints {rules}", [str(n) for n in range(4, 11)] * 60)
+    assert replay.is_over and f"valued by {source}" in printed and "gave away" in printed.partition("Worst moves:")[2]
+
+
+def test_agents_alone_then_the_replay_and_its_gif(play, tmp_path, capsys, monkeypatch):
+    printed, replay = play("choo_choo greedy random --mode wishes --components mini", [])
+    assert "wins" in printed and "greedy: go to platform" in printed
+    monkeypatch.setattr(sys, "stdin", io.StringIO("\n\nb\n999\n\n"))
+    assert main(["--replay", tmp_path / "game.json", "--terminal"]) == 0
+    steps = [line.split()[1] for line in capsys.readouterr().out.splitlines() if line.startswith("step")]
+    assert steps == ["0", "1", "2", "1", str(len(replay.actions))]
+    assert main(["--replay", tmp_path / "game.json", "--gif", tmp_path / "game.gif"]) == 0
+    with Image.open(tmp_path / "game.gif") as gif:
+        assert gif.n_frames == len(replay.positions)
+
+
+def test_ctrl_c_is_a_clean_way_out(tmp_path):
+    command = [
+        sys.executable,
+        ROOT / "play.py",
+        "wagon_dice",
+        "human",
+        "greedy",
+        "--terminal",
+        "--save",
+        tmp_path / "game.json",
+    ]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as game:
+        next(line for line in game.stdout if "roll all" in line)
+        game.send_signal(signal.SIGINT)
+        assert game.wait() == 0 and "Traceback" not in game.stderr.read()
+    assert arena.load_replay(tmp_path / "game.json").actions == []
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "",
+        "choo_choo human",
+        "choo_choo human humna",
+        "choo_choo" + " human" * 5,
+        "--replay absent",
+        "choo_choo --window",
+    ],
+)
+def test_bad_input_gets_one_line(arguments, capsys):
+    assert main(arguments.split()) == 2 and len(capsys.readouterr().err.splitlines()) == 1
+
+
+def test_a_tournaments_replays_are_its_games(tmp_path):
+    class Quitter:
+        def choose(self, env):
+            return env.legal_actions()[0] if env.position()["turn"] < 20 else 3
+
+    results = arena.evaluate(
+        "choo_choo", ["greedy", "random", Quitter()], 4, mode="wishes", replays=tmp_path, replay_games=9
+    )
+    replays = [arena.load_replay(path) for path in sorted(tmp_path.iterdir())]
+    assert len(replays) == 12 and all(replay.is_over for replay in replays)
+    assert sum(replay.positions[-1]["turn"] for replay in replays) == pytest.approx(12 * results["mean_turns"])
+    assert sum(replay.actions[-1] is None for replay in replays) == results["forfeits"] == 8
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda data: data.update(version=2), "version 2"),
+        (lambda data: data.update(seed="4"), "start has"),
+        (lambda data: data.pop("names"), "'names'"),
+        (lambda data: data["steps"][2].update(action=0), "step 3: action 0 .* is illegal"),
+        (lambda data: data["steps"][1]["position"].update(turn=9), "step 2: position has turn 9"),
+        (lambda data: data["steps"].append(data["steps"][0]), "already over"),
+        (lambda data: data["options"].update(components="tiles.toml"), "unknown components"),
+    ],
+)
+def test_a_damaged_replay_is_refused_with_the_cause(tmp_path, damage, cause):
+    assert arena.load_replay(DATA / "replay-v1.json").is_over
+    data = json.loads((DATA / "replay-v1.json").read_text())
+    damage(data)
+    (tmp_path / "game.json").write_text(json.dumps(data))
+    with pytest.raises(ValueError, match=f"game.json: .*{cause}"):
+        arena.load_replay(tmp_path / "game.json")
+
+
+@pytest.fixture(scope="module")
+def display():
+    if not (shutil.which("Xvfb") and shutil.which("xdotool")):
+        pytest.skip("needs Xvfb and xdotool on PATH")
+    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1400x1000x24", "-nolisten", "tcp", "-noreset"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+        yield os.environ | {"DISPLAY": f":{server.stdout.readline().strip()}", "SDL_VIDEODRIVER": "x11"}
+        server.terminate()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "clicks", "actions"),
+    [
+        ("choo_choo --mode switcher --seed 2", [(700, 40), (365, 530)], [3]),
+        ("choo_choo --mode wishes --seed 0 --hints", [(600, 180), (950, 600)], [4, 10]),
+        ("choo_choo --seed 2", [(80, 590)], [0]),
+        (
+            "wagon_dice --seed 9",
+            [(120, 335), (80, 210), (170, 210), (360, 210), (170, 210), (120, 335), (480, 140)],
+            [0, 9, 16],
+        ),
+    ],
+)
+def test_clicking_in_a_window(display, tmp_path, arguments, clicks, actions):
+    def xdotool(*words):
+        return subprocess.run(["xdotool", *map(str, words)], env=display, capture_output=True, text=True).stdout.strip()
+
+    game, *flags = arguments.split()
+    command = [sys.executable, ROOT / "play.py", game, "human", "human", *flags, "--save", tmp_path / "game.json"]
+    with subprocess.Popen(command, env=display, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            wait_for(lambda: xdotool("search", "--onlyvisible", "--class", "."))
+            time.sleep(0.5)
+            window = xdotool("search", "--onlyvisible", "--class", ".")
+            xdotool("windowfocus", "--sync", window, "sleep", 0.3)
+            for x, y in clicks:
+                xdotool("mousemove", "--window", window, x, y, "click", 1, "sleep", 0.1)
+            xdotool("key", "Escape")
+            assert process.wait(120) == 0 and "Traceback" not in process.stderr.read()
+        finally:
+            process.kill()
+    assert arena.load_replay(tmp_path / "game.json").actions == actions

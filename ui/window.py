@@ -1,0 +1,118 @@
+"""Playing, and stepping through a replay, in a window."""
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from railgym.arena.replay import Replay
+from railgym.envs import art
+from railgym.envs.art import Box, Canvas, Point, pygame
+from railgym.envs.rendering import paint
+from railgym.envs.screen import Screen
+from railgym.envs.wagon_dice.rules import GIVE_UP, ROLL_ALL
+from railgym.ui.sitting import Sitting
+
+FOOTER = 84
+_REDRAW = (pygame.WINDOWEXPOSED, pygame.WINDOWSIZECHANGED)
+
+
+class _Closed(Exception):
+    pass
+
+
+def is_available() -> bool:
+    if os.environ.get("SDL_VIDEODRIVER") in ("dummy", "offscreen"):
+        return False
+    return sys.platform in ("win32", "darwin") or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
+
+
+@contextlib.contextmanager
+def _opened(title: str) -> Iterator[Screen]:
+    screen = Screen(title, (art.WIDTH, art.HEIGHT + FOOTER))
+    with contextlib.closing(screen), contextlib.suppress(_Closed):
+        if not screen.is_real:
+            raise ValueError("there is no screen to open a window on; pass --terminal")
+        yield screen
+
+
+def _show(screen: Screen, canvas: Canvas, lines: Sequence[str], seconds: float = float("inf")) -> Any:
+    """Show a picture until a click, a key or the time is up. Returns the event, if any."""
+    canvas.box((0, art.HEIGHT, art.WIDTH, FOOTER), art.INK, radius=0)
+    for row, line in enumerate(lines[:4]):
+        canvas.text(line, (24, art.HEIGHT + 14 + 19 * row), 15, art.WHITE, room=art.WIDTH - 48)
+    screen.show(canvas)
+    deadline = time.monotonic() + seconds
+    while True:
+        event = pygame.event.wait(20)
+        key = event.key if event.type == pygame.KEYDOWN else None
+        if event.type in (pygame.QUIT, pygame.WINDOWCLOSE) or key in (pygame.K_ESCAPE, pygame.K_q):
+            raise _Closed
+        if event.type in _REDRAW:
+            screen.show(canvas)
+        elif key or (event.type == pygame.MOUSEBUTTONDOWN and event.button == 1):
+            return event
+        if time.monotonic() >= deadline:
+            return None
+
+
+def _hit(boxes: Mapping[int, Box], point: Point) -> int | None:
+    return next((key for key, box in boxes.items() if pygame.FRect(box).collidepoint(point)), None)
+
+
+def play(sitting: Sitting, pause: float) -> None:
+    """Agents wait `pause` seconds before each step, unless hurried by a click or a key."""
+    with _opened(sitting.game.title) as screen:
+        said = ""
+        while not sitting.replay.is_over:
+            if sitting.awaits_person:
+                sitting.play(_ask(screen, sitting))
+                said = ""
+            else:
+                _show(screen, paint(sitting.game, sitting.state[0], sitting.names, footer=FOOTER), [said], pause)
+                said = sitting.let_agent_move()
+        canvas = paint(sitting.game, sitting.state[0], sitting.names, footer=FOOTER)
+        first, *rest = sitting.review() or [said]
+        while True:
+            _show(screen, canvas, [f"The game is over; Esc closes the window.  {first}", *rest])
+
+
+def _ask(screen: Screen, sitting: Sitting) -> int:
+    selected, legal, hints = 0, sitting.legal(), sitting.hints()
+    lines = ["Click something that is ringed, or a button. Space rolls. Esc quits."]
+    if hints:
+        ranking = {
+            sitting.describe(action): value for action, value in sorted(hints.values.items(), key=lambda pair: -pair[1])
+        }
+        listed = [f"{value:+.3f} {name}" for name, value in ranking.items()]
+        lines = [f"Values by {hints.source}, from -1 (lost) to +1 (won). {lines[0]}"]
+        lines += ["     ".join(listed[start : start + 4]) for start in range(0, len(listed), 4)]
+    while True:
+        canvas = paint(sitting.game, sitting.state[0], sitting.names, legal, selected, FOOTER)
+        for action, (left, top, width, _) in canvas.actions.items() if hints else ():
+            assert hints is not None
+            best = hints.values[action] == max(hints.values.values())
+            canvas.box((left + width - 52, top - 15, 58, 20), art.ACCENT if best else art.INK, art.WHITE, 10, 1)
+            canvas.text(f"{hints.values[action]:+.3f}", (left + width - 23, top - 5), 14, art.WHITE, "center")
+        event = _show(screen, canvas, lines)
+        if event.type == pygame.KEYDOWN:
+            if event.key in (pygame.K_SPACE, pygame.K_RETURN) and ROLL_ALL in legal and selected < GIVE_UP:
+                return selected
+        elif (clicked := _hit(canvas.actions, screen.on_canvas(event.pos))) is not None:
+            return clicked
+        elif (die := _hit(canvas.toggles, screen.on_canvas(event.pos))) is not None:
+            selected ^= 1 << die
+
+
+def browse(replay: Replay) -> None:
+    index, last = 0, len(replay.actions)
+    moves = {pygame.K_RIGHT: 1, pygame.K_SPACE: 1, pygame.K_LEFT: -1, pygame.K_HOME: -last, pygame.K_END: last}
+    with _opened(replay.game.title) as screen:
+        while True:
+            state, action = replay.states[index][0], replay.actions[index] if index < last else None
+            lines = [f"Step {index} of {last}. Arrow keys, Home and End move; Esc quits."]
+            lines += [] if action is None else [f"Next: {replay.game.describe_action(state, action)}"]
+            event = _show(screen, paint(replay.game, state, replay.names, footer=FOOTER), lines)
+            index = min(max(index + (moves.get(event.key, 0) if event.type == pygame.KEYDOWN else 1), 0), last)
