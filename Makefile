@@ -2,12 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test test-slow test-bounds test-lowest bench compat lint
+.PHONY: demo test test-slow test-bounds test-lowest bench soak compat lint
 
-demo: $(READY)  ## Train for about two minutes, then play against random and greedy
+demo: $(READY)  ## Train from nothing, then play against random, greedy and the shipped network
 	@run=runs/demo-$$(date +%Y%m%d-%H%M%S); \
-	$(BIN)/python train.py wagon_dice --minutes 1.5 --out $$run && \
-	$(BIN)/python evaluate.py wagon_dice trained=$$run random greedy --field --games 2000
+	$(BIN)/python train.py --task switcher-2p --minutes 1.5 --set eval_games=4000 --out $$run && \
+	$(BIN)/python evaluate.py choo_choo trained=$$run random greedy pretrained --games 2000 --html $$run/report.html && \
+	echo "A report with plots is in $$run/report.html. Now try to beat it:" && \
+	echo "  $(BIN)/python play.py choo_choo human $$run --hints"
 
 test: $(READY)
 	$(BIN)/python -m pytest -n 2 -q
@@ -20,6 +22,9 @@ test-bounds: $(READY)  ## The property tests, with Numba checking every array in
 
 bench: $(READY) .venv-pgx/.ready  ## PARTS="stepping learning" runs only some
 	$(BIN)/python benchmarks/run.py $(PARTS)
+
+soak: $(READY)
+	$(BIN)/python benchmarks/run.py soak
 
 .venv-pgx/.ready: benchmarks/peers.txt
 	$(PYTHON) -m venv .venv-pgx
@@ -35,13 +40,13 @@ compat-%: .venv-%/.ready
 .PRECIOUS: .venv-%/.ready
 .venv-%/.ready: compat/%.txt pyproject.toml
 	$(PYTHON) -m venv .venv-$*
-	.venv-$*/bin/python -m pip install --quiet -c constraints.txt -r $< -e .
+	.venv-$*/bin/python -m pip install --quiet --no-compile -c constraints.txt -r $< -e .
 	touch $@
 
 test-lowest:  ## The tests on the lowest releases that pyproject.toml allows
 	$(PYTHON) -m venv .venv-lowest
 	$(PYTHON) compat/lowest.py > .venv-lowest/pins.txt
-	.venv-lowest/bin/python -m pip install --quiet -c constraints.txt -c .venv-lowest/pins.txt -e ".[dev]"
+	.venv-lowest/bin/python -m pip install --quiet --no-compile -c constraints.txt -c .venv-lowest/pins.txt -e ".[dev]"
 	.venv-lowest/bin/python -m pytest -n 2 -q
 
 lint: $(READY)

@@ -5,7 +5,13 @@ import sys
 
 from measuring import machine
 
-PARTS = ("stepping", "scaling", "starting", "learning", "tournament")
+PARTS = (
+    "stepping",
+    "scaling",
+    "starting",
+    "learning",
+    "tournament",
+)  # and, only when named, "solving", "strength" and "soak"
 
 if __name__ == "__main__":
     print(machine())

@@ -1,4 +1,4 @@
-"""The games, and four ways to step them. Importing this package registers them with PettingZoo and Gymnasium."""
+"""The games, and the ways to step them. Importing this package registers them with PettingZoo and Gymnasium."""
 
 import functools
 from typing import TYPE_CHECKING, Any
@@ -9,18 +9,24 @@ import pettingzoo
 from railgym.envs.aec import RailEnv
 from railgym.envs.batch import Batch
 from railgym.envs.dice_turn import DiceTurn
+from railgym.envs.parallel import RailParallelEnv
 from railgym.envs.registry import GAMES, load_game
 from railgym.envs.single import SingleEnv
 
 if TYPE_CHECKING:
     from railgym.envs.vec import RailVecEnv
 
-__all__ = ["make", "make_batch", "make_dice_turn", "make_single", "make_vec"]
+__all__ = ["make", "make_batch", "make_dice_turn", "make_parallel", "make_single", "make_vec"]
 
 
 def make(game: str, *, render_mode: str | None = None, **options: Any) -> RailEnv:
     """One game as a PettingZoo AEC environment."""
     return RailEnv(load_game(game, **options), render_mode)
+
+
+def make_parallel(game: str, *, render_mode: str | None = None, **options: Any) -> RailParallelEnv:
+    """One game as a PettingZoo Parallel environment, in which waiting players have one no-op action, the last."""
+    return RailParallelEnv(load_game(game, **options), render_mode)
 
 
 def make_batch(
@@ -64,6 +70,7 @@ def _register() -> None:
         gymnasium.register(f"railgym/{game.__name__}-v0", "railgym.envs:make_single", kwargs={"game": name})
         if hasattr(pettingzoo, "register"):  # older releases have no registry
             pettingzoo.register("aec", f"railgym/{name}-v0", functools.partial(make, name))
+            pettingzoo.register("parallel", f"railgym/{name}-v0", functools.partial(make_parallel, name))
 
 
 _register()

@@ -14,7 +14,7 @@ from railgym.envs.compiling import Array
 from railgym.envs.game import Game, Position
 from railgym.envs.referee import REFUSED
 from railgym.envs.rendering import METADATA, Renderer, as_png
-from railgym.envs.spaces import Actions
+from railgym.envs.spaces import Actions, masked_observations
 
 _FIRST_SLOT = np.zeros(1, np.int64)
 _SET_BY_RESET = ("agents", "agent_selection", "rewards", "terminations", "truncations", "infos")
@@ -37,7 +37,7 @@ class RailEnv(AECEnv):
         self.observation_slices = dict(game.layout.slices)
         self.state_space = game.observation_box()
         self.action_spaces: dict[str, Any] = {agent: Actions(game.num_actions) for agent in self.possible_agents}
-        self.observation_spaces = {agent: self._new_observation_space() for agent in self.possible_agents}
+        self.observation_spaces = {agent: masked_observations(game, game.num_actions) for agent in self.possible_agents}
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
         self._state = game.blank.copy()
         self._dice = chance.new_dice(chance.check_seed(None), _FIRST_SLOT)
@@ -46,10 +46,6 @@ class RailEnv(AECEnv):
         self._started = False
         self._live = False
         self._steps = 0
-
-    def _new_observation_space(self) -> gymnasium.spaces.Dict:
-        mask = gymnasium.spaces.Box(0, 1, (self.game.num_actions,), np.int8)
-        return gymnasium.spaces.Dict({"observation": self.game.observation_box(), "action_mask": mask})
 
     def observation_space(self, agent: str) -> gymnasium.spaces.Space[Any]:
         return self.observation_spaces[agent]

@@ -68,8 +68,13 @@ def read_json(path: PathLike, limit: int) -> Any:
     return _parse(path, limit, "JSON", json.loads)
 
 
-def read_toml(path: PathLike, limit: int) -> dict[str, Any]:
-    return _parse(path, limit, "TOML", tomllib.loads)
+def read_toml(path: PathLike, limit: int, lower: bool = False) -> dict[str, Any]:
+    def parse(text: str) -> dict[str, Any]:
+        if any(line.count(".") > 500 for line in text.split("\n")):
+            raise RecursionError  # tomllib's memory grows with the square of a dotted key's length
+        return tomllib.loads(text.lower() if lower else text)
+
+    return _parse(path, limit, "TOML", parse)
 
 
 def lower_keys(table: dict[str, Any], spellings: dict[str, str] | None = None) -> dict[str, Any]:

@@ -5,6 +5,7 @@ arrays of its state record.
 """
 
 import functools
+import os
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -19,6 +20,7 @@ from railgym.envs.common import FINISHED, FORFEITED, LIVE, NONE, TRUNCATED
 from railgym.envs.compiling import Array, Record, specialise
 from railgym.envs.layout import POINTS_PER_UNIT, Field, Layout, table_fields
 from railgym.envs.options import MAX_TURNS, Option, check_options
+from railgym.envs.tile_files import read_tiles
 
 Position = dict[str, Any]
 Tile = dict[str, Any]
@@ -111,7 +113,12 @@ class Game(ABC):
     def _load_tiles(self, components: Any) -> list[Tile]:
         if isinstance(components, list | tuple):
             return self.check_tiles(components)
-        return self.tile_sets[checks.one_of("components", components, self.tile_sets)]
+        if isinstance(components, str) and components in self.tile_sets:
+            return self.tile_sets[components]
+        is_word = isinstance(components, str) and components.isalnum() and not os.path.exists(components)
+        if is_word or not isinstance(components, str | os.PathLike):
+            raise checks.unknown("components", components, [*self.tile_sets, "the path of a TOML file"])
+        return read_tiles(components, self.check_tiles)
 
     def _fill_common(self) -> None:
         board = self.board[0]
@@ -203,6 +210,10 @@ class Game(ABC):
         forfeited = states["status"] == FORFEITED
         winners[forfeited] = np.arange(self.num_players) != states["player"][forfeited, None]
         return winners / winners.sum(axis=1, keepdims=True)
+
+    def win_rewards(self, states: Array) -> Array:
+        """The "win" reward of each seat in finished games."""
+        return (self.num_players * self.shares(states) - 1) / (self.num_players - 1)
 
     def position(self, state: Record) -> Position:
         return {"player": int(state["player"]), "turn": int(state["turn"]), **self.write_position(state)}

@@ -37,7 +37,7 @@ def common_options(max_players: int) -> tuple[Option, ...]:
         Option("end_when_decided", False, "end as soon as the winner is certain"),
         Option("max_turns", 10_000, "truncate after this many turns", within=(1, MAX_TURNS)),
         Option("on_illegal", "forfeit", "what a masked action does", choices=("forfeit", "raise", "random")),
-        Option("components", "standard", "the tile set"),
+        Option("components", "standard", "standard, mini, or a TOML file of tiles"),
     )
 
 

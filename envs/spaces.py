@@ -1,9 +1,16 @@
-"""The action space of the AEC environment."""
+"""The spaces of the PettingZoo environments."""
 
 from typing import Any
 
 import gymnasium
 import numpy as np
+
+from railgym.envs.game import Game
+
+
+def masked_observations(game: Game, num_actions: int) -> gymnasium.spaces.Dict:
+    mask = gymnasium.spaces.Box(0, 1, (num_actions,), np.int8)
+    return gymnasium.spaces.Dict({"observation": game.observation_box(), "action_mask": mask})
 
 
 class Actions(gymnasium.spaces.Discrete):

@@ -2,6 +2,7 @@
 
 from functools import partial
 
-from railgym.envs import make
+from railgym.envs import make, make_parallel
 
 env = raw_env = partial(make, "wagon_dice")
+parallel_env = partial(make_parallel, "wagon_dice")

@@ -10,21 +10,18 @@ from support import ROOT
 from railgym import agents, arena, envs
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SLOW = "<!-- slow -->\n"  # in front of an example that takes more than a few seconds
 
 
-def blocks(page, language, slow=False):
-    found = re.findall(
-        rf"^({SLOW})?```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE
-    )
-    return [code for marked, code in found if slow or not marked]
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
 
 
-def run_page(page, slow):
+def run_page(page):
+    """Its Python as it stands, and its `sh` commands with fewer games and minutes."""
     names = {"__name__": "example"}
-    for code in blocks(page, "python", slow):
+    for code in blocks(page, "python"):
         exec(compile(code, str(page), "exec"), names)
-    for line in "".join(blocks(page, "sh", slow)).splitlines():
+    for line in "".join(blocks(page, "sh")).splitlines():
         if command := re.match(r"railgym-(train|evaluate) (.*)", line):
             quick = re.sub(r"--minutes \S+", "--minutes 0.01 --set eval_games=20", command[2])
             quick = re.sub(r"games \d+", "games 12", quick).replace(
@@ -36,16 +33,7 @@ def run_page(page, slow):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "(?:python|sh)")], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    run_page(page, slow=False)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if SLOW in page.read_text(encoding="utf-8")], ids=lambda page: page.name
-)
-def test_slow_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    run_page(page, slow=True)
+    run_page(page)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -70,3 +58,8 @@ def test_the_api_page_lists_every_public_name():
         f"{package.__name__.split('.')[1]}.{name}" for package in (envs, agents, arena) for name in package.__all__
     ]
     assert [name for name in names if f"`{name}" not in page] == []
+
+
+def test_the_training_page_lists_every_task_and_setting():
+    page, tasks = (ROOT / "docs" / "training.md").read_text(encoding="utf-8"), agents.tasks()
+    assert [name for name in [*tasks, *tasks["dice-2p"].settings.to_dict()] if f"`{name}`" not in page] == []

@@ -1,6 +1,7 @@
 """Starts or resumes a training run."""
 
 import contextlib
+import importlib.util
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -36,6 +37,8 @@ class Company(NamedTuple):
 
 
 def load_company(request: Request) -> Company:
+    if not all(map(importlib.util.find_spec, ("torch", "sb3_contrib", "tensorboard"))):
+        raise ValueError("training needs torch, sb3-contrib and tensorboard; install railgym with its dependencies")
     opponents = [loading.load(name, seed=request.seed % 2**32) for name in request.settings.opponents]
     for opponent in opponents:
         seat_player(opponent, request.game)

@@ -64,7 +64,7 @@ class Tables:
         rewards = settings.points * gained + settings.margin * margin
         rewards -= settings.turn_cost * (states["turn"] - turns)[:, None]
         finished = np.flatnonzero(states["status"] == FINISHED)
-        rewards[finished] += settings.win * (players * self.game.shares(states.take(finished)) - 1) / (players - 1)
+        rewards[finished] += settings.win * self.game.win_rewards(states.take(finished))
         return rewards.astype(np.float32)
 
     def _restart(self, rows: Array) -> None:
