@@ -48,14 +48,13 @@ def train(
 
 
 def _train(request: Request, out: Path, evaluator: Evaluator | None, **details: Any) -> dict[str, Any]:
-    evaluator = evaluator or Judge(request)
     with progress_bar("training") as show:
 
         def report(fraction: float, progress: Any) -> None:
             score = f", score {progress.curve[-1]['score']:.3f}" if progress.curve else ""
             show(fraction, f"{progress.steps:,} steps{score}")
 
-        return run_training(request, out, evaluator, report=report, **details)
+        return run_training(request, out, Judge if evaluator is None else lambda _: evaluator, report=report, **details)
 
 
 def _parser() -> command.Parser:

@@ -22,7 +22,7 @@ class Judge:
     def __init__(self, request: Request) -> None:
         self.game, self.games = request.game, request.settings.eval_games
         self.seed = chance.derive("evaluation", request.seed)
-        self.by_regret = request.settings.by_regret and request.settings.evaluations > 0
+        self.by_regret = request.settings.by_regret
         if self.by_regret:
             try:
                 distance_from_perfect("greedy", self.game, 2, self.seed)  # any solving is done before the run starts

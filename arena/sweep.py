@@ -46,7 +46,7 @@ def sweep(
 
 def _train(job: _Job) -> dict[str, bytes]:
     if job.out is not None:
-        run_training(job.request, job.out, Judge(job.request), resume=True, company=job.company, command=job.command)
+        run_training(job.request, job.out, Judge, resume=True, company=job.company, command=job.command)
         return {}
     with tempfile.TemporaryDirectory() as folder:
         _train(replace(job, out=Path(folder)))

@@ -14,6 +14,8 @@ from railgym.envs import checks
 
 PathLike = str | os.PathLike[str]
 MEGABYTE = 1 << 20
+# What word processors and web pages put in, unseen, for spaces and quotes. It is undone if a file does not parse.
+_TYPOGRAPHY = str.maketrans("\u00a0\u202f\u201c\u201d\u201e\u2018\u2019", '  """\'\'', "\u200b\ufeff")
 
 
 @contextlib.contextmanager
@@ -57,7 +59,9 @@ def decode(data: bytes) -> str:
 def _parse(path: PathLike, limit: int, language: str, parser: Callable[[str], Any]) -> Any:
     text = decode(read_bytes(path, limit))
     try:
-        return parser(text)
+        with contextlib.suppress(ValueError):
+            return parser(text)
+        return parser(text.translate(_TYPOGRAPHY))
     except RecursionError:
         raise ValueError(f"not valid {language}: nested too deeply") from None
     except ValueError as error:

@@ -19,12 +19,12 @@ class RailParallelEnv(ParallelEnv):
     for them whatever they pass. For the mover it is an illegal action."""
 
     def __init__(self, game: Game, render_mode: str | None = None) -> None:
-        self._game = RailEnv(game, render_mode)
-        self.metadata, self.render_mode, self.state_space = self._game.metadata, render_mode, self._game.state_space
-        self.possible_agents: list[str] = self._game.possible_agents.copy()
+        self.game, self._aec = game, RailEnv(game, render_mode)
+        self.metadata, self.render_mode, self.state_space = self._aec.metadata, render_mode, self._aec.state_space
+        self.possible_agents: list[str] = self._aec.possible_agents.copy()
         self.agents: list[str] = []
         self.action_names = (*game.action_names, "wait")
-        self.observation_slices = self._game.observation_slices
+        self.observation_slices = self._aec.observation_slices
         self._wait = game.num_actions
         self.action_spaces = {agent: Actions(self._wait + 1) for agent in self.possible_agents}
         self.observation_spaces = {agent: masked_observations(game, self._wait + 1) for agent in self.possible_agents}
@@ -36,19 +36,19 @@ class RailParallelEnv(ParallelEnv):
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
-        self._game.reset(seed, options)
+        self._aec.reset(seed, options)
         self.agents = self.possible_agents.copy()
         return self._observe(), {agent: {} for agent in self.agents}
 
     def step(self, actions: Mapping[str, Any]) -> tuple[Any, Any, Any, Any, Any]:
-        game = self._game
+        game = self._aec
         if not self.agents:
             raise NotReset("no game is in progress; call reset() before step()")
         mover = game.agent_selection
         given = checks.table("actions", actions, [mover], self.agents)
         asked = action = {agent: checks.action(action, self._wait + 1) for agent, action in given.items()}[mover]
         if action == self._wait:
-            if game.game.options["on_illegal"] == "raise":
+            if self.game.options["on_illegal"] == "raise":
                 raise ValueError(f"{mover} is to move and cannot wait; the legal actions are {game.legal_actions()}")
             action = int(game.observe(mover)["action_mask"].argmin())
         game.step(action)
@@ -58,22 +58,25 @@ class RailParallelEnv(ParallelEnv):
         return self._observe(), dict(game.rewards), dict(game.terminations), dict(game.truncations), infos
 
     def _observe(self) -> dict[str, dict[str, Array]]:
-        observations = {agent: self._game.observe(agent) for agent in self.possible_agents}
+        observations = {agent: self._aec.observe(agent) for agent in self.possible_agents}
         for seen in observations.values():
             seen["action_mask"] = np.append(seen["action_mask"], np.int8(not seen["action_mask"].any()))
         return observations
 
     def state(self) -> Array:
-        return self._game.state()
+        return self._aec.state()
+
+    def live_state(self) -> Array:
+        return self._aec.live_state()
 
     def position(self) -> Position:
-        return self._game.position()
+        return self._aec.position()
 
     def scores(self) -> list[int]:
-        return self._game.scores()
+        return self._aec.scores()
 
     def render(self) -> Any:
-        return self._game.render()
+        return self._aec.render()
 
     def close(self) -> None:
-        self._game.close()
+        self._aec.close()

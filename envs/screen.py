@@ -9,6 +9,7 @@ from railgym.envs.art import PAPER, Canvas, Point, pygame
 class Screen:
     def __init__(self, title: str, size: tuple[int, int]) -> None:
         os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")  # Ctrl-C and SIGTERM stay the program's
+        os.environ.setdefault("SDL_MOUSE_FOCUS_CLICKTHROUGH", "1")
         try:
             pygame.display.init()
         except pygame.error:

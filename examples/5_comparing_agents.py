@@ -33,7 +33,7 @@ print(mirror)
 # ## Regret
 #
 # Where the game is solved we know what each decision gave away against best play. The sum over a game, R, is the
-# agent's regret. Against `optimal` its expected score is ½ − R/2, and the luck of the dice hardly enters R.
+# agent's regret. Against `optimal` its expected score is ½ - R/2, and the luck of the dice hardly enters R.
 
 # %%
 matches = [arena.evaluate("wagon_dice", ["greedy", "optimal"], games, regret=True, **RULES) for games in SIZES]

@@ -7,10 +7,9 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 
 import pytest
-from PIL import Image
+from PIL import Image, ImageGrab
 from support import DATA, ROOT, wait_for
 
 from railgym import arena
@@ -135,6 +134,9 @@ def test_a_damaged_replay_is_refused_with_the_cause(tmp_path, damage, cause):
         arena.load_replay(tmp_path / "game.json")
 
 
+LEFT, TOP = 150, 108  # of the window, in the middle of the screen
+
+
 @pytest.fixture(scope="module")
 def display():
     if not (shutil.which("Xvfb") and shutil.which("xdotool")):
@@ -160,18 +162,15 @@ def display():
 )
 def test_clicking_in_a_window(display, tmp_path, arguments, clicks, actions):
     def xdotool(*words):
-        return subprocess.run(["xdotool", *map(str, words)], env=display, capture_output=True, text=True).stdout.strip()
+        subprocess.run(["xdotool", *map(str, words)], env=display, check=True)
 
     game, *flags = arguments.split()
     command = [sys.executable, ROOT / "play.py", game, "human", "human", *flags, "--save", tmp_path / "game.json"]
     with subprocess.Popen(command, env=display, stderr=subprocess.PIPE, text=True) as process:
         try:
-            wait_for(lambda: xdotool("search", "--onlyvisible", "--class", "."))
-            time.sleep(0.5)
-            window = xdotool("search", "--onlyvisible", "--class", ".")
-            xdotool("windowfocus", "--sync", window, "sleep", 0.3)
+            wait_for(lambda: ImageGrab.grab(xdisplay=display["DISPLAY"]).getpixel((LEFT + 5, TOP + 300))[0] > 200)
             for x, y in clicks:
-                xdotool("mousemove", "--window", window, x, y, "click", 1, "sleep", 0.1)
+                xdotool("mousemove", LEFT + x, TOP + y, "sleep", 0.1, "click", 1, "sleep", 0.1)
             xdotool("key", "Escape")
             assert process.wait(120) == 0 and "Traceback" not in process.stderr.read()
         finally:

@@ -14,7 +14,7 @@ SMALL = {
     "choo_choo": "".join(
         f"[[tiles]]\npassengers = {n}\ntickets = {t}\n" for n, t in enumerate([[0], [1, 2], [0, 1], [3, 0]], 1)
     ),
-    "wagon_dice": "[[tiles]]\ncolour = 4\nlength = 3\n[[tiles]]\ncolour = 4\nlength = 2\n[[tiles]]\ncolour = 0\nlength = 2\n",
+    "wagon_dice": "".join(f"[[tiles]]\ncolour = {c}\nlength = {n}\n" for c, n in [(4, 3), (4, 2), (0, 2)]),
 }
 SAVED_AS = {
     "plain": lambda text: text.encode(),
@@ -25,6 +25,7 @@ SAVED_AS = {
     "cp1252": lambda text: f"# café\n{text}".encode("cp1252"),
     "upper": lambda text: text.upper().encode(),
     "mixed": lambda text: text.replace("[[tiles]]", "[[Tiles]]", 3).replace("colour", "Color").encode(),
+    "pasted": lambda text: text.replace(" = ", "\u00a0=\u00a0").replace('"red"', "\u201cred\u201d").encode(),
     "numbers": lambda text: text.replace('"red"', "0").encode(),
 }
 

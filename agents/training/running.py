@@ -50,7 +50,7 @@ def load_company(request: Request) -> Company:
 def run_training(
     request: Request,
     out: Path,
-    evaluator: Evaluator,
+    make_evaluator: Callable[[Request], Evaluator],
     *,
     resume: bool = False,
     policy: Any = None,
@@ -66,6 +66,7 @@ def run_training(
     run.check_unchanged(request.to_dict())
     if not (run.progress() or {}).get("finished"):
         company = company or load_company(request)
+        evaluator = make_evaluator(request) if settings.evaluations else None
     with run.claimed(request.to_dict(), resume), _caught_signals() as signals:
         if not (run.progress() or {}).get("finished"):
             from railgym.agents.training.trainer import Trainer
@@ -75,9 +76,7 @@ def run_training(
             with _torch_threads(settings.threads):
                 trainer = Trainer(request, run, policy, policy_kwargs or {}, company.start)
                 trainer.command = command
-                trainer.train(
-                    opponents, evaluator if settings.evaluations else None, callback, lambda: bool(signals), report
-                )
+                trainer.train(opponents, evaluator, callback, lambda: bool(signals), report)
         progress = run.progress()
     assert progress is not None
     if not progress["finished"]:

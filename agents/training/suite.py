@@ -33,7 +33,7 @@ def read_settings(path: files.PathLike) -> dict[str, Any]:
         read = files.read_json if Path(path).suffix.lower() == ".json" else files.read_toml
         data = read(path, files.MEGABYTE)
         data = files.lower_keys(data).get("settings", data) if isinstance(data, dict) else data
-        if not isinstance(data, dict):
+        if not isinstance(data, dict) or not data:
             raise ValueError(f"the settings must be a table of names and values, not {checks.brief(data)}")
         data = files.lower_keys(data)
         Settings().changed(data)

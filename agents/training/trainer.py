@@ -24,7 +24,7 @@ from railgym.envs import chance, checks, files
 from railgym.envs.players import BatchPlayer
 
 CHECKPOINT_SECONDS = 60
-LOG_SECONDS = 2
+LOGGED_POINTS = 300  # in a run of any length
 
 
 @dataclass
@@ -92,7 +92,7 @@ class Trainer:
         callback.on_training_start({"self": model}, {})
         self._checkpoint()
         model.look(game, tables.batch.states)  # any compiling is not training time
-        began, saved, logged = time.monotonic() - progress.seconds, progress.seconds, progress.seconds
+        began, saved, logged = time.monotonic() - progress.seconds, progress.seconds, self.fraction_done()
         while not progress.finished and not should_stop():
             going_on = model.play(tables, spare, callback)
             if going_on:
@@ -108,10 +108,10 @@ class Trainer:
             if scored or progress.seconds - saved >= CHECKPOINT_SECONDS:
                 self._checkpoint()
                 saved = progress.seconds
-            if scored or progress.seconds - logged >= LOG_SECONDS:
+            if scored or self.fraction_done() - logged >= 1 / LOGGED_POINTS:
                 model.logger.record("time/fps", progress.steps / progress.seconds)
                 model.logger.dump(progress.steps)
-                logged = progress.seconds
+                logged = self.fraction_done()
             report(min(self.fraction_done(), 1), progress)
         if not progress.finished:
             self._checkpoint()

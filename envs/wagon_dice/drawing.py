@@ -64,7 +64,7 @@ def _dice(canvas: Canvas, state: Record, scene: Scene) -> None:
         canvas.button(scene.selected, (42, 312, 170, 46), "Roll the others" if scene.selected else "Roll all")
     if rules.GIVE_UP in scene.legal:
         canvas.button(rules.GIVE_UP, (228, 312, 170, 46), "Give up")
-    canvas.text("Click the dice to keep." * choosing, (42, 294), 15, MUTED)
+    canvas.text("Click the dice to keep." * choosing, (400, 134), 15, MUTED, "midright")
 
 
 def _width(game: WagonDice, tile: dict[str, Any]) -> float:
