@@ -1,12 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALLED := .venv/.installed
 READY := .venv/.ready
 
 .PHONY: demo test test-slow test-bounds test-lowest bench soak compat lint
 
-demo: $(READY)  ## Train from nothing, then play against random, greedy and the shipped network
+demo: $(INSTALLED)  ## Train from nothing, then play against random, greedy and the shipped network
 	@run=runs/demo-$$(date +%Y%m%d-%H%M%S); \
-	$(BIN)/python train.py --task switcher-2p --minutes 1.5 --set eval_games=4000 --out $$run && \
+	$(BIN)/python train.py --task switcher-2p --minutes 1.5 --out $$run && \
 	$(BIN)/python evaluate.py choo_choo trained=$$run random greedy pretrained --games 2000 --html $$run/report.html && \
 	echo "A report with plots is in $$run/report.html. Now try to beat it:" && \
 	echo "  $(BIN)/python play.py choo_choo human $$run --hints"
@@ -35,7 +36,7 @@ soak: $(READY)
 compat: compat-torchrl compat-tianshou compat-rllib
 
 compat-%: .venv-%/.ready
-	.venv-$*/bin/python compat/$*_example.py
+	RAY_ENABLE_AUTO_CONNECT=0 .venv-$*/bin/python compat/$*_example.py
 
 .PRECIOUS: .venv-%/.ready
 .venv-%/.ready: compat/%.txt pyproject.toml
@@ -59,7 +60,12 @@ lint: $(READY)
 		-p railgym.envs -p railgym.agents -p railgym.arena -p railgym.ui -m railgym.train -m railgym.evaluate -m railgym.play; \
 	status=$$?; rm -r $$links; exit $$status
 
-$(READY): pyproject.toml constraints.txt
+$(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
+	@echo "Installing railgym into .venv; this takes a few minutes the first time."
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e .
+	touch $@
+
+$(READY): $(INSTALLED)
 	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[dev]"
 	touch $@

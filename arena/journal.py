@@ -8,6 +8,7 @@ import time
 import warnings
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -47,7 +48,8 @@ class Journal:
         }
         try:
             with files.writing(self.path) as file:
-                np.savez(file, rest=np.frombuffer(json.dumps(rest).encode(), np.uint8), **tally.sums)
+                arrays: dict[str, Any] = tally.sums | {"rest": np.frombuffer(json.dumps(rest).encode(), np.uint8)}
+                np.savez(file, **arrays)
             self._next_save = began + max(0.5, 20 * (time.monotonic() - began))
         except OSError as error:
             warnings.warn(f"progress cannot be saved in {self.path.parent}: {error}", stacklevel=1)

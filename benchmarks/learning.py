@@ -45,9 +45,9 @@ def peer_rate(threads: int) -> float:
 
 
 def our_rate(game: str) -> float:
-    """Default settings, but with one evaluation in 6 s: still more of them a minute than in a default run."""
+    """The default settings, with the time of the run's evaluations counted."""
     with tempfile.TemporaryDirectory() as out:
-        progress = train(game, minutes=0.1, out=out, settings={"evaluations": 1, "eval_games": 500}, **GAMES[game])
+        progress = train(game, minutes=0.25, out=out, **GAMES[game])
     return progress["steps"] / progress["seconds"]
 
 

@@ -13,6 +13,8 @@ from railgym.envs.registry import game_class, stored_game
 DEFAULT_MINUTES = 5.0
 MAX_MINUTES = 1_000_000
 LONG_MINUTES, LONG_STEPS = 3, 5_000_000
+# Solving the game, or scoring as finely as a long run needs, would take a good part of a short one.
+SHORT_RUN = {"by_regret": False, "evaluations": 4, "eval_games": 2000}
 POINT_WEIGHT = 0.1  # of an asked-for "points" or "margin" reward: it keeps the returns near 1
 
 
@@ -65,7 +67,7 @@ def make_request(
     steps = None if steps is None else checks.whole("steps", steps, 1, 2**62)
     minutes = None if minutes is None else checks.number("minutes", minutes, 0.001, MAX_MINUTES)
     if (steps or 0) < LONG_STEPS and (minutes or 0) < LONG_MINUTES:
-        chosen = chosen.changed({"by_regret": False})  # solving the game would take a good part of the run
+        chosen = chosen.changed(SHORT_RUN)
     if stored:
         chosen = chosen.changed(checks.table("settings", stored["settings"], (), chosen.to_dict()))
     if settings is not None and not isinstance(settings, Mapping):
