@@ -29,9 +29,9 @@ class Actions(gymnasium.spaces.Discrete):
             self.seed(self._late_seed)
         return self._np_random
 
-    def sample(self, mask: Any = None, probability: Any = None) -> Any:
-        if probability is None and type(mask) is np.ndarray and mask.dtype == np.int8 and mask.ndim == 1:
+    def sample(self, mask: Any = None, *more: Any, **named: Any) -> Any:
+        if not (more or named) and type(mask) is np.ndarray and mask.dtype == np.int8 and mask.ndim == 1:
             legal = mask.nonzero()[0]
             if len(mask) == self.n and 0 < len(legal) == mask.tobytes().count(1):
                 return legal[self.np_random.integers(len(legal))]
-        return super().sample(mask, probability)
+        return super().sample(mask, *more, **named)
