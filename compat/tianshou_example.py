@@ -46,7 +46,9 @@ class WithMask(gymnasium.ObservationWrapper):
 
 
 probe = WithMask()
-network = Net(state_shape=probe.observation_space["obs"].shape, action_shape=int(probe.action_space.n), hidden_sizes=[64])
+network = Net(
+    state_shape=probe.observation_space["obs"].shape, action_shape=int(probe.action_space.n), hidden_sizes=[64]
+)
 policy = DiscreteQLearningPolicy(model=network, action_space=probe.action_space, eps_training=0.2)
 algorithm = DQN(policy=policy, optim=AdamOptimizerFactory(lr=2e-3), gamma=0.5, target_update_freq=100)
 collector = Collector(algorithm, DummyVectorEnv([WithMask] * 8), VectorReplayBuffer(5000, 8), exploration_noise=True)

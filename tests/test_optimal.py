@@ -107,11 +107,13 @@ def test_play_through_the_environment_gives_the_solved_value(game, options):
 def test_perfect_players_do_not_dawdle():
     decided = dice_at([0, 0, 1, 2], trains=[[3, 5, 7, 9, 2, 4], []])
     env = started("wagon_dice", position=decided, components="mini")
-    assert set(OPTIMAL.action_values(env).values()) == {1} and env.action_names[OPTIMAL.choose(env)] != "roll all"
+    assert min(OPTIMAL.action_values(env).values()) == pytest.approx(1, abs=1e-12)
+    assert env.action_names[OPTIMAL.choose(env)] != "roll all"
     turns = [arena.evaluate("wagon_dice", [a, a], 2000, components="mini")["mean_turns"] for a in ("optimal", "greedy")]
     assert turns[0] < 1.1 * turns[1]
     env = started("choo_choo", position=choo_endgame([[], [4], [], []], stations=WON), mode="switcher")
-    assert len(set(OPTIMAL.action_values(env).values())) == 1 and {OPTIMAL.choose(env) for _ in range(20)} == {2}
+    assert OPTIMAL.action_values(env) == pytest.approx({1: 1, 2: 1, 3: 1}, abs=1e-12)
+    assert {OPTIMAL.choose(env) for _ in range(20)} == {2}
 
 
 @pytest.mark.parametrize(
