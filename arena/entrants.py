@@ -9,7 +9,7 @@ from typing import Any
 from railgym.agents import loading, storage
 from railgym.agents.base import Agent
 from railgym.agents.baselines import Policy
-from railgym.agents.loading import Factory
+from railgym.agents.factories import Factory, find_factory
 from railgym.agents.network import Network
 from railgym.envs import checks
 from railgym.envs.game import Game
@@ -79,7 +79,7 @@ def _enter_one(agent: Any, trust_zip: bool) -> list[Entrant]:
         if path.is_dir() and not storage.is_run(path):
             return _submissions(path, f"{name}/" if name else "", trust_zip)
         return [Entrant(label, loading.load(path, trust_zip=trust_zip), folder=path)]
-    factory = None if is_built_in else loading.find_factory(str(agent))
+    factory = None if is_built_in else find_factory(str(agent))
     return [Entrant(label, factory=factory) if factory else Entrant(label, loading.load(agent, seed=0))]
 
 
@@ -111,7 +111,7 @@ def _submissions(folder: Path, prefix: str, trust_zip: bool) -> list[Entrant]:
         name = prefix + (path.name if path.is_dir() else path.stem)
         try:
             if is_script:
-                factory = loading.find_factory(f"{script}:{SUBMISSION_FACTORY}")
+                factory = find_factory(f"{script}:{SUBMISSION_FACTORY}")
                 entrants.append(Entrant(name, factory=factory, submitted=True))
             else:
                 entrants.append(Entrant(name, loading.load(path, trust_zip=trust_zip), submitted=True, folder=path))

@@ -18,7 +18,7 @@ from typing import IO, Any
 import numpy as np
 
 from railgym.agents.baselines import Greedy
-from railgym.agents.loading import describe_error
+from railgym.agents.factories import describe_error
 from railgym.arena.entrants import Entrant
 from railgym.arena.seats import LocalSeat
 from railgym.arena.workers import ONE_THREAD, pack, serve_parent

@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from railgym.agents.loading import AgentFailed, describe_error
+from railgym.agents.factories import AgentFailed, describe_error
 from railgym.arena.entrants import Entrant
 from railgym.envs.common import NONE
 from railgym.envs.compiling import Array

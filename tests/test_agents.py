@@ -105,6 +105,24 @@ def test_factories(tmp_path, monkeypatch):
             agents.load(name)
 
 
+@pytest.mark.parametrize("helper", ["helper.py", "helper/__init__.py", "helper/part.py"])
+def test_scripts_get_their_own_neighbours_of_the_same_name(tmp_path, helper):
+    name = helper.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+    script = f"""
+import {name} as first
+class Bot:
+    def __init__(self, seed):
+        import {name} as again
+        self.owners = [first.OWNER, again.OWNER]
+    def choose(self, env): ..."""
+    for owner in "ab":
+        (tmp_path / owner / helper).parent.mkdir(parents=True)
+        (tmp_path / owner / helper).write_text(f"OWNER = {owner!r}")
+        (tmp_path / owner / "agent.py").write_text(script)
+    loaded = [agents.load(f"{tmp_path / owner / 'agent.py'}:Bot").owners for owner in "aba"]
+    assert loaded == [["a", "a"], ["b", "b"], ["a", "a"]]
+
+
 def test_a_stored_agent_plays_without_torch_or_pickle(trained):
     code = f"""
 import pickle, sys

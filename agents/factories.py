@@ -1,0 +1,103 @@
+"""Users' own agents, named as `module:factory` or `file.py:factory`."""
+
+import contextlib
+import importlib
+import sys
+import types
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from railgym.envs import chance, checks, files
+
+_neighbours: dict[Path, dict[str, types.ModuleType]] = {}  # what scripts have imported from their own folders
+
+
+class AgentFailed(ValueError):
+    """A user's own code raised while it was imported or made its agent."""
+
+
+@dataclass(frozen=True)
+class Factory:
+    """A user's `module:factory` or `file.py:factory`. It carries a file's text, so it can go to other machines."""
+
+    module: str
+    function: str
+    source: str | None = None
+
+    def __call__(self, seed: int | None) -> Any:
+        label = f"{self.module}:{self.function}"
+        try:
+            with contextlib.nullcontext() if self.source is None else _importing_from(Path(self.module).parent):
+                module = self._import()
+                if not callable(getattr(module, self.function, None)):
+                    raise AgentFailed(f"{self.module} has no function {self.function!r}")
+                agent = getattr(module, self.function)(seed=seed)
+        except AgentFailed:
+            raise
+        except (Exception, SystemExit) as error:
+            raise AgentFailed(f"{label} failed to load: {describe_error(error)}") from error
+        if not callable(getattr(agent, "choose", None)):
+            raise AgentFailed(f"{label} returned {checks.brief(agent)}, which has no choose(env) method")
+        return agent
+
+    def _import(self) -> types.ModuleType:
+        if self.source is None:
+            return importlib.import_module(self.module)
+        name = f"railgym_entrant_{chance.derive(self.module, self.source):x}"
+        if name not in sys.modules:
+            module = sys.modules[name] = types.ModuleType(name)
+            module.__file__ = self.module
+            try:
+                exec(compile(self.source, self.module, "exec"), vars(module))
+            except BaseException:
+                del sys.modules[name]
+                raise
+        return sys.modules[name]
+
+
+@contextlib.contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    """Let a script import its neighbours, and not another script's of the same name."""
+    for other, modules in _neighbours.items():
+        for name, module in modules.items():
+            if other != folder and sys.modules.get(name) is module:
+                del sys.modules[name]
+    own = _neighbours.setdefault(folder, {})
+    sys.modules.update(own)
+    before = set(sys.modules)
+    sys.path.append(str(folder))
+    try:
+        yield
+    finally:
+        own |= {name: sys.modules[name] for name in sys.modules.keys() - before if _lies_in(folder, name)}
+        sys.path.remove(str(folder))
+
+
+def _lies_in(folder: Path, name: str) -> bool:
+    """Whether a module that has been imported was found in this folder."""
+    found = getattr(sys.modules.get(name.partition(".")[0]), "__spec__", None)
+    places = [] if found is None else found.submodule_search_locations or [found.origin or ""]
+    return any(Path(place).parent == folder for place in places)
+
+
+def describe_error(error: BaseException) -> str:
+    return " ".join(f"{type(error).__name__}: {error}".split())[:300]
+
+
+def find_factory(name: str) -> Factory | None:
+    """The factory that `name` stands for, if it has that form."""
+    module, _, function = name.rpartition(":")
+    if not module or not function.isidentifier():
+        return None
+    dotted = all(part.isidentifier() for part in module.split("."))
+    if not module.endswith(".py"):
+        if not dotted:
+            return None
+        if module in sys.modules or not Path(*module.split(".")).with_suffix(".py").is_file():
+            return Factory(module, function)
+        module = f"{Path(*module.split('.'))}.py"  # an installed command does not import from the current folder
+    with files.blaming(module):
+        source = files.decode(files.read_bytes(module, 16 * files.MEGABYTE))
+    return Factory(str(Path(module).absolute()), function, source)
