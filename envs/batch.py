@@ -24,7 +24,7 @@ class Batch:
         self, game: Game, num_games: int, seed: int | None = None, autoreset: bool = True, threads: int = 1
     ) -> None:
         self.game = game
-        self.num_games = size = checks.whole("num_games", num_games, 1, MAX_GAMES)
+        size = checks.whole("num_games", num_games, 1, MAX_GAMES)
         self.autoreset = checks.flag("autoreset", autoreset)
         self.threads = checks.whole("threads", threads, 1, MAX_THREADS)
         self.num_players = game.num_players
@@ -42,6 +42,10 @@ class Batch:
         )
         self._stepped = Outputs(((size, game.num_players), np.float32), ((size,), np.bool_), ((size,), np.bool_))
         self.reset(chance.check_seed(seed))
+
+    @property
+    def num_games(self) -> int:
+        return len(self._rows)
 
     def reset(self, seed: int | None = None) -> None:
         """Start a new game in every slot: the first of `seed`, or without one the next."""
@@ -100,7 +104,7 @@ class Batch:
         """The last observation of the game that ended last in each slot."""
         return self.game.observe(self._finals, self._check_seats(seat))[0]
 
-    # The rest serves railgym's own views, trainer and arena, which pass only valid rows and states.
+    # The rest serves railgym's own views, trainer and arena. Rows go through `take`, which checks them.
 
     @property
     def states(self) -> Array:
@@ -112,28 +116,28 @@ class Batch:
 
     def deal(self, rows: Array) -> None:
         """Start the next game in these slots."""
-        self.game.referee.deal_games(self.game.board, self.game.blank, self._states, self._dice, rows)
+        self.game.referee.deal_games(self.game.board, self.game.blank, self._states, self._dice, self._rows.take(rows))
 
     def play_forced(self, rows: Array) -> None:
         """Play these games on to their next real choice, or their end. No rewards are reported."""
-        self.game.referee.play_forced(self.game.board, self._states, self._dice, rows)
+        self.game.referee.play_forced(self.game.board, self._states, self._dice, self._rows.take(rows))
 
     def decisions(self, rows: Array) -> Decisions:
         return Decisions(self.game, self._states.take(rows), self.noise(rows))
 
     def use_slots(self, seed: int, slots: Array) -> None:
         """Restart with the dice of other slot numbers. Games that share a number share their luck."""
-        self._dice = chance.new_dice(seed, slots)
+        self._dice = chance.new_dice(seed, slots.take(self._rows))
         self.reset()
 
     def jump_to(self, row: int, state: Array) -> None:
-        self._states[row : row + 1] = state
-        self.game.referee.start_dice(self._dice[row : row + 1], int(state["turn"][0]))
+        self._states[row] = state[0]
+        self.game.referee.start_dice(self._dice[row, None], int(state["turn"][0]))
 
     def noise(self, rows: Array, salt: int = 0) -> Array:
         """A random word for the decision that each of these games is at."""
         words = np.empty(len(rows), np.uint64)
-        self.game.referee.write_noise(self._dice, rows, np.uint64(salt), words)
+        self.game.referee.write_noise(self._dice, self._rows.take(rows), np.uint64(salt), words)
         return words
 
     def _check_actions(self, actions: Array) -> Array:

@@ -113,6 +113,15 @@ def test_a_bad_call_changes_no_game(message):
     assert same(trace(batch, 5), trace(twin, 5))
 
 
+@pytest.mark.parametrize("method", ["deal", "play_forced", "noise", "decisions"])
+def test_no_method_reaches_past_the_batch(method):
+    batch = envs.make_batch("wagon_dice", 3, seed=0)
+    with pytest.raises(IndexError):
+        getattr(batch, method)(np.array([3]))
+    with pytest.raises(AttributeError):
+        batch.num_games = 4
+
+
 @pytest.mark.parametrize("game", ["choo_choo", "wagon_dice"])
 def test_threads_play_identical_games(game):
     assert same(*(trace(envs.make_batch(game, 3500, seed=4, threads=threads), 50) for threads in (1, 3)))
