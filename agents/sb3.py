@@ -1,5 +1,6 @@
 """Stable-Baselines3 models in and out. Torch is imported only when one is handled."""
 
+import copy
 import json
 import zipfile
 from pathlib import Path
@@ -17,13 +18,13 @@ from railgym.envs.registry import GAMES, load_game
 
 
 class LiveModel(Agent):
-    """A model whose network we cannot copy into arrays, and so play through torch."""
+    """A model whose network we cannot copy into arrays, and so play through a copy of its policy."""
 
     name = "sb3"
 
     def __init__(self, policy: Any, normaliser: Any, obstacle: str) -> None:
         super().__init__(0)
-        self.policy, self.normaliser, self.obstacle = policy, normaliser, obstacle
+        self.policy, self.normaliser, self.obstacle = copy_policy(policy), copy.deepcopy(normaliser), obstacle
 
     def check_rules(self, game: Game) -> None:
         if not _fits(self.policy, game):
@@ -69,6 +70,12 @@ def from_sb3(model: Any, game: str | None = None, **options: Any) -> Agent:
     agent.name = type(model).__name__
     agent.record = {"algorithm": agent.name, "seed": model.seed, "steps": int(model.num_timesteps)}
     return agent
+
+
+def copy_policy(policy: Any) -> Any:
+    """A copy for playing: without the optimiser, or the last distribution, whose graph torch cannot copy."""
+    left_out = [policy.optimizer, getattr(getattr(policy, "action_dist", None), "distribution", None)]
+    return copy.deepcopy(policy, dict.fromkeys(map(id, left_out)))
 
 
 def _fits(policy: Any, game: Game) -> bool:

@@ -64,6 +64,21 @@ def test_what_cannot_be_stored_still_plays(tmp_path, obstacle):
     assert not (tmp_path / "agent").exists()
 
 
+@pytest.mark.parametrize("algorithm", [MaskablePPO, PPO, DQN])
+def test_later_training_leaves_an_agent_as_it_was(algorithm):
+    vec = VecNormalize(envs.make_vec("choo_choo", 8, mode="wishes", on_illegal="random", seed=0))
+    details = {"learning_starts": 8} if algorithm is DQN else {"n_steps": 8, "n_epochs": 2}
+    model = algorithm("MlpPolicy", vec, learning_rate=0.05, seed=0, **details).learn(64)
+    frozen = agents.from_sb3(model)
+
+    def points(agent):
+        return arena.evaluate("choo_choo", [agent, "greedy"], 40, mode="wishes").agents[0].points
+
+    before = points(frozen)
+    model.learn(256)
+    assert points(frozen) == before != points(agents.from_sb3(model))
+
+
 def test_our_zip_can_be_fine_tuned(trained):
     model = MaskablePPO.load(
         trained / "model.zip", env=envs.make_vec("choo_choo", 64, mode="wishes", on_illegal="raise")

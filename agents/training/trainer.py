@@ -123,7 +123,7 @@ class Trainer:
 
     def _agent(self, weights: dict[str, Any]) -> Agent:
         """A frozen agent with these weights."""
-        policy = copy.deepcopy(self.model.policy)
+        policy = sb3.copy_policy(self.model.policy)
         policy.load_state_dict(weights)
         try:
             return sb3.freeze(policy, self.request.game)
@@ -133,7 +133,9 @@ class Trainer:
     def _recorded(self, agent: Network, point: dict[str, float] | None) -> Network:
         point = point or {"steps": self.progress.steps, "seconds": self.progress.seconds}
         agent.game = self.request.game
-        agent.record = {"method": "self-play", "task": self.request.task, "seed": self.request.seed, **point}
+        rivals, mixed = ", ".join(self.settings.opponents), self.settings.opponent_share < 1
+        method = f"{'self-play and ' * mixed}play against {rivals}" if rivals else "self-play"
+        agent.record = {"method": method, "task": self.request.task, "seed": self.request.seed, **point}
         agent.record["command"] = self.command
         return agent
 
