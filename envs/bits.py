@@ -50,4 +50,8 @@ def pack(members: Iterable[int]) -> int:
 
 
 def unpack(bits: int) -> list[int]:
-    return [member for member in range(MAX_TILES) if int(bits) >> member & 1]
+    members, left = [], int(bits) % (1 << MAX_TILES)
+    while left:
+        members.append((left & -left).bit_length() - 1)
+        left &= left - 1
+    return members

@@ -8,7 +8,7 @@ import functools
 import os
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from types import ModuleType
 from typing import Any, ClassVar, Self
 
@@ -239,26 +239,27 @@ class Game(ABC):
     def check_has_move(self, state: Array) -> None:  # noqa: B027 - most games have nothing to check
         """Refuse a completed state in which the rules would already have moved on."""
 
-    def successors(self, state: Array, action: int) -> list[tuple[float, Array]]:
-        """Every way that chance can answer a legal action, each with its probability."""
-        found = []
-        waiting = [(1.0, state.copy(), action, NONE)]
-        while waiting:
-            probability, after, move, outcome = waiting.pop()
-            outcomes = self.referee.branch(self.board, after, move, outcome)
-            if outcomes == 0:
-                found.append((probability, after))
-            waiting += [(probability / outcomes, after.copy(), NONE, k) for k in reversed(range(outcomes))]
-        return found
+    def _successors(self, state: Array, outcomes: int, probability: float) -> Iterator[tuple[float, Array]]:
+        """Every way that chance can go on from a state in which it has this many `outcomes`."""
+        if outcomes == 0:
+            yield probability, state
+            return
+        for outcome, after in enumerate(state.repeat(outcomes).reshape(-1, 1)):
+            following = self.referee.branch(self.board, after, NONE, outcome)
+            yield from self._successors(after, following, probability / outcomes)
 
     def outcomes(self, state: Array, action: int) -> list[tuple[float, Position]]:
         """The distinct positions that a legal action leads to, each with its probability."""
+        moved = state.copy()
         positions: dict[str, Position] = {}
+        keys: dict[bytes, str] = {}  # many throws give the same state, and a position is slow to write
         odds: dict[str, float] = defaultdict(float)
-        for probability, after in self.successors(state, action):
-            position = self.position(after[0])
-            positions[repr(position)] = position
-            odds[repr(position)] += probability
+        for probability, after in self._successors(moved, self.referee.branch(self.board, moved, action, NONE), 1.0):
+            if (raw := after.tobytes()) not in keys:
+                position = self.position(after[0])
+                keys[raw] = repr(position)
+                positions[keys[raw]] = position
+            odds[keys[raw]] += probability
         return [(min(odds[key], 1.0), position) for key, position in positions.items()]
 
     def describe_status(self, state: Record) -> str:

@@ -20,7 +20,7 @@ def write(state: Record) -> dict[str, Any]:
         "heights": state["heights"].tolist(),
         "tops": [None if tile == NONE else tile for tile in state["tops"].tolist()],
         "carrying": None if state["carrying"] == NONE else int(state["carrying"]),
-        "stations": [bits.unpack(tiles) for tiles in state["stations"]],
+        "stations": [bits.unpack(tiles) for tiles in state["stations"].tolist()],
     }
 
 
