@@ -20,7 +20,6 @@ from railgym.agents.progress import progress_bar
 from railgym.arena.suite import DEFAULT_GAMES, OPPONENTS, Benchmark
 from railgym.arena.tournament import Tournament
 from railgym.arena.workers import Workers
-from railgym.envs import files
 from railgym.ui import command
 
 _REPORTS = ("json", "csv", "html")
@@ -69,8 +68,7 @@ def _plan(flags: argparse.Namespace, options: dict[str, Any]) -> Tournament | Be
 def _command(arguments: Sequence[str] | None) -> None:
     flags, options = _parser().read(arguments)
     reports = {kind: getattr(flags, kind) for kind in _REPORTS if getattr(flags, kind) is not None}
-    for path in reports.values():
-        files.check_writable(path)
+    command.check_outputs(flags, _REPORTS)
     workers, plan = Workers(flags.workers, flags.cluster), _plan(flags, options)
     command.say(f"Playing {plan.num_games:,} games.")
     try:

@@ -17,7 +17,7 @@ from typing import Any
 from railgym.arena.entrants import Entrant, agreed_options, enter
 from railgym.arena.match import open_seat
 from railgym.arena.replay import load_replay
-from railgym.envs import chance, checks, files
+from railgym.envs import chance, checks
 from railgym.envs.registry import game_class
 from railgym.ui import command, console
 from railgym.ui.sitting import Sitting
@@ -81,8 +81,7 @@ def _window(flags: argparse.Namespace) -> Any:
 def _command(arguments: Sequence[str] | None) -> None:
     flags, options = _parser().read(arguments)
     pause = checks.number("--pause", flags.pause, 0, 60)
-    for path in filter(None, (flags.save, flags.gif)):
-        files.check_writable(path)
+    command.check_outputs(flags, ("save", "gif"), inputs=("replay",))
     if (flags.replay is None) == (flags.game is None) or (flags.replay and (options or flags.hints)):
         raise ValueError("name a game and its players, or give only --replay FILE; see --help")
     if flags.replay is not None:

@@ -118,6 +118,7 @@ def test_the_command(tmp_path, capsys):
         ("wagon_dice greedy random --games 0", "games"),
         ("wagon_dice greedy random --games many", "--games"),
         ("wagon_dice greedy random --json .", "folder"),
+        ("wagon_dice greedy random --json out --csv ./out", "--json and --csv both name"),
         ("wagon_dice greedy absent.py:make", "no such file"),
         ("wagon_dice greedy RUN", "trained for choo_choo"),
     ],

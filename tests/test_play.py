@@ -99,6 +99,12 @@ def test_bad_input_gets_one_line(arguments, capsys):
     assert main(arguments.split()) == 2 and len(capsys.readouterr().err.splitlines()) == 1
 
 
+def test_a_gif_never_replaces_its_replay(tmp_path, capsys):
+    path = shutil.copy(DATA / "replay-v1.json", tmp_path)
+    assert main(["--replay", path, "--gif", path]) == 2 and "both name" in capsys.readouterr().err
+    assert arena.load_replay(path).actions
+
+
 def test_a_tournaments_replays_are_its_games(tmp_path):
     class Quitter:
         def choose(self, env):

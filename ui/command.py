@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from railgym.arena.terminal import printable
-from railgym.envs import checks
+from railgym.envs import checks, files
 from railgym.envs.options import Option
 from railgym.envs.registry import GAMES
 
@@ -65,6 +65,17 @@ def _add_rule_flag(group: Any, option: Option) -> None:
 def add_worker_flags(parser: Parser) -> None:
     parser.add_argument("--workers", type=int, default=1, metavar="N", help="processes on this machine")
     parser.add_argument("--cluster", metavar="ADDRESS", help="a Dask scheduler to send the work to")
+
+
+def check_outputs(flags: argparse.Namespace, outputs: Sequence[str], inputs: Sequence[str] = ()) -> None:
+    """Refuse, before any work, an output file that cannot be written or would replace another of these flags'."""
+    taken: dict[str, str] = {}
+    for name in (*inputs, *outputs):
+        if (path := getattr(flags, name)) is not None:
+            if name in outputs:
+                files.check_writable(path)
+            if (first := taken.setdefault(os.path.realpath(path), name)) != name:
+                raise ValueError(f"--{first} and --{name} both name {path}; give each its own file")
 
 
 def run(command: Callable[[], int | None]) -> int:
