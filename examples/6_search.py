@@ -13,7 +13,7 @@ import matplotlib.pyplot as plt
 
 from railgym import arena, envs
 
-GAMES, DEPTHS = (60, [1, 3]) if os.environ.get("RAILGYM_QUICK") else (300, [1, 2, 3, 4, 5])
+GAMES, DEPTHS = (60, [1, 3]) if os.environ.get("RAILGYM_QUICK") else (100, [1, 2, 3, 4])
 RULES = {"mode": "wishes", "components": "mini"}
 
 model = envs.make("choo_choo", **RULES)
@@ -77,6 +77,6 @@ plt.show()
 # %% [markdown]
 # ## Exercises
 #
-# 1. Even at depth 8 some regret remains. Why? Change `value` so that it vanishes.
+# 1. Even a search to the end of the game would leave some regret. Why? Change `value` so that it vanishes.
 # 2. Count the positions visited at each depth. Then sample two outcomes of each action instead of trying all.
 # 3. Compare your agent with `agents.load("search", nodes=...)` on the standard tiles.
