@@ -5,15 +5,12 @@ import sys
 
 from measuring import machine
 
-PARTS = (
-    "stepping",
-    "scaling",
-    "starting",
-    "learning",
-    "tournament",
-)  # and, only when named, "solving", "strength" and "soak"
+PARTS = ("stepping", "scaling", "starting", "learning", "tournament")
+ONLY_WHEN_NAMED = ("solving", "strength", "soak")
 
 if __name__ == "__main__":
+    if not set(sys.argv[1:]) <= {*PARTS, *ONLY_WHEN_NAMED}:
+        sys.exit(f"the parts are {', '.join(PARTS + ONLY_WHEN_NAMED)}")
     print(machine())
     for part in sys.argv[1:] or PARTS:
         importlib.import_module(part).main()

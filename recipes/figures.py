@@ -1,4 +1,4 @@
-"""Draws the pictures in docs/images: `python recipes/figures.py RUNS`, where RUNS holds the runs to plot."""
+"""Draws the pictures in docs/images: `python recipes/figures.py RUNS`, where RUNS is the sweep to plot."""
 
 import json
 import sys
@@ -19,9 +19,10 @@ def learning_curves(runs: Path) -> None:
     figure, panels = plt.subplots(1, len(TASKS), figsize=(10, 3), layout="constrained")
     for panel, (task, rival) in zip(panels, TASKS.items()):
         for seed in (1, 2, 3):
-            curve = json.loads((runs / f"{task}-{seed}" / "progress.json").read_text())["curve"]
+            curve = json.loads((runs / task / f"seed-{seed}" / "progress.json").read_text())["curve"]
             panel.plot([point["seconds"] / 60 for point in curve], [point["score"] for point in curve], marker=".")
         panel.set(title=task, xlabel="Minutes", ylabel=f"Score against {rival}")
+        panel.axhline(0.5, color="black", linestyle=":")
         panel.grid(alpha=0.3)
     figure.savefig(IMAGES / "learning.png", dpi=90)
 
