@@ -1,6 +1,7 @@
 """What the benchmarks share: repeats that take turns, cores, and Markdown tables."""
 
 import contextlib
+import json
 import os
 import platform
 import statistics
@@ -12,6 +13,11 @@ from typing import Any
 
 REPEATS = 5
 GAMES: dict[str, dict[str, Any]] = {"choo_choo": {"mode": "switcher"}, "wagon_dice": {}}
+_WATCH = """
+import resource, subprocess, sys
+subprocess.run([sys.executable, *sys.argv[1:]], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def in_turns(trials: Mapping[str, Callable[[], float]], repeats: int = REPEATS) -> dict[str, list[float]]:
@@ -53,6 +59,15 @@ def show(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) ->
 def run_python(*arguments: object, python: object = sys.executable, **details: Any) -> str:
     command = [str(python), *map(str, arguments)]
     return subprocess.run(command, check=True, capture_output=True, text=True, **details).stdout
+
+
+def with_peak_memory(program: str, *arguments: object, **details: Any) -> tuple[Any, float]:
+    """The JSON line that a program prints, and the peak megabytes of its largest process.
+
+    A process inherits the peak of the one that starts it, so a small one stands in between.
+    """
+    printed, peak = run_python("-c", _WATCH, "-c", program, *arguments, **details).splitlines()
+    return json.loads(printed), int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def machine() -> str:

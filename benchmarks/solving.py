@@ -5,27 +5,27 @@ import os
 import tempfile
 import time
 
-from measuring import run_python, show
+from measuring import show, with_peak_memory
 
 from railgym import agents, envs
 
 MODES = [{"mode": mode, "face_down": down} for mode in ("die", "wishes", "switcher") for down in (False, True)]
 SOLVE = """
-import itertools, json, pathlib, os, resource, sys, time
+import itertools, json, pathlib, os, sys, time
 from railgym import agents, envs
 game, options = json.loads(sys.argv[1])
 env, optimal = envs.make(game, **options), agents.load("optimal")
 env.reset(seed=0)
 began = time.perf_counter()
 values = [max(optimal.action_values(env).values())]
-seconds, peak = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+seconds = time.perf_counter() - began
 if game == "choo_choo":  # the mean over all deals; by symmetry, one setting of the switches stands for all
     start, values = env.position(), []
     for tops in [start["tops"]] if options["face_down"] else itertools.permutations(range(8), 4):
         env.reset(options={"position": start | {"tops": tops}})
         values.append(max(optimal.action_values(env).values()))
 size = sum(path.stat().st_size for path in pathlib.Path(os.environ["RAILGYM_CACHE"]).iterdir())
-print(json.dumps([sum(values) / len(values), seconds, peak / 1024, size / 2**20]))
+print(json.dumps([sum(values) / len(values), seconds, size / 2**20]))
 """
 
 
@@ -63,8 +63,9 @@ def main() -> None:
     rows = []
     for title, case in [*list(cases.items())[::3], *cases.items()]:  # the first few only compile
         with tempfile.TemporaryDirectory() as cache:
-            found = json.loads(run_python("-c", SOLVE, json.dumps(case), env=os.environ | {"RAILGYM_CACHE": cache}))
-        rows.append((title, f"{found[0]:+.6f}", f"{found[1]:.1f}", f"{found[2]:.0f}", f"{found[3]:.1f}"))
+            environment = os.environ | {"RAILGYM_CACHE": cache}
+            (value, seconds, size), peak = with_peak_memory(SOLVE, json.dumps(case), env=environment)
+        rows.append((title, f"{value:+.6f}", f"{seconds:.1f}", f"{peak:.0f}", f"{size:.1f}"))
     show(
         "Solved from the start", ["Game", "First player's value", "Seconds", "Peak MB", "File MB"], rows[-len(cases) :]
     )

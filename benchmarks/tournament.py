@@ -1,30 +1,29 @@
 """A million games in the arena: time and peak memory, with one worker and with two."""
 
-import json
-import sys
-
-from measuring import ratio, run_python, show, spread
+from measuring import ratio, run_python, show, spread, with_peak_memory
 
 REPEATS = 3
 PLAY = """
-import json, resource, sys, time
+import json, sys, time
 from railgym import arena
 began = time.perf_counter()
 results = arena.evaluate("wagon_dice", ["greedy", "greedy"], int(sys.argv[1]), workers=int(sys.argv[2]))
-peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-print(json.dumps([time.perf_counter() - began, peak, results["agents"]]))
+print(json.dumps([time.perf_counter() - began, results["agents"]]))
 """
 
 
 def main() -> None:
     sizes = [(100_000, 1), (1_000_000, 1), (1_000_000, 2)]
     run_python("-c", PLAY, 2, 1)
-    rounds = [{size: json.loads(run_python("-c", PLAY, *size)) for size in sizes} for _ in range(REPEATS)]
-    assert rounds[0][sizes[1]][2] == rounds[0][sizes[2]][2], "the results differ with two workers"
-    rates = {size: [size[0] / found[size][0] for found in rounds] for size in sizes}
-    unit = 2**20 if sys.platform == "darwin" else 2**10
+    rates: dict[tuple[int, int], list[float]] = {size: [] for size in sizes}
+    peaks, tables = dict.fromkeys(sizes, 0.0), {}
+    for size in sizes * REPEATS:
+        (seconds, tables[size]), peak = with_peak_memory(PLAY, *size)
+        rates[size].append(size[0] / seconds)
+        peaks[size] = max(peaks[size], peak)
+    assert tables[sizes[1]] == tables[sizes[2]], "the results differ with two workers"
     rows = [
-        (f"{size[0]:,}", size[1], spread(rates[size]), ratio(rates[size], rates[sizes[1]]), rounds[0][size][1] // unit)
+        (f"{size[0]:,}", size[1], spread(rates[size]), ratio(rates[size], rates[sizes[1]]), f"{peaks[size]:.0f}")
         for size in sizes
     ]
     show(
