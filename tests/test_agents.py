@@ -57,6 +57,20 @@ def test_greedy_looks_over_two_rolls_with_lopsided_tiles():
     assert agents.load("greedy").action_values(env) == pytest.approx(turn_values("wagon_dice", position, **options))
 
 
+@pytest.mark.parametrize(
+    ("dice", "trains", "roll", "take", "chosen"),
+    [
+        ([5, 5, 5, 3], [[15, 21, 23, 22], [5, 3, 9, 27, 4]], 7, 26, 7),  # the roll may win a 4, or nothing
+        ([0, 4, 5, 4], [[], [29]], 14, 43, 43),  # the roll can change nothing
+    ],
+)
+def test_between_equal_points_greedy_rolls_only_for_a_longer_tile(dice, trains, roll, take, chosen):
+    position = {"player": 0, "turn": 10, "rolls": 2, "dice": dice, "trains": trains}
+    values, env = turn_values("wagon_dice", position), started("wagon_dice", position=position)
+    assert values[roll] == pytest.approx(values[take], abs=1e-12)
+    assert {agents.load("greedy", seed=seed).choose(env) for seed in range(10)} == {chosen}
+
+
 def test_greedy_gives_passengers_where_they_hurt_least():
     position = choo_at(heights=[4, 6, 6, 6], carrying=19, stations=[[], [5], [], []])
     for players, choices in ((2, {9, 10}), (3, {10}), (4, {9, 10})):

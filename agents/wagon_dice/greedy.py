@@ -9,6 +9,10 @@ from railgym.envs.compiling import Array, kernel
 from railgym.envs.game import Game
 from railgym.envs.wagon_dice import rules
 
+# Between equal expected points, a chance of a long tile wins more games than a sure short one. Each tile gains this
+# much for its squared length, which stays below the least real difference between two actions, 1 / 1296².
+_DARING = 3e-8
+
 
 def rate(game: Game, states: Array) -> Array:
     values, tiles = unrated(game, states), np.zeros(bits.MAX_TILES)
@@ -22,6 +26,6 @@ def _rate(boards: Array, states: Array, desk: turn.Desk, worth: Array, tiles: Ar
     for row in range(len(states)):
         state = states[row]
         for tile in range(board.num_tiles):
-            tiles[tile] = rules.tile_points(board, state, state.player, tile)
+            tiles[tile] = rules.tile_points(board, state, state.player, tile) + _DARING * board.length[tile] ** 2
         turn.rate_actions(board, state, desk, worth, tiles, 0.0, values[row])
         turn.prefer_stopping(values[row])
