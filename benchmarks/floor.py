@@ -2,14 +2,12 @@
 
 import os
 
-from measuring import show
+from measuring import CHOO_MODES, SEED, show
 
 from railgym import arena
 
-SEED = 2026
 DEALS = 120  # each is played from every seat
-CHOO_CHOO = [{"mode": mode, "face_down": down} for mode in ("die", "wishes", "switcher") for down in (False, True)]
-WAGON_DICE = [{"letters": letters} for letters in ("off", "next", "ascending")]
+DICE_MODES = [{"letters": letters} for letters in ("off", "next", "ascending")]
 
 
 def score(game: str, players: int, options: dict[str, object]) -> str:
@@ -21,6 +19,6 @@ def score(game: str, players: int, options: dict[str, object]) -> str:
 
 
 def main() -> None:
-    for game, modes, counts in (("choo_choo", CHOO_CHOO, range(2, 5)), ("wagon_dice", WAGON_DICE, range(2, 7))):
+    for game, modes, counts in (("choo_choo", CHOO_MODES, range(2, 5)), ("wagon_dice", DICE_MODES, range(2, 7))):
         rows = [(mode, *(score(game, players, mode) for players in counts)) for mode in modes]
         show(f"search at a table of greedy in {game}", ["Rules", *(f"{n} players" for n in counts)], rows)

@@ -13,6 +13,8 @@ from typing import Any
 
 REPEATS = 5
 GAMES: dict[str, dict[str, Any]] = {"choo_choo": {"mode": "switcher"}, "wagon_dice": {}}
+CHOO_MODES = [{"mode": mode, "face_down": down} for mode in ("die", "wishes", "switcher") for down in (False, True)]
+SEED = 2026  # of the games that score an agent
 _WATCH = """
 import resource, subprocess, sys
 subprocess.run([sys.executable, *sys.argv[1:]], check=True)

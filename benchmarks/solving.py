@@ -5,11 +5,10 @@ import os
 import tempfile
 import time
 
-from measuring import show, with_peak_memory
+from measuring import CHOO_MODES, show, with_peak_memory
 
 from railgym import agents, envs
 
-MODES = [{"mode": mode, "face_down": down} for mode in ("die", "wishes", "switcher") for down in (False, True)]
 SOLVE = """
 import itertools, json, pathlib, os, sys, time
 from railgym import agents, envs
@@ -59,7 +58,7 @@ def endgame_reach(options: dict[str, object], games: int = 4) -> tuple[str, str]
 
 def main() -> None:
     cases = {"Wagon Dice, mini": ("wagon_dice", {"components": "mini"}), "Wagon Dice": ("wagon_dice", {})}
-    cases |= {f"Choo Choo mini, {name(mode)}": ("choo_choo", mode | {"components": "mini"}) for mode in MODES}
+    cases |= {f"Choo Choo mini, {name(mode)}": ("choo_choo", mode | {"components": "mini"}) for mode in CHOO_MODES}
     rows = []
     for title, case in [*list(cases.items())[::3], *cases.items()]:  # the first few only compile
         with tempfile.TemporaryDirectory() as cache:
@@ -69,5 +68,5 @@ def main() -> None:
     show(
         "Solved from the start", ["Game", "First player's value", "Seconds", "Peak MB", "File MB"], rows[-len(cases) :]
     )
-    rows = [(name(mode), *endgame_reach(mode)) for mode in MODES]
+    rows = [(name(mode), *endgame_reach(mode)) for mode in CHOO_MODES]
     show("Endgames", ["Standard Choo Choo", "Tiles left", "Seconds to give up"], rows)

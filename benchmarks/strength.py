@@ -2,11 +2,10 @@
 
 import time
 
-from measuring import show
+from measuring import SEED, show
 
 from railgym import agents, arena, envs
 
-SEED = 2026
 GAMES = {"dice-2p": 600, "dice-next-2p": 400, "die-4p": 4000}  # 1,200 for the other tasks
 
 
