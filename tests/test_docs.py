@@ -57,7 +57,7 @@ def test_the_api_page_lists_every_public_name():
     names = [
         f"{package.__name__.split('.')[1]}.{name}" for package in (envs, agents, arena) for name in package.__all__
     ]
-    assert [name for name in names if f"`{name}" not in page] == []
+    assert [name for name in names if not re.search(rf"^\| `{re.escape(name)}[`(]", page, re.MULTILINE)] == []
 
 
 def test_the_training_page_lists_every_task_and_setting():

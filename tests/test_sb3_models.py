@@ -8,7 +8,7 @@ import torch
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.vec_env import VecNormalize
-from support import ROOT, TINY, legal, python, random_steps, started
+from support import DATA, ROOT, TINY, legal, python, random_steps, started
 
 from railgym import agents, arena, envs
 from railgym.train import train
@@ -128,3 +128,14 @@ def test_outside_the_suite_the_nearest_network_says_so():
 def test_training_can_start_from_a_shipped_network(tmp_path):
     train(task="wishes-2p", steps=256, out=tmp_path, start_from="pretrained", settings=TINY | {"learning_rate": 1e-5})
     assert arena.evaluate("choo_choo", [tmp_path, "greedy"], 400).agents[0].low > 0.6
+
+
+def test_the_stored_sample_zip_makes_the_recorded_choices():
+    """The zip names its policy class by its module, so this fails if that class moves."""
+    model = MaskablePPO.load(DATA / "model-v1" / "model.zip")
+    agent = agents.load(DATA / "model-v1" / "model.zip", trust_zip=True)
+    recorded = json.loads((DATA / "model-v1" / "choices.json").read_text())
+    env = started("choo_choo", **recorded["options"])
+    for action in recorded["actions"]:
+        assert best_legal(model, env) == agent.choose(env) == action
+        env.step(action)

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import psutil
 import pytest
 from support import DATA, ROOT, TINY, wait_for
@@ -172,3 +173,39 @@ def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(tmp_path, mo
     assert (tmp_path / "far").read_text() == (tmp_path / "near").read_text()
     weights = [[path.name for path in sorted(tmp_path.glob(f"{place}-runs/*/*/*.f32"))] for place in ("far", "near")]
     assert weights[0] == weights[1] and len(set(weights[0])) == 2
+
+
+class Counting:
+    """Plays the first legal action, counts its moves, and presses Ctrl-C after `limit` of them."""
+
+    def __init__(self, limit=None):
+        self.moves, self.limit = 0, limit
+
+    def choose(self, env):
+        self.moves += 1
+        if self.moves == self.limit:
+            raise KeyboardInterrupt
+        return env.legal_actions()[0]
+
+
+def test_games_in_the_journal_are_not_played_again(tmp_path):
+    whole, resumed = Counting(), Counting()
+    expected = arena.evaluate("choo_choo", [whole, "random"], 48, **RULES)
+    with pytest.raises(KeyboardInterrupt):
+        arena.evaluate("choo_choo", [Counting(whole.moves * 3 // 4), "random"], 48, journal=tmp_path, **RULES)
+    assert arena.evaluate("choo_choo", [resumed, "random"], 48, journal=tmp_path, **RULES) == expected
+    assert resumed.moves == pytest.approx(whole.moves / 2, rel=0.2)
+
+
+@pytest.mark.parametrize("resume", [True, False])
+def test_only_resume_reads_the_stored_sample_journal(tmp_path, resume):
+    """The sample's count of steps is raised by a billion, which shows in the results if it is read."""
+    (path,) = shutil.copytree(DATA / "journal-v1", tmp_path / "journal").iterdir()
+    with np.load(path) as stored:
+        arrays = dict(stored)
+    rest = json.loads(arrays["rest"].tobytes())
+    rest["steps"] += 10**9
+    np.savez(path, **arrays | {"rest": np.frombuffer(json.dumps(rest).encode(), np.uint8)})
+    arguments = ["choo_choo", "greedy", "random", "--games", "5000", *FLAGS, "--journal", path.parent]
+    assert main([*arguments, "--json", tmp_path / "out.json", *(["--resume"] if resume else [])]) == 0
+    assert (arena.load_results(tmp_path / "out.json")["steps"] > 10**9) == resume

@@ -113,3 +113,45 @@ def test_a_users_own_policy_and_callbacks(tmp_path):
     env.reset()
     for agent in (agents.load(tmp_path / "mlp"), agents.load(tmp_path / "own" / "model.zip", trust_zip=True)):
         assert agent.choose(env) in env.legal_actions()
+
+
+class StepsPerGame(BaseCallback):
+    """The learner's decisions for each game that ended, after the first `skip` steps."""
+
+    def __init__(self, skip):
+        super().__init__()
+        self.skip, self.steps, self.games = skip, 0, 0
+
+    def _on_step(self):
+        if self.num_timesteps > self.skip:
+            self.steps += len(self.locals["dones"])
+            self.games += self.locals["dones"].sum()
+        return True
+
+
+def test_the_pool_takes_a_seat(tmp_path):
+    """Against a past self the learner has one of the two seats, so it makes half of a game's decisions."""
+    found = []
+    for share in (0, 1):
+        counter = StepsPerGame(skip=2500)
+        settings = TINY | {"evaluations": 4, "pool_size": 2, "pool_share": share}
+        rules = {"mode": "wishes", "components": "mini"}
+        train("choo_choo", steps=6000, out=tmp_path / str(share), settings=settings, callback=counter, **rules)
+        found.append(counter.steps / counter.games)
+    assert found[1] == pytest.approx(found[0] / 2, rel=0.15)
+
+
+def test_each_retry_is_played_and_learned_from(tmp_path):
+    """Every retry of a move is answered by the opponent, so three retries ask it about four times as often."""
+    (tmp_path / "spy.py").write_text(
+        "class Spy:\n def __init__(self, seed): ...\n def choose(self, env):\n"
+        "  with open(__file__ + '.log', 'a') as log: log.write('.')\n  return env.legal_actions()[0]"
+    )
+    asked, weights = [], []
+    for retries in (0, 3):
+        settings = TINY | {"opponents": [f"{tmp_path}/spy.py:Spy"], "evaluations": 0, "retries": retries}
+        train("choo_choo", mode="wishes", steps=256, out=tmp_path / str(retries), settings=settings)
+        asked.append((tmp_path / "spy.py.log").stat().st_size)
+        (tmp_path / "spy.py.log").unlink()
+        weights.append(json.loads((tmp_path / str(retries) / "manifest.json").read_text())["sha256"])
+    assert asked[1] == pytest.approx(4 * asked[0], rel=0.15) and weights[0] != weights[1]
