@@ -19,7 +19,7 @@ test-slow: $(READY)  ## Full-size solves and strength checks
 	$(BIN)/python -m pytest -n 2 -q -m slow
 
 test-bounds: $(READY)  ## The property tests, with Numba checking every array index
-	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -n 2 -q tests/test_properties.py tests/test_batch.py
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -n 2 -q tests/envs/test_properties.py tests/envs/test_batch.py
 
 bench: $(READY) .venv-pgx/.ready  ## PARTS="stepping learning" runs only some
 	$(BIN)/python benchmarks/run.py $(PARTS)
@@ -57,7 +57,8 @@ lint: $(READY)
 	@# mypy needs the package under its installed name.
 	@links=$$(mktemp -d) && ln -s "$$PWD" $$links/railgym && cd $$links && \
 	"$(CURDIR)/$(BIN)/mypy" --config-file railgym/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" \
-		-p railgym.envs -p railgym.agents -p railgym.arena -p railgym.ui -m railgym.train -m railgym.evaluate -m railgym.play; \
+		-p railgym.utils -p railgym.envs -p railgym.agents -p railgym.arena -p railgym.training -p railgym.ui \
+		-m railgym.train -m railgym.evaluate -m railgym.play; \
 	status=$$?; rm -r $$links; exit $$status
 
 $(INSTALLED): pyproject.toml constraints.txt

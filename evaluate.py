@@ -15,18 +15,18 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from railgym.agents.cache import cache_folder
-from railgym.agents.progress import progress_bar
-from railgym.arena.suite import DEFAULT_GAMES, OPPONENTS, Benchmark
+from railgym.agents.planning.cache import cache_folder
+from railgym.arena.benchmark import DEFAULT_GAMES, OPPONENTS, Benchmark
+from railgym.arena.execution.workers import Workers
 from railgym.arena.tournament import Tournament
-from railgym.arena.workers import Workers
-from railgym.ui import command
+from railgym.ui import cli
+from railgym.utils.progress import progress_bar
 
 _REPORTS = ("json", "csv", "html")
 
 
-def _parser() -> command.Parser:
-    parser = command.Parser(__doc__)
+def _parser() -> cli.Parser:
+    parser = cli.Parser(__doc__)
     add = parser.add_argument
     add("game", nargs="?", help="choo_choo or wagon_dice")
     add("agents", nargs="*", metavar="agent")
@@ -39,7 +39,7 @@ def _parser() -> command.Parser:
     add("--trust-zip", action="store_true", help="open SB3 zips, which can run any code")
     add("--resume", action="store_true", help="carry on where the same command was interrupted")
     add("--journal", metavar="FOLDER", help="where progress is kept for --resume (default: the cache)")
-    command.add_worker_flags(parser)
+    cli.add_worker_flags(parser)
     add = parser.add_argument_group("reports").add_argument
     for kind in _REPORTS:
         add(f"--{kind}", metavar="FILE", help=f"also write the results as {kind.upper()}")
@@ -68,14 +68,14 @@ def _plan(flags: argparse.Namespace, options: dict[str, Any]) -> Tournament | Be
 def _command(arguments: Sequence[str] | None) -> None:
     flags, options = _parser().read(arguments)
     reports = {kind: getattr(flags, kind) for kind in _REPORTS if getattr(flags, kind) is not None}
-    command.check_outputs(flags, _REPORTS)
+    cli.check_outputs(flags, _REPORTS)
     workers, plan = Workers(flags.workers, flags.cluster), _plan(flags, options)
-    command.say(f"Playing {plan.num_games:,} games.")
+    cli.say(f"Playing {plan.num_games:,} games.")
     try:
         with workers, progress_bar("playing") as show:
             results = plan.play(workers, flags.resume, lambda games: show(games / plan.num_games))
     except KeyboardInterrupt:
-        command.say("To carry on, run the same command with --resume.")
+        cli.say("To carry on, run the same command with --resume.")
         raise
     for kind, path in reports.items():
         getattr(results, f"save_{kind}")(path)
@@ -84,7 +84,7 @@ def _command(arguments: Sequence[str] | None) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    return command.run(lambda: _command(arguments))
+    return cli.run(lambda: _command(arguments))
 
 
 if __name__ == "__main__":

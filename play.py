@@ -17,16 +17,17 @@ from typing import Any
 from railgym.arena.entrants import Entrant, agreed_options, enter
 from railgym.arena.match import open_seat
 from railgym.arena.replay import load_replay
-from railgym.envs import chance, checks
+from railgym.envs.core.rng import check_seed, derive_seed
 from railgym.envs.registry import game_class
-from railgym.ui import command, console
-from railgym.ui.sitting import Sitting
+from railgym.ui import cli, terminal
+from railgym.ui.session import Sitting
+from railgym.utils.validation import check_float
 
 HUMAN = "human"
 
 
-def _parser() -> command.Parser:
-    parser = command.Parser(__doc__)
+def _parser() -> cli.Parser:
+    parser = cli.Parser(__doc__)
     add = parser.add_argument
     add("game", nargs="?", help="choo_choo or wagon_dice")
     add("players", nargs="*", metavar="player", help="the last fills any seats that are left (default: human search)")
@@ -44,7 +45,7 @@ def _parser() -> command.Parser:
 
 
 def _seat_everyone(flags: argparse.Namespace, options: dict[str, Any]) -> Sitting:
-    kind, seed = game_class(flags.game), chance.check_seed(flags.seed)
+    kind, seed = game_class(flags.game), check_seed(flags.seed)
     players: list[Entrant | str] = []
     for word in flags.players or [HUMAN, "search"]:
         name, _, who = word.rpartition("=")
@@ -61,8 +62,8 @@ def _seat_everyone(flags: argparse.Namespace, options: dict[str, Any]) -> Sittin
     seats = []
     for number, player in enumerate(players):
         if isinstance(player, Entrant) and (remark := player.check_rules(game)):
-            command.say(f"{names[number]} {remark}.")
-        seat = None if isinstance(player, str) else open_seat(player, game, chance.derive(seed, number) % 2**32, None)
+            cli.say(f"{names[number]} {remark}.")
+        seat = None if isinstance(player, str) else open_seat(player, game, derive_seed(seed, number) % 2**32, None)
         if seat and seat.fault:
             raise ValueError(seat.fault)
         seats.append(seat)
@@ -80,32 +81,32 @@ def _window(flags: argparse.Namespace) -> Any:
 
 def _command(arguments: Sequence[str] | None) -> None:
     flags, options = _parser().read(arguments)
-    pause = checks.number("--pause", flags.pause, 0, 60)
-    command.check_outputs(flags, ("save", "gif"), inputs=("replay",))
+    pause = check_float("--pause", flags.pause, 0, 60)
+    cli.check_outputs(flags, ("save", "gif"), inputs=("replay",))
     if (flags.replay is None) == (flags.game is None) or (flags.replay and (options or flags.hints)):
         raise ValueError("name a game and its players, or give only --replay FILE; see --help")
     if flags.replay is not None:
         replay = load_replay(flags.replay)
         with contextlib.suppress(KeyboardInterrupt):
             if not flags.gif:
-                (_window(flags) or console).browse(replay)
+                (_window(flags) or terminal).browse(replay)
     else:
         sitting, window = _seat_everyone(flags, options), _window(flags)
         replay = sitting.replay
         with contextlib.suppress(KeyboardInterrupt):
-            window.play(sitting, pause) if window else console.play(sitting)
+            window.play(sitting, pause) if window else terminal.play(sitting)
         if replay.is_over:
-            console.show(replay)
+            terminal.show(replay)
         for line in sitting.review():
-            command.say(line)
+            cli.say(line)
     for path, save in ((flags.save, replay.save), (flags.gif, replay.save_gif)):
         if path:
             save(path)
-            command.say(f"Saved {path}")
+            cli.say(f"Saved {path}")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    return command.run(lambda: _command(arguments))
+    return cli.run(lambda: _command(arguments))
 
 
 if __name__ == "__main__":

@@ -14,16 +14,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from railgym.agents.progress import progress_bar
-from railgym.agents.training import suite
-from railgym.agents.training.folder import RunFolder
-from railgym.agents.training.request import DEFAULT_MINUTES, Request, make_request
-from railgym.agents.training.running import Evaluator, Interrupted, run_training
-from railgym.arena.judging import Judge
-from railgym.arena.sweep import sweep
-from railgym.arena.workers import Workers
-from railgym.envs import files
-from railgym.ui import command
+from railgym.agents.runs import read_run_config
+from railgym.agents.tasks import tasks
+from railgym.arena.execution.workers import Workers
+from railgym.training.config import DEFAULT_MINUTES, Request, make_request
+from railgym.training.evaluation import Judge
+from railgym.training.run import Evaluator, Interrupted, run_training
+from railgym.training.run_folder import RunFolder
+from railgym.training.settings import read_settings
+from railgym.training.sweep import sweep
+from railgym.ui import cli
+from railgym.utils import files
+from railgym.utils.progress import progress_bar
 
 
 def train(
@@ -41,7 +43,7 @@ def train(
 
     `asked` holds rule options and any of task, steps, minutes, seed, settings and start_from.
     """
-    request = make_request(game, stored=RunFolder(out).request() if resume else None, **asked)
+    request = make_request(game, stored=read_run_config(Path(out)) if resume else None, **asked)
     return _train(
         request, Path(out), evaluator, resume=resume, policy=policy, policy_kwargs=policy_kwargs, callback=callback
     )
@@ -57,11 +59,11 @@ def _train(request: Request, out: Path, evaluator: Evaluator | None, **details: 
         return run_training(request, out, Judge if evaluator is None else lambda _: evaluator, report=report, **details)
 
 
-def _parser() -> command.Parser:
-    parser = command.Parser(__doc__)
+def _parser() -> cli.Parser:
+    parser = cli.Parser(__doc__)
     add = parser.add_argument
     add("game", nargs="?", help="choo_choo or wagon_dice; not needed with --task or --resume")
-    add("--task", help=f"rules and tuned settings: {', '.join(suite.tasks())}")
+    add("--task", help=f"rules and tuned settings: {', '.join(tasks())}")
     add("--minutes", type=float, help=f"how long to train (default: {DEFAULT_MINUTES:g})")
     add("--steps", type=int, help="train for this many decisions instead; repeatable by seed")
     add("--seed", type=int, help="(default: 0)")
@@ -74,12 +76,12 @@ def _parser() -> command.Parser:
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="override one setting")
     add("--tasks", nargs="+", metavar="TASK", help="a sweep over these tasks, or all, into OUT/TASK/seed-SEED")
     add("--seeds", nargs="+", type=int, metavar="SEED", help="a sweep over these seeds")
-    command.add_worker_flags(parser)
+    cli.add_worker_flags(parser)
     return parser
 
 
 def _overrides(flags: Any) -> dict[str, Any]:
-    settings = suite.read_settings(flags.settings) if flags.settings else {}
+    settings = read_settings(flags.settings) if flags.settings else {}
     for assignment in flags.set:
         name, _, value = assignment.partition("=")
         try:
@@ -96,13 +98,13 @@ def _new_folder(stem: str) -> Path:
 
 
 def _sweep(flags: Any, asked: dict[str, Any], typed: list[str]) -> int:
-    names = list(suite.tasks()) if flags.tasks == ["all"] else flags.tasks or [flags.task]
+    names = list(tasks()) if flags.tasks == ["all"] else flags.tasks or [flags.task]
     pairs = dict.fromkeys(itertools.product(names, flags.seeds or [flags.seed]))
     requests = [make_request(flags.game, **asked | {"task": task, "seed": seed}) for task, seed in pairs]
     out, workers = flags.out or _new_folder("sweep"), Workers(flags.workers, flags.cluster)
-    command.say(f"Training {len(requests)} runs into {out}")
+    cli.say(f"Training {len(requests)} runs into {out}")
     for folder in sweep(requests, out, workers, flags.resume, typed):
-        command.say(f"Finished {folder}")
+        cli.say(f"Finished {folder}")
     return 0
 
 
@@ -115,27 +117,27 @@ def _command(arguments: Sequence[str] | None) -> int:
     typed = ["railgym-train", *(sys.argv[1:] if arguments is None else map(str, arguments))]
     if flags.tasks or flags.seeds or flags.cluster or flags.workers != 1:
         return _sweep(flags, asked, typed)
-    request = make_request(flags.game, stored=RunFolder(flags.out).request() if flags.resume else None, **asked)
+    request = make_request(flags.game, stored=read_run_config(Path(flags.out)) if flags.resume else None, **asked)
     out = flags.out or _new_folder(request.game.name)
     RunFolder(out).check_free(flags.resume)
-    command.say(f"Training {request.game} with the settings of {request.task}, into {out}")
+    cli.say(f"Training {request.game} with the settings of {request.task}, into {out}")
     if warning := request.game.luck_warning():
-        command.say(warning)
+        cli.say(warning)
     try:
         progress = _train(request, out, None, resume=flags.resume, command=typed)
     except Interrupted as stop:
-        command.say(f"Stopped after a checkpoint. To carry on, add: --out {out} --resume")
+        cli.say(f"Stopped after a checkpoint. To carry on, add: --out {out} --resume")
         return 128 + stop.signal_number
     best = progress["best"]
-    command.say(f"Finished: {progress['steps']:,} steps in {progress['seconds']:.0f} s.")
+    cli.say(f"Finished: {progress['steps']:,} steps in {progress['seconds']:.0f} s.")
     if "greedy" in best:
         scores = f"{best['greedy']:.3f} against greedy, {best['random']:.3f} against random"
-        command.say(f"Kept the checkpoint at step {best['steps']:,}: {scores}.")
+        cli.say(f"Kept the checkpoint at step {best['steps']:,}: {scores}.")
     return 0
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    return command.run(lambda: _command(arguments))
+    return cli.run(lambda: _command(arguments))
 
 
 if __name__ == "__main__":

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from railgym.envs import chance
-from railgym.envs.compiling import Array, kernel
-from railgym.envs.game import Game
-from railgym.envs.players import Decisions
+from railgym.envs.adapters.players import Decisions
+from railgym.envs.core.game import Game
+from railgym.envs.core.jit import kernel
+from railgym.envs.core.rng import check_seed, to_range
+from railgym.utils.arrays import Array
 
 TIE = 1e-10  # values closer than this are equal
 
@@ -32,7 +33,7 @@ class Agent(ABC):
     slow = False  # it thinks for milliseconds, not microseconds
 
     def __init__(self, seed: int | None = None) -> None:
-        self._generator = np.random.default_rng(chance.check_seed(seed))
+        self._generator = np.random.default_rng(check_seed(seed))
 
     @abstractmethod
     def decide(self, decisions: Decisions) -> Array: ...
@@ -106,7 +107,7 @@ def _pick_best(values: Array, noise: Array, actions: Array) -> None:
             best = value if value > best else best
         for value in values[row]:
             ties += value >= best - TIE
-        skip = chance.below(noise[row], ties)
+        skip = to_range(noise[row], ties)
         for action in range(values.shape[1]):
             skip -= values[row, action] >= best - TIE
             if skip < 0:

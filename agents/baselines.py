@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from railgym.agents.base import Agent, RatingAgent, knowledge
-from railgym.envs import checks
-from railgym.envs.compiling import Array
-from railgym.envs.players import Decisions, RandomPlayer
+from railgym.envs.adapters.players import Decisions, RandomPlayer
+from railgym.utils.arrays import Array
+from railgym.utils.validation import BadAction, brief, check_str
 
 
 class Random(RandomPlayer, Agent):
@@ -34,12 +34,12 @@ class Policy(Agent):
         actions = np.asarray(self.function(*decisions.game.observe(decisions.states)))
         if actions.shape != decisions.states.shape or actions.dtype.kind not in "iu":
             wanted = f"integers of the shape {decisions.states.shape}"
-            raise checks.BadAction(f"a policy must return {wanted}, not {actions.dtype} of {actions.shape}")
+            raise BadAction(f"a policy must return {wanted}, not {actions.dtype} of {actions.shape}")
         return actions.astype(np.int64)
 
 
 def from_policy(function: Callable[[Array, Array], Any], name: str = "policy") -> Agent:
     """An agent from `function(observations, masks) -> actions`, which is called with batches."""
     if not callable(function):
-        raise ValueError(f"from_policy needs a function of observations and masks, not {checks.brief(function)}")
-    return Policy(function, checks.text("name", name))
+        raise ValueError(f"from_policy needs a function of observations and masks, not {brief(function)}")
+    return Policy(function, check_str("name", name))

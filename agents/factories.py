@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from railgym.envs import chance, checks, files
+from railgym.envs.core.rng import derive_seed
+from railgym.utils import files
+from railgym.utils.validation import brief, error_context
 
 _neighbours: dict[Path, dict[str, types.ModuleType]] = {}  # what scripts have imported from their own folders
 
@@ -39,13 +41,13 @@ class Factory:
         except (Exception, SystemExit) as error:
             raise AgentFailed(f"{label} failed to load: {describe_error(error)}") from error
         if not callable(getattr(agent, "choose", None)):
-            raise AgentFailed(f"{label} returned {checks.brief(agent)}, which has no choose(env) method")
+            raise AgentFailed(f"{label} returned {brief(agent)}, which has no choose(env) method")
         return agent
 
     def _import(self) -> types.ModuleType:
         if self.source is None:
             return importlib.import_module(self.module)
-        name = f"railgym_entrant_{chance.derive(self.module, self.source):x}"
+        name = f"railgym_entrant_{derive_seed(self.module, self.source):x}"
         if name not in sys.modules:
             module = sys.modules[name] = types.ModuleType(name)
             module.__file__ = self.module
@@ -98,6 +100,6 @@ def find_factory(name: str) -> Factory | None:
         if module in sys.modules or not Path(*module.split(".")).with_suffix(".py").is_file():
             return Factory(module, function)
         module = f"{Path(*module.split('.'))}.py"  # an installed command does not import from the current folder
-    with files.blaming(module):
+    with error_context(module):
         source = files.decode(files.read_bytes(module, 16 * files.MEGABYTE))
     return Factory(str(Path(module).absolute()), function, source)

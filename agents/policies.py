@@ -9,7 +9,7 @@ from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.torch_layers import MlpExtractor
 from torch import nn
 
-from railgym.agents.network import SYMMETRIC, View, make_view
+from railgym.agents.networks.mlp import SYMMETRIC, View, make_view
 from railgym.envs.registry import load_game
 
 

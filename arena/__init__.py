@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from railgym.arena.benchmark import benchmark
 from railgym.arena.replay import load_replay
-from railgym.arena.results import Results, load_results
-from railgym.arena.seeds import across_seeds
-from railgym.arena.suite import benchmark
+from railgym.arena.reports.results import Results, load_results
+from railgym.arena.stats.aggregates import across_seeds
 from railgym.arena.tournament import evaluate
 
 __all__ = ["RegretCallback", "Results", "across_seeds", "benchmark", "evaluate", "load_replay", "load_results"]

@@ -4,11 +4,12 @@ from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 
-from railgym.agents.optimal import Optimal
-from railgym.agents.sb3 import from_sb3
-from railgym.arena.judging import distance_from_perfect, judged_options
-from railgym.envs import chance, checks
+from railgym.agents.networks.sb3 import from_sb3
+from railgym.agents.planning.optimal import Optimal
+from railgym.arena.scoring import distance_from_perfect, judged_options
+from railgym.envs.core.rng import check_seed
 from railgym.envs.registry import load_game
+from railgym.utils.validation import check_int
 
 
 class RegretCallback(BaseCallback):
@@ -22,8 +23,8 @@ class RegretCallback(BaseCallback):
     ) -> None:
         super().__init__()
         self.game, self.options = game, options
-        self.every, self.games = checks.whole("every", every, 1, 2**62), checks.whole("games", games, 1, 10**9)
-        self.seed = chance.check_seed(seed)
+        self.every, self.games = check_int("every", every, 1, 2**62), check_int("games", games, 1, 10**9)
+        self.seed = check_seed(seed)
         self.history: list[dict[str, float]] = []
 
     def _on_training_start(self) -> None:

@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from railgym.agents import loading, storage
 from railgym.agents.base import Agent
 from railgym.agents.baselines import Policy
 from railgym.agents.factories import Factory, find_factory
-from railgym.agents.network import Network
-from railgym.envs import checks
-from railgym.envs.game import Game
-from railgym.envs.players import seat_player
+from railgym.agents.networks import storage
+from railgym.agents.networks.mlp import Network
+from railgym.agents.registry import BUILT_IN, exists, load
+from railgym.agents.runs import is_run
+from railgym.envs.adapters.players import seat_player
+from railgym.envs.core.game import Game
+from railgym.utils.validation import brief, check_str
 
 SUBMISSION_FACTORY = "make_agent"
 MAX_NAME = 200
@@ -56,7 +58,7 @@ def enter(agents: Any, trust_zip: bool = False) -> list[Entrant]:
     if isinstance(agents, Mapping):
         agents = list(agents.items())
     if isinstance(agents, str) or not isinstance(agents, Sequence):
-        raise ValueError(f"agents must be a list of agents or their names, not {checks.brief(agents)}")
+        raise ValueError(f"agents must be a list of agents or their names, not {brief(agents)}")
     return [entrant for agent in agents for entrant in _enter_one(agent, trust_zip)]
 
 
@@ -66,37 +68,37 @@ def _enter_one(agent: Any, trust_zip: bool) -> list[Entrant]:
     name = None
     if isinstance(agent, tuple) and len(agent) == 2:
         name, agent = agent
-    elif isinstance(agent, str) and re.match(".+=.", agent, re.DOTALL) and not loading.exists(agent):
+    elif isinstance(agent, str) and re.match(".+=.", agent, re.DOTALL) and not exists(agent):
         name, agent = _split_name(agent)
     if name is not None:
-        checks.text("an agent's name", name, MAX_NAME)
+        check_str("an agent's name", name, MAX_NAME)
     if not isinstance(agent, str | Path):
         own_name = getattr(agent, "name", None)
         return [Entrant(name or (own_name if isinstance(own_name, str) else type(agent).__name__), _checked(agent))]
-    is_built_in, label = agent in loading.BUILT_IN, name or str(agent)
-    if not is_built_in and loading.exists(str(agent)):
+    is_built_in, label = agent in BUILT_IN, name or str(agent)
+    if not is_built_in and exists(str(agent)):
         path = Path(agent)
-        if path.is_dir() and not storage.is_run(path):
+        if path.is_dir() and not is_run(path):
             return _submissions(path, f"{name}/" if name else "", trust_zip)
-        return [Entrant(label, loading.load(path, trust_zip=trust_zip), folder=path)]
+        return [Entrant(label, load(path, trust_zip=trust_zip), folder=path)]
     factory = None if is_built_in else find_factory(str(agent))
-    return [Entrant(label, factory=factory) if factory else Entrant(label, loading.load(agent, seed=0))]
+    return [Entrant(label, factory=factory) if factory else Entrant(label, load(agent, seed=0))]
 
 
 def _split_name(text: str) -> tuple[str | None, str]:
     """Names and paths may both hold `=`: split at the first one that leaves an agent, else at the last."""
-    if loading.exists(text.rpartition(":")[0]):
+    if exists(text.rpartition(":")[0]):
         return None, text
     for cut in (match.start() for match in re.finditer("=", text)):
         rest = text[cut + 1 :]
-        if cut and (loading.exists(rest) or loading.exists(rest.rpartition(":")[0])):
+        if cut and (exists(rest) or exists(rest.rpartition(":")[0])):
             break
     return text[:cut], rest
 
 
 def _checked(agent: Any) -> Any:
     if isinstance(agent, type) or not callable(getattr(agent, "choose", None)):
-        raise ValueError(f"an agent is a name, or an object with a choose(env) method, not {checks.brief(agent)}")
+        raise ValueError(f"an agent is a name, or an object with a choose(env) method, not {brief(agent)}")
     return agent
 
 
@@ -106,7 +108,7 @@ def _submissions(folder: Path, prefix: str, trust_zip: bool) -> list[Entrant]:
     for path in sorted(folder.iterdir()):
         script = path / "agent.py" if path.is_dir() else path
         is_script = script.suffix == ".py" and script.exists()
-        if path.name.startswith((".", "_")) or not (is_script or storage.is_run(path) or path.suffix == ".zip"):
+        if path.name.startswith((".", "_")) or not (is_script or is_run(path) or path.suffix == ".zip"):
             continue
         name = prefix + (path.name if path.is_dir() else path.stem)
         try:
@@ -114,7 +116,7 @@ def _submissions(folder: Path, prefix: str, trust_zip: bool) -> list[Entrant]:
                 factory = find_factory(f"{script}:{SUBMISSION_FACTORY}")
                 entrants.append(Entrant(name, factory=factory, submitted=True))
             else:
-                entrants.append(Entrant(name, loading.load(path, trust_zip=trust_zip), submitted=True, folder=path))
+                entrants.append(Entrant(name, load(path, trust_zip=trust_zip), submitted=True, folder=path))
         except ValueError as error:
             entrants.append(Entrant(name, defect=str(error), submitted=True))
     if not entrants:

@@ -8,16 +8,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from railgym.arena.entrants import Entrant
-from railgym.arena.hosting import HostedSeat
-from railgym.arena.regret import Ledger
+from railgym.arena.execution.local_agent import LocalSeat, Seat
+from railgym.arena.execution.subprocess_agent import HostedSeat
 from railgym.arena.schedule import seat_chairs
-from railgym.arena.seats import LocalSeat, Seat
-from railgym.arena.tally import Tally, count_games
-from railgym.envs import chance
-from railgym.envs.batch import Batch
-from railgym.envs.common import FORFEITED, LIVE, NONE
-from railgym.envs.compiling import Array
-from railgym.envs.game import Game
+from railgym.arena.stats.regret import Ledger
+from railgym.arena.stats.tally import Tally, count_games
+from railgym.envs.adapters.batch import Batch
+from railgym.envs.core.game import Game
+from railgym.envs.core.rng import derive_seed
+from railgym.envs.core.state import FORFEITED, LIVE, NONE
+from railgym.utils.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,10 @@ def play_chunk(chunk: Chunk) -> Tally:
     wanted = np.repeat(deals % chunk.deals_per_table < chunk.recorded_deals, players)
     records: dict[int, list[int]] = {row: [] for row in np.flatnonzero(wanted).tolist()}
     ledger = Ledger(game, batch.states) if chunk.regret else None
-    with _seeded_globals(chance.derive("globals", chunk.seed, chunk.deals.start)), contextlib.ExitStack() as stack:
+    with _seeded_globals(derive_seed("globals", chunk.seed, chunk.deals.start)), contextlib.ExitStack() as stack:
         seats: dict[int, Seat] = {}
         for number, entrant in chunk.entrants.items():
-            seed = chance.derive("entrant", chunk.seed, chunk.deals.start, number) % 2**32
+            seed = derive_seed("entrant", chunk.seed, chunk.deals.start, number) % 2**32
             seats[number] = open_seat(entrant, game, seed, chunk.move_seconds)
             stack.callback(seats[number].close)
         steps = _play_out(batch, seated, seats, ledger, records)

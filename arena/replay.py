@@ -6,13 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from railgym.envs import chance, checks, files
-from railgym.envs.batch import Batch
-from railgym.envs.common import FORFEITED, LIVE
-from railgym.envs.compiling import Array
-from railgym.envs.game import Game, Position
+from railgym.envs.adapters.batch import Batch
+from railgym.envs.core.game import Game, Position
+from railgym.envs.core.rng import check_seed
+from railgym.envs.core.state import FORFEITED, LIVE
 from railgym.envs.registry import stored_game
-from railgym.envs.rendering import paint
+from railgym.envs.rendering.renderer import paint
+from railgym.utils import files
+from railgym.utils.arrays import Array
+from railgym.utils.validation import (
+    brief,
+    check_action,
+    check_float,
+    check_int,
+    check_list,
+    check_mapping,
+    check_str,
+    error_context,
+)
 
 VERSION = 1
 MAX_BYTES = 32 * files.MEGABYTE
@@ -70,8 +81,8 @@ class Replay:
         from PIL import Image
 
         width, delay = (
-            checks.whole("width", width, 100, 1100),
-            round(1000 * checks.number("seconds", seconds, 0.02, 15)),
+            check_int("width", width, 100, 1100),
+            round(1000 * check_float("seconds", seconds, 0.02, 15)),
         )
         if len(self.states) > MAX_FRAMES:
             raise ValueError(f"a GIF has at most {MAX_FRAMES:,} frames, but this game has {len(self.states):,}")
@@ -95,34 +106,32 @@ class Replay:
 
 def load_replay(path: files.PathLike) -> Replay:
     """Read a saved game, checking every step against the rules."""
-    with files.blaming(path):
+    with error_context(path):
         data = files.read_json(path, MAX_BYTES)
         files.check_stamp(data, "replay", VERSION)
-        checks.table(
+        check_mapping(
             "the replay", data, ("format", "version", "game", "options", "names", "seed", "slot", "start", "steps")
         )
         game, seed = (
             stored_game(data),
-            checks.text("seed", data["seed"], 40),
+            check_str("seed", data["seed"], 40),
         )  # text, since other tools round long numbers
         if not (seed.isascii() and seed.isdigit()):
-            raise ValueError(f"seed must be digits, not {checks.brief(seed)}")
-        listed = checks.sequence("names", data["names"], game.num_players, game.num_players)
-        names = [checks.text("each of names", name, MAX_NAME) for name in listed]
-        replay = Replay(game, names, chance.check_seed(int(seed)), checks.whole("slot", data["slot"], 0, 2**62))
+            raise ValueError(f"seed must be digits, not {brief(seed)}")
+        listed = check_list("names", data["names"], game.num_players, game.num_players)
+        names = [check_str("each of names", name, MAX_NAME) for name in listed]
+        replay = Replay(game, names, check_seed(int(seed)), check_int("slot", data["slot"], 0, 2**62))
         _check_position("start", data["start"], replay)
-        for number, step in enumerate(checks.sequence("steps", data["steps"], 0, MAX_STEPS), 1):
-            with files.blaming(f"step {number}"):
-                action = checks.table("it", step, ("action", "position"))["action"]
-                replay.play(None if action is None else checks.action(action, game.num_actions))
+        for number, step in enumerate(check_list("steps", data["steps"], 0, MAX_STEPS), 1):
+            with error_context(f"step {number}"):
+                action = check_mapping("it", step, ("action", "position"))["action"]
+                replay.play(None if action is None else check_action(action, game.num_actions))
                 _check_position("position", step["position"], replay)
         return replay
 
 
 def _check_position(name: str, stored: object, replay: Replay) -> None:
     reached = replay.game.position(replay.states[-1][0])
-    for key, value in checks.table(name, stored, reached).items():
+    for key, value in check_mapping(name, stored, reached).items():
         if value != reached[key]:
-            raise ValueError(
-                f"{name} has {key} {checks.brief(value)}, but the seed and the actions give {reached[key]}"
-            )
+            raise ValueError(f"{name} has {key} {brief(value)}, but the seed and the actions give {reached[key]}")

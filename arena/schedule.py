@@ -10,8 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from railgym.envs import chance, checks
-from railgym.envs.compiling import Array
+from railgym.envs.core.rng import derive_seed
+from railgym.utils.arrays import Array
+from railgym.utils.validation import check_int
 
 MAX_ENTRANTS = 1000
 MAX_TABLES = 20_000
@@ -44,12 +45,12 @@ def make_schedule(
     field = field or entrants == 2
     count = entrants - 1 if field else entrants if entrants < players else math.comb(entrants, players)
     if total_games is not None:
-        deals = math.ceil(checks.whole("total_games", total_games, 1, MAX_GAMES) / players)
+        deals = math.ceil(check_int("total_games", total_games, 1, MAX_GAMES) / players)
         if not field and entrants > players and (count > MAX_TABLES or -deals % count > deals // 20):
             return _sample(entrants, players, deals, seed)
         deals = math.ceil(deals / count)
     else:
-        deals = math.ceil(checks.whole("games", 1000 if games is None else games, 1, MAX_GAMES) / players)
+        deals = math.ceil(check_int("games", 1000 if games is None else games, 1, MAX_GAMES) / players)
     if count > MAX_TABLES:
         raise ValueError(f"{count:,} tables are more than the limit of {MAX_TABLES:,}; sample with --total-games")
     if field:
@@ -66,7 +67,7 @@ def _sample(entrants: int, players: int, deals: int, seed: int) -> Schedule:
     laps = math.lcm(entrants, players) // entrants
     per_round = laps * entrants // players
     repeats = math.ceil(deals / (MAX_TABLES // per_round * per_round))
-    generator = np.random.default_rng(chance.derive("tables", seed))
+    generator = np.random.default_rng(derive_seed("tables", seed))
     rings = [np.tile(generator.permutation(entrants), laps) for _ in range(math.ceil(deals / repeats / per_round))]
     return Schedule(np.sort(np.reshape(rings, (-1, players)), axis=1), repeats, sampled=True)
 
@@ -74,5 +75,5 @@ def _sample(entrants: int, players: int, deals: int, seed: int) -> Schedule:
 def seat_chairs(deals: Array, players: int, seed: int) -> Array:
     """(deals, rotations, seats): the chair that plays each seat. Who follows whom varies from deal to deal."""
     orders = np.array([(0, *rest) for rest in itertools.permutations(range(1, players))])
-    circle = orders[(deals + chance.derive("order", seed) % len(orders)) % len(orders)]
+    circle = orders[(deals + derive_seed("order", seed) % len(orders)) % len(orders)]
     return np.stack([np.roll(circle, rotation, axis=1) for rotation in range(players)], axis=1)

@@ -8,20 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from railgym.agents.optimal import Optimal
-from railgym.arena import entrants as entering
-from railgym.arena.hosting import dismiss_host
-from railgym.arena.journal import Journal
+from railgym.agents.planning.optimal import Optimal
+from railgym.arena.entrants import Entrant, agreed_options, enter
+from railgym.arena.execution.journal import Journal
+from railgym.arena.execution.subprocess_agent import dismiss_host
+from railgym.arena.execution.workers import Workers
 from railgym.arena.match import Chunk, open_seat, play_chunk
 from railgym.arena.replay import Replay
-from railgym.arena.results import Results
+from railgym.arena.reports.results import Results
+from railgym.arena.reports.summary import summarise
 from railgym.arena.schedule import make_schedule
-from railgym.arena.summary import summarise
-from railgym.arena.tally import Tally
-from railgym.arena.workers import Workers
-from railgym.envs import chance, checks, files
-from railgym.envs.common import NONE
+from railgym.arena.stats.tally import Tally
+from railgym.envs.core.rng import check_seed, derive_seed
+from railgym.envs.core.state import NONE
 from railgym.envs.registry import game_class
+from railgym.utils import files
+from railgym.utils.validation import check_bool, check_float, check_int
 
 QUICK_CHUNK, SLOW_CHUNK, SMALLEST_CHUNK = 2048, 256, 24  # games
 MAX_REPLAYS = 50_000
@@ -48,16 +50,16 @@ class Tournament:
         **options: Any,
     ) -> None:
         kind = game_class(game)
-        self.seed = chance.check_seed(seed)
-        self.entrants = entering.enter(agents, trust_zip)
-        self.game = kind(entering.agreed_options(self.entrants, kind.name) | options)
-        self.field, self.regret = checks.flag("field", field), checks.flag("regret", regret)
-        self.move_seconds = None if move_seconds is None else checks.number("move_seconds", move_seconds, 0.001, 86_400)
+        self.seed = check_seed(seed)
+        self.entrants = enter(agents, trust_zip)
+        self.game = kind(agreed_options(self.entrants, kind.name) | options)
+        self.field, self.regret = check_bool("field", field), check_bool("regret", regret)
+        self.move_seconds = None if move_seconds is None else check_float("move_seconds", move_seconds, 0.001, 86_400)
         players = self.game.num_players
         self.schedule = make_schedule(len(self.entrants), players, games, total_games, field, self.seed)
         self.num_games = self.schedule.num_games
         self.replays = None if replays is None else Path(replays)
-        wanted = math.ceil(checks.whole("replay_games", replay_games, 1, MAX_REPLAYS) / players)
+        wanted = math.ceil(check_int("replay_games", replay_games, 1, MAX_REPLAYS) / players)
         self.recorded_deals = 0 if replays is None else min(wanted, self.schedule.deals)
         if self.recorded_deals * self.schedule.tables.size > MAX_REPLAYS:
             raise ValueError(f"that would be more than {MAX_REPLAYS:,} replays")
@@ -72,7 +74,7 @@ class Tournament:
             raise
         self.journal = None if journal is None else Journal(journal, self._fingerprint())
 
-    def _admit(self, entrant: entering.Entrant) -> str | None:
+    def _admit(self, entrant: Entrant) -> str | None:
         """Refuse an entrant that cannot play, unless it is a submission: that one forfeits instead."""
         try:
             remark = entrant.check_rules(self.game)
@@ -90,7 +92,7 @@ class Tournament:
         entrants = [(e.name, e.version, e.factory and e.factory.source, e.defect) for e in self.entrants]
         schedule = (self.schedule.tables.tolist(), self.schedule.deals, self.schedule.sampled)
         settings = (self.game.name, self.game.options, self.seed, self.regret, self.move_seconds)
-        return f"{chance.derive(repr((entrants, schedule, settings))):016x}"
+        return f"{derive_seed(repr((entrants, schedule, settings))):016x}"
 
     def _chunks(self, first_deal: int) -> Iterator[Chunk]:
         """The deals, cut in a way that does not depend on the number of workers."""

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 import gymnasium
 import pettingzoo
 
-from railgym.envs.aec import RailEnv
-from railgym.envs.batch import Batch
-from railgym.envs.dice_turn import DiceTurn
-from railgym.envs.parallel import RailParallelEnv
+from railgym.envs.adapters.aec import RailEnv
+from railgym.envs.adapters.batch import Batch
+from railgym.envs.adapters.parallel import RailParallelEnv
+from railgym.envs.adapters.single_agent import SingleEnv
 from railgym.envs.registry import GAMES, load_game
-from railgym.envs.single import SingleEnv
+from railgym.envs.wagon_dice.turn_env import DiceTurn
 
 if TYPE_CHECKING:
-    from railgym.envs.vec import RailVecEnv
+    from railgym.envs.adapters.sb3_vec import RailVecEnv
 
 __all__ = ["make", "make_batch", "make_dice_turn", "make_parallel", "make_single", "make_vec"]
 
@@ -54,7 +54,7 @@ def make_vec(
     **options: Any,
 ) -> "RailVecEnv":
     """Many copies of `make_single` as one Stable-Baselines3 `VecEnv`."""
-    from railgym.envs.vec import RailVecEnv
+    from railgym.envs.adapters.sb3_vec import RailVecEnv
 
     return RailVecEnv(load_game(game, **options), num_envs, opponents, seat, seed, render_mode)
 

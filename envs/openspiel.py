@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pyspiel
 
-from railgym.envs.common import FINISHED, LIVE, NONE
-from railgym.envs.compiling import Array
-from railgym.envs.game import Game
+from railgym.envs.core.game import Game
+from railgym.envs.core.state import FINISHED, LIVE, NONE
 from railgym.envs.registry import GAMES
+from railgym.utils.arrays import Array
 
 _STEPS_A_TURN = 4
 _MOST_OUTCOMES = 6**4

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from railgym.envs import checks
 from railgym.envs.choo_choo.game import ChooChoo
-from railgym.envs.game import Game
+from railgym.envs.core.game import Game
 from railgym.envs.wagon_dice.game import WagonDice
+from railgym.utils.validation import check_choice, check_mapping
 
 GAMES: dict[str, type[Game]] = {game.name: game for game in (ChooChoo, WagonDice)}
 
@@ -14,7 +14,7 @@ GAMES: dict[str, type[Game]] = {game.name: game for game in (ChooChoo, WagonDice
 def game_class(name: object) -> type[Game]:
     """A game by name. The bare name always means version 0, which may also be spelt out."""
     bare = name.removesuffix("-v0").removesuffix("_v0") if isinstance(name, str) else name
-    return GAMES[checks.one_of("game", bare, GAMES)]
+    return GAMES[check_choice("game", bare, GAMES)]
 
 
 def load_game(name: object, /, **options: Any) -> Game:
@@ -24,7 +24,7 @@ def load_game(name: object, /, **options: Any) -> Game:
 def stored_game(data: Mapping[str, Any]) -> Game:
     """The rule set under the keys "game" and "options" of a stored file, which may not point at other files."""
     kind = game_class(data["game"])
-    options = checks.table("options", data["options"], (), [option.name for option in kind.known_options])
+    options = check_mapping("options", data["options"], (), [option.name for option in kind.known_options])
     if not isinstance(options.get("components", []), list):
-        checks.one_of("components", options["components"], kind.tile_sets)
+        check_choice("components", options["components"], kind.tile_sets)
     return kind(options)

@@ -11,9 +11,10 @@ from threadpoolctl import threadpool_limits
 from torch import nn
 
 from railgym import agents
-from railgym.agents.network import SYMMETRIC, Network, make_view
-from railgym.agents.training.tables import Tables
-from railgym.envs.players import Decisions
+from railgym.agents.networks.mlp import SYMMETRIC, Network, make_view
+from railgym.envs.adapters.players import Decisions
+from railgym.training.self_play import Tables
+from railgym.training.settings import Settings
 
 BATCH, MEMORY, GAMES = 1024, 400_000, 2048
 REGRET_UNIT = 0.002  # a loss of this much "win" reward weighs as much as one nat
@@ -37,7 +38,7 @@ def distil(flags: argparse.Namespace) -> Network:
     torch.manual_seed(flags.seed)
     actor, critic = stack([view.num_features, *flags.layers, view.num_outputs]), stack([view.num_features, 32, 1])
     optimizer = torch.optim.AdamW([*actor.parameters(), *critic.parameters()], weight_decay=0.01, fused=True)
-    tables = Tables(game, task.settings, flags.seed, [], GAMES)
+    tables = Tables(game, Settings().changed(task.settings), flags.seed, [], GAMES)
     inputs, values, stored = torch.zeros(MEMORY, view.num_features), torch.zeros(MEMORY, view.num_outputs), 0
 
     def play_and_label(labelled: int, by_student: bool) -> None:

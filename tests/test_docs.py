@@ -8,6 +8,7 @@ import pytest
 from support import ROOT
 
 from railgym import agents, arena, envs
+from railgym.training.settings import Settings
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -62,4 +63,4 @@ def test_the_api_page_lists_every_public_name():
 
 def test_the_training_page_lists_every_task_and_setting():
     page, tasks = (ROOT / "docs" / "training.md").read_text(encoding="utf-8"), agents.tasks()
-    assert [name for name in [*tasks, *tasks["dice-2p"].settings.to_dict()] if f"`{name}`" not in page] == []
+    assert [name for name in [*tasks, *Settings().to_dict()] if f"`{name}`" not in page] == []

@@ -8,7 +8,7 @@ import zipfile
 from support import ROOT, python
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
-FOLDERS = ("envs", "agents", "arena", "ui")
+FOLDERS = ("utils", "envs", "agents", "arena", "training", "ui")
 
 
 def test_the_list_of_packages_is_complete():

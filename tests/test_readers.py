@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 from support import DATA, ROOT, advance, choo_at, dice_at, legal, started
 
 from railgym import agents, arena, envs
-from railgym.agents.training.folder import RunFolder
-from railgym.agents.training.request import make_request
-from railgym.agents.training.suite import read_settings
+from railgym.agents.runs import read_progress, read_run_config
+from railgym.training.config import make_request
+from railgym.training.run_folder import RunFolder
+from railgym.training.settings import read_settings
 
 EDGES = [
     -1,
@@ -119,7 +120,7 @@ def report(path):
 
 def resume(path):
     run = RunFolder(path.parent)
-    return make_request(stored=run.request()), run.progress()
+    return make_request(stored=read_run_config(run.path)), read_progress(run.path)
 
 
 def play(path):
@@ -135,7 +136,7 @@ READERS = {
     DATA / "benchmark-v1.json": report,
     DATA / "run-v1" / "settings.json": resume,
     DATA / "run-v1" / "progress.json": resume,
-    ROOT / "agents" / "training" / "tasks" / "dice-2p.toml": read_settings,
+    ROOT / "agents" / "tasks" / "dice-2p.toml": read_settings,
     ROOT / "examples" / "tiles" / "choo_choo.toml": lambda path: envs.make("choo_choo", components=path),
     ROOT / "examples" / "tiles" / "wagon_dice.toml": lambda path: envs.make("wagon_dice", components=path),
 }
@@ -157,9 +158,7 @@ def test_files(sample, data):
         loads_or_refuses(lambda: READERS[sample](path))
 
 
-@given(
-    changed(tomllib.loads((ROOT / "agents/training/tasks/dice-2p.toml").read_text())["settings"] | {"layers": [8, 8]})
-)
+@given(changed(tomllib.loads((ROOT / "agents/tasks/dice-2p.toml").read_text())["settings"] | {"layers": [8, 8]}))
 def test_settings(changes):
     loads_or_refuses(lambda: make_request("wagon_dice", settings=changes))
 

@@ -8,12 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from railgym.arena.replay import Replay
-from railgym.envs import art
-from railgym.envs.art import Box, Canvas, Point, pygame
-from railgym.envs.rendering import paint
-from railgym.envs.screen import Screen
+from railgym.envs.rendering.canvas import ACCENT, HEIGHT, INK, WHITE, WIDTH, Box, Canvas, Point, pygame
+from railgym.envs.rendering.renderer import paint
+from railgym.envs.rendering.window import Screen
 from railgym.envs.wagon_dice.rules import GIVE_UP, ROLL_ALL
-from railgym.ui.sitting import Sitting
+from railgym.ui.session import Sitting
 
 FOOTER = 84
 _REDRAW = (pygame.WINDOWEXPOSED, pygame.WINDOWSIZECHANGED)
@@ -31,7 +30,7 @@ def is_available() -> bool:
 
 @contextlib.contextmanager
 def _opened(title: str) -> Iterator[Screen]:
-    screen = Screen(title, (art.WIDTH, art.HEIGHT + FOOTER))
+    screen = Screen(title, (WIDTH, HEIGHT + FOOTER))
     with contextlib.closing(screen), contextlib.suppress(_Closed):
         if not screen.is_real:
             raise ValueError("there is no screen to open a window on; pass --terminal")
@@ -40,9 +39,9 @@ def _opened(title: str) -> Iterator[Screen]:
 
 def _show(screen: Screen, canvas: Canvas, lines: Sequence[str], seconds: float = float("inf")) -> Any:
     """Show a picture until a click, a key or the time is up. Returns the event, if any."""
-    canvas.box((0, art.HEIGHT, art.WIDTH, FOOTER), art.INK, radius=0)
+    canvas.box((0, HEIGHT, WIDTH, FOOTER), INK, radius=0)
     for row, line in enumerate(lines[:4]):
-        canvas.text(line, (24, art.HEIGHT + 14 + 19 * row), 15, art.WHITE, room=art.WIDTH - 48)
+        canvas.text(line, (24, HEIGHT + 14 + 19 * row), 15, WHITE, room=WIDTH - 48)
     screen.show(canvas)
     deadline = time.monotonic() + seconds
     while True:
@@ -94,8 +93,8 @@ def _ask(screen: Screen, sitting: Sitting) -> int:
         for action, (left, top, width, _) in canvas.actions.items() if hints else ():
             assert hints is not None
             best = hints.values[action] == max(hints.values.values())
-            canvas.box((left + width - 52, top - 15, 58, 20), art.ACCENT if best else art.INK, art.WHITE, 10, 1)
-            canvas.text(f"{hints.values[action]:+.3f}", (left + width - 23, top - 5), 14, art.WHITE, "center")
+            canvas.box((left + width - 52, top - 15, 58, 20), ACCENT if best else INK, WHITE, 10, 1)
+            canvas.text(f"{hints.values[action]:+.3f}", (left + width - 23, top - 5), 14, WHITE, "center")
         event = _show(screen, canvas, lines)
         if event.type == pygame.KEYDOWN:
             if event.key in (pygame.K_SPACE, pygame.K_RETURN) and ROLL_ALL in legal and selected < GIVE_UP:

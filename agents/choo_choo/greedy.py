@@ -1,10 +1,11 @@
 """The best expected change in margin this turn: own points less the mean of the others'."""
 
 from railgym.agents.base import unrated
-from railgym.envs import bits
 from railgym.envs.choo_choo import rules
-from railgym.envs.compiling import Array, Record, inlined_rule, kernel, rule
-from railgym.envs.game import Game
+from railgym.envs.core import bits
+from railgym.envs.core.game import Game
+from railgym.envs.core.jit import inlined_rule, kernel, rule
+from railgym.utils.arrays import Array, Record
 
 RIVAL_POINT = 1e-8  # of stations that cost the same margin, the one with the fewest points hurts least
 

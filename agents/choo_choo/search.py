@@ -9,14 +9,16 @@ import math
 
 import numpy as np
 
-from railgym.agents import outlook
 from railgym.agents.base import unrated
 from railgym.agents.choo_choo import greedy
-from railgym.envs import bits, chance
+from railgym.agents.planning.heuristic import estimate_rewards
+from railgym.envs.adapters.players import Decisions
 from railgym.envs.choo_choo import rules
-from railgym.envs.common import NONE
-from railgym.envs.compiling import Array, Record, kernel, rule, wide
-from railgym.envs.players import Decisions
+from railgym.envs.core import bits
+from railgym.envs.core.jit import kernel, rule, wide
+from railgym.envs.core.rng import random_word, to_range
+from railgym.envs.core.state import NONE
+from railgym.utils.arrays import Array, Record
 
 MAX_DEPTH = 24
 EMPTY_TRIP = 2e-5  # what every seat pays for a turn in which no tile boards
@@ -44,7 +46,7 @@ def _estimate(board: Record, state: Record, out: Array) -> None:
             top = state.tops[platform]
             best = max(best, 0 if top == NONE else greedy.effect(board, state.player, top))
         out[state.player] += best / 2
-    outlook.win_rewards(board, state, 0.4 * math.sqrt(state.points_left + 1), out)
+    estimate_rewards(board, state, 0.4 * math.sqrt(state.points_left + 1), out)
 
 
 @rule
@@ -61,13 +63,13 @@ def _look(board: Record, states: Array, values: Array, level: int, horizon: int,
         samples, start = outcomes, 0
         if revealing:
             samples = min(outcomes, _SAMPLES[min(reveals, len(_SAMPLES) - 1)])
-            start = chance.below(word, outcomes)
+            start = to_range(word, outcomes)
         for seat in range(players):
             out[seat] = 0
         for sample in range(samples):
             states[level + 1] = state
             rules.resolve(board, child, (start + sample * outcomes // samples) % outcomes)
-            then = chance.scramble(word, np.uint64(sample)) if revealing else word
+            then = random_word(word, np.uint64(sample)) if revealing else word
             nodes += _look(board, states, values, level + 1, horizon, reveals + revealing, then)
             for seat in range(players):
                 out[seat] += values[level + 1, seat] / samples
@@ -111,7 +113,7 @@ def _rate(boards: Array, states: Array, noise: Array, budget: int, work: tuple[A
                 depth, passes = depth + 1, 0
                 for action in range(rules.NUM_ACTIONS):
                     totals[action] = 0
-            nodes = _one_pass(board, state, work, depth, chance.scramble(noise[row], np.uint64(passes)))
+            nodes = _one_pass(board, state, work, depth, random_word(noise[row], np.uint64(passes)))
             spent, passes = spent + nodes, passes + 1
             if passes == 1 and nodes == before and bits.count(state.unseen) <= 2:
                 break  # every line has reached the end of the game, with every tile tried

@@ -4,13 +4,13 @@ import functools
 import warnings
 from pathlib import Path
 
-from railgym.agents import storage
 from railgym.agents.base import Agent
-from railgym.agents.network import Network
-from railgym.agents.training.suite import nearest_task
-from railgym.envs.compiling import Array
-from railgym.envs.game import Game
-from railgym.envs.players import Decisions
+from railgym.agents.networks import storage
+from railgym.agents.networks.mlp import Network
+from railgym.agents.tasks import nearest_task
+from railgym.envs.adapters.players import Decisions
+from railgym.envs.core.game import Game
+from railgym.utils.arrays import Array
 
 FOLDER = Path(__file__).parent / "v0"
 

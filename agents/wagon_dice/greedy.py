@@ -4,10 +4,11 @@ import numpy as np
 
 from railgym.agents.base import unrated
 from railgym.agents.wagon_dice import turn
-from railgym.envs import bits
-from railgym.envs.compiling import Array, kernel
-from railgym.envs.game import Game
+from railgym.envs.core import bits
+from railgym.envs.core.game import Game
+from railgym.envs.core.jit import kernel
 from railgym.envs.wagon_dice import rules
+from railgym.utils.arrays import Array
 
 # Between equal expected points, a chance of a long tile wins more games than a sure short one. Each tile gains this
 # much for its squared length, which stays below the least real difference between two actions, 1 / 1296².

@@ -10,15 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from railgym.agents import outlook
 from railgym.agents.base import unrated
+from railgym.agents.planning.heuristic import estimate_rewards
 from railgym.agents.wagon_dice import turn
-from railgym.envs import bits, chance
-from railgym.envs.common import NONE, seat_after
-from railgym.envs.compiling import Array, Record, inlined_rule, kernel, rule, wide
-from railgym.envs.players import Decisions
+from railgym.envs.adapters.players import Decisions
+from railgym.envs.core import bits
+from railgym.envs.core.jit import inlined_rule, kernel, rule, wide
+from railgym.envs.core.rng import random_word
+from railgym.envs.core.state import NONE, seat_after
 from railgym.envs.wagon_dice import rules
 from railgym.envs.wagon_dice.rules import COLOURS, MAX_ROLLS, OFF
+from railgym.utils.arrays import Array, Record
 
 MAX_DEPTH = 16
 TURN_NODES = 14  # solving a turn costs as much as this many nodes
@@ -83,16 +85,16 @@ def _estimate(board: Record, state: Record, followers: Array, mover: int, out: A
             # The next tile is a choice, so it joins more often than a random one would.
             unlucky = 1 - bits.count(state.pool & followers[state.last_tile[seat]]) / left
             out[seat] += board.letter_bonus * (1 - unlucky * unlucky) * min(left / players, 1.0)
-    outlook.win_rewards(board, state, math.sqrt((_LEAST_VARIANCE + variance) * 2 / players), out)
+    estimate_rewards(board, state, math.sqrt((_LEAST_VARIANCE + variance) * 2 / players), out)
 
 
 @inlined_rule
 def _key(board: Record, state: Record, depth: int) -> np.uint64:
-    key = chance.scramble(np.uint64(state.pool), np.uint64(min(depth, bits.count(state.pool))))
+    key = random_word(np.uint64(state.pool), np.uint64(min(depth, bits.count(state.pool))))
     for seat in range(board.num_players):
         tile = state.last_tile[seat]
         letter = 0 if board.letters == OFF or tile == NONE else 1 + board.letter[tile]
-        key = chance.scramble(key, np.uint64(32 * state.scores[seat] + letter))
+        key = random_word(key, np.uint64(32 * state.scores[seat] + letter))
     return key
 
 

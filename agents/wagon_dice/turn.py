@@ -11,8 +11,8 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from railgym.agents.wagon_dice import lanes
-from railgym.envs import bits
-from railgym.envs.compiling import Array, Record, inlined_rule, rule
+from railgym.envs.core import bits
+from railgym.envs.core.jit import inlined_rule, rule
 from railgym.envs.wagon_dice.rules import (
     COLOURS,
     DICE,
@@ -25,6 +25,7 @@ from railgym.envs.wagon_dice.rules import (
     STOP,
     STOP_DIE,
 )
+from railgym.utils.arrays import Array, Record
 
 ABSENT = -np.inf
 LENGTHS = DICE + 1

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
-from railgym.envs import checks
-from railgym.envs.bits import MAX_TILES
+from railgym.envs.core.bits import MAX_TILES
+from railgym.envs.core.tiles import check_colour
+from railgym.utils.validation import brief, check_int, check_list, check_mapping
 
 COLOUR_NAMES = ("red", "blue", "green", "yellow")
 SWITCH_NAMES = ("orange", "purple", "white")
@@ -28,10 +29,10 @@ def check_tiles(tiles: Sequence[Any]) -> list[dict[str, Any]]:
 
 
 def _check_tile(name: str, tile: object) -> dict[str, Any]:
-    given = checks.table(name, tile, ("passengers", "tickets"))
-    listed = checks.sequence(f"{name}: tickets", given["tickets"], 1, len(COLOUR_NAMES))
-    tickets = [checks.colour(f"{name}: each of tickets", colour, COLOUR_NAMES) for colour in listed]
+    given = check_mapping(name, tile, ("passengers", "tickets"))
+    listed = check_list(f"{name}: tickets", given["tickets"], 1, len(COLOUR_NAMES))
+    tickets = [check_colour(f"{name}: each of tickets", colour, COLOUR_NAMES) for colour in listed]
     if len(set(tickets)) < len(tickets):
-        raise ValueError(f"{name}: tickets names a colour twice in {checks.brief(listed)}")
-    passengers = checks.whole(f"{name}: passengers", given["passengers"], 1, MAX_PASSENGERS)
+        raise ValueError(f"{name}: tickets names a colour twice in {brief(listed)}")
+    passengers = check_int(f"{name}: passengers", given["passengers"], 1, MAX_PASSENGERS)
     return {"passengers": passengers, "tickets": sorted(tickets)}

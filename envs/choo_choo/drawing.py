@@ -4,20 +4,33 @@ from typing import Any
 
 import numpy as np
 
-from railgym.envs import art, bits
-from railgym.envs.art import ACCENT, COLOURS, FAINT, INK, MUTED, WHITE, Box, Canvas, Point, Scene, tint
 from railgym.envs.choo_choo import rules
 from railgym.envs.choo_choo.game import ChooChoo
-from railgym.envs.common import LIVE, NONE
-from railgym.envs.compiling import Record
+from railgym.envs.core import bits
+from railgym.envs.core.state import LIVE, NONE
+from railgym.envs.rendering.canvas import (
+    ACCENT,
+    COLOURS,
+    FAINT,
+    INK,
+    MUTED,
+    WHITE,
+    Box,
+    Canvas,
+    Point,
+    Scene,
+    regular,
+    tint,
+)
+from railgym.utils.arrays import Record
 
 _ROWS = (180, 320, 460, 600)
 _HOLES = ((205, 390), (365, 250), (365, 530))
 _PLATFORM_X, _STATION_X = 515, 830
 _SWITCHES = (
-    ((240, 130, 30), art.regular(5, size=1.1)),
-    ((150, 105, 200), art.regular(6)),
-    (WHITE, art.regular(8, 0.5)),
+    ((240, 130, 30), regular(5, size=1.1)),
+    ((150, 105, 200), regular(6)),
+    (WHITE, regular(8, 0.5)),
 )
 _MODES = {"die": "with the die", "wishes": "Switch Wishes", "switcher": "Switcher"}
 

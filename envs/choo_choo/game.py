@@ -6,14 +6,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from railgym.envs import bits
 from railgym.envs.choo_choo import components, observation, position, rules, text
 from railgym.envs.choo_choo.rules import PLATFORMS, STATIONS
-from railgym.envs.common import NONE
-from railgym.envs.compiling import Array, Record
-from railgym.envs.game import Game, Position, Tile
-from railgym.envs.layout import Field
-from railgym.envs.options import Option, common_options
+from railgym.envs.core import bits
+from railgym.envs.core.game import Game, Position, Tile
+from railgym.envs.core.layout import Field
+from railgym.envs.core.options import Option, common_options
+from railgym.envs.core.state import NONE
+from railgym.utils.arrays import Array, Record
 
 
 class ChooChoo(Game):

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from railgym.envs import bits
 from railgym.envs.choo_choo.components import MAX_PASSENGERS
 from railgym.envs.choo_choo.rules import HOLES, PLATFORMS, STATIONS, SWITCHER, open_platform
-from railgym.envs.common import NONE, observe_table
-from railgym.envs.compiling import Array, Record, inlined_rule
-from railgym.envs.layout import Field
+from railgym.envs.core import bits
+from railgym.envs.core.jit import inlined_rule
+from railgym.envs.core.layout import Field
+from railgym.envs.core.state import NONE, observe_table
+from railgym.utils.arrays import Array, Record
 
 TILE_SIZE = STATIONS + 1
 PASSENGER_UNIT = 4

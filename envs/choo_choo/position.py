@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from railgym.envs import bits, checks
 from railgym.envs.choo_choo.rules import HOLES, NOTHING, PLATFORMS, STATIONS
-from railgym.envs.common import NONE
-from railgym.envs.compiling import Record
-from railgym.envs.options import MAX_TURNS
+from railgym.envs.core import bits
+from railgym.envs.core.options import MAX_TURNS
+from railgym.envs.core.state import NONE
+from railgym.envs.core.tiles import check_no_repeats
+from railgym.utils.arrays import Record
+from railgym.utils.validation import check_int, check_ints, check_list
 
 KEYS = ("idle", "holes", "switches", "heights", "tops", "carrying", "stations")
 
@@ -26,20 +28,20 @@ def write(state: Record) -> dict[str, Any]:
 
 def read(position: dict[str, Any], state: Record, tiles: Sequence[dict[str, Any]], face_down: bool) -> None:
     def tile(key: str, value: object) -> int:
-        return checks.whole(f"a tile in {key}", value, 0, len(tiles) - 1)
+        return check_int(f"a tile in {key}", value, 0, len(tiles) - 1)
 
     def tile_or_none(key: str, value: object) -> int:
         return NONE if value is None else tile(key, value)
 
-    idle = checks.whole("idle", position["idle"], 0, MAX_TURNS)
-    holes = checks.wholes("holes", position["holes"], HOLES, 0, HOLES - 1)
-    switches = checks.wholes("switches", position["switches"], HOLES, 0, 1)
-    heights = checks.wholes("heights", position["heights"], PLATFORMS, 0, len(tiles))
-    tops = [tile_or_none("tops", top) for top in checks.sequence("tops", position["tops"], PLATFORMS, PLATFORMS)]
+    idle = check_int("idle", position["idle"], 0, MAX_TURNS)
+    holes = check_ints("holes", position["holes"], HOLES, 0, HOLES - 1)
+    switches = check_ints("switches", position["switches"], HOLES, 0, 1)
+    heights = check_ints("heights", position["heights"], PLATFORMS, 0, len(tiles))
+    tops = [tile_or_none("tops", top) for top in check_list("tops", position["tops"], PLATFORMS, PLATFORMS)]
     carrying = tile_or_none("carrying", position["carrying"])
     stations = [
-        [tile("stations", number) for number in checks.sequence("each of stations", station, 0, len(tiles))]
-        for station in checks.sequence("stations", position["stations"], STATIONS, STATIONS)
+        [tile("stations", number) for number in check_list("each of stations", station, 0, len(tiles))]
+        for station in check_list("stations", position["stations"], STATIONS, STATIONS)
     ]
     if len(set(holes)) < HOLES:
         raise ValueError(f"holes must hold 0, 1 and 2 once each, not {holes}")
@@ -48,7 +50,7 @@ def read(position: dict[str, Any], state: Record, tiles: Sequence[dict[str, Any]
         "carrying": [] if carrying == NONE else [carrying],
         "stations": [number for station in stations for number in station],
     }
-    checks.no_repeats(places)
+    check_no_repeats(places)
     total = sum(heights) + len(places["carrying"]) + len(places["stations"])
     if total != len(tiles):
         raise ValueError(f"heights, carrying and stations add up to {total} tiles, not {len(tiles)}")

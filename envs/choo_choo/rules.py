@@ -4,11 +4,12 @@ from itertools import permutations
 
 import numpy as np
 
-from railgym.envs import bits
-from railgym.envs.bits import MAX_TILES
-from railgym.envs.common import BOARD_FIELDS, NONE, STATE_FIELDS, award, end_turn
-from railgym.envs.compiling import Record, inlined_rule, record, rule
-from railgym.envs.layout import offsets_dtype
+from railgym.envs.core import bits
+from railgym.envs.core.bits import MAX_TILES
+from railgym.envs.core.jit import inlined_rule, rule
+from railgym.envs.core.layout import offsets_dtype
+from railgym.envs.core.state import BOARD_FIELDS, NONE, STATE_FIELDS, award, end_turn
+from railgym.utils.arrays import Record, record
 
 STATIONS = 4
 PLATFORMS = 4

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from railgym.envs import bits
 from railgym.envs.choo_choo.components import COLOUR_NAMES, SWITCH_NAMES
 from railgym.envs.choo_choo.rules import HOLES, PLATFORMS
-from railgym.envs.common import NONE
-from railgym.envs.compiling import Record
+from railgym.envs.core import bits
+from railgym.envs.core.state import NONE
+from railgym.utils.arrays import Record
 
 Tiles = Sequence[dict[str, Any]]
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from string import ascii_uppercase
 from typing import Any
 
-from railgym.envs import checks
-from railgym.envs.bits import MAX_TILES
+from railgym.envs.core.bits import MAX_TILES
+from railgym.envs.core.tiles import check_colour
+from railgym.utils.validation import brief, check_int, check_mapping
 
 COLOUR_NAMES = ("red", "blue", "green", "yellow", "purple")
 SHORTEST, LONGEST = 2, 4
@@ -30,14 +31,14 @@ def check_tiles(tiles: Sequence[Any], need_letters: bool) -> list[dict[str, Any]
 
 def _check_tile(name: str, tile: object, need_letter: bool) -> dict[str, Any]:
     required = ("colour", "length", "letter") if need_letter else ("colour", "length")
-    given = checks.table(name, tile, required, () if need_letter else ("letter",))
+    given = check_mapping(name, tile, required, () if need_letter else ("letter",))
     checked: dict[str, Any] = {
-        "colour": checks.colour(f"{name}: colour", given["colour"], COLOUR_NAMES),
-        "length": checks.whole(f"{name}: length", given["length"], SHORTEST, LONGEST),
+        "colour": check_colour(f"{name}: colour", given["colour"], COLOUR_NAMES),
+        "length": check_int(f"{name}: length", given["length"], SHORTEST, LONGEST),
     }
     if "letter" in given:
         letter = given["letter"]
         if not (isinstance(letter, str) and len(letter) == 1 and letter.isascii() and letter.isalpha()):
-            raise ValueError(f"{name}: letter must be one of A to Z, not {checks.brief(letter)}")
+            raise ValueError(f"{name}: letter must be one of A to Z, not {brief(letter)}")
         checked["letter"] = letter.upper()
     return checked

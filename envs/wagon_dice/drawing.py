@@ -2,12 +2,26 @@
 
 from typing import Any
 
-from railgym.envs import art, bits
-from railgym.envs.art import ACCENT, ALARM, COLOURS, FAINT, INK, MUTED, WHITE, WIDTH, Box, Canvas, Scene, tint
-from railgym.envs.common import LIVE
-from railgym.envs.compiling import Record
+from railgym.envs.core import bits
+from railgym.envs.core.state import LIVE
+from railgym.envs.rendering.canvas import (
+    ACCENT,
+    ALARM,
+    COLOURS,
+    FAINT,
+    INK,
+    MUTED,
+    WHITE,
+    WIDTH,
+    Box,
+    Canvas,
+    Scene,
+    regular,
+    tint,
+)
 from railgym.envs.wagon_dice import position, rules
 from railgym.envs.wagon_dice.game import WagonDice
+from railgym.utils.arrays import Record
 
 _DIE = 76
 _POOL = (432, 108, 644, 268)
@@ -30,10 +44,10 @@ def _face(canvas: Canvas, box: Box, die: int, face: int) -> None:
     if face < rules.COLOURS:
         canvas.symbol(face, centre, 23)
     elif die == rules.STOP_DIE:
-        canvas.polygon(art.regular(8, 0.5), centre, 34, ALARM)
+        canvas.polygon(regular(8, 0.5), centre, 34, ALARM)
         canvas.text("STOP", centre, 18, WHITE, "center")
     else:
-        for colour, (x, y) in enumerate(art.regular(rules.COLOURS, size=22)):
+        for colour, (x, y) in enumerate(regular(rules.COLOURS, size=22)):
             canvas.symbol(colour, (centre[0] + x, centre[1] + y + 2), 8)
         canvas.text("J", (centre[0], centre[1] + 2), 19, INK, "center")
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any, ClassVar
 
-from railgym.envs import bits
-from railgym.envs.common import MAX_PLAYERS, NONE
-from railgym.envs.compiling import Array, Record
-from railgym.envs.game import Game, Position, Tile
-from railgym.envs.layout import Field
-from railgym.envs.options import Option, common_options
+from railgym.envs.core import bits
+from railgym.envs.core.game import Game, Position, Tile
+from railgym.envs.core.layout import Field
+from railgym.envs.core.options import Option, common_options
+from railgym.envs.core.state import MAX_PLAYERS, NONE
 from railgym.envs.wagon_dice import components, observation, position, rules, text
+from railgym.utils.arrays import Array, Record
 
 MAX_BONUS = 100
 

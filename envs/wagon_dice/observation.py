@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from railgym.envs import bits
-from railgym.envs.common import MAX_PLAYERS, NONE, observe_table, seat_after
-from railgym.envs.compiling import Array, Record, inlined_rule
-from railgym.envs.layout import Field
+from railgym.envs.core import bits
+from railgym.envs.core.jit import inlined_rule
+from railgym.envs.core.layout import Field
+from railgym.envs.core.state import MAX_PLAYERS, NONE, observe_table, seat_after
 from railgym.envs.wagon_dice.rules import COLOURS, DICE, FACES, MAX_ROLLS, OFF, colour_values, value_of
+from railgym.utils.arrays import Array, Record
 
 
 def fields(num_tiles: int, num_letters: int) -> list[Field]:

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from railgym.envs import checks
-from railgym.envs.compiling import Record
+from railgym.envs.core.tiles import check_no_repeats
 from railgym.envs.wagon_dice.rules import DICE, FACES, MAX_ROLLS, STOP, STOP_DIE
+from railgym.utils.arrays import Record
+from railgym.utils.validation import check_int, check_ints, check_list
 
 KEYS = ("rolls", "dice", "trains")
 
@@ -21,8 +22,8 @@ def write(state: Record, num_players: int) -> dict[str, Any]:
 
 
 def read(position: dict[str, Any], state: Record, num_players: int, num_tiles: int) -> None:
-    rolls = state["rolls"] = checks.whole("rolls", position["rolls"], 0, MAX_ROLLS)
-    dice = checks.wholes(f"dice (with rolls={rolls})", position["dice"], DICE if rolls else 0, 0, FACES - 1)
+    rolls = state["rolls"] = check_int("rolls", position["rolls"], 0, MAX_ROLLS)
+    dice = check_ints(f"dice (with rolls={rolls})", position["dice"], DICE if rolls else 0, 0, FACES - 1)
     if dice:
         if dice[STOP_DIE] == STOP:
             raise ValueError("the last of the dice shows Stop, which would have ended the turn")
@@ -30,11 +31,11 @@ def read(position: dict[str, Any], state: Record, num_players: int, num_tiles: i
             raise ValueError(f"the first three dice must be in ascending order, not {dice[:STOP_DIE]}")
         state["dice"] = dice
     won = [
-        (player, checks.whole("each tile in trains", tile, 0, num_tiles - 1))
-        for player, train in enumerate(checks.sequence("trains", position["trains"], num_players, num_players))
-        for tile in checks.sequence("each of trains", train, 0, num_tiles)
+        (player, check_int("each tile in trains", tile, 0, num_tiles - 1))
+        for player, train in enumerate(check_list("trains", position["trains"], num_players, num_players))
+        for tile in check_list("each of trains", train, 0, num_tiles)
     ]
-    checks.no_repeats({"trains": [tile for _, tile in won]})
+    check_no_repeats({"trains": [tile for _, tile in won]})
     state["num_won"] = len(won)
     for index, (player, tile) in enumerate(won):
         state["won"][index] = tile

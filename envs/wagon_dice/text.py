@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from railgym.envs import bits
-from railgym.envs.compiling import Record
+from railgym.envs.core import bits
 from railgym.envs.wagon_dice import position, rules
 from railgym.envs.wagon_dice.components import COLOUR_NAMES
+from railgym.utils.arrays import Record
 
 Tiles = Sequence[dict[str, Any]]
 

@@ -1,0 +1,394 @@
+"""Two-player Choo Choo, solved by a search that remembers: small tile sets from the start, others in the endgame.
+
+For two players a tile matters only by its *kind*: what it does to player_0's lead if either player drives it. A
+node is the unseen kinds, the stacks, the lead and the mover, just after a tile was delivered. It holds player_0's
+value for each setting of the switches. Empty trips stay within a node. Mirror images of the track share a node.
+"""
+
+import functools
+import json
+import threading
+from typing import NamedTuple
+
+import numpy as np
+
+from railgym.agents.base import NotSolved, unrated
+from railgym.agents.choo_choo.greedy import effect
+from railgym.agents.planning.cache import Table, cache_folder, cached
+from railgym.envs.adapters.batch import Batch
+from railgym.envs.choo_choo import rules
+from railgym.envs.choo_choo.game import ChooChoo
+from railgym.envs.choo_choo.rules import DIE, HOLES, PLATFORMS, WISHES, open_platform
+from railgym.envs.core import bits
+from railgym.envs.core.game import Game
+from railgym.envs.core.jit import inlined_rule, kernel, rule, wide
+from railgym.envs.core.rng import random_word
+from railgym.envs.core.state import NONE
+from railgym.utils.arrays import Array, Record
+from railgym.utils.progress import progress_bar
+
+SOLVER_VERSION = 1
+WHOLE_GAME_TILES = 8  # this many are always solved from the start
+MAX_TILES_LEFT = 24
+NODES_A_MOVE = 700_000  # about a second
+
+_SETTINGS = 1 << HOLES
+_KIND_BITS, _STACK_BITS = 6, 11  # a stack is its height above the kind of its top tile; kind 0 is no visible tile
+_KIND, _STACK = (1 << _KIND_BITS) - 1, (1 << _STACK_BITS) - 1
+_WON, _LOST, _DRAWN = range(3)  # the first entries of every book
+_OPEN = np.array([2 * (s & 1) + (s >> (1 + (s & 1)) & 1) for s in range(_SETTINGS)])
+
+
+def _mirrored(mirror: int, switches: int) -> int:
+    """The same route once platforms are swapped: 0 with 1 (bit 1), 2 with 3 (bit 2), then the pairs (bit 0)."""
+    s = switches ^ mirror
+    return (s & 1) | (s >> 1 & 2) | (s << 1 & 4) if mirror & 1 else s
+
+
+_MIRRORED = np.array([[_mirrored(mirror, s) for s in range(_SETTINGS)] for mirror in range(_SETTINGS)])
+
+
+def _die_odds() -> Array:
+    """For each set of empty platforms: the odds, from each (mover, switches), of where the die next finds a tile."""
+    size = 2 * _SETTINGS
+    odds = np.zeros((1 << PLATFORMS, size, size))
+    for empty in range((1 << PLATFORMS) - 1):
+        passes, boards = np.zeros((2, size, size))
+        for mover, switches, hole in np.ndindex(2, _SETTINGS, HOLES):
+            after = switches ^ (1 << hole)
+            matrix, then = (passes, 1 - mover) if empty >> _OPEN[after] & 1 else (boards, mover)
+            matrix[mover * _SETTINGS + switches, then * _SETTINGS + after] += 1 / HOLES
+        odds[empty] = np.linalg.solve(np.eye(size) - passes, boards)
+    return odds
+
+
+class _Book(NamedTuple):
+    kind_of: Array  # by tile
+    effects: Array  # by kind and mover
+    places: Array  # by kind: its bits in a set of unseen tiles, which are filled from the lowest
+    die_odds: Array
+    slots: Array  # a hash table of entry numbers
+    keys: Array  # by entry
+    values: Array  # by entry and switches
+    used: Array  # the number of entries, and the most allowed
+    arrivals: Array  # by level, mover and switches: the value of driving there, if a tile waits
+    outlooks: Array  # by level, three buffers, mover and switches: the value as a turn opens
+
+
+class _Solver:
+    def __init__(self, game: Game) -> None:
+        self.game, self.lock = game, threading.Lock()
+        effects = np.zeros((len(game.tiles), 2), np.int64)
+        _tile_effects(game.board, effects)
+        kinds, kind_of, counts = np.unique(effects, axis=0, return_inverse=True, return_counts=True)
+        ends = np.cumsum(counts).tolist()
+        places = [0, *(bits.pack(range(end - count, end)) for end, count in zip(ends, counts.tolist()))]
+        self.constants = (kind_of.ravel() + 1, np.vstack([[0, 0], kinds]), np.array(places), _die_odds())
+        self.width = 1 if game.options["mode"] == "wishes" else _SETTINGS
+        self.opening: Table = {
+            "keys": np.zeros((3, 2), np.int64),
+            "values": np.repeat([[1.0], [-1.0], [0.0]], self.width, 1),
+        }
+        if len(game.tiles) <= WHOLE_GAME_TILES:
+            question = [SOLVER_VERSION, game.play_options, game.tiles]
+            self.opening = cached("choo_choo", question, self._solve_whole_game)
+        self.book = self._new_book(2 * NODES_A_MOVE)
+
+    def _new_book(self, room: int) -> _Book:
+        known = len(self.opening["keys"])
+        size, levels = known + room, MAX_TILES_LEFT + 2
+        book = _Book(
+            *self.constants,
+            np.zeros(1 << (size + size // 3).bit_length(), np.int32),
+            np.zeros((size, 2), np.int64),
+            np.zeros((size, self.width)),
+            np.array([known, size]),
+            np.zeros((levels, 2, _SETTINGS)),
+            np.zeros((levels, 3, 2, _SETTINGS)),
+        )
+        book.keys[:known], book.values[:known] = self.opening["keys"], self.opening["values"]
+        _index(book)
+        return book
+
+    def _solve_whole_game(self) -> Table:
+        book = self._new_book(8_000_000)
+        deals = Batch(self.game, 4096, seed=0).states  # any deal that these miss is a small step from them
+        with progress_bar("solving Choo Choo") as show:
+            for part, states in enumerate(np.split(deals, 64), 1):
+                _rate(
+                    self.game.board, states, book, book.used[1], unrated(self.game, states), unrated(self.game, states)
+                )
+                show(part / 64)
+        return {"keys": book.keys[: book.used[0]], "values": book.values[: book.used[0]]}
+
+    def rate(self, states: Array) -> tuple[Array, Array]:
+        values, haste, done = unrated(self.game, states), unrated(self.game, states), 0
+        with self.lock:
+            while done < len(states):
+                if len(self.book.keys) - self.book.used[0] < NODES_A_MOVE:
+                    self.book = self._new_book(2 * NODES_A_MOVE)
+                solved = _rate(self.game.board, states[done:], self.book, NODES_A_MOVE, values[done:], haste[done:])
+                if solved == 0:
+                    left = self.game.tiles_left(states[done])
+                    raise NotSolved(self.game, f"with {left} tiles left, this endgame takes more than a second")
+                done += solved
+        return values, haste
+
+
+@functools.lru_cache(maxsize=2)
+def _solver(options: str, folder: str) -> _Solver:
+    return _Solver(ChooChoo(json.loads(options)))
+
+
+def check_rules(game: Game) -> None:
+    if game.options["mode"] == "switcher" and game.options["idle_limit"] is None:
+        raise NotSolved(game, "without an idle_limit the result hangs on max_turns")
+
+
+def check_whole_game(game: Game) -> None:
+    check_rules(game)
+    if len(game.tiles) > WHOLE_GAME_TILES:
+        raise NotSolved(game, f"past {WHOLE_GAME_TILES} tiles (components='mini') only endgames are")
+
+
+def rate(game: Game, states: Array, with_haste: bool) -> tuple[Array, Array]:
+    """Each action's expected "win" reward, and minus the empty trips that it takes to reach a tile."""
+    check_rules(game)
+    return _solver(json.dumps(game.play_options), str(cache_folder())).rate(states)
+
+
+@kernel
+def _tile_effects(boards: Array, effects: Array) -> None:
+    for tile in range(len(effects)):
+        effects[tile, 0], effects[tile, 1] = effect(boards[0], 0, tile), -effect(boards[0], 1, tile)
+
+
+@inlined_rule
+def _find_slot(book: _Book, unseen: int, rest: int) -> int:
+    """The slot of this key, or the free one where it belongs."""
+    last = len(book.slots) - 1
+    slot = wide(random_word(np.uint64(unseen), np.uint64(rest)) >> np.uint64(1)) & last
+    while book.slots[slot] and (book.keys[book.slots[slot], 0] != unseen or book.keys[book.slots[slot], 1] != rest):
+        slot = (slot + 1) & last
+    return int(slot)
+
+
+@kernel
+def _index(book: _Book) -> None:
+    for entry in range(_DRAWN + 1, book.used[0]):
+        book.slots[_find_slot(book, book.keys[entry, 0], book.keys[entry, 1])] = entry
+
+
+@inlined_rule
+def _stack(stacks: int, platform: int) -> int:
+    return stacks >> _STACK_BITS * platform & _STACK
+
+
+@inlined_rule
+def _canonical(stacks: int, any_order: bool) -> tuple[int, int]:
+    """The stacks' mirror image that stands for all of them, and which mirror that is."""
+    a, b, c, d = _stack(stacks, 0), _stack(stacks, 1), _stack(stacks, 2), _stack(stacks, 3)
+    mirror = (a < b) << 1 | (c < d) << 2
+    a, b, c, d = max(a, b), min(a, b), max(c, d), min(c, d)
+    if any_order:
+        a, b, c, d = max(a, c), max(min(a, c), max(b, d)), min(min(a, c), max(b, d)), min(b, d)
+    elif (a << _STACK_BITS | b) < (c << _STACK_BITS | d):
+        a, b, c, d, mirror = c, d, a, b, mirror | 1
+    return a | b << _STACK_BITS | c << 2 * _STACK_BITS | d << 3 * _STACK_BITS, mirror
+
+
+@inlined_rule
+def _empty_platforms(stacks: int) -> int:
+    empty = 0
+    for platform in range(PLATFORMS):
+        empty |= (_stack(stacks, platform) == 0) << platform
+    return empty
+
+
+@inlined_rule
+def _trip(arrivals: Array, later: Array, empty: int, mover: int, switches: int) -> float:
+    return later[1 - mover, switches] if bits.has(empty, _OPEN[switches]) else arrivals[mover, switches]
+
+
+@rule
+def _settle_empty_trips(board: Record, book: _Book, level: int, empty: int, idle: int) -> int:
+    """Work out the values as a turn opens after `idle` empty trips. Returns the buffer that holds them."""
+    arrivals, buffers = book.arrivals[level], book.outlooks[level]
+    flips = max(board.idle_limit - idle, 0) if board.mode != DIE else 0
+    if empty == 0:
+        flips = min(flips, 1)
+    if empty or flips == 0:
+        for start in range(2 * _SETTINGS):
+            value = 0.0
+            for end in range(2 * _SETTINGS):
+                value += book.die_odds[empty, start, end] * arrivals[end >> HOLES, end % _SETTINGS]
+            buffers[0, start >> HOLES, start % _SETTINGS] = value
+    done = 0
+    while done < flips:
+        later, now, repeats = buffers[done % 3], buffers[(done + 1) % 3], done > 0
+        for mover in range(2):
+            sign = 1 - 2 * mover
+            for switches in range(_SETTINGS):
+                best = -2.0
+                for hole in range(HOLES):
+                    value = sign * _trip(arrivals, later, empty, mover, switches ^ (1 << hole))
+                    best = value if value > best else best
+                now[mover, switches] = sign * best
+                repeats &= sign * best == buffers[(done + 2) % 3, mover, switches]
+        done += 1
+        if repeats:  # from here on, the values alternate
+            flips = done + (flips - done) % 2
+    return done % 3
+
+
+@rule
+def _expand(board: Record, book: _Book, level: int, unseen: int, stacks: int, low: int, high: int, first: int) -> bool:
+    """Fill this level's arrivals; `low` and `high` bound the final lead. Returns False if the book is full."""
+    arrivals, wishes = book.arrivals[level], board.mode == WISHES
+    both_move = not wishes and _empty_platforms(stacks) != 0
+    for mover in range(2):
+        for switches in range(_SETTINGS):
+            arrivals[mover, switches] = 0
+    for trip in range(PLATFORMS * (1 + both_move)):
+        platform, mover = trip % PLATFORMS, first ^ (trip // PLATFORMS)
+        height, top = _stack(stacks, platform) >> _KIND_BITS, _stack(stacks, platform) & _KIND
+        draws = board.face_down or height > 1
+        for drawn in range(draws, len(book.places) if draws else height):  # with no draw, once with kind 0
+            copies = unseen & book.places[drawn]
+            if height == 0 or (draws and copies == 0):
+                continue
+            odds = bits.count(copies) / bits.count(unseen) if draws else 1.0
+            rest_unseen = unseen & ~(1 << bits.lowest(copies) + bits.count(copies) - 1) if draws else unseen
+            effects = book.effects[drawn if board.face_down else top]
+            new_low = low + effects[mover] - min(effects[0], effects[1])
+            new_high = high + effects[mover] - max(effects[0], effects[1])
+            stack = (height - 1) << _KIND_BITS | (0 if board.face_down else drawn)
+            changed = stacks ^ (_stack(stacks, platform) ^ stack) << _STACK_BITS * platform
+            rest, mirror = _canonical(changed, wishes)
+            if new_low > 0 or new_high < 0 or new_low == new_high:
+                entry = _WON if new_low > 0 else _LOST if new_high < 0 else _DRAWN
+            else:
+                key = rest | (1 - mover) << PLATFORMS * _STACK_BITS | -new_low << PLATFORMS * _STACK_BITS + 1
+                entry = wide(book.slots[_find_slot(book, rest_unseen, key)])
+                if entry == 0:
+                    if not _expand(board, book, level + 1, rest_unseen, rest, new_low, new_high, 1 - mover):
+                        return False
+                    entry = _record(board, book, level + 1, rest_unseen, key)
+                    if entry == NONE:
+                        return False
+            for switches in range(_SETTINGS):
+                if _OPEN[switches] == platform:
+                    arrivals[mover, switches] += odds * book.values[entry, 0 if wishes else _MIRRORED[mirror, switches]]
+    return True
+
+
+@rule
+def _opening_values(board: Record, book: _Book, level: int, stacks: int, mover: int, idle: int) -> int:
+    """The same in any mode, once a level's arrivals are known."""
+    empty = _empty_platforms(stacks)
+    if board.mode != WISHES:
+        return _settle_empty_trips(board, book, level, empty, idle)
+    sign, best, values = 1 - 2 * mover, -2.0, book.outlooks[level, 0]
+    for switches in range(_SETTINGS):
+        if not bits.has(empty, _OPEN[switches]):
+            best = max(best, sign * book.arrivals[level, mover, switches])
+    for switches in range(_SETTINGS):
+        values[mover, switches] = sign * best
+    return 0
+
+
+@rule
+def _record(board: Record, book: _Book, level: int, unseen: int, key: int) -> int:
+    """Enter an expanded node. If it has an empty platform, that solves it for the other mover too."""
+    if book.used[0] + 2 > book.used[1]:
+        return NONE
+    mover_bit = 1 << PLATFORMS * _STACK_BITS
+    stacks, first, entry = key & (mover_bit - 1), int(key & mover_bit != 0), book.used[0]
+    buffer = _opening_values(board, book, level, stacks, first, wide(0))
+    values = book.outlooks[level, buffer]
+    for twin in range(1 + (board.mode != WISHES and _empty_platforms(stacks) != 0)):
+        new = book.used[0]
+        book.keys[new, 0], book.keys[new, 1] = unseen, key ^ twin * mover_bit
+        book.slots[_find_slot(book, unseen, book.keys[new, 1])] = new
+        for switches in range(book.values.shape[1]):
+            book.values[new, switches] = values[first ^ twin, switches]
+        book.used[0] += 1
+    return entry
+
+
+@rule
+def _reduce(board: Record, book: _Book, state: Record) -> tuple[int, int, int, int]:
+    """The unseen kinds, the stacks, and the bounds of the final lead without any tile that is aboard."""
+    unseen, stacks, waiting = 0, 0, state.unseen
+    low = high = state.scores[0] - state.scores[1]
+    for platform in range(PLATFORMS):
+        top = state.tops[platform]
+        stack = state.heights[platform] << _KIND_BITS | (0 if top == NONE else book.kind_of[top])
+        stacks |= stack << _STACK_BITS * platform
+        waiting |= 0 if top == NONE else 1 << top
+    for tile in range(board.num_tiles):
+        kind = book.kind_of[tile]
+        if bits.has(state.unseen, tile):
+            unseen |= 1 << bits.lowest(book.places[kind] & ~unseen)
+        if bits.has(waiting, tile):
+            low += min(book.effects[kind, 0], book.effects[kind, 1])
+            high += max(book.effects[kind, 0], book.effects[kind, 1])
+    return unseen, stacks, low, high
+
+
+@rule
+def _rate_one(board: Record, book: _Book, state: Record, values: Array, haste: Array) -> bool:
+    unseen, stacks, low, high = _reduce(board, book, state)
+    mover, root, empty = wide(state.player), wide(0), _empty_platforms(stacks)
+    sign, legal = 1 - 2 * mover, rules.legal_actions(board, state)[0]
+    if state.carrying == NONE and not _expand(board, book, root, unseen, stacks, low, high, mover):
+        return False
+    later = book.outlooks[root, 0]
+    if state.carrying == NONE and board.mode != WISHES:
+        buffer = _settle_empty_trips(board, book, root, empty, state.idle + 1)
+        later = book.outlooks[root, buffer]
+    for action in range(rules.NUM_ACTIONS):
+        if not bits.has(legal, action):
+            continue
+        values[action] = haste[action] = 0
+        if action >= rules.FIRST_DELIVERY:
+            given = sign * board.passengers[state.carrying] * (action == rules.FIRST_DELIVERY)
+            if stacks == 0:
+                values[action] = sign * np.sign(low - given)
+            elif _expand(board, book, root, unseen, stacks, low - given, high - given, 1 - mover):
+                buffer = _opening_values(board, book, root, stacks, 1 - mover, wide(state.idle))
+                values[action] = sign * book.outlooks[root, buffer, 1 - mover, state.switches]
+            else:
+                return False
+        elif action >= rules.FIRST_WISH:
+            values[action] = sign * book.arrivals[root, mover, rules.switches_towards(0, action - rules.FIRST_WISH)]
+        else:
+            for hole in range(HOLES):
+                if action == rules.ROLL or action == rules.FIRST_FLIP + hole:
+                    switches = state.switches ^ (1 << hole)
+                    value = sign * _trip(book.arrivals[root], later, empty, mover, switches)
+                    values[action] += value / HOLES if action == rules.ROLL else value
+                    haste[action] = -_flips_to_a_tile(empty, switches)
+    return True
+
+
+@inlined_rule
+def _flips_to_a_tile(empty: int, switches: int) -> int:
+    fewest = HOLES
+    for target in range(_SETTINGS):
+        if not bits.has(empty, open_platform(target)):
+            fewest = min(fewest, bits.count(target ^ switches))
+    return fewest
+
+
+@kernel
+def _rate(boards: Array, states: Array, book: _Book, budget: int, values: Array, haste: Array) -> int:
+    """Rate positions until `budget` new nodes are used up. Returns how many are done."""
+    book.used[1] = min(book.used[0] + budget, len(book.keys))
+    for row in range(len(states)):
+        state, tiles_left = states[row], 0
+        for platform in range(PLATFORMS):
+            tiles_left += state.heights[platform]
+        if tiles_left > MAX_TILES_LEFT or not _rate_one(boards[0], book, state, values[row], haste[row]):
+            return row
+    return len(states)

@@ -1,0 +1,1 @@
+"""Neural networks as agents: their encoders, their storage, and conversion from and to SB3."""

@@ -1,0 +1,127 @@
+"""Agent folders: `manifest.json` and the weights that it names, as raw little-endian float32.
+
+The weights' file is named after its checksum and the manifest is replaced last, so a folder always holds a
+whole agent. Reading one runs no code from it.
+"""
+
+import contextlib
+import functools
+import hashlib
+import importlib.metadata
+import platform
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from railgym.agents.networks.mlp import Layers, Network
+from railgym.agents.networks.sb3 import LiveModel
+from railgym.envs.registry import stored_game
+from railgym.utils import files
+from railgym.utils.validation import brief, check_int, check_list, check_mapping, check_str, error_context
+
+VERSION = 1
+MANIFEST = "manifest.json"
+MAX_WEIGHTS = 256 * files.MEGABYTE
+MAX_LAYERS = 64
+
+_KEYS = ("format", "version", "game", "options", "view", "activation", "actor", "critic", "sha256")
+_LIBRARIES = ("railgym", "numpy", "numba", "pettingzoo", "gymnasium", "torch", "stable-baselines3", "sb3-contrib")
+
+
+@functools.cache
+def library_versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
+    for library in _LIBRARIES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            versions[library] = importlib.metadata.version(library)
+    return versions
+
+
+def _weights_name(digest: str) -> str:
+    return f"policy-{digest[:12]}.f32"
+
+
+def _widths(layers: Layers) -> list[int]:
+    return [*(weight.shape[1] for weight, _ in layers[:1]), *(len(bias) for _, bias in layers)]
+
+
+def _weights(agent: Network) -> bytes:
+    return b"".join(array.astype("<f4").tobytes() for layer in agent.actor + agent.critic for array in layer)
+
+
+def checksum(agent: Network) -> str:
+    return hashlib.sha256(_weights(agent)).hexdigest()
+
+
+def write(agent: Network, folder: Path) -> None:
+    """Store an agent, in place of any that the folder holds."""
+    data = _weights(agent)
+    if len(data) > MAX_WEIGHTS or max(len(agent.actor), len(agent.critic)) > MAX_LAYERS:
+        raise ValueError(f"a stored network has at most {MAX_LAYERS} layers and {MAX_WEIGHTS >> 20} MB of weights")
+    digest = checksum(agent)
+    manifest = files.stamp("agent", VERSION) | {
+        "game": agent.game.name,
+        "options": agent.game.options,
+        "view": agent.view_name,
+        "activation": agent.activation,
+        "actor": _widths(agent.actor),
+        "critic": _widths(agent.critic),
+        "sha256": digest,
+        "versions": library_versions(),
+    }
+    with files.writing(folder / _weights_name(digest)) as file:
+        file.write(data)
+    files.write_json(folder / MANIFEST, manifest | agent.record)
+    for stale in folder.glob(_weights_name("?" * 12)):
+        if stale.name != _weights_name(digest):
+            stale.unlink()
+
+
+def read(folder: Path) -> Network:
+    if not (folder / MANIFEST).exists():
+        raise ValueError(f"{folder} holds no agent: it has no {MANIFEST}")
+    with error_context(folder / MANIFEST):
+        manifest = files.read_json(folder / MANIFEST, files.MEGABYTE)
+        files.check_stamp(manifest, "agent", VERSION)
+        check_mapping("the manifest", manifest, _KEYS, optional=list(manifest))
+        game = stored_game(manifest)
+        digest = check_str("sha256", manifest["sha256"])
+        if not re.fullmatch("[0-9a-f]{64}", digest):
+            raise ValueError("sha256 must be 64 hexadecimal digits")
+    with error_context(folder / _weights_name(digest)):
+        data = files.read_bytes(folder / _weights_name(digest), MAX_WEIGHTS)
+        if hashlib.sha256(data).hexdigest() != digest:
+            raise ValueError("cut off or damaged: its checksum is not the manifest's")
+    with error_context(folder / MANIFEST):
+        actor, critic = _split(np.frombuffer(data, "<f4"), manifest)
+        record = {key: value for key, value in manifest.items() if key not in _KEYS}
+        return Network(game, manifest["view"], manifest["activation"], actor, critic, record, name=str(folder))
+
+
+def _split(numbers: np.ndarray[Any, Any], manifest: dict[str, Any]) -> list[Layers]:
+    networks: list[Layers] = []
+    for key in ("actor", "critic"):
+        widths = [check_int(f"each of {key}", w, 1, 10**6) for w in check_list(key, manifest[key], 0, MAX_LAYERS + 1)]
+        networks.append([])
+        for inputs, outputs in zip(widths, widths[1:]):
+            if len(numbers) < outputs * (inputs + 1):
+                raise ValueError(f"{key} needs more weights than the file has")
+            weight, bias, numbers = np.split(numbers, [outputs * inputs, outputs * (inputs + 1)])
+            networks[-1].append((weight.reshape(outputs, inputs).astype(np.float32), bias.astype(np.float32)))
+    if len(numbers):
+        raise ValueError("actor and critic need fewer weights than the file has")
+    return networks
+
+
+def save(agent: object, folder: files.PathLike) -> None:
+    """Store a trained agent without pickle, in a folder that is new or empty."""
+    folder = Path(folder)
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise ValueError(f"{folder} already exists; an agent is saved only to a new or empty folder")
+    if isinstance(agent, LiveModel):
+        raise ValueError(f"this model cannot be saved without pickle: {agent.obstacle}")
+    if not isinstance(agent, Network):
+        raise ValueError(f"only a network, from training or from_sb3, can be saved, not {brief(agent)}")
+    write(agent, folder)

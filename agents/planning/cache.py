@@ -1,0 +1,113 @@
+"""Solved tables on disk. One process computes a table; the others wait for it and map the same file.
+
+A file has a JSON header, padded to 4,096 bytes, and then its arrays. The header holds the format version, the
+arrays' shapes and a SHA-256 of those, of the data and of what was asked for. Any mismatch means a rebuild.
+"""
+
+import contextlib
+import hashlib
+import json
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from railgym.utils import files
+from railgym.utils.arrays import Array
+
+VERSION = 1
+_HEADER = 4096
+
+Table = dict[str, Array]  # of 8-byte numbers
+_opened: dict[tuple[Path, str], tuple[Any, Table]] = {}
+
+
+def cache_folder() -> Path:
+    import platformdirs
+
+    return Path(os.environ.get("RAILGYM_CACHE") or platformdirs.user_cache_dir("railgym")).expanduser()
+
+
+def cached(name: str, question: object, compute: Callable[[], Table]) -> Table:
+    """The table for `question`, which must be JSON and name the rules and the solver's version."""
+    asked = json.dumps(question)
+    path = cache_folder() / f"{name}-{hashlib.sha256(asked.encode()).hexdigest()[:16]}.table"
+    known = _opened.get((path, asked))
+    if known is None or known[0] != _identity(path):
+        table = _open(path, asked) or _build(path, asked, compute)
+        known = _opened[path, asked] = (_identity(path), table)
+    return known[1]
+
+
+def _identity(path: Path) -> Any:
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    return found.st_ino, found.st_size, found.st_mtime_ns
+
+
+def _build(path: Path, asked: str, compute: Callable[[], Table]) -> Table:
+    table = None
+    try:
+        with _only_writer(path):
+            if opened := _open(path, asked):
+                return opened
+            table = compute()
+            _write(path, asked, table)
+    except OSError as error:
+        warnings.warn(f"solved tables cannot be kept in {path.parent} ({error}); set RAILGYM_CACHE", stacklevel=1)
+    return _open(path, asked) or table or compute()
+
+
+@contextlib.contextmanager
+def _only_writer(path: Path) -> Iterator[None]:
+    import filelock
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(path.with_suffix(".lock"))
+    try:
+        lock.acquire(timeout=1)
+    except filelock.Timeout:
+        print("railgym: waiting for another process that is solving the same game.", file=sys.stderr)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _checksum(asked: str, shapes: Any, parts: list[Array]) -> str:
+    digest = hashlib.sha256(json.dumps([asked, shapes]).encode())
+    for part in parts:
+        digest.update(part.reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()
+
+
+def _write(path: Path, asked: str, table: Table) -> None:
+    shapes = [[name, array.dtype.str, array.shape] for name, array in table.items()]
+    header = files.stamp("table", VERSION) | {"arrays": shapes, "sha256": _checksum(asked, shapes, [*table.values()])}
+    with files.writing(path) as file:
+        file.write(json.dumps(header).encode().ljust(_HEADER))
+        for array in table.values():
+            file.write(array.data)
+
+
+def _open(path: Path, asked: str) -> Table | None:
+    try:
+        raw = np.asarray(np.memmap(path, np.uint8, mode="c"))
+        header, data = json.loads(raw[:_HEADER].tobytes()), raw[_HEADER:]
+        files.check_stamp(header, "table", VERSION)
+        if header["version"] != VERSION or header["sha256"] != _checksum(asked, header["arrays"], [data]):
+            return None
+    except (OSError, ValueError, KeyError, RecursionError):
+        return None
+    table = {}
+    for name, dtype, shape in header["arrays"]:
+        part, data = np.split(data, [8 * int(np.prod(shape))])
+        table[name] = part.view(dtype).reshape(shape)
+    return table

@@ -1,0 +1,45 @@
+"""What a training run's folder says about itself. Reading it needs neither torch nor the trainer."""
+
+from pathlib import Path
+from typing import Any
+
+from railgym.agents.networks.storage import MANIFEST
+from railgym.utils import files
+from railgym.utils.validation import check_float, check_list, check_mapping, error_context
+
+RUN_VERSION = 1
+SETTINGS = "settings.json"
+PROGRESS = "progress.json"
+
+
+def is_run(folder: Path) -> bool:
+    """Whether a folder holds an agent, or a run that will have one."""
+    return (folder / MANIFEST).exists() or (folder / SETTINGS).exists()
+
+
+def read_run_config(folder: Path) -> dict[str, Any] | None:
+    """What the run was asked to do, or None if no run has started in this folder."""
+    path = folder / SETTINGS
+    if not path.exists():
+        return None
+    with error_context(path):
+        data = files.read_json(path, files.MEGABYTE)
+        files.check_stamp(data, "run", RUN_VERSION)
+        return check_mapping("the run", data, ("game", "options", "settings", "seed"), optional=list(data))
+
+
+def read_progress(folder: Path) -> dict[str, Any] | None:
+    """How far the run has come, or None if it has written no checkpoint yet."""
+    path = folder / PROGRESS
+    if not path.exists():
+        return None
+    with error_context(path):
+        data = files.read_json(path, 16 * files.MEGABYTE)
+        files.check_stamp(data, "progress", RUN_VERSION)
+        check_mapping("the progress", data, ("steps", "seconds", "finished", "curve"), optional=list(data))
+        for point in check_list("curve", data["curve"], 0, 100_000):
+            other_keys = point if isinstance(point, dict) else ()
+            check_mapping("a point of the curve", point, ("steps", "seconds", "score"), other_keys)
+            for name, value in point.items():
+                check_float(f"{name} in the curve", value, -1e18, 1e18)
+        return data

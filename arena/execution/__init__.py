@@ -1,0 +1,1 @@
+"""Where games and agents run: in this process, in others, or on a cluster."""

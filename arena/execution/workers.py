@@ -1,0 +1,115 @@
+"""Where the work is done: in this process, in worker processes, or on a Dask cluster."""
+
+import collections
+import contextlib
+import importlib.metadata
+import itertools
+import os
+import pickle
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Executor
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from railgym.utils.validation import check_int, check_str
+
+MAX_WORKERS = 1024
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+_one_job_at_a_time = threading.RLock()  # jobs seed global generators, which a Dask worker's threads would share
+
+
+class Workers:
+    """Use as a context manager. `map` gives results in the order of the jobs, however many workers there are."""
+
+    def __init__(self, workers: int = 1, cluster: str | None = None) -> None:
+        self.count = check_int("workers", workers, 1, MAX_WORKERS)
+        self.cluster = None if cluster is None else check_str("cluster", cluster)
+        if self.cluster is not None and self.count > 1:
+            raise ValueError("give workers or cluster, not both")
+        self._executor: Executor | None = None
+        self._client: Any = None
+        self._stack = contextlib.ExitStack()
+
+    def __enter__(self) -> "Workers":
+        if self.cluster is not None:
+            self._client = self._stack.enter_context(_connect(self.cluster))
+            self._executor = self._client.get_executor(pure=False)
+        elif self.count > 1:
+            import loky
+
+            pool = loky.ProcessPoolExecutor(
+                self.count, initializer=serve_parent, initargs=(os.getpid(),), env=ONE_THREAD
+            )
+            self._stack.callback(pool.shutdown, kill_workers=True)
+            self._executor = pool
+        else:
+            self._stack.enter_context(threadpool_limits(1, user_api="blas"))  # as in a worker, to the last bit
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._stack.close()
+
+    def map(self, function: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:
+        if self._executor is None:
+            yield from map(function, jobs)
+            return
+        threads = self.count if self._client is None else max(sum(self._client.nthreads().values()), 4)
+        submitted = (self._executor.submit(_run, _version(), function, pack(job)) for job in jobs)
+        running = collections.deque(itertools.islice(submitted, 4 * threads))
+        while running:
+            try:
+                result = running.popleft().result()
+                running.extend(itertools.islice(submitted, 1))
+            except Exception as error:
+                if isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker":
+                    raise OSError("a worker process died; if an entrant ended it, pass --move-seconds") from error
+                raise
+            yield result
+
+
+def pack(value: object) -> bytes:
+    import cloudpickle
+
+    try:
+        return cloudpickle.dumps(value)
+    except Exception as error:
+        raise ValueError(f"an agent cannot be sent to another process ({error}); name it as file.py:factory") from None
+
+
+def _version() -> str:
+    return importlib.metadata.version("railgym")
+
+
+def _run(version: str, function: Callable[[Any], Any], job: bytes) -> Any:
+    if version != _version():
+        raise ValueError(f"a worker has railgym {_version()}, but this is {version}; install the same on all")
+    with _one_job_at_a_time, threadpool_limits(1, user_api="blas"):
+        return function(pickle.loads(job))
+
+
+def _connect(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError("a cluster needs Dask: install railgym with the extra [cluster]") from None
+    if not address.strip():
+        raise ValueError("cluster must be the scheduler's address, such as tcp://HOST:8786")
+    return Client(address, timeout=10, set_as_default=False)
+
+
+def serve_parent(parent: int) -> None:
+    """Leave Ctrl-C to the parent process, and end this one when that is gone, even by kill -9."""
+
+    def watch() -> None:
+        while os.getppid() == first_parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    first_parent = parent if os.name == "posix" else os.getppid()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

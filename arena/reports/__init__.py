@@ -1,0 +1,1 @@
+"""Results, and their forms: JSON, text, CSV and HTML."""

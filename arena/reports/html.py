@@ -1,0 +1,98 @@
+"""Reports as one HTML page that needs no other file, no network and no scripts."""
+
+import base64
+import html
+import io
+import json
+import warnings
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from railgym.arena.reports import plots
+from railgym.arena.reports.content import (
+    ReportTable,
+    ResultData,
+    is_benchmark,
+    report_tables,
+    report_title,
+    worst_moves,
+)
+from railgym.utils.text import printable
+
+PLOTTED_AGENTS = 200
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; color: #1f2933; background: white; max-width: 62rem; margin: 2rem auto;
+       padding: 0 1rem; overflow-wrap: anywhere; }
+h1 { font-size: 1.4rem; } h2 { font-size: 1.1rem; margin: 2rem 0 .5rem; }
+img { max-width: 100%; } pre { background: #f3f5f7; padding: .6rem; white-space: pre-wrap; }
+.scrolls { overflow-x: auto; }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
+th, td { padding: .2rem .6rem; border-bottom: 1px solid #d9dee3; text-align: right; white-space: nowrap; }
+.name { text-align: left; white-space: normal; overflow-wrap: break-word; max-width: 16rem; }
+"""
+
+
+def _text(value: object) -> str:
+    return html.escape(printable(value))
+
+
+def _table(table: ReportTable) -> str:
+    def row(tag: str, cells: object) -> str:
+        kinds = [' class="name"'] * table.names + [""] * len(table.header)
+        return "".join(f"<{tag}{kind}>{_text(cell)}</{tag}>" for kind, cell in zip(kinds, cells))  # type: ignore[call-overload]
+
+    body = "\n".join(f"<tr>{row('td', cells)}</tr>" for cells in table.rows)
+    return (
+        f'<h2>{table.title}</h2>\n<div class="scrolls"><table><tr>{row("th", table.header)}</tr>\n{body}</table></div>'
+    )
+
+
+def _plot(title: str, figure: Figure) -> str:
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", metadata={"Date": None})
+    source = f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+    return f'<h2>{_text(title)}</h2>\n<img alt="{_text(title)}" src="{source}">'
+
+
+def _plots(data: ResultData) -> list[str]:
+    if is_benchmark(data):
+        groups = {f"Learning curves: {line['task']}": line["runs"] for line in data["lines"]}
+        found = []
+    elif len(data["agents"]) > PLOTTED_AGENTS:
+        return [f"<p>Plots are drawn for up to {PLOTTED_AGENTS} agents.</p>"]
+    else:
+        groups = {"Learning curves": data["agents"]}
+        drawn = {"Ratings": plots.ratings, "Head to head": plots.matrix, "Seat effects": plots.seats}
+        found = [_plot(title, draw(data)) for title, draw in drawn.items()]
+    trained = {title: [run for run in runs if run["curve"]] for title, runs in groups.items()}
+    return found + [_plot(title, plots.curves(runs)) for title, runs in trained.items() if runs]
+
+
+def as_html(data: ResultData) -> str:
+    # Names stay text: no formulas between dollar signs, and the browser's fonts draw them.
+    style = {"text.parse_math": False, "text.usetex": False, "svg.fonttype": "none", "svg.hashsalt": "railgym"}
+    with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figures = _plots(data)
+    title, (first, *others) = _text(report_title(data)), map(_table, report_tables(data))
+    notes = "".join(f"<li>{_text(note)}</li>" for note in data["notes"])
+    moves = [
+        f"<p>{_text(sentence)}</p><pre>" + "\n".join(map(_text, position)) + "</pre>"
+        for sentence, position in worst_moves(data, each=5)
+    ]
+    settings = html.escape(
+        json.dumps({key: data.get(key) for key in ("options", "opponents", "versions") if key in data})
+    )
+    return "\n".join(
+        [
+            '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">',
+            f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
+            '<meta name="viewport" content="width=device-width, initial-scale=1">',
+            f"<title>{title}</title>\n<style>{_STYLE}</style>\n<h1>{title}</h1>",
+            *(first, f"<ul>{notes}</ul>", *figures, *others),
+            *(["<h2>Worst moves</h2>", *moves] if moves else []),
+            f"<h2>Settings and versions</h2>\n<pre>{settings}</pre>\n</html>\n",
+        ]
+    )

@@ -1,0 +1,31 @@
+"""Reports as plain text."""
+
+from rich.cells import cell_len
+
+from railgym.arena.reports.content import ReportTable, ResultData, report_tables, report_title, worst_moves
+from railgym.utils.text import printable
+
+SHOWN_MOVES = 2  # of each agent's worst
+
+
+def lay_out(table: ReportTable) -> list[str]:
+    """Columns that are never cut or wrapped."""
+    cells = [[printable(cell) for cell in row] for row in [table.header, *table.rows]]
+    widths = [max(map(cell_len, column)) for column in zip(*cells)]
+    cells.insert(1, ["-" * width for width in widths])
+
+    def padded(column: int, cell: str) -> str:
+        gap = " " * (widths[column] - cell_len(cell))
+        return cell + gap if column < table.names else gap + cell
+
+    return ["  ".join(padded(column, cell) for column, cell in enumerate(row)).rstrip() for row in cells]
+
+
+def as_text(data: ResultData) -> str:
+    first, *others = report_tables(data)
+    lines = [report_title(data), "", *lay_out(first), ""]
+    for table in others:
+        lines += [f"{table.title}:", *lay_out(table), ""]
+    for sentence, position in worst_moves(data, SHOWN_MOVES):
+        lines += [sentence, *(f"    {line}" for line in position), ""]
+    return "\n".join(map(printable, [*lines, *data["notes"]]))

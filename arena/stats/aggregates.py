@@ -1,0 +1,34 @@
+"""Statistics across training seeds."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from railgym.utils.validation import check_float, check_list
+
+RESAMPLES = 4000
+MAX_RUNS = 10_000
+
+
+def across_seeds(scores: Sequence[float]) -> dict[str, dict[str, float | None]]:
+    """The mean and the interquartile mean of one score for each run, with 95% bootstrap intervals.
+
+    An interval is Student's t times the bootstrap's standard error, since the bootstrap's own percentiles are far too
+    narrow for a handful of runs. A single run gets none.
+    """
+    from scipy import stats
+
+    listed = check_list("scores", scores.tolist() if isinstance(scores, np.ndarray) else scores, 1, MAX_RUNS)
+    values = np.array([check_float("each of scores", score, -1e18, 1e18) for score in listed])
+    count = len(values)
+    resampled = np.random.default_rng(0).choice(values, (RESAMPLES, count))
+    found: dict[str, dict[str, float | None]] = {}
+    for name, cut in (("mean", 0.0), ("iqm", 0.25)):
+        centre = float(stats.trim_mean(values, cut))
+        found[name] = {"mean": centre, "low": None, "high": None}
+        if count > 1:
+            error = stats.trim_mean(resampled, cut, axis=1).std() * math.sqrt(count / (count - 1))
+            half = float(stats.t.ppf(0.975, count - 1) * error)
+            found[name] |= {"low": centre - half, "high": centre + half}
+    return found

@@ -1,0 +1,52 @@
+"""Means with 95% intervals, from sums over deals."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from railgym.arena.schedule import Schedule
+from railgym.utils.arrays import Array
+
+Z = 1.959964
+
+
+class Estimate(NamedTuple):
+    mean: float
+    low: float
+    high: float
+
+
+def estimate(
+    schedule: Schedule, weights: Array, sums: Array, squares: Array, bounds: tuple[float, float], step: float
+) -> Estimate:
+    """The mean of a measure over some tables, given each table's weight and its sums over deals.
+
+    Where every table is played, only the luck within tables counts. Where tables are sampled, or have a single
+    deal, each table is one observation. Most measures get Student's t, and have a `step` of 0. A share may hardly vary,
+    as when one side nearly always wins, and then the observed spread misleads. So it gets two made-up observations a
+    `step` above its mean and two a step below (Agresti and Coull's rule), a step being what one game can change.
+    """
+    deals = schedule.deals
+    total = float(weights.sum()) * deals
+    mean = float(weights @ sums) / total
+    if schedule.sampled or deals == 1:
+        count, freedom = len(sums), len(sums) - 1
+        scatter = float(((weights * (sums - deals * mean)) ** 2).sum())
+    else:
+        count, freedom = len(sums) * deals, len(sums) * (deals - 1)
+        scatter = max(float(weights**2 @ (squares - sums**2 / deals)), 0.0)
+    if freedom == 0:
+        return Estimate(mean, min(bounds[0], mean), max(bounds[1], mean))
+    variance = scatter * count / freedom / total**2
+    if step:
+        padded, made_up = count + Z**2, np.clip([mean - step, mean + step], *bounds)
+        centre = (count * mean + Z**2 / 2 * made_up.sum()) / padded
+        added = count * (mean - centre) ** 2 + Z**2 / 2 * ((made_up - centre) ** 2).sum()
+        half = Z * math.sqrt(variance * count**2 + added) / padded
+    else:
+        from scipy.special import stdtrit
+
+        centre, half = mean, float(stdtrit(freedom, 0.975)) * math.sqrt(variance)
+    low, high = np.clip([centre - half, centre + half], *bounds).tolist()
+    return Estimate(mean, min(low, mean), max(high, mean))

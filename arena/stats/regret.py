@@ -1,0 +1,81 @@
+"""Regret: what each decision gave away against best play, in units of the "win" reward."""
+
+from typing import Any
+
+import numpy as np
+
+from railgym.agents.base import TIE
+from railgym.agents.planning.optimal import Optimal, solver
+from railgym.arena.stats.standings import Standing
+from railgym.arena.stats.tally import WORST_MOVES, keep_worst
+from railgym.envs.core.game import Game
+from railgym.envs.core.state import NONE
+from railgym.utils.arrays import Array
+
+FORFEIT = "forfeit"
+_ANY = (0.0, 1e9)  # regret is never negative, but has no useful upper bound
+
+
+def kinds(game: Game) -> list[str]:
+    return [*game.decision_kinds, FORFEIT]
+
+
+class Ledger:
+    """The regret in a batch of games, by game, seat and kind of decision."""
+
+    def __init__(self, game: Game, openings: Array) -> None:
+        self.game, self.solver = game, solver(game)
+        first = self.solver.rate(game, openings, False)[0].max(axis=1)
+        self.start_values = np.stack([first, -first], axis=1)
+        self.losses = np.zeros((len(openings), 2, len(kinds(game))))
+        self.worst: list[dict[str, Any]] = []
+
+    def note(self, entrant: int, rows: Array, states: Array, actions: Array) -> None:
+        """Enter one entrant's actions, NONE for a forfeit, before they are played."""
+        game = self.game
+        real = (game.pick_legal(states)[1] > 1) | (actions == NONE)
+        rows, states, actions = rows[real], states[real], actions[real]
+        if len(rows) == 0:
+            return
+        values = self.solver.rate(game, states, False)[0]
+        played = np.where(actions == NONE, -1.0, values[np.arange(len(rows)), actions])
+        replaced = np.isinf(played)  # an illegal action, for which a random one is played
+        played[replaced] = np.nanmean(np.where(np.isinf(values[replaced]), np.nan, values[replaced]), axis=1)
+        better, loss = values.argmax(axis=1), values.max(axis=1) - played
+        loss[loss <= 2 * TIE] = 0
+        kind = np.where(actions == NONE, len(game.decision_kinds), game.kind_of_decision(actions, better))
+        self.losses[rows, states["player"], kind] += loss
+        own = [move["loss"] for move in self.worst if move["agent"] == entrant]
+        bar = min(own) if len(own) == WORST_MOVES else 0
+        for index in np.argsort(-loss, kind="stable")[: min(WORST_MOVES, (loss > bar).sum())].tolist():
+            action, best = int(actions[index]), int(better[index])
+            move = {"agent": entrant, "loss": float(loss[index]), "kind": kinds(game)[kind[index]]}
+            move |= {"action": None if action == NONE else action, "better_action": best}
+            move |= {
+                "played": FORFEIT if action == NONE else game.action_names[action],
+                "better": game.action_names[best],
+            }
+            self.worst.append(
+                move | {"position": game.position(states[index]), "table": game.describe_table(states[index])}
+            )
+        self.worst = keep_worst(self.worst)
+
+    def measures(self) -> dict[str, Array]:
+        total = self.losses.sum(axis=2)
+        by_kind = {f"regret_{name}": self.losses[..., index] for index, name in enumerate(kinds(self.game))}
+        return {"regret": total, "implied_score": 0.5 + (self.start_values - total) / 2, **by_kind}
+
+
+def regret_figures(standing: Standing, players: list[Any], worst: list[dict[str, Any]]) -> dict[str, Any]:
+    """An entrant's mean regret in a game. Its games against optimal, if none was truncated, also imply a score."""
+    rivals = standing.schedule.tables[standing.tables, 1 - standing.chairs]
+    perfect = np.array([type(players[rival]) is Optimal for rival in rivals])
+    truncated = int(standing.sums["ended"][standing.tables[perfect], 0].sum())
+    valid = perfect.any() and not truncated
+    return {
+        **standing.mean("regret", bounds=_ANY)._asdict(),
+        "by_kind": {name: standing.mean(f"regret_{name}", bounds=_ANY).mean for name in kinds(standing.game)},
+        "score": standing.mean("implied_score", bounds=(0, 1), only=perfect)._asdict() if valid else None,
+        "voided_by_truncations": truncated,
+        "worst_moves": [{key: value for key, value in move.items() if key != "agent"} for move in worst],
+    }

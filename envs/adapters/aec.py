@@ -1,0 +1,232 @@
+"""One game as a PettingZoo AEC environment."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium
+import numpy as np
+from pettingzoo import AECEnv
+
+from railgym.envs.adapters.spaces import Actions, masked_observations
+from railgym.envs.core.engine import REFUSED
+from railgym.envs.core.game import Game, Position
+from railgym.envs.core.rng import check_seed, new_rngs
+from railgym.envs.core.state import FORFEITED, LIVE, TRUNCATED
+from railgym.envs.rendering.renderer import METADATA, Renderer, as_png
+from railgym.utils.arrays import Array
+from railgym.utils.validation import check_action, unknown_name
+
+_FIRST_SLOT = np.zeros(1, np.int64)
+_SET_BY_RESET = ("agents", "agent_selection", "rewards", "terminations", "truncations", "infos")
+
+
+class NotReset(RuntimeError, AssertionError, AttributeError, gymnasium.error.ResetNeeded):
+    """An environment was used before `reset`. It is each of the errors that other libraries raise for that."""
+
+
+class RailEnv(AECEnv):
+    """It checks the order of calls itself, since PettingZoo's wrappers would cost more than a step."""
+
+    def __init__(self, game: Game, render_mode: str | None = None) -> None:
+        self.game = game
+        self.metadata = {**METADATA, "name": f"{game.name}_v0", "is_parallelizable": False}
+        self._renderer = Renderer(game, render_mode)
+        self.render_mode = render_mode
+        self.possible_agents = [f"player_{seat}" for seat in range(game.num_players)]
+        self.action_names = game.action_names
+        self.observation_slices = dict(game.layout.slices)
+        self.state_space = game.observation_box()
+        self.action_spaces: dict[str, Any] = {agent: Actions(game.num_actions) for agent in self.possible_agents}
+        self.observation_spaces = {agent: masked_observations(game, game.num_actions) for agent in self.possible_agents}
+        self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
+        self._state = game.blank.copy()
+        self._dice = new_rngs(check_seed(None), _FIRST_SLOT)
+        self._paid = np.zeros(game.num_players)
+        self._rewards_are_zero = True
+        self._started = False
+        self._live = False
+        self._steps = 0
+
+    def observation_space(self, agent: str) -> gymnasium.spaces.Space[Any]:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> gymnasium.spaces.Space[Any]:
+        return self.action_spaces[agent]
+
+    def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
+        game = self.game
+        given = game.state_at(options["position"]) if options and "position" in options else None
+        if seed is not None:
+            self._dice = new_rngs(check_seed(seed), _FIRST_SLOT)
+        if given is None:
+            game.referee.deal_games(game.board, game.blank, self._state, self._dice, _FIRST_SLOT)
+            self._begin(0)
+        else:
+            self._jump_to(given)
+        if self.render_mode == "human":
+            self.render()
+
+    def look_at(self, state: Array, seed: int) -> None:
+        """Serve as a scratch environment: take on a live state, with dice and samples that follow `seed`."""
+        self._dice["seed"], self._dice["game"] = seed, 0
+        self._jump_to(state)
+        self.action_spaces[self.agent_selection].seed_later(seed)
+
+    def _jump_to(self, state: Array) -> None:
+        self._state[:] = state
+        self.game.referee.start_dice(self._dice, int(state["turn"][0]))
+        self._begin(int(state["player"][0]))
+
+    def _begin(self, player: int) -> None:
+        agents = self.agents = self.possible_agents.copy()
+        self.rewards = dict.fromkeys(agents, 0.0)
+        self._cumulative_rewards = dict.fromkeys(agents, 0.0)
+        self.terminations = dict.fromkeys(agents, False)
+        self.truncations = dict.fromkeys(agents, False)
+        self.infos: dict[str, dict[str, Any]] = {agent: {} for agent in agents}
+        self.agent_selection = agents[player]
+        self._skip_agent_selection = None
+        self._started = self._live = self._rewards_are_zero = True
+        self._steps += 1
+
+    def step(self, action: Any) -> None:
+        if not self._live:
+            self._step_finished(action)
+            return
+        game = self.game
+        if type(action) is not int or not 0 <= action < game.num_actions:
+            action = check_action(action, game.num_actions)
+        status, player, paid = game.referee.step_one(game.board, self._state, self._dice, action, self._paid)
+        if status == REFUSED:
+            raise ValueError(game.explain_illegal(self._state, action))
+        self._steps += 1
+        self._cumulative_rewards[self.agent_selection] = 0.0
+        self.agent_selection = self.possible_agents[player]
+        if paid or not self._rewards_are_zero:
+            self.rewards = dict(zip(self.agents, self._paid.tolist()))
+            self._rewards_are_zero = not paid
+            self._accumulate_rewards()
+        if status != LIVE:
+            self._end(status, action)
+        if self.render_mode == "human":
+            self.render()
+
+    def _end(self, status: int, action: int) -> None:
+        self._live = False
+        self.terminations = dict.fromkeys(self.agents, status != TRUNCATED)
+        self.truncations = dict.fromkeys(self.agents, status == TRUNCATED)
+        if status == FORFEITED:
+            self.infos[self.agent_selection] = {"illegal_action": action}
+            warnings.warn(f"game forfeited: {self.game.explain_illegal(self._state, action)}", stacklevel=3)
+
+    def _step_finished(self, action: Any) -> None:
+        self._need_reset("step")
+        if not self.agents:
+            raise NotReset("the game is over and every player has left; call reset() before step()")
+        self.rewards = dict(self.rewards)  # the caller may have kept the final rewards
+        self._was_dead_step(action)
+        self._steps += 1
+
+    def observe(self, agent: str) -> dict[str, Array]:
+        if not self._started:
+            self._need_reset("observe")
+        game = self.game
+        seat = self._seats.get(agent)
+        if seat is None:
+            raise unknown_name("agent", agent, self.possible_agents)
+        observation = np.empty(game.layout.size, np.float32)
+        mask = np.empty(game.num_actions, np.int8)
+        game.referee.observe_one(game.board, self._state, seat, observation, mask)
+        return {"observation": observation, "action_mask": mask}
+
+    def last(self, observe: bool = True) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if not self._live:
+            self._need_reset("last")
+            if not self.agents:
+                raise NotReset("the game is over and every player has left; call reset() before last()")
+        agent = self.agent_selection
+        return (
+            self.observe(agent) if observe else None,
+            self._cumulative_rewards[agent],
+            self.terminations[agent],
+            self.truncations[agent],
+            self.infos[agent],
+        )
+
+    def agent_iter(self, max_iter: int = 2**63) -> Any:
+        self._need_reset("agent_iter")
+        return self._agents_in_turn(max_iter)
+
+    def _agents_in_turn(self, max_iter: int) -> Iterator[str]:
+        steps = None
+        while self.agents and max_iter > 0:
+            if steps == self._steps:
+                raise RuntimeError("call step() or reset() in every pass of a loop over agent_iter()")
+            steps, max_iter = self._steps, max_iter - 1
+            yield self.agent_selection
+
+    def state(self) -> Array:
+        """The whole position, which is player_0's observation: nothing is hidden in these games."""
+        return self.observe(self.possible_agents[0])["observation"]
+
+    def position(self) -> Position:
+        self._need_reset("position")
+        return self.game.position(self._state[0])
+
+    def scores(self) -> list[int]:
+        self._need_reset("scores")
+        return self.game.scores(self._state)[0].tolist()
+
+    def legal_actions(self) -> list[int]:
+        """Of the player to move; none once the game has ended."""
+        self._need_reset("legal_actions")
+        return self.game.legal_actions(self._state) if self._live else []
+
+    def outcomes(self, action: Any) -> list[tuple[float, Position]]:
+        """The positions that a legal action can lead to, each after its probability."""
+        state = self.live_state()
+        action = check_action(action, self.game.num_actions)
+        if action not in self.legal_actions():
+            raise ValueError(self.game.explain_illegal(state, action))
+        return self.game.outcomes(state, action)
+
+    def current_state(self) -> Array:
+        """A copy of the state, as a one-element array."""
+        self._need_reset("asking for the position")
+        return self._state.copy()
+
+    def live_state(self) -> Array:
+        state = self.current_state()
+        if not self._live:
+            raise ValueError("the game is over, so nobody is to move; a finished player steps None")
+        return state
+
+    def render(self) -> Any:
+        self._need_reset("render")
+        return self._renderer.render(self._state[0])
+
+    def _repr_png_(self) -> bytes | None:
+        """A notebook shows the environment as its picture."""
+        return as_png(self.game, self.current_state()[0]) if self._started else None
+
+    def close(self) -> None:
+        self._renderer.close()
+
+    def _need_reset(self, call: str) -> None:
+        if not self._started:
+            raise NotReset(f"call reset() before {call}")
+
+
+class _SetByReset:
+    """Stands in for an attribute until `reset` sets it on the instance."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __get__(self, env: object, owner: object) -> Any:
+        raise NotReset(f"call reset() before reading {self.name}")
+
+
+for _name in _SET_BY_RESET:
+    setattr(RailEnv, _name, _SetByReset(_name))

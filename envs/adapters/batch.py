@@ -1,0 +1,166 @@
+"""Many games at once, as arrays."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from railgym.envs.adapters.outputs import Outputs
+from railgym.envs.adapters.players import Decisions
+from railgym.envs.adapters.threads import MAX_THREADS, run_in_slices
+from railgym.envs.core.game import Game, Position
+from railgym.envs.core.rng import check_seed, new_rngs
+from railgym.envs.core.state import NONE
+from railgym.utils.arrays import Array
+from railgym.utils.validation import BadAction, brief, check_action, check_bool, check_int
+
+MAX_GAMES = 1_000_000
+
+
+class Batch:
+    """`num_games` games under one rule set. Game `i` of a seed is the same in a batch of any size."""
+
+    def __init__(
+        self, game: Game, num_games: int, seed: int | None = None, autoreset: bool = True, threads: int = 1
+    ) -> None:
+        self.game = game
+        size = check_int("num_games", num_games, 1, MAX_GAMES)
+        self.autoreset = check_bool("autoreset", autoreset)
+        self.threads = check_int("threads", threads, 1, MAX_THREADS)
+        self.num_players = game.num_players
+        self.num_actions = game.num_actions
+        self.action_names = game.action_names
+        self.observation_space = game.observation_box()
+        self.observation_slices = dict(game.layout.slices)
+        self._rows = np.arange(size, dtype=np.int64)
+        self._movers = np.full(size, NONE, np.int64)
+        self._everyone = np.ones(size, np.bool_)
+        self._states = np.zeros(size, game.blank.dtype)
+        self._finals = np.zeros(size, game.blank.dtype)
+        self._observed = Outputs(
+            ((size, game.layout.size), np.float32), ((size, game.num_actions), np.bool_), ((size,), np.int64)
+        )
+        self._stepped = Outputs(((size, game.num_players), np.float32), ((size,), np.bool_), ((size,), np.bool_))
+        self.reset(check_seed(seed))
+
+    @property
+    def num_games(self) -> int:
+        return len(self._rows)
+
+    def reset(self, seed: int | None = None) -> None:
+        """Start a new game in every slot: the first of `seed`, or without one the next."""
+        if seed is not None:
+            self._dice = new_rngs(check_seed(seed), self._rows)
+        self.deal(self._rows)
+        self._finals[:] = self._states
+
+    def observe(self, seat: Any = None, out: Sequence[Array] | None = None) -> tuple[Array, Array, Array]:
+        """Observations, masks and the players to move. `seat` is one observer, or one for each game."""
+        game = self.game
+        seats = self._check_seats(seat)
+        observations, masks, players = self._observed.arrays(out)
+        arguments = (game.board, self._states, seats, observations, masks, players)
+        run_in_slices(game.referee.observe_games, arguments, self.num_games, self.threads)
+        return observations, masks, players
+
+    def step(self, actions: Any, active: Any = None, out: Sequence[Array] | None = None) -> tuple[Array, Array, Array]:
+        """Play one action in each game, or in the `active` ones. Returns rewards, terminated, truncated."""
+        game = self.game
+        given = np.asarray(actions)
+        actions = self._check_actions(given)
+        active = self._everyone if active is None else self._check_active(active)
+        rewards, terminated, truncated = outputs = self._stepped.arrays(out)
+        strict = game.options["on_illegal"] == "raise"
+        row = game.referee.first_refused(game.board, self._states, actions, active, game.num_actions, strict)
+        if row != NONE:
+            try:
+                action = check_action(given[row], game.num_actions)
+            except BadAction as error:
+                raise BadAction(f"game {row}: {error}") from None
+            raise ValueError(f"game {row}: {game.explain_illegal(self._states[row : row + 1], action)}")
+        tables = (game.board, game.blank, self._states, self._finals, self._dice)
+        arguments = (*tables, actions, active, self.autoreset, *outputs)
+        row = max(run_in_slices(game.referee.step_games, arguments, self.num_games, self.threads))
+        if row != NONE:
+            reason = game.explain_illegal(self._finals[row : row + 1], int(actions[row]))
+            warnings.warn(f"game forfeited: {reason}", stacklevel=2)
+        return rewards, terminated, truncated
+
+    def state(self) -> Array:
+        """Each game's whole position, which is player_0's observation."""
+        return self.observe(seat=0)[0]
+
+    def scores(self) -> Array:
+        return self.game.scores(self._states)
+
+    def position(self, index: int) -> Position:
+        return self.game.position(self._states[check_int("index", index, 0, self.num_games - 1)])
+
+    def final_scores(self) -> Array:
+        """The scores of the game that ended last in each slot; zeros until one has."""
+        return self.game.scores(self._finals)
+
+    def final_observations(self, seat: Any = None) -> Array:
+        """The last observation of the game that ended last in each slot."""
+        return self.game.observe(self._finals, self._check_seats(seat))[0]
+
+    # The rest serves railgym's own views, trainer and arena. Rows go through `take`, which checks them.
+
+    @property
+    def states(self) -> Array:
+        return self._states
+
+    @property
+    def finals(self) -> Array:
+        return self._finals
+
+    def deal(self, rows: Array) -> None:
+        """Start the next game in these slots."""
+        self.game.referee.deal_games(self.game.board, self.game.blank, self._states, self._dice, self._rows.take(rows))
+
+    def play_forced(self, rows: Array) -> None:
+        """Play these games on to their next real choice, or their end. No rewards are reported."""
+        self.game.referee.play_forced(self.game.board, self._states, self._dice, self._rows.take(rows))
+
+    def decisions(self, rows: Array) -> Decisions:
+        return Decisions(self.game, self._states.take(rows), self.noise(rows))
+
+    def use_slots(self, seed: int, slots: Array) -> None:
+        """Restart with the dice of other slot numbers. Games that share a number share their luck."""
+        self._dice = new_rngs(seed, slots.take(self._rows))
+        self.reset()
+
+    def jump_to(self, row: int, state: Array) -> None:
+        self._states[row] = state[0]
+        self.game.referee.start_dice(self._dice[row, None], int(state["turn"][0]))
+
+    def noise(self, rows: Array, salt: int = 0) -> Array:
+        """A random word for the decision that each of these games is at."""
+        words = np.empty(len(rows), np.uint64)
+        self.game.referee.write_noise(self._dice, self._rows.take(rows), np.uint64(salt), words)
+        return words
+
+    def _check_actions(self, actions: Array) -> Array:
+        if actions.shape != (self.num_games,):
+            raise BadAction(f"actions must have the shape ({self.num_games},), not {actions.shape}")
+        if actions.dtype.kind not in "iu":
+            raise BadAction(f"actions must be integers, not {actions.dtype}")
+        return actions.astype(np.int64)  # a private copy cannot change between the check and the step
+
+    def _check_active(self, active: Any) -> Array:
+        active = np.array(active)
+        if active.shape != (self.num_games,) or active.dtype != np.bool_:
+            wanted = f"a bool array of the shape ({self.num_games},)"
+            raise ValueError(f"active must be {wanted}, not {active.dtype} of the shape {active.shape}")
+        return active
+
+    def _check_seats(self, seat: Any) -> Array:
+        if seat is None:
+            return self._movers
+        seats, last = np.asarray(seat), self.num_players - 1
+        if seats.shape not in ((), (self.num_games,)) or seats.dtype.kind not in "iu":
+            raise ValueError(f"seat must be an integer, or one for each game, not {brief(seat)}")
+        check_int("seat", seats.min(), 0, last)
+        check_int("seat", seats.max(), 0, last)
+        return np.full(self.num_games, seats, np.int64)

@@ -1,0 +1,86 @@
+"""One seat of one game as a Gymnasium environment."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from railgym.envs.adapters.aec import NotReset
+from railgym.envs.adapters.single_agent_batch import Solo
+from railgym.envs.core.game import Game, Position
+from railgym.envs.rendering.renderer import METADATA, Renderer, as_png
+from railgym.utils.arrays import Array
+from railgym.utils.validation import check_action
+
+
+class SingleEnv(gymnasium.Env[Array, Any]):
+    metadata = METADATA
+
+    def __init__(
+        self, game: Game, opponents: Any = None, seat: int | None = None, render_mode: str | None = None
+    ) -> None:
+        self.game = game
+        self._renderer = Renderer(game, render_mode)
+        self.render_mode = render_mode
+        self._solo = Solo(game, 1, opponents, seat, seed=None)
+        self.observation_space = game.observation_box()
+        self.action_space = gymnasium.spaces.Discrete(game.num_actions)
+        self.action_names = game.action_names
+        self.observation_slices = dict(game.layout.slices)
+        self._mask: Array | None = None
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
+        self._solo.reset(seed, {0: options["position"]} if options and "position" in options else {})
+        super().reset(seed=None if seed is None else int(seed))
+        return self._observe(), {"seat": self.seat}
+
+    def step(self, action: Any) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        if not self.action_masks().any():
+            raise NotReset("the game is over; call reset() before step()")
+        action = check_action(action, self.game.num_actions)
+        rewards, terminated, truncated = self._solo.step([action])
+        info = self._solo.final_info(0, action) if terminated[0] or truncated[0] else {}
+        return self._observe(), float(rewards[0]), bool(terminated[0]), bool(truncated[0]), info
+
+    def _observe(self) -> Array:
+        observations, masks = self._solo.observe()
+        self._mask = masks[0]
+        if self.render_mode == "human":
+            self.render()
+        return observations[0]
+
+    def action_masks(self) -> Array:
+        """True for each legal action; what MaskablePPO asks for."""
+        if self._mask is None:
+            raise NotReset("call reset() first")
+        return self._mask.copy()
+
+    @property
+    def seat(self) -> int:
+        """The learner's seat in this game."""
+        return int(self._solo.seats[0])
+
+    def current_state(self) -> Array:
+        self.action_masks()
+        return self._solo.batch.states.copy()
+
+    def live_state(self) -> Array:
+        if not np.any(self.action_masks()):
+            raise ValueError("the game is over, so nobody is to move")
+        return self.current_state()
+
+    def position(self) -> Position:
+        return self.game.position(self.current_state()[0])
+
+    def scores(self) -> list[int]:
+        return self.game.scores(self.current_state())[0].tolist()
+
+    def render(self) -> Any:
+        return self._renderer.render(self.current_state()[0])
+
+    def _repr_png_(self) -> bytes | None:
+        """A notebook shows the environment as its picture."""
+        return as_png(self.game, self.current_state()[0]) if self._mask is not None else None
+
+    def close(self) -> None:
+        self._renderer.close()

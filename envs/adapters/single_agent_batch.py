@@ -1,0 +1,123 @@
+"""A batch of games as one learner sees them: the core of the Gymnasium and the SB3 view."""
+
+from typing import Any
+
+import numpy as np
+
+from railgym.envs.adapters.batch import Batch
+from railgym.envs.adapters.players import RandomPlayer, ask_opponent, seat_player
+from railgym.envs.core.game import Game
+from railgym.envs.core.rng import check_seed
+from railgym.envs.core.state import FORFEITED, LIVE, TRUNCATED
+from railgym.utils.arrays import Array
+from railgym.utils.validation import check_int
+
+_DRAWING_SEATS = 1  # a salt that keeps the draw of seats apart from the opponents' noise
+
+
+class Solo:
+    """Plays the opponents' steps, and the learner's forced ones except its first of each game."""
+
+    def __init__(self, game: Game, size: int, opponents: Any, seat: int | None, seed: int | None) -> None:
+        self.game = game
+        self.fixed_seat = None if seat is None else check_int("seat", seat, 0, game.num_players - 1)
+        _check_learner_moves(game, game.num_players - 1 if self.fixed_seat is None else self.fixed_seat)
+        self.set_opponents(opponents)
+        self.batch = Batch(game, size, seed, autoreset=False)
+        self._seed: int | None = check_seed(seed)
+        self.seats = np.zeros(size, np.int64)
+        self._seated = np.zeros((size, game.num_players), np.int64)  # a random number for each chair
+        self._owed = np.zeros(size, np.float64)
+        self._rows = np.arange(size, dtype=np.int64)
+
+    def set_opponents(self, opponents: Any) -> None:
+        pool = (
+            opponents if isinstance(opponents, list | tuple) else [RandomPlayer() if opponents is None else opponents]
+        )
+        if not pool:
+            raise ValueError("opponents must be an agent or a list of at least one")
+        self._opponents = [seat_player(opponent, self.game) for opponent in pool]
+
+    def reset(self, seed: int | None, positions: dict[int, Any]) -> None:
+        """Start new games, those in `positions` from there."""
+        given = {row: self.game.state_at(position) for row, position in positions.items()}
+        for state in given.values():
+            if self.fixed_seat is not None:
+                _check_learner_moves(self.game, self.fixed_seat, state)
+        self.batch.reset(self._seed if seed is None else seed)
+        self._seed = None
+        for row, state in given.items():
+            self.batch.jump_to(row, state)
+        self._draw_seats(self._rows)
+        if self.fixed_seat is None:
+            self.seats[list(given)] = self.batch.states["player"][list(given)]
+        self._play_until_learner(self._rows, play_forced=False)
+
+    def restart(self, rows: Array) -> None:
+        self.batch.deal(rows)
+        self._draw_seats(rows)
+        self._play_until_learner(rows, play_forced=False)
+
+    def step(self, actions: Any) -> tuple[Array, Array, Array]:
+        """Returns the learner's rewards, terminated and truncated. Ended games wait for `restart`."""
+        self._owed += self.batch.step(actions)[0][self._rows, self.seats]
+        self._play_until_learner(self._rows, play_forced=True)
+        rewards, self._owed = self._owed, np.zeros_like(self._owed)
+        status = self.batch.states["status"]
+        return rewards, (status != LIVE) & (status != TRUNCATED), status == TRUNCATED
+
+    def observe(self) -> tuple[Array, Array]:
+        return self.game.observe(self.batch.states, self.seats)
+
+    def final_info(self, row: int, action: int) -> dict[str, Any]:
+        state = self.batch.states[row]
+        info = {"seat": int(self.seats[row]), "scores": self.game.scores(state).tolist()}
+        return info | ({"illegal_action": action} if state["status"] == FORFEITED else {})
+
+    def _draw_seats(self, rows: Array) -> None:
+        players = self.game.num_players
+        drawn = [self.batch.noise(rows, _DRAWING_SEATS + chair) >> np.uint64(1) for chair in range(players + 1)]
+        self._seated[rows] = np.transpose(drawn[:players])
+        self.seats[rows] = drawn[players] % np.uint64(players) if self.fixed_seat is None else self.fixed_seat
+        self._owed[rows] = 0
+
+    def _play_until_learner(self, rows: Array, play_forced: bool) -> None:
+        batch, game = self.batch, self.game
+        actions = np.zeros(batch.num_games, np.int64)
+        while True:
+            states = batch.states.take(rows)
+            forced_actions, choices = game.pick_legal(states)
+            theirs = (choices > 0) & (states["player"] != self.seats[rows])
+            moving = theirs | ((choices == 1) & play_forced)
+            if not moving.any():
+                return
+            actions[rows] = forced_actions
+            self._ask_opponents(rows[theirs], actions)
+            rows = rows[moving]
+            active = np.zeros(batch.num_games, np.bool_)
+            active[rows] = True
+            self._owed += batch.step(actions, active)[0][self._rows, self.seats]
+
+    def _ask_opponents(self, rows: Array, actions: Array) -> None:
+        chosen = self._seated[rows, self.batch.states["player"][rows]] % len(self._opponents)
+        for index, opponent in enumerate(self._opponents):
+            mine = rows[chosen == index]
+            if len(mine):
+                actions[mine] = ask_opponent(opponent, self.batch.decisions(mine))
+
+
+def _check_learner_moves(game: Game, seat: int, start: Array | None = None) -> None:
+    """Refuse rules, or a starting state, under which the game can end before `seat` has had a turn."""
+    position = game.blank if start is None else start
+    turns = (seat - int(position["player"][0])) % game.num_players
+    if turns == 0:
+        return
+    if int(position["turn"][0]) + turns >= game.options["max_turns"]:
+        cause = f"max_turns={game.options['max_turns']}"
+    elif game.tiles_left(position[0]) <= turns:
+        cause = f"only {game.tiles_left(position[0])} tiles to play for"
+    elif game.options["end_when_decided"] and (start is not None or game.may_be_decided_within(turns)):
+        cause = "end_when_decided" + (" and these tiles" if start is None else " and a given position")
+    else:
+        return
+    raise ValueError(f"with {cause} the game can end before a learner in seat {seat} has moved")

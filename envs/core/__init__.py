@@ -1,0 +1,1 @@
+"""What every game is made of: its state, options and observation, and the engine that plays its rules."""

@@ -1,0 +1,293 @@
+"""Plays any game: checks actions, throws the dice, ends games and pays rewards.
+
+This module is a template (see `compiling.specialise`), compiled once for each game's `rules` and
+`observation`. The kernels trust their arguments' shapes, which the adapters check.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from railgym.envs.core import bits
+from railgym.envs.core.jit import inlined_rule, kernel, rule
+from railgym.envs.core.rng import agent_noise, random_int, random_word, start_game, start_turn, to_range
+from railgym.envs.core.state import (
+    FINISHED,
+    FORFEIT,
+    FORFEITED,
+    LIVE,
+    MARGIN,
+    NONE,
+    POINTS,
+    RAISE,
+    TRUNCATED,
+    WIN,
+    lead,
+    share,
+)
+from railgym.utils.arrays import Array, Record
+
+rules: Any = globals().get("rules")
+observation: Any = globals().get("observation")
+
+REFUSED = -1  # what `step_one` returns for an illegal action under on_illegal="raise"
+
+
+@inlined_rule
+def is_legal(board: Record, state: Record, action: int) -> int:
+    low, high = rules.legal_actions(board, state)
+    return bits.has(low, action) if action < 64 else bits.has(high, action - 64)
+
+
+@inlined_rule
+def count_legal(board: Record, state: Record) -> int:
+    low, high = rules.legal_actions(board, state)
+    return bits.count(low) + bits.count(high)
+
+
+@inlined_rule
+def nth_legal(board: Record, state: Record, index: int) -> int:
+    low, high = rules.legal_actions(board, state)
+    below = bits.count(low)
+    return bits.nth(low, index) if index < below else 64 + bits.nth(high, index - below)
+
+
+@inlined_rule
+def write_mask(board: Record, state: Record, seat: int, mask: Array) -> None:
+    for action in range(len(mask)):
+        mask[action] = 0
+    if state.status == LIVE and seat == state.player:
+        low, high = rules.legal_actions(board, state)
+        while low:
+            mask[bits.lowest(low)] = 1
+            low &= low - 1
+        while high:
+            mask[64 + bits.lowest(high)] = 1
+            high &= high - 1
+
+
+@inlined_rule
+def write_observation(board: Record, state: Record, seat: int, out: Array) -> None:
+    for index in range(len(out)):
+        out[index] = 0
+    observation.observe(board, state, seat, out)
+
+
+@inlined_rule
+def judge(board: Record, state: Record) -> None:
+    """Between turns: see whether the game has ended."""
+    if state.points_left == 0:
+        state.status = FINISHED
+    elif state.turn >= board.max_turns:
+        state.status = TRUNCATED
+    if board.end_when_decided:
+        for seat in range(board.num_players):
+            if lead(board, state, seat) > state.points_left:
+                state.status = FINISHED
+
+
+@inlined_rule
+def settle(board: Record, state: Record, dice: Record) -> None:
+    """Let chance have its say until a player is to move."""
+    while True:
+        outcomes = rules.chances(board, state)
+        if outcomes == 0:
+            return
+        rules.resolve(board, state, random_int(dice, outcomes))
+
+
+@rule
+def deal(board: Record, state: Record, dice: Record) -> None:
+    """Set up the next game of this stream on a copy of the blank state."""
+    start_game(dice)
+    settle(board, state, dice)
+    start_turn(dice, 0)
+
+
+@inlined_rule
+def play(board: Record, state: Record, dice: Record, action: int) -> None:
+    """One step of a live game. Under on_illegal="raise" the action must be legal."""
+    state.gain = 0
+    dice.counter += np.uint64(1)  # so that every decision has noise of its own
+    if not is_legal(board, state, action):
+        if board.on_illegal == FORFEIT:
+            state.status = FORFEITED
+            return
+        action = nth_legal(board, state, random_int(dice, count_legal(board, state)))
+    turn = state.turn
+    rules.act(board, state, action)
+    settle(board, state, dice)
+    if state.turn != turn:
+        start_turn(dice, state.turn)
+        judge(board, state)
+
+
+@inlined_rule
+def pay(board: Record, state: Record, rewards: Array) -> bool:
+    """Add the rewards of the step that led to `state`; tell whether there were any."""
+    players = board.num_players
+    if state.status == FORFEITED:
+        rewards[state.player] -= 1 if board.reward == WIN else board.total_points
+    elif board.reward == WIN and state.status == FINISHED:
+        for seat in range(players):
+            rewards[seat] += (players * share(board, state, seat) - 1) / (players - 1)
+    elif board.reward == POINTS and state.gain:
+        rewards[state.gainer] += state.gain
+    elif board.reward == MARGIN and state.gain:
+        for seat in range(players):
+            rewards[seat] += state.gain if seat == state.gainer else -state.gain / (players - 1)
+    else:
+        return False
+    return True
+
+
+@kernel
+def deal_games(boards: Array, blank: Array, states: Array, dice: Array, rows: Array) -> None:
+    for row in rows:
+        states[row] = blank[0]
+        deal(boards[0], states[row], dice[row])
+
+
+@kernel
+def adopt(boards: Array, states: Array) -> None:
+    """Complete a state that was filled in from a position."""
+    rules.restore(boards[0], states[0])
+    judge(boards[0], states[0])
+
+
+@kernel
+def start_dice(dice: Array, turn: int) -> None:
+    """Begin the stream's next game, which starts from a given position."""
+    start_game(dice[0])
+    start_turn(dice[0], turn)
+
+
+@kernel
+def branch(boards: Array, states: Array, action: int, outcome: int) -> int:
+    """Apply a legal action or, if it is NONE, a chance outcome; return the number of outcomes that follow."""
+    board, state = boards[0], states[0]
+    if action != NONE:
+        state.gain = 0
+        rules.act(board, state, action)
+    elif outcome != NONE:
+        rules.resolve(board, state, outcome)
+    outcomes = rules.chances(board, state)
+    if outcomes == 0:
+        judge(board, state)
+    return outcomes
+
+
+@kernel
+def step_one(boards: Array, states: Array, dice: Array, action: int, rewards: Array) -> tuple[int, int, bool]:
+    """Returns the status (or REFUSED), the player to move, and whether `rewards` were paid."""
+    board, state = boards[0], states[0]
+    if board.on_illegal == RAISE and not is_legal(board, state, action):
+        return REFUSED, state.player, False
+    play(board, state, dice[0], action)
+    for seat in range(len(rewards)):
+        rewards[seat] = 0
+    return state.status, state.player, pay(board, state, rewards)
+
+
+@kernel
+def observe_one(boards: Array, states: Array, seat: int, out: Array, mask: Array) -> None:
+    write_observation(boards[0], states[0], seat, out)
+    write_mask(boards[0], states[0], seat, mask)
+
+
+@kernel
+def observe_games(
+    boards: Array, states: Array, seats: Array, out: Array, masks: Array, players: Array, start: int, stop: int
+) -> None:
+    """Observe game `row` from `seats[row]`, or from the mover's seat where that is NONE."""
+    board = boards[0]
+    for row in range(start, stop):
+        state = states[row]
+        seat = state.player if seats[row] == NONE else seats[row]
+        write_observation(board, state, seat, out[row])
+        write_mask(board, state, seat, masks[row])
+        players[row] = state.player
+
+
+@kernel
+def first_refused(boards: Array, states: Array, actions: Array, active: Array, size: int, strict: bool) -> int:
+    """The first game whose action is outside the space or, if `strict`, illegal; else NONE."""
+    outside = 0
+    for row in range(len(actions)):
+        outside |= actions[row] | (size - 1 - actions[row])  # negative if any action is outside
+    for row in range(len(states) if strict or outside < 0 else 0):
+        if active[row] and states[row].status == LIVE:
+            inside = 0 <= actions[row] < size
+            if not inside or (strict and not is_legal(boards[0], states[row], actions[row])):
+                return row
+    return NONE
+
+
+@kernel
+def step_games(
+    boards: Array,
+    blank: Array,
+    states: Array,
+    finals: Array,
+    dice: Array,
+    actions: Array,
+    active: Array,
+    autoreset: bool,
+    rewards: Array,
+    terminated: Array,
+    truncated: Array,
+    start: int,
+    stop: int,
+) -> int:
+    """Step the active live games. Returns one game that was forfeited, or NONE."""
+    board = boards[0]
+    forfeited = NONE
+    for row in range(start, stop):
+        state = states[row]
+        for seat in range(rewards.shape[1]):
+            rewards[row, seat] = 0
+        stepped = active[row] and state.status == LIVE
+        if stepped:
+            play(board, state, dice[row], actions[row])
+            pay(board, state, rewards[row])
+        terminated[row] = state.status == FINISHED or state.status == FORFEITED
+        truncated[row] = state.status == TRUNCATED
+        if stepped and state.status != LIVE:
+            if state.status == FORFEITED:
+                forfeited = row
+            finals[row] = state
+            if autoreset:
+                states[row] = blank[0]
+                deal(board, state, dice[row])
+    return forfeited
+
+
+@kernel
+def play_forced(boards: Array, states: Array, dice: Array, rows: Array) -> None:
+    """Play on in these games for as long as there is only one legal action."""
+    board = boards[0]
+    for row in rows:
+        state = states[row]
+        while state.status == LIVE and count_legal(board, state) == 1:
+            play(board, state, dice[row], nth_legal(board, state, 0))
+
+
+@kernel
+def mark_legal(boards: Array, states: Array, actions: Array, size: int, legal: Array) -> None:
+    for row in range(len(states)):
+        legal[row] = 0 <= actions[row] < size and is_legal(boards[0], states[row], actions[row])
+
+
+@kernel
+def pick_legal(boards: Array, states: Array, words: Array, actions: Array, choices: Array) -> None:
+    """For each live game, the number of legal actions and one of them, chosen by a random word."""
+    for row in range(len(states)):
+        choices[row] = count_legal(boards[0], states[row]) if states[row].status == LIVE else 0
+        index = to_range(words[row], choices[row])
+        actions[row] = nth_legal(boards[0], states[row], index) if choices[row] else 0
+
+
+@kernel
+def write_noise(dice: Array, rows: Array, salt: np.uint64, out: Array) -> None:
+    for index in range(len(rows)):
+        out[index] = random_word(agent_noise(dice[rows[index]]), salt)

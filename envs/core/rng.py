@@ -1,0 +1,80 @@
+"""Each game's dice: a counter-based random stream, kept apart from the position.
+
+A stream's key is a hash of (seed, slot, game number). Its counter restarts from the turn number as each
+turn opens, so two games on one key keep meeting the same luck even after their players choose differently.
+"""
+
+import hashlib
+import secrets
+
+import numpy as np
+
+from railgym.envs.core.jit import inlined_rule
+from railgym.utils.arrays import Array, Record, record
+from railgym.utils.validation import check_int
+
+DICE = record(seed=np.uint64, slot=np.uint64, game=np.uint64, key=np.uint64, counter=np.uint64)
+DRAWS_PER_TURN = 256
+
+# The constants of the SplitMix64 generator.
+_STRIDE = np.uint64(0x9E3779B97F4A7C15)
+_FIRST = np.uint64(0xBF58476D1CE4E5B9)
+_SECOND = np.uint64(0x94D049BB133111EB)
+
+
+def check_seed(seed: object) -> int:
+    """The user's seed as an int, or a random one for None."""
+    return secrets.randbits(64) if seed is None else check_int("seed", seed, 0, 2**128)
+
+
+def derive_seed(*parts: int | str) -> int:
+    """A 64-bit seed made from others in a way that cannot be reversed."""
+    return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=8).digest(), "little")
+
+
+def new_rngs(seed: int, slots: Array) -> Array:
+    """One stream for each slot number, before its first game."""
+    dice = np.zeros(len(slots), DICE)
+    dice["seed"] = derive_seed("dice", seed)
+    dice["slot"] = slots
+    return dice
+
+
+@inlined_rule
+def random_word(key: np.uint64, counter: np.uint64) -> np.uint64:
+    """The random word number `counter` of the stream `key`."""
+    word = key + (counter + np.uint64(1)) * _STRIDE
+    word = (word ^ (word >> np.uint64(30))) * _FIRST
+    word = (word ^ (word >> np.uint64(27))) * _SECOND
+    return word ^ (word >> np.uint64(31))
+
+
+@inlined_rule
+def to_range(word: np.uint64, limit: int) -> int:
+    """Turn a random word into a number from 0 to `limit` - 1."""
+    return int((np.int64(word >> np.uint64(32)) * limit) >> 32)
+
+
+@inlined_rule
+def start_game(dice: Record) -> None:
+    dice.key = random_word(random_word(dice.seed, dice.slot), dice.game)
+    dice.game += np.uint64(1)
+    dice.counter = 0
+
+
+@inlined_rule
+def start_turn(dice: Record, turn: int) -> None:
+    dice.counter = (turn + 1) * DRAWS_PER_TURN
+
+
+@inlined_rule
+def random_int(dice: Record, limit: int) -> int:
+    """The stream's next number, from 0 to `limit` - 1."""
+    dice.counter += np.uint64(1)
+    return to_range(random_word(dice.key, dice.counter), limit)
+
+
+@inlined_rule
+def agent_noise(dice: Record) -> np.uint64:
+    """A word for agents to break ties with: fixed by the stream's state, unrelated to its dice."""
+    return random_word(random_word(~dice.key, dice.counter), dice.slot)

@@ -1,0 +1,89 @@
+"""The part of the board and of the state that every game has, and the rules that touch only that part."""
+
+from typing import Any
+
+import numpy as np
+
+from railgym.envs.core.jit import inlined_rule
+from railgym.utils.arrays import Array, Record
+
+MAX_PLAYERS = 6
+NONE = -1  # no tile, no player
+
+WIN, POINTS, MARGIN = range(3)  # board.reward
+FORFEIT, RAISE, RANDOM = range(3)  # board.on_illegal
+LIVE, FINISHED, TRUNCATED, FORFEITED = range(4)  # state.status
+
+BOARD_FIELDS: dict[str, Any] = {
+    "num_players": np.int32,
+    "num_tiles": np.int32,
+    "reward": np.int32,
+    "on_illegal": np.int32,
+    "end_when_decided": np.int32,
+    "max_turns": np.int32,
+    "total_points": np.int32,
+    "point": np.float32,  # what one point is worth in an observation
+}
+
+STATE_FIELDS: dict[str, Any] = {
+    "turn": np.int32,
+    "points_left": np.int16,
+    "scores": (np.int16, MAX_PLAYERS),
+    "gain": np.int16,  # the points won in the last step, which went to `gainer`
+    "gainer": np.int8,
+    "player": np.int8,  # who is to move; after a forfeit, the offender
+    "status": np.int8,
+}
+
+
+@inlined_rule
+def seat_after(board: Record, seat: int, steps: int) -> int:
+    seat += steps
+    return seat - board.num_players if seat >= board.num_players else seat
+
+
+@inlined_rule
+def end_turn(board: Record, state: Record) -> None:
+    state.turn += 1
+    state.player = seat_after(board, state.player, 1)
+
+
+@inlined_rule
+def award(state: Record, player: int, points: int) -> None:
+    state.scores[player] += points
+    state.gain = points
+    state.gainer = player
+
+
+@inlined_rule
+def lead(board: Record, state: Record, seat: int) -> int:
+    """How far `seat` is ahead of the best of the others."""
+    best = 0
+    for other in range(board.num_players):
+        best = max(best, 0 if other == seat else state.scores[other])
+    return state.scores[seat] - best
+
+
+@inlined_rule
+def share(board: Record, state: Record, seat: int) -> float:
+    """The part of the win that `seat` gets with these scores."""
+    winners = 0
+    for other in range(board.num_players):
+        if state.scores[other] > state.scores[seat]:
+            return 0.0
+        winners += state.scores[other] == state.scores[seat]
+    return 1 / winners
+
+
+@inlined_rule
+def observe_table(board: Record, state: Record, seat: int, out: Array) -> None:
+    """Write the fields of `layout.table_fields`."""
+    at, point = board.at, board.point
+    for steps in range(board.num_players):
+        other = seat_after(board, seat, steps)
+        out[at.seats + steps] = 1
+        out[at.mover + steps] = other == state.player
+        out[at.scores + steps] = np.float32(state.scores[other]) * point
+        out[at.leads + steps] = np.float32(state.scores[seat] - state.scores[other]) * point
+    out[at.leads] = np.float32(lead(board, state, seat)) * point
+    out[at.points_left] = np.float32(state.points_left) * point

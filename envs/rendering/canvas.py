@@ -1,0 +1,146 @@
+"""What both games are drawn with. Importing this module imports pygame; it needs no screen."""
+
+import functools
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+
+import pygame
+
+from railgym.utils.arrays import Array
+
+WIDTH, HEIGHT = 1100, 700
+_ZOOM = 2  # drawn this much larger and then shrunk, for smooth edges
+
+Colour = tuple[int, int, int]
+Point = tuple[float, float]
+Box = tuple[float, float, float, float]  # left, top, width, height
+
+PAPER, WHITE, INK, MUTED, FAINT = (247, 243, 234), (255, 255, 255), (36, 41, 51), (106, 112, 122), (214, 208, 196)
+ACCENT, ALARM = (0, 133, 133), (190, 30, 45)
+COLOURS: list[Colour] = [(214, 64, 56), (48, 110, 204), (44, 150, 84), (238, 180, 20), (142, 82, 190)]
+
+
+def regular(corners: int, turn: float = 0.0, size: float = 1.0) -> list[Point]:
+    angles = [2 * math.pi * (corner + turn) / corners for corner in range(corners)]
+    return [(size * math.sin(angle), -size * math.cos(angle)) for angle in angles]
+
+
+# Each colour has a shape, so that nothing depends on telling colours apart.
+SHAPES = [
+    regular(32, size=0.92),
+    regular(4, 0.5, 1.15),
+    [(x, y + 0.22) for x, y in regular(3, size=1.2)],
+    regular(4, size=1.12),
+    [point for pair in zip(regular(5, size=1.2), regular(5, 0.5, 0.55)) for point in pair],
+]
+
+
+def tint(colour: Colour, strength: float) -> Colour:
+    red, green, blue = (round(255 + (part - 255) * strength) for part in colour)
+    return red, green, blue
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What a picture shows besides the state."""
+
+    names: Sequence[str]
+    legal: Sequence[int] = ()  # the actions that can be clicked
+    selected: int = 0  # the dice that a person has picked to keep, as bits
+
+
+@functools.cache
+def _font(size: int) -> pygame.font.Font:
+    return pygame.font.Font(None, round(size * _ZOOM * 1.4))
+
+
+class Canvas:
+    def __init__(self, height: int = HEIGHT) -> None:
+        if not pygame.font.get_init():  # also after someone's pygame.quit(), which spoils old fonts
+            pygame.font.init()
+        _font.cache_clear()
+        self.size = (WIDTH, height)
+        self.surface = pygame.Surface((WIDTH * _ZOOM, height * _ZOOM), depth=32)
+        self.surface.fill(PAPER)
+        self.actions: dict[int, Box] = {}  # where to click for each action
+        self.toggles: dict[int, Box] = {}  # where to click for each bit of `Scene.selected`
+
+    def box(
+        self, box: Box, fill: Colour | None, edge: Colour | None = None, radius: float = 8, width: float = 1.5
+    ) -> None:
+        rect = pygame.Rect([round(value * _ZOOM) for value in box])
+        if fill:
+            pygame.draw.rect(self.surface, fill, rect, border_radius=round(radius * _ZOOM))
+        if edge:
+            pygame.draw.rect(self.surface, edge, rect, round(width * _ZOOM), round(radius * _ZOOM))
+
+    def polygon(self, outline: Sequence[Point], centre: Point, size: float, fill: Colour) -> None:
+        points = [((centre[0] + x * size) * _ZOOM, (centre[1] + y * size) * _ZOOM) for x, y in outline]
+        pygame.draw.polygon(self.surface, fill, points)
+
+    def disc(self, centre: Point, radius: float, fill: Colour) -> None:
+        pygame.draw.circle(self.surface, fill, (centre[0] * _ZOOM, centre[1] * _ZOOM), radius * _ZOOM)
+
+    def line(self, start: Point, end: Point, width: float, fill: Colour) -> None:
+        length = math.dist(start, end) or 1
+        dx, dy = (end[1] - start[1]) / length * width / 2, (start[0] - end[0]) / length * width / 2
+        sides = [(start, 1), (end, 1), (end, -1), (start, -1)]
+        self.polygon([(x + side * dx, y + side * dy) for (x, y), side in sides], (0, 0), 1, fill)
+
+    def symbol(self, colour: int, centre: Point, size: float, fill: Colour | None = None) -> None:
+        self.polygon(SHAPES[colour], centre, size, fill or COLOURS[colour])
+
+    def text(
+        self, text: str, at: Point, size: int, fill: Colour = INK, anchor: str = "midleft", room: float = WIDTH
+    ) -> None:
+        font = _font(size)
+        text = "".join(char if char.isprintable() and ord(char) < 0x10000 else "?" for char in text[:200])
+        while len(text) > 1 and font.size(text)[0] > room * _ZOOM:
+            text = f"{text[:-2]}…"
+        image = font.render(text, True, fill)
+        self.surface.blit(image, image.get_rect(**{anchor: (at[0] * _ZOOM, (at[1] + size * 0.06) * _ZOOM)}))
+
+    def offer(self, action: int, box: Box, radius: float = 10) -> None:
+        """Ring something as clickable."""
+        self.actions[action] = box
+        self.box((box[0] - 4, box[1] - 4, box[2] + 8, box[3] + 8), None, ACCENT, radius, 3)
+
+    def button(self, action: int, box: Box, label: str) -> None:
+        self.actions[action] = box
+        self.box(box, ACCENT)
+        self.text(label, (box[0] + box[2] / 2, box[1] + box[3] / 2), 17, WHITE, "center")
+
+    def locomotive(self, left: float, ground: float, size: float, fill: Colour, facing: int = 1) -> None:
+        """`size` is its length. It faces right, or with -1 left."""
+
+        def part(x: float, y: float, width: float, height: float, colour: Colour, radius: float) -> None:
+            x = x if facing > 0 else 1 - x - width
+            self.box((left + x * size, ground - y * size, width * size, height * size), colour, radius=radius * size)
+
+        part(0.68, 0.70, 0.14, 0.25, INK, 0.02)
+        part(0.30, 0.50, 0.66, 0.34, fill, 0.12)
+        part(0.02, 0.68, 0.36, 0.52, fill, 0.03)
+        part(-0.02, 0.73, 0.44, 0.08, INK, 0.03)
+        part(0.10, 0.59, 0.20, 0.17, WHITE, 0.03)
+        for x, radius in ((0.2, 0.15), (0.55, 0.11), (0.8, 0.11)):
+            centre = (left + (x if facing > 0 else 1 - x) * size, ground - radius * size)
+            self.disc(centre, radius * size, INK)
+            self.disc(centre, radius * size * 0.4, WHITE)
+
+    def header(self, title: str, status: str, event: str) -> None:
+        self.box((0, 0, WIDTH, 56), INK, radius=0)
+        self.text(title, (24, 28), 24, WHITE, room=620)
+        self.text(status, (WIDTH - 24, 28), 22, tint(ACCENT, 0.4), "midright", room=430)
+        self.text(event, (24, 82), 20, ALARM if event.endswith(("no tile", "empty")) else MUTED, room=WIDTH - 48)
+
+    def picture(self) -> pygame.Surface:
+        return pygame.transform.smoothscale(self.surface, self.size)
+
+    def pixels(self) -> Array:
+        return np.frombuffer(pygame.image.tobytes(self.picture(), "RGB"), np.uint8).reshape(*self.size[::-1], 3).copy()

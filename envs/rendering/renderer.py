@@ -1,0 +1,108 @@
+"""Turns a state into what `render()` returns: text, pixels, or a picture on the screen."""
+
+import importlib
+import io
+import re
+import sys
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from railgym.envs.core.game import Game
+from railgym.envs.core.state import FORFEITED, LIVE
+from railgym.utils.arrays import Record
+from railgym.utils.validation import check_choice
+
+if TYPE_CHECKING:
+    from railgym.envs.rendering.canvas import Canvas
+
+RENDER_MODES = ("ansi", "rgb_array", "human")
+FRAMES_A_SECOND = 2
+METADATA = {"render_modes": list(RENDER_MODES), "render_fps": FRAMES_A_SECOND}
+
+
+def with_names(text: str, names: Sequence[str]) -> str:
+    return re.sub(r"player_(\d)", lambda match: names[int(match[1])], text)
+
+
+def paint(
+    game: Game, state: Record, names: Sequence[str] = (), legal: Sequence[int] = (), selected: int = 0, footer: int = 0
+) -> "Canvas":
+    """A picture of a state, on a canvas with `footer` spare rows of pixels below it."""
+    from railgym.envs.rendering.canvas import HEIGHT, Canvas, Scene
+
+    drawing = importlib.import_module(f"railgym.envs.{game.name}.drawing")
+    names = names or [f"player_{seat}" for seat in range(game.num_players)]
+    canvas = Canvas(HEIGHT + footer)
+    turn = f"turn {state['turn'] + (state['status'] in (LIVE, FORFEITED))}"
+    title = "  ·  ".join(filter(None, [game.title, drawing.subtitle(game), turn]))
+    canvas.header(title, with_names(game.describe_status(state), names), with_names(game.describe_event(state), names))
+    drawing.draw(canvas, game, state, Scene(names, legal, selected))
+    return canvas
+
+
+def as_png(game: Game, state: Record) -> bytes:
+    from PIL import Image
+
+    data = io.BytesIO()
+    Image.fromarray(paint(game, state).pixels()).save(data, "PNG")
+    return data.getvalue()
+
+
+class Renderer:
+    """A copy of it has no window until it is asked to render."""
+
+    def __init__(self, game: Game, mode: str | None) -> None:
+        self.game = game
+        self.mode = None if mode is None else check_choice("render_mode", mode, RENDER_MODES)
+        self._window: Any = None
+        self._cell: Any = None
+        self._dismissed = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Renderer, (self.game, self.mode)
+
+    def render(self, state: Record) -> Any:
+        if self.mode is None:
+            raise ValueError(f"to render, make the environment with a render_mode: {', '.join(RENDER_MODES)}")
+        if self.mode == "ansi":
+            return self.game.describe(state)
+        if self.mode == "rgb_array":
+            return paint(self.game, state).pixels()
+        if _in_notebook():
+            self._show_inline(state)
+        elif not self._dismissed:
+            self._show_in_window(state)
+        return None
+
+    def _show_inline(self, state: Record) -> None:
+        """One picture for each cell, which follows the game."""
+        from IPython import get_ipython
+        from IPython.display import Image, display
+
+        image, cell = Image(as_png(self.game, state)), get_ipython().execution_count
+        if self._cell is None or self._cell[0] != cell:
+            self._cell = cell, display(image, display_id=True)
+        else:
+            time.sleep(1 / FRAMES_A_SECOND)
+            self._cell[1].update(image)
+
+    def _show_in_window(self, state: Record) -> None:
+        from railgym.envs.rendering.window import Screen
+
+        canvas = paint(self.game, state)
+        self._window = self._window or Screen(self.game.title, canvas.size)
+        self._window.show(canvas)
+        if self._window.is_real and self._window.closed_within(1 / FRAMES_A_SECOND):
+            self.close()
+            self._dismissed = True
+
+    def close(self) -> None:
+        if self._window is not None:
+            self._window.close()
+        self._window = None
+
+
+def _in_notebook() -> bool:
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return hasattr(shell, "kernel")

@@ -1,0 +1,100 @@
+"""One turn of Wagon Dice with a full pool, as a small tabular problem in the style of FrozenLake."""
+
+import functools
+from collections import Counter
+from itertools import combinations_with_replacement, permutations
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from railgym.envs.adapters.aec import NotReset
+from railgym.envs.wagon_dice import rules, text
+from railgym.envs.wagon_dice.game import WagonDice
+from railgym.envs.wagon_dice.rules import COLOURS, FACES, FIRST_TAKE, GIVE_UP, JOKER, MAX_ROLLS
+from railgym.utils.validation import check_action, check_choice
+
+Dice = tuple[int, ...]
+Transitions = dict[int, dict[int, list[tuple[float, int, float, bool]]]]
+
+
+@functools.cache
+def _pattern(dice: Dice) -> Dice:
+    """With a full pool the colours are alike, so one throw stands for all that differ only by their names."""
+    renamed = ([(*names, JOKER)[face] for face in dice] for names in permutations(range(COLOURS)))
+    return min((*sorted(faces[:3]), faces[3]) for faces in renamed)
+
+
+@functools.cache
+def _tables() -> tuple[list[tuple[int, Dice]], Transitions]:
+    game = WagonDice({})
+    throws = [(*alike, last) for alike in combinations_with_replacement(range(FACES), 3) for last in range(COLOURS)]
+    patterns = sorted(set(map(_pattern, throws)))
+    states: list[tuple[int, Dice]] = [(0, ()), *((rolls, dice) for rolls in range(1, MAX_ROLLS) for dice in patterns)]
+    end = len(states)
+
+    def rolled(dice: Dice) -> np.ndarray[Any, Any]:
+        return game.state_at({"player": 0, "turn": 0, "rolls": 1, "dice": dice, "trains": [[], []]})
+
+    @functools.cache
+    def wagons(dice: Dice) -> float:
+        takes = [action - FIRST_TAKE for action in game.legal_actions(rolled(dice)) if action >= FIRST_TAKE]
+        return float(max((game.tiles[tile]["length"] for tile in takes), default=0))
+
+    @functools.cache
+    def throw(dice: Dice, kept: int) -> list[tuple[float, Dice]]:
+        return [(p, tuple(after["dice"])) for p, after in game.outcomes(rolled(dice), kept)]
+
+    def transitions(rolls: int, dice: Dice, action: int) -> list[tuple[float, int, float, bool]]:
+        if rolls and action == GIVE_UP:
+            return [(1.0, end, wagons(dice), True)]
+        odds: Any = Counter()
+        for probability, after in throw(dice, action) if rolls and action else throw(patterns[0], rules.ROLL_ALL):
+            if after and rolls + 1 < MAX_ROLLS:
+                odds[states.index((rolls + 1, _pattern(after))), 0.0] += probability
+            else:
+                odds[end, wagons(_pattern(after)) if after else 0.0] += probability
+        return [(probability, state, reward, state == end) for (state, reward), probability in sorted(odds.items())]
+
+    table = {n: {action: transitions(*state, action) for action in range(FIRST_TAKE)} for n, state in enumerate(states)}
+    return states, table | {end: {action: [(1.0, end, 0.0, True)] for action in range(FIRST_TAKE)}}
+
+
+class DiceTurn(gymnasium.Env[Any, Any]):
+    """State 0 opens the turn, and any action there rolls all four dice. Then actions 0 to 14 keep dice as in the game,
+    and 15 takes the longest tile that the dice allow; so does the third roll. The reward is that tile's wagons.
+
+    `P[state][action]` lists (probability, next state, reward, terminated).
+    """
+
+    metadata = {"render_modes": ["ansi"], "render_fps": 2}  # noqa: RUF012 - as Gymnasium declares it
+
+    def __init__(self, render_mode: str | None = None) -> None:
+        states, table = _tables()
+        self.render_mode = None if render_mode is None else check_choice("render_mode", render_mode, ["ansi"])
+        self.P = {state: {action: list(row) for action, row in rows.items()} for state, rows in table.items()}
+        self.observation_space = gymnasium.spaces.Discrete(len(table))
+        self.action_space = gymnasium.spaces.Discrete(FIRST_TAKE)
+        self.action_names = (*text.action_names([], False)[:GIVE_UP], "take the longest tile")
+        faces = [f"roll {rolls}: {' '.join(map(text.face_name, range(4), dice))}" for rolls, dice in states[1:]]
+        self.state_names = ("start", *faces, "end")
+        self._state: int | None = None
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[int, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._state = 0
+        return 0, {}
+
+    def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
+        if self._state is None:
+            raise NotReset("call reset() before step()")
+        row, left = self.P[self._state][check_action(action, FIRST_TAKE)], self.np_random.random()
+        for outcome in row:
+            left -= outcome[0]
+            if left < 0:
+                break
+        _, self._state, reward, terminated = outcome
+        return self._state, reward, terminated, False, {}
+
+    def render(self) -> Any:
+        return self.state_names[self._state or 0] if self.render_mode else None

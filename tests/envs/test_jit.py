@@ -1,0 +1,66 @@
+"""Numba's cache, read-only installs and forks."""
+
+import os
+import shutil
+
+import pytest
+from support import ROOT, python
+
+FIRST_ROLL = """
+import sys
+from railgym import envs
+env = envs.make("wagon_dice"); env.reset(seed=1); env.step(0)
+print(env.position()["dice"], "torch" in sys.modules)
+"""
+
+
+@pytest.fixture
+def site(tmp_path):
+    for folder in ("utils", "envs"):
+        shutil.copytree(ROOT / folder, tmp_path / "railgym" / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    return tmp_path
+
+
+def first_roll(site, **variables):
+    inherited = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    ran = python("-c", FIRST_ROLL, cwd=site, env=inherited | {"PYTHONPATH": str(site)} | variables)
+    assert ran.returncode == 0, ran.stderr
+    return ran.stdout, "compiling" in ran.stderr
+
+
+def test_the_cache_is_used_until_any_source_of_a_kernel_changes(site):
+    roll, compiled = first_roll(site)
+    assert compiled and "False" in roll and first_roll(site) == (roll, False)
+    for entry in site.rglob("*.nbc"):
+        entry.write_bytes(entry.read_bytes()[:50])
+    assert first_roll(site) == (roll, True)
+    path = site / "railgym" / "envs" / "core" / "rng.py"
+    path.write_text(path.read_text().replace("DRAWS_PER_TURN = 256", "DRAWS_PER_TURN = 1024"))
+    other_roll, compiled = first_roll(site)
+    assert compiled and other_roll != roll
+
+
+def test_it_runs_where_no_cache_can_be_written(site):
+    # Files in the folders' places stop even root, as permissions would not.
+    for path in [site / "home", *(package.with_name("__pycache__") for package in site.rglob("__init__.py"))]:
+        path.touch()
+    assert first_roll(site, HOME=str(site / "home"), XDG_CACHE_HOME=str(site / "home"))[1]
+    assert not list(site.rglob("*.nbi"))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork on this system")
+def test_a_fork_after_a_threaded_step_can_use_threads():
+    code = """
+import os, signal
+from railgym import envs
+batch = envs.make_batch("choo_choo", 5000, seed=0, threads=2)
+batch.step([0] * 5000)
+child = os.fork()
+signal.alarm(60)
+batch.step(batch.observe()[1].argmax(axis=1))
+os.write(1, b"%d " % batch.scores().sum())
+if child:
+    os.wait()
+"""
+    parent, child = python("-c", code).stdout.split()
+    assert parent == child != "0"

@@ -1,0 +1,176 @@
+"""MaskablePPO that learns from every seat of `Tables`."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from sb3_contrib import MaskablePPO
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.utils import update_learning_rate
+from torch import Tensor, nn
+
+from railgym.envs.adapters.sb3_vec import RailVecEnv
+from railgym.envs.core.game import Game
+from railgym.envs.core.state import FINISHED, TRUNCATED
+from railgym.training.gae import by_seat, credit
+from railgym.training.self_play import Tables
+from railgym.training.settings import Settings
+from railgym.utils.arrays import Array
+
+_MASKED = -1e8
+_ADAM: dict[str, Any] = {"eps": 1e-5, "fused": True}
+
+
+class SelfPlayPPO(MaskablePPO):
+    """The policy is an ordinary one. A second head on its critic, kept outside it, predicts the other seats' returns.
+
+    It saves as a plain MaskablePPO, with a tenth of the first learning rate, which suits fine-tuning.
+    """
+
+    def __init__(self, game: Game, settings: Settings, seed: int, policy: Any, policy_kwargs: dict[str, Any]) -> None:
+        self.settings = settings
+        # SB3 wants an environment for its spaces and its callbacks. The games are played on `Tables`.
+        spaces = RailVecEnv(game, settings.num_envs, seat=0, seed=seed)
+        super().__init__(
+            policy,
+            spaces,
+            learning_rate=settings.learning_rate / 10,
+            n_steps=settings.n_steps,
+            batch_size=settings.batch_size,
+            n_epochs=settings.epochs,
+            gamma=1.0,
+            gae_lambda=settings.gae_lambda,
+            clip_range=settings.clip_range,
+            policy_kwargs={"optimizer_kwargs": _ADAM} | policy_kwargs,
+            seed=seed % 2**32,
+            device="cpu",
+        )
+        self.rivals = nn.Linear(self.policy.value_net.in_features, game.num_players - 1)
+        self.rivals_optimizer = torch.optim.Adam(self.rivals.parameters(), **_ADAM)
+        self.samples: list[Tensor] = []
+
+    def _excluded_save_params(self) -> list[str]:
+        ours = ["settings", "rivals", "rivals_optimizer", "samples", "_last_obs", "_last_episode_starts"]
+        return [*super()._excluded_save_params(), *ours]
+
+    def parts(self) -> dict[str, Any]:
+        """All that has a `state_dict` and must be restored to carry on."""
+        policy = self.policy
+        return {
+            "policy": policy,
+            "optimizer": policy.optimizer,
+            "rivals": self.rivals,
+            "rivals_optimizer": self.rivals_optimizer,
+        }
+
+    def predict_all(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
+        """The log-probability of each action, and each seat's value, the observer's first."""
+        policy = self.policy
+        features = policy.extract_features(observations)
+        if policy.share_features_extractor:
+            actor, critic = policy.mlp_extractor(features)
+        else:
+            actor, critic = (
+                policy.mlp_extractor.forward_actor(features[0]),
+                policy.mlp_extractor.forward_critic(features[1]),
+            )
+        logits = torch.where(masks, policy.action_net(actor), _MASKED)
+        return logits.log_softmax(dim=1), self._values(critic)
+
+    def _values(self, critic: Tensor) -> Tensor:
+        return torch.cat([self.policy.value_net(critic), self.rivals(critic)], dim=1)
+
+    @torch.no_grad()
+    def look(self, game: Game, states: Array) -> tuple[Tensor, Tensor, Tensor, Array]:
+        observations, masks = map(torch.from_numpy, game.observe(states))
+        log_probs, values = self.predict_all(observations, masks)
+        return observations, masks, log_probs, by_seat(values.numpy(), states["player"].astype(np.int64))
+
+    def worth(self, game: Game, states: Array) -> Array:
+        """Each seat's value of these states, by the critic alone; 0 once a game is finished."""
+        policy = self.policy
+        features: Any = policy.extract_features(torch.from_numpy(game.observe(states)[0]))
+        critic = policy.mlp_extractor.forward_critic(features if policy.share_features_extractor else features[1])
+        values = by_seat(self._values(critic).numpy(), states["player"].astype(np.int64))
+        return values * (states["status"] != FINISHED)[:, None]
+
+    @torch.no_grad()
+    def play(self, tables: Tables, spare: Tables | None, callback: BaseCallback) -> bool:
+        """Collect one rollout, trying each move again on the `spare` tables. Returns False if a callback stops it."""
+        game, states = tables.game, tables.batch.states
+        self.policy.set_training_mode(False)
+        callback.on_rollout_start()
+        steps, turns, tried = [], [], []
+        for _ in range(self.n_steps):
+            movers = states["player"].astype(np.int64)
+            observations, masks, log_probs, values = self.look(game, states)
+            chosen = _sample(log_probs, masks)
+            if spare is not None:
+                returns = spare.try_out(tables, chosen.numpy()) + self.worth(game, spare.batch.states)
+                tried.append(returns.reshape(-1, *values.shape))
+            outcome = tables.step(chosen.numpy())
+            own = outcome.rewards[np.arange(len(states)), movers]
+            if len(outcome.truncated):
+                cut_off = outcome.finals[outcome.finals["status"] == TRUNCATED]
+                outcome.rewards[outcome.truncated] += self.worth(game, cut_off)
+            taken = log_probs.gather(1, chosen[:, None])[:, 0]
+            steps.append((observations, masks, chosen, taken, outcome.rewards, values, movers, outcome.ended))
+            turns += outcome.finals["turn"].tolist()
+            self.num_timesteps += len(states)
+            callback.update_locals({"actions": chosen.numpy(), "rewards": own, "dones": outcome.ended, "infos": []})
+            if not callback.on_step():
+                return False
+        columns = list(zip(*steps))
+        rewards, values, movers, ended = map(np.stack, columns[4:])
+        values = np.concatenate([values, self.worth(game, states)[None]])
+        advantages, targets = credit(
+            rewards, values, movers, ended, self.gae_lambda, np.stack(tried) if tried else None
+        )
+        learned = (advantages.reshape(-1), targets.reshape(-1, game.num_players))
+        self.samples = [*map(torch.cat, columns[:4]), *(torch.from_numpy(array).float() for array in learned)]
+        if turns:
+            self.logger.record_mean("rollout/turns_per_game", float(np.mean(turns)))
+        callback.on_rollout_end()
+        return True
+
+    def update(self, progress: float) -> None:
+        """PPO's clipped update on the last rollout, with the schedules at `progress`, from 0 to 1."""
+        settings, remaining = self.settings, max(1 - progress, 0.0)
+        self._current_progress_remaining = remaining
+        optimizers = [self.policy.optimizer, self.rivals_optimizer]
+        for optimizer in optimizers:
+            update_learning_rate(optimizer, settings.learning_rate * remaining)
+        parameters = [*self.policy.parameters(), *self.rivals.parameters()]
+        self.policy.set_training_mode(True)
+        size = len(self.samples[0])
+        for _ in range(settings.epochs):
+            for rows in torch.randperm(size).tensor_split(max(size // settings.batch_size, 1)):
+                observations, masks, chosen, before, advantages, targets = (
+                    x.index_select(0, rows) for x in self.samples
+                )
+                log_probs, values = self.predict_all(observations, masks)
+                ratio = (log_probs.gather(1, chosen[:, None])[:, 0] - before).exp()
+                advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+                clipped = ratio.clamp(1 - settings.clip_range, 1 + settings.clip_range)
+                gain = torch.min(ratio * advantages, clipped * advantages).mean()
+                entropy = -(log_probs.softmax(dim=1) * log_probs).sum(dim=1).mean()
+                value_loss = (values - targets).square().mean()
+                loss = self.vf_coef * value_loss - gain - settings.entropy * remaining * entropy
+                for optimizer in optimizers:
+                    optimizer.zero_grad()
+                loss.backward()
+                nn.utils.clip_grad_norm_(parameters, self.max_grad_norm, error_if_nonfinite=True, foreach=True)
+                for optimizer in optimizers:
+                    optimizer.step()
+        self._n_updates += settings.epochs
+        self.logger.record_mean("train/value_loss", value_loss.item())
+        self.logger.record_mean("train/entropy", entropy.item())
+        self.logger.record("train/learning_rate", settings.learning_rate * remaining)
+
+
+def _sample(log_probs: Tensor, masks: Tensor) -> Tensor:
+    if log_probs.isnan().any():
+        raise ValueError("training has diverged: the policy gives NaN; try a lower learning_rate")
+    cumulative = log_probs.softmax(dim=1).cumsum(dim=1)
+    threshold = torch.rand(len(masks), 1) * cumulative[:, -1:]
+    return ((cumulative >= threshold) & masks).to(torch.uint8).argmax(dim=1)

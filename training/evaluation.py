@@ -1,0 +1,34 @@
+"""Scores an agent in training against fixed opponents."""
+
+from typing import Any
+
+from railgym.agents.base import NotSolved
+from railgym.arena.scoring import distance_from_perfect, judged_options
+from railgym.arena.tournament import evaluate
+from railgym.envs.core.rng import derive_seed
+from railgym.training.config import Request
+
+
+class Judge:
+    """Scores a run's checkpoints against greedy and random, overall and by seat, always on the same dice."""
+
+    def __init__(self, request: Request) -> None:
+        self.game, self.games = request.game, request.settings.eval_games
+        self.seed = derive_seed("evaluation", request.seed)
+        self.by_regret = request.settings.by_regret
+        if self.by_regret:
+            try:
+                distance_from_perfect("greedy", self.game, 2, self.seed)  # any solving is done before the run starts
+            except NotSolved:
+                self.by_regret = False
+
+    def __call__(self, agent: Any) -> dict[str, float]:
+        game, scores = self.game, {}
+        for opponent, count in (("greedy", self.games), ("random", max(self.games // 20, 1))):
+            own = evaluate(game.name, [agent, opponent], count, seed=self.seed, **judged_options(game)).agents[0]
+            scores[opponent] = own.score
+            scores |= {f"{opponent}_seat_{seat}": figures["score"] for seat, figures in enumerate(own.seats)}
+        if not self.by_regret:
+            return {"score": scores["greedy"], **scores}
+        scores |= distance_from_perfect(agent, game, self.games // 2, self.seed)
+        return {"score": scores.get("score_against_optimal", 0.0), **scores}

@@ -1,0 +1,126 @@
+"""Starts or resumes a training run."""
+
+import contextlib
+import importlib.util
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from threadpoolctl import threadpool_limits
+
+from railgym.agents.networks.mlp import Network
+from railgym.agents.registry import load
+from railgym.agents.runs import read_progress
+from railgym.envs.adapters.players import seat_player
+from railgym.envs.core.game import Game
+from railgym.training.config import Request
+from railgym.training.run_folder import RunFolder
+
+# Scores a checkpoint: a number, or figures to log, among them the "score" that picks the best one.
+Evaluator = Callable[[Any], dict[str, float] | float]
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped the run, after a checkpoint."""
+
+    def __init__(self, signal_number: int) -> None:
+        super().__init__(signal_number)
+        self.signal_number = signal_number
+
+
+class Company(NamedTuple):
+    """The agents that a request names, loaded where their files are."""
+
+    opponents: list[Any]
+    start: Network | None
+
+
+def load_company(request: Request) -> Company:
+    if not all(map(importlib.util.find_spec, ("torch", "sb3_contrib", "tensorboard"))):
+        raise ValueError("training needs torch, sb3-contrib and tensorboard; install railgym with its dependencies")
+    opponents = [load(name, seed=request.seed % 2**32) for name in request.settings.opponents]
+    for opponent in opponents:
+        seat_player(opponent, request.game)
+    return Company(
+        opponents, None if request.start_from is None else _starting_network(request.start_from, request.game)
+    )
+
+
+def run_training(
+    request: Request,
+    out: Path,
+    make_evaluator: Callable[[Request], Evaluator],
+    *,
+    resume: bool = False,
+    policy: Any = None,
+    policy_kwargs: dict[str, Any] | None = None,
+    callback: Any = None,
+    report: Callable[[float, Any], None] = lambda fraction, progress: None,
+    command: list[str] | None = None,
+    company: Company | None = None,
+) -> dict[str, Any]:
+    """Train into the folder `out`, and return what its progress.json then says."""
+    run, settings = RunFolder(out), request.settings
+    run.check_free(resume)
+    run.check_unchanged(request.to_dict())
+    if not (read_progress(run.path) or {}).get("finished"):
+        company = company or load_company(request)
+        evaluator = make_evaluator(request) if settings.evaluations else None
+    with run.claimed(request.to_dict(), resume), _caught_signals() as signals:
+        if not (read_progress(run.path) or {}).get("finished"):
+            from railgym.training.trainer import Trainer
+
+            assert company is not None
+            opponents = [seat_player(opponent, request.game) for opponent in company.opponents]
+            with _torch_threads(settings.threads):
+                trainer = Trainer(request, run, policy, policy_kwargs or {}, company.start)
+                trainer.command = command
+                trainer.train(opponents, evaluator, callback, lambda: bool(signals), report)
+        progress = read_progress(run.path)
+    assert progress is not None
+    if not progress["finished"]:
+        raise Interrupted(signals[0])
+    return progress
+
+
+def _starting_network(name: str, game: Game) -> Network:
+    agent = load(name)
+    agent = agent.network_for(game) if hasattr(agent, "network_for") else agent
+    if not isinstance(agent, Network):
+        raise ValueError(f"training can start only from a stored network, which {name} is not")
+    agent.check_rules(game)
+    return agent
+
+
+@contextlib.contextmanager
+def _torch_threads(count: int) -> Iterator[None]:
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        with threadpool_limits(count, user_api="blas"):
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@contextlib.contextmanager
+def _caught_signals() -> Iterator[list[int]]:
+    """Note Ctrl-C and SIGTERM, to stop at the next whole update. A second Ctrl-C stops at once."""
+    caught: list[int] = []
+
+    def note(number: int, frame: object) -> None:
+        if caught and number == signal.SIGINT:
+            raise KeyboardInterrupt
+        caught.append(number)
+
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield caught
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

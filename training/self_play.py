@@ -1,0 +1,111 @@
+"""The games that a learner trains on. It plays every seat, except in games against fixed opponents."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from railgym.envs.adapters.batch import Batch
+from railgym.envs.adapters.players import BatchPlayer, ask_opponent
+from railgym.envs.core.game import Game
+from railgym.envs.core.rng import derive_seed
+from railgym.envs.core.state import FINISHED, LIVE, NONE, TRUNCATED
+from railgym.training.settings import Settings
+from railgym.utils.arrays import Array
+
+LEARNER = NONE
+MAX_EMPTY_DEALS = 2000
+
+
+class Outcome(NamedTuple):
+    rewards: Array  # (games, seats)
+    ended: Array
+    truncated: Array  # the rows of the games that were cut off
+    finals: Array  # the states of the games that ended
+
+
+class Tables:
+    """Every game always waits at a real choice of the learner's: forced steps teach nothing."""
+
+    def __init__(self, game: Game, settings: Settings, seed: int, opponents: Sequence[BatchPlayer], size: int) -> None:
+        self.game, self.settings = game, settings
+        self.batch = Batch(game, size, seed, autoreset=False)
+        self.opponents = list(opponents)
+        self.pool: list[BatchPlayer] = []
+        self._generator = np.random.default_rng(derive_seed("tables", seed))
+        self._rows = np.arange(size, dtype=np.int64)
+        # Who plays each seat: LEARNER, or an index into opponents + pool.
+        self._seated = np.full((size, game.num_players), LEARNER)
+        self._restart(self._rows)
+
+    def step(self, actions: Array) -> Outcome:
+        rewards, status = self._play(actions), self.batch.states["status"]
+        ended = status != LIVE
+        rows = np.flatnonzero(ended)
+        outcome = Outcome(rewards, ended, rows[status[rows] == TRUNCATED], self.batch.states.take(rows))
+        self._restart(rows)
+        return outcome
+
+    def try_out(self, real: "Tables", actions: Array) -> Array:
+        """Fill these tables with copies of the `real` games, and play the actions on other dice. Returns rewards."""
+        copies = len(self._rows) // len(actions)
+        self.batch.reset()
+        real.batch.states.take(self._rows % len(actions), out=self.batch.states)
+        self._seated, self.pool = np.tile(real._seated, (copies, 1)), real.pool
+        return self._play(np.tile(actions, copies))
+
+    def _play(self, actions: Array) -> Array:
+        settings, states, players = self.settings, self.batch.states, self.game.num_players
+        scores, turns = self.batch.scores(), states["turn"].copy()
+        self.batch.step(actions)
+        self._advance(self._rows)
+        gained = self.batch.scores() - scores
+        margin = (gained * players - gained.sum(axis=1, keepdims=True)) / (players - 1)
+        rewards = settings.points * gained + settings.margin * margin
+        rewards -= settings.turn_cost * (states["turn"] - turns)[:, None]
+        finished = np.flatnonzero(states["status"] == FINISHED)
+        rewards[finished] += settings.win * self.game.win_rewards(states.take(finished))
+        return rewards.astype(np.float32)
+
+    def _restart(self, rows: Array) -> None:
+        for _ in range(MAX_EMPTY_DEALS):
+            if len(rows) == 0:
+                return
+            self.batch.deal(rows)
+            self._draw_seats(rows)
+            self._advance(rows)
+            rows = rows[self.batch.states["status"][rows] != LIVE]
+        raise ValueError(f"there is nothing to learn in {self.game}: its games end without a real choice")
+
+    def _draw_seats(self, rows: Array) -> None:
+        if not self.opponents and not self.pool:
+            return
+        generator, shape = self._generator, (len(rows), self.game.num_players)
+        seated = np.full(shape, LEARNER)
+        first = len(self.opponents)
+        for share, low, high in (
+            (self.settings.pool_share, first, first + len(self.pool)),
+            (self.settings.opponent_share, 0, first),
+        ):
+            if high > low:
+                against = generator.random(len(rows)) < share
+                seated[against] = generator.integers(low, high, shape)[against]
+        seated[np.arange(len(rows)), generator.integers(shape[1], size=len(rows))] = LEARNER
+        self._seated[rows] = seated
+
+    def _advance(self, rows: Array) -> None:
+        """Play the forced steps and the opponents' in these games."""
+        batch, others = self.batch, self.opponents + self.pool
+        batch.play_forced(rows)
+        while others:
+            movers = self._seated[rows, batch.states["player"][rows]]
+            theirs = (movers != LEARNER) & (batch.states["status"][rows] == LIVE)
+            rows, movers = rows[theirs], movers[theirs]
+            if len(rows) == 0:
+                return
+            actions, active = np.zeros(batch.num_games, np.int64), np.zeros(batch.num_games, np.bool_)
+            for index in np.unique(movers).tolist():
+                actions[rows[movers == index]] = ask_opponent(others[index], batch.decisions(rows[movers == index]))
+            active[rows] = True
+            batch.step(actions, active)
+            batch.play_forced(rows)

@@ -1,0 +1,201 @@
+"""The training loop: schedules, evaluations, the pool of past selves, and checkpoints."""
+
+import copy
+import io
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from stable_baselines3.common.logger import configure
+
+from railgym.agents.base import Agent
+from railgym.agents.networks import sb3, storage
+from railgym.agents.networks.mlp import Network
+from railgym.agents.policies import SymmetricPolicy
+from railgym.agents.runs import RUN_VERSION
+from railgym.envs.adapters.players import BatchPlayer
+from railgym.envs.core.rng import derive_seed
+from railgym.training.algorithms.ppo import SelfPlayPPO
+from railgym.training.config import Request
+from railgym.training.run_folder import CHECKPOINT, MODEL, RunFolder
+from railgym.training.self_play import Tables
+from railgym.utils import files
+from railgym.utils.validation import check_float, check_mapping
+
+CHECKPOINT_SECONDS = 60
+LOGGED_POINTS = 300  # in a run of any length
+
+
+@dataclass
+class Progress:
+    steps: int = 0
+    seconds: float = 0.0
+    starts: int = 0  # each start plays on dice of its own
+    stage: int = 0  # of the run's `evaluations` equal stages, how many are scored
+    finished: bool = False
+    best: dict[str, float] | None = None
+    curve: list[dict[str, float]] = field(default_factory=list)
+
+
+class Trainer:
+    def __init__(
+        self, request: Request, run: RunFolder, policy: Any, policy_kwargs: dict[str, Any], start: Network | None
+    ) -> None:
+        self.request, self.run, self.settings = request, run, request.settings
+        game = request.game
+        if start is not None:
+            policy, policy_kwargs = sb3.policy_arguments(start)
+        elif policy is None:
+            policy = SymmetricPolicy if self.settings.symmetry else "MlpPolicy"
+            policy_kwargs = {"net_arch": list(self.settings.layers), "activation_fn": torch.nn.ReLU} | policy_kwargs
+        if isinstance(policy, type) and issubclass(policy, SymmetricPolicy):
+            policy_kwargs = {"game": game.name, "options": game.options} | policy_kwargs
+        self.model = SelfPlayPPO(game, self.settings, request.seed, policy, policy_kwargs)
+        if start is not None:
+            sb3.thaw(start, self.model.policy)
+        self.progress = Progress()
+        self.pool: list[dict[str, Any]] = []  # the weights of past selves
+        self.best_weights: dict[str, Any] | None = None
+        self.command: list[str] | None = None
+        if (run.path / CHECKPOINT).exists():
+            self._restore()
+
+    def fraction_done(self) -> float:
+        if self.request.minutes is not None:
+            return self.progress.seconds / 60 / self.request.minutes
+        assert self.request.steps is not None
+        return self.progress.steps / self.request.steps
+
+    def train(
+        self,
+        opponents: list[BatchPlayer],
+        evaluate: Callable[[Agent], Any] | None,
+        callbacks: Any,
+        should_stop: Callable[[], bool],
+        report: Callable[[float, Progress], None],
+    ) -> None:
+        """Carry on until the run is finished or `should_stop`. Either way, a checkpoint is left."""
+        model, progress = self.model, self.progress
+        progress.starts += 1
+        seed = derive_seed("training", self.request.seed, progress.starts)
+        torch.manual_seed(seed)
+        game, size, retries = self.request.game, self.settings.num_envs, self.settings.retries
+        tables = Tables(game, self.settings, seed, opponents, size)
+        spare = Tables(game, self.settings, derive_seed("spare", seed), opponents, size * retries) if retries else None
+        tables.pool = [self._agent(weights) for weights in self.pool]
+        model.set_logger(configure(str(self.run.path / "logs"), ["tensorboard"]))
+        model.num_timesteps = progress.steps
+        _, callback = model._setup_learn((self.request.steps or 2**62) - progress.steps, callbacks, False)
+        callback.on_training_start({"self": model}, {})
+        self._checkpoint()
+        model.look(game, tables.batch.states)  # any compiling is not training time
+        began, saved, logged = time.monotonic() - progress.seconds, progress.seconds, self.fraction_done()
+        while not progress.finished and not should_stop():
+            going_on = model.play(tables, spare, callback)
+            if going_on:
+                model.update(self.fraction_done())
+            progress.steps, progress.seconds = model.num_timesteps, time.monotonic() - began
+            progress.finished = self.fraction_done() >= 1 or not going_on
+            stage = int(min(self.fraction_done(), 1) * self.settings.evaluations)
+            scored = stage > progress.stage or progress.finished
+            if scored:
+                progress.stage = stage
+                self._score(evaluate)
+                tables.pool = [self._agent(weights) for weights in self.pool]
+            if scored or progress.seconds - saved >= CHECKPOINT_SECONDS:
+                self._checkpoint()
+                saved = progress.seconds
+            if scored or self.fraction_done() - logged >= 1 / LOGGED_POINTS:
+                model.logger.record("time/fps", progress.steps / progress.seconds)
+                model.logger.dump(progress.steps)
+                logged = self.fraction_done()
+            report(min(self.fraction_done(), 1), progress)
+        if not progress.finished:
+            self._checkpoint()
+        callback.on_training_end()
+        model.logger.close()
+
+    def _weights(self) -> dict[str, Any]:
+        return copy.deepcopy(self.model.policy.state_dict())
+
+    def _agent(self, weights: dict[str, Any]) -> Agent:
+        """A frozen agent with these weights."""
+        policy = sb3.copy_policy(self.model.policy)
+        policy.load_state_dict(weights)
+        try:
+            return sb3.freeze(policy, self.request.game)
+        except ValueError as error:
+            return sb3.LiveModel(policy, None, str(error))
+
+    def _recorded(self, agent: Network, point: dict[str, float] | None) -> Network:
+        point = point or {"steps": self.progress.steps, "seconds": self.progress.seconds}
+        agent.game = self.request.game
+        rivals, mixed = ", ".join(self.settings.opponents), self.settings.opponent_share < 1
+        method = f"{'self-play and ' * mixed}play against {rivals}" if rivals else "self-play"
+        agent.record = {"method": method, "task": self.request.task, "seed": self.request.seed, **point}
+        agent.record["command"] = self.command
+        return agent
+
+    def _score(self, evaluate: Callable[[Agent], Any] | None) -> None:
+        progress, weights = self.progress, self._weights()
+        agent = self._agent(weights)
+        point: dict[str, float] = {"steps": progress.steps, "seconds": round(progress.seconds, 2)}
+        if evaluate is not None:
+            found = evaluate(agent)
+            found = found if isinstance(found, dict) else {"score": found}
+            check_mapping("the evaluator's result", found, ["score"], optional=list(found))
+            scores = {name: check_float(f"the evaluator's {name}", found[name], -1e18, 1e18) for name in found}
+            for name, value in scores.items():
+                self.model.logger.record(f"eval/{name}", value)
+            point |= scores
+            progress.curve.append(point)
+        if progress.best is None or evaluate is None or point["score"] >= progress.best.get("score", -float("inf")):
+            progress.best, self.best_weights = point, weights
+        if isinstance(agent, Network):
+            self.run.write_snapshot(self._recorded(agent, point), progress.steps)
+        if self.settings.pool_size:
+            self.pool = [*self.pool, weights][-self.settings.pool_size :]
+
+    def _checkpoint(self) -> None:
+        """The checkpoint is the one source of truth; every other file is written from it, and after it."""
+        state = files.stamp("checkpoint", RUN_VERSION) | {
+            "progress": vars(self.progress),
+            "parts": {name: part.state_dict() for name, part in self.model.parts().items()},
+            "pool": self.pool,
+            "best": self.best_weights,
+        }
+        with files.writing(self.run.path / CHECKPOINT) as file:
+            torch.save(state, file)
+        self.publish()
+
+    def publish(self) -> None:
+        """Write the best agent so far, or the current one until one has been scored."""
+        current = self._weights()
+        best = self.best_weights or current
+        agent = self._agent(best)
+        if isinstance(agent, Network):
+            storage.write(self._recorded(agent, self.progress.best), self.run.path)
+        elif isinstance(agent, sb3.LiveModel) and self.progress.finished:
+            warnings.warn(f"this run's agent is stored only as {MODEL}: {agent.obstacle}", stacklevel=1)
+        archive = io.BytesIO()
+        self.model.policy.load_state_dict(best)
+        self.model.save(archive)
+        self.model.policy.load_state_dict(current)
+        with files.writing(self.run.path / MODEL) as file:
+            file.write(archive.getvalue())
+        self.run.write_progress(vars(self.progress) | {"pool": len(self.pool)})
+
+    def _restore(self) -> None:
+        path = self.run.path / CHECKPOINT
+        try:
+            state = torch.load(path, weights_only=True)
+            files.check_stamp(state, "checkpoint", RUN_VERSION)
+            for name, part in self.model.parts().items():
+                part.load_state_dict(state["parts"][name])
+            self.progress, self.pool, self.best_weights = (Progress(**state["progress"]), state["pool"], state["best"])
+        except Exception as error:
+            reason = " ".join(str(error).split())[:200]
+            raise ValueError(f"{path} is damaged, or is for another policy: {reason}") from error

@@ -1,0 +1,105 @@
+"""What the three commands share: rule flags, and errors without tracebacks."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn
+
+from railgym.envs.core.options import Option
+from railgym.envs.registry import GAMES
+from railgym.utils import files
+from railgym.utils.text import printable
+from railgym.utils.validation import unknown_name
+
+_RULE_OPTIONS = {option.name: option for game in GAMES.values() for option in game.known_options}
+
+
+class Parser(argparse.ArgumentParser):
+    """A parser with a flag for each rule option, whose errors are one line."""
+
+    def __init__(self, description: str | None) -> None:
+        super().__init__(
+            description=description, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
+        )
+
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(f"{message}; see --help")
+
+    def read(self, arguments: Sequence[str] | None) -> tuple[argparse.Namespace, dict[str, Any]]:
+        """The parsed flags, and apart from them the rule options that were given."""
+        group = self.add_argument_group("rule options")
+        for option in _RULE_OPTIONS.values():
+            _add_rule_flag(group, option)
+        parsed, unknown = self.parse_known_intermixed_args([_dashed(word) for word in _words(arguments)])
+        if unknown:
+            flags = [flag for flag in self._option_string_actions if flag.startswith("--") and "--no-" not in flag]
+            raise unknown_name("option", unknown[0].partition("=")[0], flags)
+        return parsed, {name: getattr(parsed, name) for name in _RULE_OPTIONS if hasattr(parsed, name)}
+
+
+def _words(arguments: Sequence[str] | None) -> list[str]:
+    return sys.argv[1:] if arguments is None else [str(word) for word in arguments]
+
+
+def _dashed(word: str) -> str:
+    """Accept --num_players for --num-players."""
+    flag, equals, value = word.partition("=")
+    return flag.replace("_", "-") + equals + value if word.startswith("--") else word
+
+
+def _add_rule_flag(group: Any, option: Option) -> None:
+    def whole_number(text: str) -> int | None:
+        return None if option.may_be_none and text.lower() == "none" else int(text)
+
+    whole_number.__name__ = "whole number"
+    details: dict[str, Any] = {"metavar": "|".join(option.choices) or None}
+    if isinstance(option.default, bool):
+        details = {"action": argparse.BooleanOptionalAction}
+    elif option.within:
+        details = {"type": whole_number, "metavar": "N|none" if option.may_be_none else "N"}
+    flag = "--" + option.name.replace("_", "-")
+    group.add_argument(flag, default=argparse.SUPPRESS, help=f"{option.help} (default: {option.default})", **details)
+
+
+def add_worker_flags(parser: Parser) -> None:
+    parser.add_argument("--workers", type=int, default=1, metavar="N", help="processes on this machine")
+    parser.add_argument("--cluster", metavar="ADDRESS", help="a Dask scheduler to send the work to")
+
+
+def check_outputs(flags: argparse.Namespace, outputs: Sequence[str], inputs: Sequence[str] = ()) -> None:
+    """Refuse, before any work, an output file that cannot be written or would replace another of these flags'."""
+    taken: dict[str, str] = {}
+    for name in (*inputs, *outputs):
+        if (path := getattr(flags, name)) is not None:
+            if name in outputs:
+                files.check_writable(path)
+            if (first := taken.setdefault(os.path.realpath(path), name)) != name:
+                raise ValueError(f"--{first} and --{name} both name {path}; give each its own file")
+
+
+def run(command: Callable[[], int | None]) -> int:
+    """Run a command and return its exit code. Bad input gets one line on standard error."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a console may lack the letters of a name
+    if "" not in sys.path and os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())  # for module:factory
+    try:
+        code = command() or 0
+        sys.stdout.flush()
+        return code
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (ValueError, OSError) as error:
+        print(f"error: {printable(error)}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 130
+
+
+def say(text: object) -> None:
+    print(printable(text), flush=True)

@@ -1,0 +1,1 @@
+"""Helpers that know nothing about games: validation, files, array types, text and progress bars."""
