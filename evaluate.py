@@ -80,7 +80,7 @@ def _command(arguments: Sequence[str] | None) -> None:
     for kind, path in reports.items():
         getattr(results, f"save_{kind}")(path)
     print(results)
-    plan.forget()
+    plan.remove_journal()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

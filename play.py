@@ -14,13 +14,13 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from railgym.arena.entrants import Entrant, agreed_options, enter
-from railgym.arena.match import open_seat
+from railgym.arena.entrants import Entrant, load_entrants, shared_options
+from railgym.arena.match import start_agent
 from railgym.arena.replay import load_replay
 from railgym.envs.core.rng import check_seed, derive_seed
 from railgym.envs.registry import game_class
 from railgym.ui import cli, terminal
-from railgym.ui.session import Sitting
+from railgym.ui.session import GameSession
 from railgym.utils.validation import check_float
 
 HUMAN = "human"
@@ -44,13 +44,13 @@ def _parser() -> cli.Parser:
     return parser
 
 
-def _seat_everyone(flags: argparse.Namespace, options: dict[str, Any]) -> Sitting:
+def _seat_everyone(flags: argparse.Namespace, options: dict[str, Any]) -> GameSession:
     kind, seed = game_class(flags.game), check_seed(flags.seed)
     players: list[Entrant | str] = []
     for word in flags.players or [HUMAN, "search"]:
         name, _, who = word.rpartition("=")
-        players += [name or HUMAN] if who == HUMAN else enter([word], flags.trust_zip)
-    agreed = agreed_options([player for player in players if isinstance(player, Entrant)], kind.name)
+        players += [name or HUMAN] if who == HUMAN else load_entrants([word], flags.trust_zip)
+    agreed = shared_options([player for player in players if isinstance(player, Entrant)], kind.name)
     if len(players) == 1:
         raise ValueError("name at least two players, such as: human pretrained")
     game = kind(agreed | {"num_players": len(players)} | options)
@@ -63,11 +63,11 @@ def _seat_everyone(flags: argparse.Namespace, options: dict[str, Any]) -> Sittin
     for number, player in enumerate(players):
         if isinstance(player, Entrant) and (remark := player.check_rules(game)):
             cli.say(f"{names[number]} {remark}.")
-        seat = None if isinstance(player, str) else open_seat(player, game, derive_seed(seed, number) % 2**32, None)
+        seat = None if isinstance(player, str) else start_agent(player, game, derive_seed(seed, number) % 2**32, None)
         if seat and seat.fault:
             raise ValueError(seat.fault)
         seats.append(seat)
-    return Sitting(game, names, seats, seed, flags.hints)
+    return GameSession(game, names, seats, seed, flags.hints)
 
 
 def _window(flags: argparse.Namespace) -> Any:
@@ -91,13 +91,13 @@ def _command(arguments: Sequence[str] | None) -> None:
             if not flags.gif:
                 (_window(flags) or terminal).browse(replay)
     else:
-        sitting, window = _seat_everyone(flags, options), _window(flags)
-        replay = sitting.replay
+        session, window = _seat_everyone(flags, options), _window(flags)
+        replay = session.replay
         with contextlib.suppress(KeyboardInterrupt):
-            window.play(sitting, pause) if window else terminal.play(sitting)
+            window.play(session, pause) if window else terminal.play(session)
         if replay.is_over:
             terminal.show(replay)
-        for line in sitting.review():
+        for line in session.review():
             cli.say(line)
     for path, save in ((flags.save, replay.save), (flags.gif, replay.save_gif)):
         if path:

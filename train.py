@@ -17,8 +17,8 @@ from typing import Any
 from railgym.agents.runs import read_run_config
 from railgym.agents.tasks import tasks
 from railgym.arena.execution.workers import Workers
-from railgym.training.config import DEFAULT_MINUTES, Request, make_request
-from railgym.training.evaluation import Judge
+from railgym.training.config import DEFAULT_MINUTES, RunConfig, make_config
+from railgym.training.evaluation import CheckpointEvaluator
 from railgym.training.run import Evaluator, Interrupted, run_training
 from railgym.training.run_folder import RunFolder
 from railgym.training.settings import read_settings
@@ -43,20 +43,22 @@ def train(
 
     `asked` holds rule options and any of task, steps, minutes, seed, settings and start_from.
     """
-    request = make_request(game, stored=read_run_config(Path(out)) if resume else None, **asked)
+    config = make_config(game, stored=read_run_config(Path(out)) if resume else None, **asked)
     return _train(
-        request, Path(out), evaluator, resume=resume, policy=policy, policy_kwargs=policy_kwargs, callback=callback
+        config, Path(out), evaluator, resume=resume, policy=policy, policy_kwargs=policy_kwargs, callback=callback
     )
 
 
-def _train(request: Request, out: Path, evaluator: Evaluator | None, **details: Any) -> dict[str, Any]:
+def _train(config: RunConfig, out: Path, evaluator: Evaluator | None, **details: Any) -> dict[str, Any]:
     with progress_bar("training") as show:
 
         def report(fraction: float, progress: Any) -> None:
             score = f", score {progress.curve[-1]['score']:.3f}" if progress.curve else ""
             show(fraction, f"{progress.steps:,} steps{score}")
 
-        return run_training(request, out, Judge if evaluator is None else lambda _: evaluator, report=report, **details)
+        return run_training(
+            config, out, CheckpointEvaluator if evaluator is None else lambda _: evaluator, report=report, **details
+        )
 
 
 def _parser() -> cli.Parser:
@@ -100,10 +102,10 @@ def _new_folder(stem: str) -> Path:
 def _sweep(flags: Any, asked: dict[str, Any], typed: list[str]) -> int:
     names = list(tasks()) if flags.tasks == ["all"] else flags.tasks or [flags.task]
     pairs = dict.fromkeys(itertools.product(names, flags.seeds or [flags.seed]))
-    requests = [make_request(flags.game, **asked | {"task": task, "seed": seed}) for task, seed in pairs]
+    configs = [make_config(flags.game, **asked | {"task": task, "seed": seed}) for task, seed in pairs]
     out, workers = flags.out or _new_folder("sweep"), Workers(flags.workers, flags.cluster)
-    cli.say(f"Training {len(requests)} runs into {out}")
-    for folder in sweep(requests, out, workers, flags.resume, typed):
+    cli.say(f"Training {len(configs)} runs into {out}")
+    for folder in sweep(configs, out, workers, flags.resume, typed):
         cli.say(f"Finished {folder}")
     return 0
 
@@ -117,14 +119,14 @@ def _command(arguments: Sequence[str] | None) -> int:
     typed = ["railgym-train", *(sys.argv[1:] if arguments is None else map(str, arguments))]
     if flags.tasks or flags.seeds or flags.cluster or flags.workers != 1:
         return _sweep(flags, asked, typed)
-    request = make_request(flags.game, stored=read_run_config(Path(flags.out)) if flags.resume else None, **asked)
-    out = flags.out or _new_folder(request.game.name)
-    RunFolder(out).check_free(flags.resume)
-    cli.say(f"Training {request.game} with the settings of {request.task}, into {out}")
-    if warning := request.game.luck_warning():
+    config = make_config(flags.game, stored=read_run_config(Path(flags.out)) if flags.resume else None, **asked)
+    out = flags.out or _new_folder(config.game.name)
+    RunFolder(out).check_available(flags.resume)
+    cli.say(f"Training {config.game} with the settings of {config.task}, into {out}")
+    if warning := config.game.luck_warning():
         cli.say(warning)
     try:
-        progress = _train(request, out, None, resume=flags.resume, command=typed)
+        progress = _train(config, out, None, resume=flags.resume, command=typed)
     except Interrupted as stop:
         cli.say(f"Stopped after a checkpoint. To carry on, add: --out {out} --resume")
         return 128 + stop.signal_number

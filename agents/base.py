@@ -60,11 +60,11 @@ class Agent(ABC):
         return f"<railgym agent {self.name}>"
 
 
-class RatingAgent(Agent):
+class ValueAgent(Agent):
     """Gives each legal action a value, and plays one of the best at random."""
 
     @abstractmethod
-    def rate(self, decisions: Decisions) -> Array:
+    def q_values(self, decisions: Decisions) -> Array:
         """A row of float64 values for each position, with -inf for the illegal actions."""
 
     def decide(self, decisions: Decisions) -> Array:
@@ -76,11 +76,11 @@ class RatingAgent(Agent):
 
     def choose_among(self, decisions: Decisions) -> Array:
         """`decide` for positions with a real choice."""
-        return best_actions(self.rate(decisions), decisions.noise)
+        return best_actions(self.q_values(decisions), decisions.noise)
 
     def action_values(self, env: Any) -> dict[int, float]:
         """Each legal action with its value for the player to move."""
-        values = self.rate(self.decision_in(env))[0].tolist()
+        values = self.q_values(self.decision_in(env))[0].tolist()
         return {action: value for action, value in enumerate(values) if value > -np.inf}
 
 
@@ -89,7 +89,7 @@ def knowledge(game: Game, topic: str) -> Any:
     return importlib.import_module(f"railgym.agents.{game.name}.{topic}")
 
 
-def unrated(game: Game, states: Array) -> Array:
+def empty_values(game: Game, states: Array) -> Array:
     return np.full((len(states), game.num_actions), -np.inf)
 
 

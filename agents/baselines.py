@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from railgym.agents.base import Agent, RatingAgent, knowledge
+from railgym.agents.base import Agent, ValueAgent, knowledge
 from railgym.envs.adapters.players import Decisions, RandomPlayer
 from railgym.utils.arrays import Array
 from railgym.utils.validation import BadAction, brief, check_str
@@ -15,13 +15,13 @@ class Random(RandomPlayer, Agent):
     name = "random"
 
 
-class Greedy(RatingAgent):
+class Greedy(ValueAgent):
     """Does best by this turn alone."""
 
     name = "greedy-v0"
 
-    def rate(self, decisions: Decisions) -> Array:
-        return knowledge(decisions.game, "greedy").rate(decisions.game, decisions.states)
+    def q_values(self, decisions: Decisions) -> Array:
+        return knowledge(decisions.game, "greedy").q_values(decisions.game, decisions.states)
 
 
 class Policy(Agent):

@@ -9,36 +9,36 @@ from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.torch_layers import MlpExtractor
 from torch import nn
 
-from railgym.agents.networks.mlp import SYMMETRIC, View, make_view
+from railgym.agents.networks.mlp import SYMMETRIC, Encoder, make_encoder
 from railgym.envs.registry import load_game
 
 
 class _SymmetricBody(MlpExtractor):
     """Shows the networks a canonical form of each position, and maps their answer back to the public actions."""
 
-    def __init__(self, view: View, size: int, net_arch: Any, activation: type[nn.Module]) -> None:
-        super().__init__(view.num_features, net_arch, activation, "cpu")
-        self.view, self.size = view, size
-        self.head = nn.Linear(self.latent_dim_pi, view.num_outputs)
+    def __init__(self, encoder: Encoder, size: int, net_arch: Any, activation: type[nn.Module]) -> None:
+        super().__init__(encoder.num_features, net_arch, activation, "cpu")
+        self.encoder, self.size = encoder, size
+        self.head = nn.Linear(self.latent_dim_pi, encoder.num_outputs)
 
-    def _present(self, observations: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    def _encode(self, observations: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         if observations.ndim != 2 or observations.shape[1] != self.size:
             raise ValueError(f"observations must have the shape (n, {self.size}), not {tuple(observations.shape)}")
         if not observations.sum().isfinite():
             raise ValueError("observations must be finite, but hold a NaN or an infinity")
-        shown, order = self.view.present(np.ascontiguousarray(observations.detach().cpu().numpy(), np.float32))
-        return torch.from_numpy(shown).to(observations.device), torch.from_numpy(order).to(observations.device)
+        features, order = self.encoder.encode(np.ascontiguousarray(observations.detach().cpu().numpy(), np.float32))
+        return torch.from_numpy(features).to(observations.device), torch.from_numpy(order).to(observations.device)
 
     def forward(self, features: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        shown, order = self._present(features)
-        return self.head(self.policy_net(shown)).gather(1, order), self.value_net(shown)
+        encoded, order = self._encode(features)
+        return self.head(self.policy_net(encoded)).gather(1, order), self.value_net(encoded)
 
     def forward_actor(self, features: torch.Tensor) -> torch.Tensor:
-        shown, order = self._present(features)
-        return self.head(self.policy_net(shown)).gather(1, order)
+        encoded, order = self._encode(features)
+        return self.head(self.policy_net(encoded)).gather(1, order)
 
     def forward_critic(self, features: torch.Tensor) -> torch.Tensor:
-        return self.value_net(self._present(features)[0])
+        return self.value_net(self._encode(features)[0])
 
 
 class SymmetricPolicy(MaskableActorCriticPolicy):
@@ -47,7 +47,7 @@ class SymmetricPolicy(MaskableActorCriticPolicy):
     Use it with `policy_kwargs={"game": "wagon_dice", "options": {...}}`.
     """
 
-    view_name = SYMMETRIC
+    encoder_name = SYMMETRIC
 
     def __init__(self, *args: Any, game: str, options: Mapping[str, Any] | None = None, **kwargs: Any) -> None:
         self.game = load_game(game, **(options or {}))
@@ -58,8 +58,8 @@ class SymmetricPolicy(MaskableActorCriticPolicy):
             raise ValueError(f"the environment's observations are not those of {self.game}")
 
     def _build_mlp_extractor(self) -> None:
-        view = make_view(self.view_name, self.game)
-        self.mlp_extractor = _SymmetricBody(view, self.game.layout.size, self.net_arch, self.activation_fn)
+        encoder = make_encoder(self.encoder_name, self.game)
+        self.mlp_extractor = _SymmetricBody(encoder, self.game.layout.size, self.net_arch, self.activation_fn)
 
     def _build(self, lr_schedule: Any) -> None:
         super()._build(lr_schedule)

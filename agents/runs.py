@@ -24,7 +24,7 @@ def read_run_config(folder: Path) -> dict[str, Any] | None:
         return None
     with error_context(path):
         data = files.read_json(path, files.MEGABYTE)
-        files.check_stamp(data, "run", RUN_VERSION)
+        files.check_format(data, "run", RUN_VERSION)
         return check_mapping("the run", data, ("game", "options", "settings", "seed"), optional=list(data))
 
 
@@ -35,7 +35,7 @@ def read_progress(folder: Path) -> dict[str, Any] | None:
         return None
     with error_context(path):
         data = files.read_json(path, 16 * files.MEGABYTE)
-        files.check_stamp(data, "progress", RUN_VERSION)
+        files.check_format(data, "progress", RUN_VERSION)
         check_mapping("the progress", data, ("steps", "seconds", "finished", "curve"), optional=list(data))
         for point in check_list("curve", data["curve"], 0, 100_000):
             other_keys = point if isinstance(point, dict) else ()

@@ -11,7 +11,7 @@ from railgym.agents.planning.optimal import Optimal
 from railgym.agents.registry import BUILT_IN, exists
 from railgym.agents.runs import is_run
 from railgym.agents.tasks import Task, find_task, tasks
-from railgym.arena.entrants import Entrant, enter
+from railgym.arena.entrants import Entrant, load_entrants
 from railgym.arena.execution.workers import Workers
 from railgym.arena.reports.results import RESULTS_VERSION, Results
 from railgym.arena.stats.aggregates import across_seeds
@@ -85,7 +85,7 @@ class Benchmark:
             f"{run['name']} forfeited: {run['fault']}": 0 for line in lines for run in line["runs"] if run["fault"]
         }
         how = "With one run, an interval is over its games; with several, it is over the runs."
-        data = files.stamp("benchmark", RESULTS_VERSION) | {
+        data = files.format_header("benchmark", RESULTS_VERSION) | {
             "agent": self.name,
             "seed": self.seed,
             "games": self.num_games,
@@ -93,10 +93,10 @@ class Benchmark:
         data |= {"opponents": self.opponents, "lines": lines, "versions": dict(storage.library_versions())}
         return Results(data | {"notes": [how, *self.notes, *remarks, *faults]})
 
-    def forget(self) -> None:
+    def remove_journal(self) -> None:
         for matches in self.matches.values():
             for match in matches:
-                match.forget()
+                match.remove_journal()
 
 
 def _entrants(agent: Any, trust_zip: bool) -> tuple[str, list[Entrant]]:
@@ -106,8 +106,8 @@ def _entrants(agent: Any, trust_zip: bool) -> tuple[str, list[Entrant]]:
         runs = [run for run in folders if not set(run.parents) & set(folders) and "." not in run.name[:1]]
         if not runs:
             raise ValueError(f"{agent} holds no run folders")
-        return str(agent), enter([(run.relative_to(agent).as_posix(), run) for run in runs])
-    entrants = enter([agent], trust_zip)
+        return str(agent), load_entrants([(run.relative_to(agent).as_posix(), run) for run in runs])
+    entrants = load_entrants([agent], trust_zip)
     return entrants[0].name, entrants
 
 
@@ -165,5 +165,5 @@ def benchmark(
     planned = Benchmark(agent, games, task_names=tasks, **settings)
     with pool:
         outcome = planned.play(pool)
-    planned.forget()
+    planned.remove_journal()
     return outcome

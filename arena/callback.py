@@ -6,7 +6,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from railgym.agents.networks.sb3 import from_sb3
 from railgym.agents.planning.optimal import Optimal
-from railgym.arena.scoring import distance_from_perfect, judged_options
+from railgym.arena.scoring import distance_from_perfect, scoring_options
 from railgym.envs.core.rng import check_seed
 from railgym.envs.registry import load_game
 from railgym.utils.validation import check_int
@@ -36,7 +36,7 @@ class RegretCallback(BaseCallback):
             raise ValueError(
                 "the training environment is not railgym's; name the game, as in RegretCallback('wagon_dice')"
             )
-        Optimal().check_rules(self.rules.with_options(**judged_options(self.rules)))
+        Optimal().check_rules(self.rules.with_options(**scoring_options(self.rules)))
         self._due = self.model.num_timesteps + self.every
 
     def _on_step(self) -> bool:

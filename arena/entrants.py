@@ -13,7 +13,7 @@ from railgym.agents.networks import storage
 from railgym.agents.networks.mlp import Network
 from railgym.agents.registry import BUILT_IN, exists, load
 from railgym.agents.runs import is_run
-from railgym.envs.adapters.players import seat_player
+from railgym.envs.adapters.players import as_batch_player
 from railgym.envs.core.game import Game
 from railgym.utils.validation import brief, check_str
 
@@ -49,20 +49,20 @@ class Entrant:
         """Refuse rules that the agent cannot play; return a remark if they are not its own."""
         if self.agent is None:
             return None
-        seat_player(self.agent, game)
+        as_batch_player(self.agent, game)
         return self.agent.remark(game) if isinstance(self.agent, Agent) else None
 
 
-def enter(agents: Any, trust_zip: bool = False) -> list[Entrant]:
+def load_entrants(agents: Any, trust_zip: bool = False) -> list[Entrant]:
     """Entrants from names (`NAME=` may go in front), agents, (name, agent) pairs, or a mapping of names."""
     if isinstance(agents, Mapping):
         agents = list(agents.items())
     if isinstance(agents, str) or not isinstance(agents, Sequence):
         raise ValueError(f"agents must be a list of agents or their names, not {brief(agents)}")
-    return [entrant for agent in agents for entrant in _enter_one(agent, trust_zip)]
+    return [entrant for agent in agents for entrant in _load_entrant(agent, trust_zip)]
 
 
-def _enter_one(agent: Any, trust_zip: bool) -> list[Entrant]:
+def _load_entrant(agent: Any, trust_zip: bool) -> list[Entrant]:
     if isinstance(agent, Entrant):
         return [agent]
     name = None
@@ -124,7 +124,7 @@ def _submissions(folder: Path, prefix: str, trust_zip: bool) -> list[Entrant]:
     return entrants
 
 
-def agreed_options(entrants: Sequence[Entrant], game: str) -> dict[str, Any]:
+def shared_options(entrants: Sequence[Entrant], game: str) -> dict[str, Any]:
     """The options of play on which all the stored agents for this game agree."""
     trained = [
         entrant.agent.game.play_options

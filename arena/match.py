@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from railgym.arena.entrants import Entrant
-from railgym.arena.execution.local_agent import LocalSeat, Seat
-from railgym.arena.execution.subprocess_agent import HostedSeat
+from railgym.arena.execution.local_agent import LocalAgent, RunningAgent
+from railgym.arena.execution.subprocess_agent import SubprocessAgent
 from railgym.arena.schedule import seat_chairs
-from railgym.arena.stats.regret import Ledger
+from railgym.arena.stats.regret import RegretTracker
 from railgym.arena.stats.tally import Tally, count_games
 from railgym.envs.adapters.batch import Batch
 from railgym.envs.core.game import Game
@@ -33,10 +33,10 @@ class Chunk:
     recorded_deals: int  # how many of each table's first deals are recorded
 
 
-def open_seat(entrant: Entrant, game: Game, seed: int, move_seconds: float | None) -> Seat:
+def start_agent(entrant: Entrant, game: Game, seed: int, move_seconds: float | None) -> RunningAgent:
     if move_seconds is not None and not entrant.is_ours and entrant.defect is None:
-        return HostedSeat(entrant, game, seed, move_seconds)
-    return LocalSeat(entrant, game, seed, lenient=not entrant.is_ours and game.options["on_illegal"] != "raise")
+        return SubprocessAgent(entrant, game, seed, move_seconds)
+    return LocalAgent(entrant, game, seed, lenient=not entrant.is_ours and game.options["on_illegal"] != "raise")
 
 
 def play_chunk(chunk: Chunk) -> Tally:
@@ -47,19 +47,19 @@ def play_chunk(chunk: Chunk) -> Tally:
     chairs = seat_chairs(deals, players, chunk.seed)
     seated = chunk.tables[table_of_deal[:, None, None], chairs].reshape(-1, players)
     batch = Batch(game, len(seated), seed=0, autoreset=False)
-    batch.use_slots(chunk.seed, np.repeat(deals, players))
+    batch.reseed_slots(chunk.seed, np.repeat(deals, players))
     wanted = np.repeat(deals % chunk.deals_per_table < chunk.recorded_deals, players)
     records: dict[int, list[int]] = {row: [] for row in np.flatnonzero(wanted).tolist()}
-    ledger = Ledger(game, batch.states) if chunk.regret else None
+    tracker = RegretTracker(game, batch.states) if chunk.regret else None
     with _seeded_globals(derive_seed("globals", chunk.seed, chunk.deals.start)), contextlib.ExitStack() as stack:
-        seats: dict[int, Seat] = {}
+        seats: dict[int, RunningAgent] = {}
         for number, entrant in chunk.entrants.items():
             seed = derive_seed("entrant", chunk.seed, chunk.deals.start, number) % 2**32
-            seats[number] = open_seat(entrant, game, seed, chunk.move_seconds)
+            seats[number] = start_agent(entrant, game, seed, chunk.move_seconds)
             stack.callback(seats[number].close)
-        steps = _play_out(batch, seated, seats, ledger, records)
-    tally = count_games(game, batch.states, chunk.tables, table_of_deal, chairs, ledger.measures() if ledger else {})
-    tally.worst = ledger.worst if ledger else []
+        steps = _play_out(batch, seated, seats, tracker, records)
+    tally = count_games(game, batch.states, chunk.tables, table_of_deal, chairs, tracker.measures() if tracker else {})
+    tally.worst = tracker.worst if tracker else []
     tally.first_table, tally.deals, tally.steps = first_table, len(deals), steps
     tally.faults = {number: seat.fault for number, seat in seats.items() if seat.fault}
     first_game = chunk.deals.start * players
@@ -68,7 +68,11 @@ def play_chunk(chunk: Chunk) -> Tally:
 
 
 def _play_out(
-    batch: Batch, seated: Array, seats: dict[int, Seat], ledger: Ledger | None, records: dict[int, list[int]]
+    batch: Batch,
+    seated: Array,
+    seats: dict[int, RunningAgent],
+    tracker: RegretTracker | None,
+    records: dict[int, list[int]],
 ) -> int:
     """Play every game to its end. Returns the number of steps."""
     status, player = batch.states["status"], batch.states["player"]
@@ -80,8 +84,8 @@ def _play_out(
         for number in np.flatnonzero(np.bincount(movers)).tolist():
             mine = rows[movers == number]
             actions[mine] = chosen = _ask(seats[number], batch, mine)
-            if ledger:
-                ledger.note(number, mine, batch.states.take(mine), chosen)
+            if tracker:
+                tracker.note(number, mine, batch.states.take(mine), chosen)
             status[mine[chosen == NONE]] = FORFEITED
         for row in records.keys() & rows.tolist() if records else ():
             records[row].append(int(actions[row]))
@@ -91,7 +95,7 @@ def _play_out(
     return steps
 
 
-def _ask(seat: Seat, batch: Batch, rows: Array) -> Array:
+def _ask(seat: RunningAgent, batch: Batch, rows: Array) -> Array:
     game, decisions = batch.game, batch.decisions(rows)
     actions = seat.decide(decisions)
     if game.options["on_illegal"] == "forfeit":

@@ -38,9 +38,9 @@ class Replay:
     def __init__(self, game: Game, names: Sequence[str], seed: int, slot: int = 0) -> None:
         self.game, self.names, self.seed, self.slot = game, list(names), seed, slot
         self.actions: list[int | None] = []
-        self.table = Batch(game, 1, seed=0, autoreset=False)
-        self.table.use_slots(seed, np.array([slot]))
-        self.states = [self.table.states.copy()]  # before the first action and after each
+        self.batch = Batch(game, 1, seed=0, autoreset=False)
+        self.batch.reseed_slots(seed, np.array([slot]))
+        self.states = [self.batch.states.copy()]  # before the first action and after each
 
     @property
     def is_over(self) -> bool:
@@ -55,13 +55,13 @@ class Replay:
         if self.is_over:
             raise ValueError("the game is already over")
         if action is None:
-            self.table.states["status"] = FORFEITED
+            self.batch.states["status"] = FORFEITED
         elif self.game.options["on_illegal"] == "random" or self.game.are_legal(self.states[-1], np.array([action]))[0]:
-            self.table.step([action])
+            self.batch.step([action])
         else:
             raise ValueError(self.game.explain_illegal(self.states[-1], action))
         self.actions.append(action)
-        self.states.append(self.table.states.copy())
+        self.states.append(self.batch.states.copy())
 
     def frame(self, index: int) -> Array:
         """The picture of `positions[index]`, as rows of RGB pixels."""
@@ -71,7 +71,7 @@ class Replay:
         if len(self.actions) > MAX_STEPS:
             warnings.warn(f"only the first {MAX_STEPS:,} steps of this game are saved", stacklevel=2)
         start, *later = self.positions[: MAX_STEPS + 1]
-        data = files.stamp("replay", VERSION) | {"game": self.game.name, "options": self.game.options}
+        data = files.format_header("replay", VERSION) | {"game": self.game.name, "options": self.game.options}
         data |= {"names": [name[:MAX_NAME] for name in self.names], "seed": str(self.seed), "slot": self.slot}
         steps = [{"action": action, "position": position} for action, position in zip(self.actions, later)]
         files.write_json(path, data | {"start": start, "steps": steps}, indent=None)
@@ -98,7 +98,7 @@ class Replay:
         first, *rest = (
             frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames(range(len(self.states)))
         )
-        with files.writing(path) as file:
+        with files.atomic_write(path) as file:
             first.save(
                 file, "GIF", save_all=True, append_images=rest, duration=[delay] * len(rest) + [4 * delay], loop=0
             )
@@ -108,7 +108,7 @@ def load_replay(path: files.PathLike) -> Replay:
     """Read a saved game, checking every step against the rules."""
     with error_context(path):
         data = files.read_json(path, MAX_BYTES)
-        files.check_stamp(data, "replay", VERSION)
+        files.check_format(data, "replay", VERSION)
         check_mapping(
             "the replay", data, ("format", "version", "game", "options", "names", "seed", "slot", "start", "steps")
         )

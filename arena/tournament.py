@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from railgym.agents.planning.optimal import Optimal
-from railgym.arena.entrants import Entrant, agreed_options, enter
+from railgym.arena.entrants import Entrant, load_entrants, shared_options
 from railgym.arena.execution.journal import Journal
-from railgym.arena.execution.subprocess_agent import dismiss_host
+from railgym.arena.execution.subprocess_agent import stop_subprocess
 from railgym.arena.execution.workers import Workers
-from railgym.arena.match import Chunk, open_seat, play_chunk
+from railgym.arena.match import Chunk, play_chunk, start_agent
 from railgym.arena.replay import Replay
 from railgym.arena.reports.results import Results
 from railgym.arena.reports.summary import summarise
@@ -51,8 +51,8 @@ class Tournament:
     ) -> None:
         kind = game_class(game)
         self.seed = check_seed(seed)
-        self.entrants = enter(agents, trust_zip)
-        self.game = kind(agreed_options(self.entrants, kind.name) | options)
+        self.entrants = load_entrants(agents, trust_zip)
+        self.game = kind(shared_options(self.entrants, kind.name) | options)
         self.field, self.regret = check_bool("field", field), check_bool("regret", regret)
         self.move_seconds = None if move_seconds is None else check_float("move_seconds", move_seconds, 0.001, 86_400)
         players = self.game.num_players
@@ -70,7 +70,7 @@ class Tournament:
         try:
             self.remarks = [self._admit(entrant) for entrant in self.entrants]
         except BaseException:
-            dismiss_host()
+            stop_subprocess()
             raise
         self.journal = None if journal is None else Journal(journal, self._fingerprint())
 
@@ -83,7 +83,7 @@ class Tournament:
                 return None
             raise
         if entrant.factory and not entrant.submitted:
-            with contextlib.closing(open_seat(entrant, self.game, 0, self.move_seconds)) as seat:
+            with contextlib.closing(start_agent(entrant, self.game, 0, self.move_seconds)) as seat:
                 if seat.fault:
                     raise ValueError(f"{entrant.name} cannot play: {seat.fault}")
         return remark
@@ -108,19 +108,19 @@ class Tournament:
             yield Chunk(self.game, self.seed, deals, schedule.deals, tables, present, *wishes)
 
     def play(self, workers: Workers, resume: bool = True, progress: Callable[[int], None] | None = None) -> Results:
-        """`progress` is told the number of games played so far. The journal stays until `forget` is called."""
+        """`progress` is told the number of games played so far. The journal stays until `remove_journal` is called."""
         tally = self.journal.read() if self.journal and resume else Tally()
         try:
             for part in workers.map(play_chunk, self._chunks(tally.deals)):
                 for record in part.records:
                     self._save_replay(*record)
-                tally.absorb(part, len(self.schedule.tables))
+                tally.add(part, len(self.schedule.tables))
                 if self.journal:
                     self.journal.write(tally, now=tally.deals == self.schedule.num_deals)
                 if progress:
                     progress(tally.deals * self.game.num_players)
         finally:
-            dismiss_host()
+            stop_subprocess()
         return summarise(self, tally)
 
     def _save_replay(self, number: int, seated: list[int], actions: list[int]) -> None:
@@ -131,7 +131,7 @@ class Tournament:
             replay.play(None if action == NONE else action)
         replay.save(self.replays / f"game-{number:07d}-{'-'.join(str(entrant + 1) for entrant in seated)}.json")
 
-    def forget(self) -> None:
+    def remove_journal(self) -> None:
         if self.journal:
             self.journal.remove()
 
@@ -144,5 +144,5 @@ def evaluate(
     tournament = Tournament(game, agents, games, **settings)
     with pool:
         results = tournament.play(pool)
-    tournament.forget()
+    tournament.remove_journal()
     return results

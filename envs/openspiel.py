@@ -38,7 +38,7 @@ class SpielGame(pyspiel.Game):
         super().__init__(self.spiel_type, info, parameters)
 
     def new_initial_state(self) -> "SpielState":
-        return SpielState(self, self.rules.blank)
+        return SpielState(self, self.rules.initial_state)
 
     def make_py_observer(self, kind: Any = None, parameters: Any = None) -> "_Observer":
         return _Observer(self.rules, recalls=bool(getattr(kind, "perfect_recall", False)))
@@ -48,7 +48,7 @@ class SpielState(pyspiel.State):
     def __init__(self, game: SpielGame, state: Array) -> None:
         super().__init__(game)
         self.rules, self.state = game.rules, state.copy()
-        self._outcomes = self.rules.referee.branch(self.rules.board, self.state, NONE, NONE)
+        self._outcomes = self.rules.engine.apply(self.rules.params, self.state, NONE, NONE)
 
     def current_player(self) -> int:
         if self._outcomes:
@@ -68,7 +68,7 @@ class SpielState(pyspiel.State):
         if action not in (range(self._outcomes) or self.rules.legal_actions(self.state)):
             raise ValueError(f"{action} is neither a legal action nor a possible outcome here")
         move = (NONE, action) if self._outcomes else (action, NONE)
-        self._outcomes = self.rules.referee.branch(self.rules.board, self.state, *move)
+        self._outcomes = self.rules.engine.apply(self.rules.params, self.state, *move)
 
     def _action_to_string(self, player: int, action: int) -> str:
         return f"outcome {action}" if player == pyspiel.PlayerId.CHANCE else self.rules.action_names[action]

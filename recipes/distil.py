@@ -11,9 +11,9 @@ from threadpoolctl import threadpool_limits
 from torch import nn
 
 from railgym import agents
-from railgym.agents.networks.mlp import SYMMETRIC, Network, make_view
+from railgym.agents.networks.mlp import SYMMETRIC, Network, make_encoder
 from railgym.envs.adapters.players import Decisions
-from railgym.training.self_play import Tables
+from railgym.training.self_play import SelfPlayEnv
 from railgym.training.settings import Settings
 
 BATCH, MEMORY, GAMES = 1024, 400_000, 2048
@@ -33,34 +33,37 @@ def arrays(network: nn.Sequential) -> list[tuple[np.ndarray, np.ndarray]]:
 def distil(flags: argparse.Namespace) -> Network:
     task = agents.tasks()[flags.task]
     game, generator = task.rules(), np.random.default_rng(flags.seed)
-    view, greedy = make_view(SYMMETRIC, game), agents.load("greedy")
+    encoder, greedy = make_encoder(SYMMETRIC, game), agents.load("greedy")
     teacher = agents.load("search", nodes=flags.nodes) if flags.nodes else agents.load("optimal")
     torch.manual_seed(flags.seed)
-    actor, critic = stack([view.num_features, *flags.layers, view.num_outputs]), stack([view.num_features, 32, 1])
+    actor, critic = (
+        stack([encoder.num_features, *flags.layers, encoder.num_outputs]),
+        stack([encoder.num_features, 32, 1]),
+    )
     optimizer = torch.optim.AdamW([*actor.parameters(), *critic.parameters()], weight_decay=0.01, fused=True)
-    tables = Tables(game, Settings().changed(task.settings), flags.seed, [], GAMES)
-    inputs, values, stored = torch.zeros(MEMORY, view.num_features), torch.zeros(MEMORY, view.num_outputs), 0
+    env = SelfPlayEnv(game, Settings().changed(task.settings), flags.seed, [], GAMES)
+    inputs, values, stored = torch.zeros(MEMORY, encoder.num_features), torch.zeros(MEMORY, encoder.num_outputs), 0
 
     def play_and_label(labelled: int, by_student: bool) -> None:
         nonlocal stored
-        decisions = Decisions(game, tables.batch.states.copy(), generator.bit_generator.random_raw(GAMES))
+        decisions = Decisions(game, env.batch.states.copy(), generator.bit_generator.random_raw(GAMES))
         observations, masks = game.observe(decisions.states)
-        shown, order = view.present(observations)
+        features, order = encoder.encode(observations)
         rows = generator.choice(GAMES, labelled, replace=False)
         # Where the result is settled, all actions tie. A trace of greed keeps the student taking tiles.
-        rated = teacher.rate(decisions.subset(rows)) + 2e-4 * greedy.rate(decisions.subset(rows))
-        canonical = np.full((labelled, view.num_outputs), -np.inf, np.float32)
+        rated = teacher.q_values(decisions.subset(rows)) + 2e-4 * greedy.q_values(decisions.subset(rows))
+        canonical = np.full((labelled, encoder.num_outputs), -np.inf, np.float32)
         np.put_along_axis(canonical, order[rows], rated, axis=1)
         slots = torch.arange(stored, stored + labelled) % MEMORY
         inputs[slots], values[slots], stored = (
-            torch.from_numpy(shown[rows]),
+            torch.from_numpy(features[rows]),
             torch.from_numpy(canonical),
             stored + labelled,
         )
         with torch.no_grad(), torch.autocast("cpu", torch.bfloat16):
-            outputs = np.take_along_axis(actor(torch.from_numpy(shown)).float().numpy(), order, axis=1)
+            outputs = np.take_along_axis(actor(torch.from_numpy(features)).float().numpy(), order, axis=1)
         noisy = np.where(masks, outputs + generator.gumbel(size=masks.shape), -np.inf).argmax(axis=1)
-        tables.step(noisy if by_student else greedy.decide(decisions))
+        env.step(noisy if by_student else greedy.decide(decisions))
 
     for _ in range(300):  # until the games are out of step with each other
         play_and_label(64, by_student=False)
@@ -70,13 +73,13 @@ def distil(flags: argparse.Namespace) -> Network:
         if update % flags.reuse == 0:
             play_and_label(BATCH, by_student=done > 0.1)
         rows = torch.randint(min(stored, MEMORY), (BATCH,))
-        shown, rated = inputs.index_select(0, rows), values.index_select(0, rows)
+        features, rated = inputs.index_select(0, rows), values.index_select(0, rows)
         legal, best = rated > -1e9, rated.amax(dim=1, keepdim=True)
         gaps = torch.where(legal, best - rated, 0)
         temperature = gaps.sum(dim=1, keepdim=True) / legal.sum(dim=1, keepdim=True) / SHARPNESS + 1e-7
         target = torch.where(legal, -(gaps / temperature).clamp(max=30), -1e4).softmax(dim=1)
         with torch.autocast("cpu", torch.bfloat16):
-            logits, value = actor(shown), critic(shown)
+            logits, value = actor(features), critic(features)
         log_probs = torch.where(legal, logits.float(), -1e4).log_softmax(dim=1)
         regret = (log_probs.softmax(dim=1) * gaps).sum(dim=1).mean()
         imitation = -(target * log_probs).sum(dim=1).mean()

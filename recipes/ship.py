@@ -14,10 +14,10 @@ from railgym.agents.pretrained import FOLDER
 if __name__ == "__main__":
     task, network = agents.tasks()[sys.argv[1]], agents.load(sys.argv[2])
     batch, generator = envs.make_batch(task.game, 4096, seed=0, **task.options), np.random.default_rng(0)
-    used = np.zeros(network.view.num_features, bool)
+    used = np.zeros(network.encoder.num_features, bool)
     for _ in range(400):
         observations, masks, _ = batch.observe()
-        used |= network.view.present(observations)[0].any(axis=0)
+        used |= network.encoder.encode(observations)[0].any(axis=0)
         eager = np.arange(batch.num_actions) / batch.num_actions
         batch.step((generator.random(masks.shape) + eager + 2 * masks).argmax(axis=1))
     for layers in (network.actor, network.critic):

@@ -14,7 +14,7 @@ from support import DATA, ROOT, advance, choo_at, dice_at, legal, started
 
 from railgym import agents, arena, envs
 from railgym.agents.runs import read_progress, read_run_config
-from railgym.training.config import make_request
+from railgym.training.config import make_config
 from railgym.training.run_folder import RunFolder
 from railgym.training.settings import read_settings
 
@@ -120,7 +120,7 @@ def report(path):
 
 def resume(path):
     run = RunFolder(path.parent)
-    return make_request(stored=read_run_config(run.path)), read_progress(run.path)
+    return make_config(stored=read_run_config(run.path)), read_progress(run.path)
 
 
 def play(path):
@@ -160,7 +160,7 @@ def test_files(sample, data):
 
 @given(changed(tomllib.loads((ROOT / "agents/tasks/dice-2p.toml").read_text())["settings"] | {"layers": [8, 8]}))
 def test_settings(changes):
-    loads_or_refuses(lambda: make_request("wagon_dice", settings=changes))
+    loads_or_refuses(lambda: make_config("wagon_dice", settings=changes))
 
 
 def test_a_file_past_its_limit_is_refused_unread(tmp_path):

@@ -20,7 +20,7 @@ POINT_WEIGHT = 0.1  # of an asked-for "points" or "margin" reward: it keeps the 
 
 
 @dataclass(frozen=True)
-class Request:
+class RunConfig:
     game: Game
     settings: Settings
     seed: int
@@ -34,7 +34,7 @@ class Request:
         return vars(self) | rules | {"settings": self.settings.to_dict()}
 
 
-def make_request(
+def make_config(
     game: str | None = None,
     *,
     task: str | None = None,
@@ -45,7 +45,7 @@ def make_request(
     start_from: Any = None,
     stored: Mapping[str, Any] | None = None,
     **options: Any,
-) -> Request:
+) -> RunConfig:
     """What is not given comes from the `stored` request of a run that is resumed, else from the nearest task."""
     named = None if task is None else find_task(task)
     stored = stored or {}
@@ -73,7 +73,7 @@ def make_request(
         chosen = chosen.changed(check_mapping("settings", stored["settings"], (), chosen.to_dict()))
     if settings is not None and not isinstance(settings, Mapping):
         raise ValueError(f"settings must be a mapping of names to values, not {brief(settings)}")
-    return Request(
+    return RunConfig(
         rules,
         chosen.changed(settings or {}),
         check_seed(stored.get("seed", 0) if seed is None else seed),

@@ -3,19 +3,19 @@
 from typing import Any
 
 from railgym.agents.base import NotSolved
-from railgym.arena.scoring import distance_from_perfect, judged_options
+from railgym.arena.scoring import distance_from_perfect, scoring_options
 from railgym.arena.tournament import evaluate
 from railgym.envs.core.rng import derive_seed
-from railgym.training.config import Request
+from railgym.training.config import RunConfig
 
 
-class Judge:
+class CheckpointEvaluator:
     """Scores a run's checkpoints against greedy and random, overall and by seat, always on the same dice."""
 
-    def __init__(self, request: Request) -> None:
-        self.game, self.games = request.game, request.settings.eval_games
-        self.seed = derive_seed("evaluation", request.seed)
-        self.by_regret = request.settings.by_regret
+    def __init__(self, config: RunConfig) -> None:
+        self.game, self.games = config.game, config.settings.eval_games
+        self.seed = derive_seed("evaluation", config.seed)
+        self.by_regret = config.settings.by_regret
         if self.by_regret:
             try:
                 distance_from_perfect("greedy", self.game, 2, self.seed)  # any solving is done before the run starts
@@ -25,7 +25,7 @@ class Judge:
     def __call__(self, agent: Any) -> dict[str, float]:
         game, scores = self.game, {}
         for opponent, count in (("greedy", self.games), ("random", max(self.games // 20, 1))):
-            own = evaluate(game.name, [agent, opponent], count, seed=self.seed, **judged_options(game)).agents[0]
+            own = evaluate(game.name, [agent, opponent], count, seed=self.seed, **scoring_options(game)).agents[0]
             scores[opponent] = own.score
             scores |= {f"{opponent}_seat_{seat}": figures["score"] for seat, figures in enumerate(own.seats)}
         if not self.by_regret:

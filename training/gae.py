@@ -20,19 +20,19 @@ def from_mover(values: Array, movers: Array) -> Array:
     return by_seat(values, -movers)
 
 
-def credit(
-    rewards: Array, values: Array, movers: Array, ended: Array, gae_lambda: float, tried: Array | None = None
+def compute_gae(
+    rewards: Array, values: Array, movers: Array, ended: Array, gae_lambda: float, retried: Array | None = None
 ) -> tuple[Array, Array]:
     """Generalised advantage estimation for all seats at once, without discount.
 
     `rewards` is (steps, games, seats), and `values` has one more step, for the positions reached at the end.
-    `tried` is (steps, tries, games, seats): the reward plus next value of each move on other dice, to average in.
+    `retried` is (steps, tries, games, seats): the reward plus next value of each move on other dice, to average in.
     Returns the mover's advantage at each step, and the critic's targets, which start with the mover's own.
     """
     going_on = ~ended[..., None]
     returns = rewards + going_on * values[1:]
-    if tried is not None:
-        returns = (returns + tried.sum(axis=1)) / (1 + tried.shape[1])
+    if retried is not None:
+        returns = (returns + retried.sum(axis=1)) / (1 + retried.shape[1])
     advantages = returns - values[:-1]
     for step in reversed(range(len(rewards) - 1)):
         advantages[step] += gae_lambda * going_on[step] * advantages[step + 1]

@@ -13,9 +13,9 @@ from threadpoolctl import threadpool_limits
 from railgym.agents.networks.mlp import Network
 from railgym.agents.registry import load
 from railgym.agents.runs import read_progress
-from railgym.envs.adapters.players import seat_player
+from railgym.envs.adapters.players import as_batch_player
 from railgym.envs.core.game import Game
-from railgym.training.config import Request
+from railgym.training.config import RunConfig
 from railgym.training.run_folder import RunFolder
 
 # Scores a checkpoint: a number, or figures to log, among them the "score" that picks the best one.
@@ -30,28 +30,28 @@ class Interrupted(KeyboardInterrupt):
         self.signal_number = signal_number
 
 
-class Company(NamedTuple):
+class LoadedAgents(NamedTuple):
     """The agents that a request names, loaded where their files are."""
 
     opponents: list[Any]
     start: Network | None
 
 
-def load_company(request: Request) -> Company:
+def load_agents(config: RunConfig) -> LoadedAgents:
     if not all(map(importlib.util.find_spec, ("torch", "sb3_contrib", "tensorboard"))):
         raise ValueError("training needs torch, sb3-contrib and tensorboard; install railgym with its dependencies")
-    opponents = [load(name, seed=request.seed % 2**32) for name in request.settings.opponents]
+    opponents = [load(name, seed=config.seed % 2**32) for name in config.settings.opponents]
     for opponent in opponents:
-        seat_player(opponent, request.game)
-    return Company(
-        opponents, None if request.start_from is None else _starting_network(request.start_from, request.game)
+        as_batch_player(opponent, config.game)
+    return LoadedAgents(
+        opponents, None if config.start_from is None else _starting_network(config.start_from, config.game)
     )
 
 
 def run_training(
-    request: Request,
+    config: RunConfig,
     out: Path,
-    make_evaluator: Callable[[Request], Evaluator],
+    make_evaluator: Callable[[RunConfig], Evaluator],
     *,
     resume: bool = False,
     policy: Any = None,
@@ -59,23 +59,23 @@ def run_training(
     callback: Any = None,
     report: Callable[[float, Any], None] = lambda fraction, progress: None,
     command: list[str] | None = None,
-    company: Company | None = None,
+    loaded_agents: LoadedAgents | None = None,
 ) -> dict[str, Any]:
     """Train into the folder `out`, and return what its progress.json then says."""
-    run, settings = RunFolder(out), request.settings
-    run.check_free(resume)
-    run.check_unchanged(request.to_dict())
+    run, settings = RunFolder(out), config.settings
+    run.check_available(resume)
+    run.check_unchanged(config.to_dict())
     if not (read_progress(run.path) or {}).get("finished"):
-        company = company or load_company(request)
-        evaluator = make_evaluator(request) if settings.evaluations else None
-    with run.claimed(request.to_dict(), resume), _caught_signals() as signals:
+        loaded_agents = loaded_agents or load_agents(config)
+        evaluator = make_evaluator(config) if settings.evaluations else None
+    with run.locked(config.to_dict(), resume), _caught_signals() as signals:
         if not (read_progress(run.path) or {}).get("finished"):
             from railgym.training.trainer import Trainer
 
-            assert company is not None
-            opponents = [seat_player(opponent, request.game) for opponent in company.opponents]
+            assert loaded_agents is not None
+            opponents = [as_batch_player(opponent, config.game) for opponent in loaded_agents.opponents]
             with _torch_threads(settings.threads):
-                trainer = Trainer(request, run, policy, policy_kwargs or {}, company.start)
+                trainer = Trainer(config, run, policy, policy_kwargs or {}, loaded_agents.start)
                 trainer.command = command
                 trainer.train(opponents, evaluator, callback, lambda: bool(signals), report)
         progress = read_progress(run.path)

@@ -24,7 +24,7 @@ class RunFolder:
     def __init__(self, path: files.PathLike) -> None:
         self.path = Path(path)
 
-    def check_free(self, resume: bool) -> None:
+    def check_available(self, resume: bool) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise ValueError(f"{self.path} already exists and is not a folder")
         files.check_writable(self.path / SETTINGS)
@@ -34,14 +34,14 @@ class RunFolder:
         elif any(path.name != LOCK and path.suffix != ".partial" for path in self.path.glob("*")):
             raise ValueError(f"{self.path} already exists and is not empty; choose another --out")
 
-    def check_unchanged(self, request: dict[str, Any]) -> None:
-        if differences := list(_differences(read_run_config(self.path) or {}, request)):
+    def check_unchanged(self, config: dict[str, Any]) -> None:
+        if differences := list(_differences(read_run_config(self.path) or {}, config)):
             raise ValueError(f"cannot resume {self.path} with changed settings: {'; '.join(differences)}")
 
     @contextlib.contextmanager
-    def claimed(self, request: dict[str, Any], resume: bool) -> Iterator[None]:
+    def locked(self, config: dict[str, Any], resume: bool) -> Iterator[None]:
         """Lock the folder, and store the request or check it against the stored one."""
-        self.check_free(resume)
+        self.check_available(resume)
         self.path.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(self.path / LOCK)
         try:
@@ -49,10 +49,10 @@ class RunFolder:
         except filelock.Timeout:
             raise ValueError(f"another process is training in {self.path}") from None
         try:
-            self.check_free(resume)
-            self.check_unchanged(request)
+            self.check_available(resume)
+            self.check_unchanged(config)
             if read_run_config(self.path) is None:
-                files.write_json(self.path / SETTINGS, files.stamp("run", RUN_VERSION) | request)
+                files.write_json(self.path / SETTINGS, files.format_header("run", RUN_VERSION) | config)
             for leftover in self.path.rglob(".*.partial"):
                 leftover.unlink()
             yield
@@ -60,7 +60,7 @@ class RunFolder:
             lock.release()
 
     def write_progress(self, progress: dict[str, Any]) -> None:
-        files.write_json(self.path / PROGRESS, files.stamp("progress", RUN_VERSION) | progress)
+        files.write_json(self.path / PROGRESS, files.format_header("progress", RUN_VERSION) | progress)
 
     def write_snapshot(self, agent: Network, steps: int) -> None:
         """Keep the newest few scored checkpoints as agents of their own."""
@@ -69,8 +69,8 @@ class RunFolder:
             shutil.rmtree(old)
 
 
-def _differences(stored: dict[str, Any], request: dict[str, Any]) -> Iterator[str]:
-    for name, value in request.items():
+def _differences(stored: dict[str, Any], config: dict[str, Any]) -> Iterator[str]:
+    for name, value in config.items():
         before = stored.get(name, value)  # a setting that is newer than the run cannot have changed
         if isinstance(value, dict) and isinstance(before, dict):
             yield from _differences(before, value)

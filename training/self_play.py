@@ -24,7 +24,7 @@ class Outcome(NamedTuple):
     finals: Array  # the states of the games that ended
 
 
-class Tables:
+class SelfPlayEnv:
     """Every game always waits at a real choice of the learner's: forced steps teach nothing."""
 
     def __init__(self, game: Game, settings: Settings, seed: int, opponents: Sequence[BatchPlayer], size: int) -> None:
@@ -46,7 +46,7 @@ class Tables:
         self._restart(rows)
         return outcome
 
-    def try_out(self, real: "Tables", actions: Array) -> Array:
+    def retry(self, real: "SelfPlayEnv", actions: Array) -> Array:
         """Fill these tables with copies of the `real` games, and play the actions on other dice. Returns rewards."""
         copies = len(self._rows) // len(actions)
         self.batch.reset()
@@ -71,7 +71,7 @@ class Tables:
         for _ in range(MAX_EMPTY_DEALS):
             if len(rows) == 0:
                 return
-            self.batch.deal(rows)
+            self.batch.reset_rows(rows)
             self._draw_seats(rows)
             self._advance(rows)
             rows = rows[self.batch.states["status"][rows] != LIVE]

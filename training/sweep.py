@@ -8,36 +8,36 @@ from pathlib import Path
 
 from railgym.agents.runs import read_progress, read_run_config
 from railgym.arena.execution.workers import Workers
-from railgym.training.config import Request
-from railgym.training.evaluation import Judge
-from railgym.training.run import Company, load_company, run_training
+from railgym.training.config import RunConfig
+from railgym.training.evaluation import CheckpointEvaluator
+from railgym.training.run import LoadedAgents, load_agents, run_training
 from railgym.training.run_folder import LOCK, RunFolder
 from railgym.utils import files
 
 
 @dataclass(frozen=True)
 class _Job:
-    request: Request
-    company: Company
+    config: RunConfig
+    loaded_agents: LoadedAgents
     out: Path | None  # None on a cluster, whose workers may not see our disk
     command: list[str] | None
 
 
 def sweep(
-    requests: Sequence[Request], out: Path, workers: Workers, resume: bool, command: list[str] | None = None
+    configs: Sequence[RunConfig], out: Path, workers: Workers, resume: bool, command: list[str] | None = None
 ) -> Iterator[Path]:
     """Train each request into out/TASK/seed-SEED, and yield the folders as they are finished."""
     jobs = {}
-    for request in requests:
-        run = RunFolder(out / request.task / f"seed-{request.seed}")
-        run.check_free(resume)
-        run.check_unchanged(request.to_dict())
+    for config in configs:
+        run = RunFolder(out / config.task / f"seed-{config.seed}")
+        run.check_available(resume)
+        run.check_unchanged(config.to_dict())
         if (read_progress(run.path) or {}).get("finished"):
             yield run.path
         elif workers.cluster is not None and read_run_config(run.path):
             raise ValueError(f"{run.path} was begun on this machine; finish it without --cluster")
         else:
-            jobs[run.path] = _Job(request, load_company(request), None if workers.cluster else run.path, command)
+            jobs[run.path] = _Job(config, load_agents(config), None if workers.cluster else run.path, command)
     with workers:
         for path, contents in zip(jobs, workers.map(_train, jobs.values())):
             if contents:
@@ -47,7 +47,9 @@ def sweep(
 
 def _train(job: _Job) -> dict[str, bytes]:
     if job.out is not None:
-        run_training(job.request, job.out, Judge, resume=True, company=job.company, command=job.command)
+        run_training(
+            job.config, job.out, CheckpointEvaluator, resume=True, loaded_agents=job.loaded_agents, command=job.command
+        )
         return {}
     with tempfile.TemporaryDirectory() as folder:
         _train(replace(job, out=Path(folder)))
@@ -60,6 +62,6 @@ def _unpack(contents: dict[str, bytes], path: Path) -> None:
     partial = path.with_name(f".{path.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
     for name, data in contents.items():
-        with files.writing(partial / name) as file:
+        with files.atomic_write(partial / name) as file:
             file.write(data)
     partial.replace(path)

@@ -19,9 +19,9 @@ from railgym.agents.runs import RUN_VERSION
 from railgym.envs.adapters.players import BatchPlayer
 from railgym.envs.core.rng import derive_seed
 from railgym.training.algorithms.ppo import SelfPlayPPO
-from railgym.training.config import Request
+from railgym.training.config import RunConfig
 from railgym.training.run_folder import CHECKPOINT, MODEL, RunFolder
-from railgym.training.self_play import Tables
+from railgym.training.self_play import SelfPlayEnv
 from railgym.utils import files
 from railgym.utils.validation import check_float, check_mapping
 
@@ -42,10 +42,10 @@ class Progress:
 
 class Trainer:
     def __init__(
-        self, request: Request, run: RunFolder, policy: Any, policy_kwargs: dict[str, Any], start: Network | None
+        self, config: RunConfig, run: RunFolder, policy: Any, policy_kwargs: dict[str, Any], start: Network | None
     ) -> None:
-        self.request, self.run, self.settings = request, run, request.settings
-        game = request.game
+        self.config, self.run, self.settings = config, run, config.settings
+        game = config.game
         if start is not None:
             policy, policy_kwargs = sb3.policy_arguments(start)
         elif policy is None:
@@ -53,9 +53,9 @@ class Trainer:
             policy_kwargs = {"net_arch": list(self.settings.layers), "activation_fn": torch.nn.ReLU} | policy_kwargs
         if isinstance(policy, type) and issubclass(policy, SymmetricPolicy):
             policy_kwargs = {"game": game.name, "options": game.options} | policy_kwargs
-        self.model = SelfPlayPPO(game, self.settings, request.seed, policy, policy_kwargs)
+        self.model = SelfPlayPPO(game, self.settings, config.seed, policy, policy_kwargs)
         if start is not None:
-            sb3.thaw(start, self.model.policy)
+            sb3.load_weights(start, self.model.policy)
         self.progress = Progress()
         self.pool: list[dict[str, Any]] = []  # the weights of past selves
         self.best_weights: dict[str, Any] | None = None
@@ -64,10 +64,10 @@ class Trainer:
             self._restore()
 
     def fraction_done(self) -> float:
-        if self.request.minutes is not None:
-            return self.progress.seconds / 60 / self.request.minutes
-        assert self.request.steps is not None
-        return self.progress.steps / self.request.steps
+        if self.config.minutes is not None:
+            return self.progress.seconds / 60 / self.config.minutes
+        assert self.config.steps is not None
+        return self.progress.steps / self.config.steps
 
     def train(
         self,
@@ -80,21 +80,23 @@ class Trainer:
         """Carry on until the run is finished or `should_stop`. Either way, a checkpoint is left."""
         model, progress = self.model, self.progress
         progress.starts += 1
-        seed = derive_seed("training", self.request.seed, progress.starts)
+        seed = derive_seed("training", self.config.seed, progress.starts)
         torch.manual_seed(seed)
-        game, size, retries = self.request.game, self.settings.num_envs, self.settings.retries
-        tables = Tables(game, self.settings, seed, opponents, size)
-        spare = Tables(game, self.settings, derive_seed("spare", seed), opponents, size * retries) if retries else None
-        tables.pool = [self._agent(weights) for weights in self.pool]
+        game, size, retries = self.config.game, self.settings.num_envs, self.settings.retries
+        env = SelfPlayEnv(game, self.settings, seed, opponents, size)
+        retry_env = (
+            SelfPlayEnv(game, self.settings, derive_seed("spare", seed), opponents, size * retries) if retries else None
+        )
+        env.pool = [self._agent(weights) for weights in self.pool]
         model.set_logger(configure(str(self.run.path / "logs"), ["tensorboard"]))
         model.num_timesteps = progress.steps
-        _, callback = model._setup_learn((self.request.steps or 2**62) - progress.steps, callbacks, False)
+        _, callback = model._setup_learn((self.config.steps or 2**62) - progress.steps, callbacks, False)
         callback.on_training_start({"self": model}, {})
         self._checkpoint()
-        model.look(game, tables.batch.states)  # any compiling is not training time
+        model.evaluate_states(game, env.batch.states)  # any compiling is not training time
         began, saved, logged = time.monotonic() - progress.seconds, progress.seconds, self.fraction_done()
         while not progress.finished and not should_stop():
-            going_on = model.play(tables, spare, callback)
+            going_on = model.collect_rollout(env, retry_env, callback)
             if going_on:
                 model.update(self.fraction_done())
             progress.steps, progress.seconds = model.num_timesteps, time.monotonic() - began
@@ -104,7 +106,7 @@ class Trainer:
             if scored:
                 progress.stage = stage
                 self._score(evaluate)
-                tables.pool = [self._agent(weights) for weights in self.pool]
+                env.pool = [self._agent(weights) for weights in self.pool]
             if scored or progress.seconds - saved >= CHECKPOINT_SECONDS:
                 self._checkpoint()
                 saved = progress.seconds
@@ -126,16 +128,16 @@ class Trainer:
         policy = sb3.copy_policy(self.model.policy)
         policy.load_state_dict(weights)
         try:
-            return sb3.freeze(policy, self.request.game)
+            return sb3.export_weights(policy, self.config.game)
         except ValueError as error:
-            return sb3.LiveModel(policy, None, str(error))
+            return sb3.TorchPolicyAgent(policy, None, str(error))
 
     def _recorded(self, agent: Network, point: dict[str, float] | None) -> Network:
         point = point or {"steps": self.progress.steps, "seconds": self.progress.seconds}
-        agent.game = self.request.game
+        agent.game = self.config.game
         rivals, mixed = ", ".join(self.settings.opponents), self.settings.opponent_share < 1
         method = f"{'self-play and ' * mixed}play against {rivals}" if rivals else "self-play"
-        agent.record = {"method": method, "task": self.request.task, "seed": self.request.seed, **point}
+        agent.record = {"method": method, "task": self.config.task, "seed": self.config.seed, **point}
         agent.record["command"] = self.command
         return agent
 
@@ -161,13 +163,13 @@ class Trainer:
 
     def _checkpoint(self) -> None:
         """The checkpoint is the one source of truth; every other file is written from it, and after it."""
-        state = files.stamp("checkpoint", RUN_VERSION) | {
+        state = files.format_header("checkpoint", RUN_VERSION) | {
             "progress": vars(self.progress),
             "parts": {name: part.state_dict() for name, part in self.model.parts().items()},
             "pool": self.pool,
             "best": self.best_weights,
         }
-        with files.writing(self.run.path / CHECKPOINT) as file:
+        with files.atomic_write(self.run.path / CHECKPOINT) as file:
             torch.save(state, file)
         self.publish()
 
@@ -178,13 +180,13 @@ class Trainer:
         agent = self._agent(best)
         if isinstance(agent, Network):
             storage.write(self._recorded(agent, self.progress.best), self.run.path)
-        elif isinstance(agent, sb3.LiveModel) and self.progress.finished:
-            warnings.warn(f"this run's agent is stored only as {MODEL}: {agent.obstacle}", stacklevel=1)
+        elif isinstance(agent, sb3.TorchPolicyAgent) and self.progress.finished:
+            warnings.warn(f"this run's agent is stored only as {MODEL}: {agent.why_not_storable}", stacklevel=1)
         archive = io.BytesIO()
         self.model.policy.load_state_dict(best)
         self.model.save(archive)
         self.model.policy.load_state_dict(current)
-        with files.writing(self.run.path / MODEL) as file:
+        with files.atomic_write(self.run.path / MODEL) as file:
             file.write(archive.getvalue())
         self.run.write_progress(vars(self.progress) | {"pool": len(self.pool)})
 
@@ -192,7 +194,7 @@ class Trainer:
         path = self.run.path / CHECKPOINT
         try:
             state = torch.load(path, weights_only=True)
-            files.check_stamp(state, "checkpoint", RUN_VERSION)
+            files.check_format(state, "checkpoint", RUN_VERSION)
             for name, part in self.model.parts().items():
                 part.load_state_dict(state["parts"][name])
             self.progress, self.pool, self.best_weights = (Progress(**state["progress"]), state["pool"], state["best"])

@@ -9,7 +9,7 @@ import numpy as np
 from railgym.agents.base import NotSolved
 from railgym.agents.planning.optimal import Optimal
 from railgym.agents.planning.search import Search
-from railgym.arena.execution.local_agent import Seat
+from railgym.arena.execution.local_agent import RunningAgent
 from railgym.arena.replay import Replay
 from railgym.envs.core.game import Game
 from railgym.envs.core.state import NONE
@@ -26,8 +26,10 @@ class Hints(NamedTuple):
     values: dict[int, float]  # the expected "win" reward of each legal action
 
 
-class Sitting:
-    def __init__(self, game: Game, names: Sequence[str], seats: Sequence[Seat | None], seed: int, hints: bool) -> None:
+class GameSession:
+    def __init__(
+        self, game: Game, names: Sequence[str], seats: Sequence[RunningAgent | None], seed: int, hints: bool
+    ) -> None:
         """A seat of None is a person's."""
         self.game, self.names, self.seats = game, names, seats
         self.replay = Replay(game, names, seed)
@@ -58,12 +60,12 @@ class Sitting:
         return self._hints[step]
 
     def _rate(self) -> tuple[str, Array]:
-        decisions = self.replay.table.decisions(_ONLY_GAME)
+        decisions = self.replay.batch.decisions(_ONLY_GAME)
         with contextlib.suppress(NotSolved):
             if self.game.tiles_left(self.state[0]) > ENDGAME_TILES:
                 Optimal().check_rules(self.game)
-            return "optimal", Optimal().rate(decisions)[0]
-        return "search", Search().rate(decisions)[0].clip(-1, 1)
+            return "optimal", Optimal().q_values(decisions)[0]
+        return "search", Search().q_values(decisions)[0].clip(-1, 1)
 
     def play(self, action: int) -> None:
         """A person's legal action."""
@@ -81,7 +83,7 @@ class Sitting:
         mover = self.state["player"][0]
         seat = self.seats[mover]
         assert seat is not None
-        action = int(seat.decide(self.replay.table.decisions(_ONLY_GAME))[0])
+        action = int(seat.decide(self.replay.batch.decisions(_ONLY_GAME))[0])
         if action == NONE or (action not in self.legal() and self.game.options["on_illegal"] != "random"):
             cause = seat.fault or self.game.explain_illegal(self.state, action)
             self.replay.play(None)

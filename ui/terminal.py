@@ -5,7 +5,7 @@ import difflib
 from railgym.arena.replay import Replay
 from railgym.envs.rendering.renderer import with_names
 from railgym.ui.cli import say
-from railgym.ui.session import Sitting
+from railgym.ui.session import GameSession
 
 _QUIT = ("q", "quit", "exit")
 
@@ -28,33 +28,33 @@ def _read(prompt: str) -> str | None:
     return None if line in _QUIT else line
 
 
-def play(sitting: Sitting) -> None:
-    while not sitting.replay.is_over:
-        if sitting.awaits_person:
-            show(sitting.replay)
-            action = _ask(sitting)
+def play(session: GameSession) -> None:
+    while not session.replay.is_over:
+        if session.awaits_person:
+            show(session.replay)
+            action = _ask(session)
             if action is None:
                 return
-            sitting.play(action)
+            session.play(action)
         else:
-            say(sitting.let_agent_move())
-        if not sitting.awaits_person and (event := sitting.game.describe_event(sitting.state[0])):
-            say(f"  {with_names(event, sitting.names)}")
+            say(session.let_agent_move())
+        if not session.awaits_person and (event := session.game.describe_event(session.state[0])):
+            say(f"  {with_names(event, session.names)}")
 
 
-def _ask(sitting: Sitting) -> int | None:
-    hints = sitting.hints()
+def _ask(session: GameSession) -> int | None:
+    hints = session.hints()
     menu: dict[str, int] = {}
-    for action in sitting.legal():
-        menu.setdefault(sitting.describe(action), action)  # alike dice give the same move
+    for action in session.legal():
+        menu.setdefault(session.describe(action), action)  # alike dice give the same move
     say(f"Your moves, valued by {hints.source} from -1 (lost) to +1 (won):" if hints else "Your moves:")
     for name, action in menu.items():
         say(f"  {action:2}  {name:42}{f'{hints.values[action]:+.3f}' if hints else ''}".rstrip())
     while (typed := _read("move (name or number, q to quit)> ")) is not None:
-        found = _matches(typed, menu, sitting)
+        found = _matches(typed, menu, session)
         if len(found) == 1:
             return found[0]
-        close = [sitting.describe(action) for action in found] or difflib.get_close_matches(typed[:100], menu, n=1)
+        close = [session.describe(action) for action in found] or difflib.get_close_matches(typed[:100], menu, n=1)
         advice = (
             f"Did you mean {' or '.join(map(repr, close[:4]))}?" if close else "Type a name or number from the list."
         )
@@ -62,10 +62,10 @@ def _ask(sitting: Sitting) -> int | None:
     return None
 
 
-def _matches(typed: str, menu: dict[str, int], sitting: Sitting) -> list[int]:
+def _matches(typed: str, menu: dict[str, int], session: GameSession) -> list[int]:
     """The moves meant by a number, by a name with its words in any order, or by part of a name."""
     names = {name.lower(): action for name, action in menu.items()}
-    aliases = {alias.lower(): a for a in sitting.legal() for alias in (str(a), sitting.game.action_names[a])}
+    aliases = {alias.lower(): a for a in session.legal() for alias in (str(a), session.game.action_names[a])}
     exact = {action for name, action in (aliases | names).items() if sorted(name.split()) == sorted(typed.split())}
     if exact or typed.isdigit():
         return sorted(exact)[:1]

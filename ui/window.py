@@ -11,8 +11,7 @@ from railgym.arena.replay import Replay
 from railgym.envs.rendering.canvas import ACCENT, HEIGHT, INK, WHITE, WIDTH, Box, Canvas, Point, pygame
 from railgym.envs.rendering.renderer import paint
 from railgym.envs.rendering.window import Screen
-from railgym.envs.wagon_dice.rules import GIVE_UP, ROLL_ALL
-from railgym.ui.session import Sitting
+from railgym.ui.session import GameSession
 
 FOOTER = 84
 _REDRAW = (pygame.WINDOWEXPOSED, pygame.WINDOWSIZECHANGED)
@@ -61,35 +60,35 @@ def _hit(boxes: Mapping[int, Box], point: Point) -> int | None:
     return next((key for key, box in boxes.items() if pygame.FRect(box).collidepoint(point)), None)
 
 
-def play(sitting: Sitting, pause: float) -> None:
+def play(session: GameSession, pause: float) -> None:
     """Agents wait `pause` seconds before each step, unless hurried by a click or a key."""
-    with _opened(sitting.game.title) as screen:
+    with _opened(session.game.title) as screen:
         said = ""
-        while not sitting.replay.is_over:
-            if sitting.awaits_person:
-                sitting.play(_ask(screen, sitting))
+        while not session.replay.is_over:
+            if session.awaits_person:
+                session.play(_ask(screen, session))
                 said = ""
             else:
-                _show(screen, paint(sitting.game, sitting.state[0], sitting.names, footer=FOOTER), [said], pause)
-                said = sitting.let_agent_move()
-        canvas = paint(sitting.game, sitting.state[0], sitting.names, footer=FOOTER)
-        first, *rest = sitting.review() or [said]
+                _show(screen, paint(session.game, session.state[0], session.names, footer=FOOTER), [said], pause)
+                said = session.let_agent_move()
+        canvas = paint(session.game, session.state[0], session.names, footer=FOOTER)
+        first, *rest = session.review() or [said]
         while True:
             _show(screen, canvas, [f"The game is over; Esc closes the window.  {first}", *rest])
 
 
-def _ask(screen: Screen, sitting: Sitting) -> int:
-    selected, legal, hints = 0, sitting.legal(), sitting.hints()
+def _ask(screen: Screen, session: GameSession) -> int:
+    selected, legal, hints = 0, session.legal(), session.hints()
     lines = ["Click something that is ringed, or a button. Space rolls. Esc quits."]
     if hints:
         ranking = {
-            sitting.describe(action): value for action, value in sorted(hints.values.items(), key=lambda pair: -pair[1])
+            session.describe(action): value for action, value in sorted(hints.values.items(), key=lambda pair: -pair[1])
         }
         listed = [f"{value:+.3f} {name}" for name, value in ranking.items()]
         lines = [f"Values by {hints.source}, from -1 (lost) to +1 (won). {lines[0]}"]
         lines += ["     ".join(listed[start : start + 4]) for start in range(0, len(listed), 4)]
     while True:
-        canvas = paint(sitting.game, sitting.state[0], sitting.names, legal, selected, FOOTER)
+        canvas = paint(session.game, session.state[0], session.names, legal, selected, FOOTER)
         for action, (left, top, width, _) in canvas.actions.items() if hints else ():
             assert hints is not None
             best = hints.values[action] == max(hints.values.values())
@@ -97,8 +96,8 @@ def _ask(screen: Screen, sitting: Sitting) -> int:
             canvas.text(f"{hints.values[action]:+.3f}", (left + width - 23, top - 5), 14, WHITE, "center")
         event = _show(screen, canvas, lines)
         if event.type == pygame.KEYDOWN:
-            if event.key in (pygame.K_SPACE, pygame.K_RETURN) and ROLL_ALL in legal and selected < GIVE_UP:
-                return selected
+            if event.key in (pygame.K_SPACE, pygame.K_RETURN) and canvas.default_action is not None:
+                return canvas.default_action
         elif (clicked := _hit(canvas.actions, screen.on_canvas(event.pos))) is not None:
             return clicked
         elif (die := _hit(canvas.toggles, screen.on_canvas(event.pos))) is not None:

@@ -72,10 +72,10 @@ def read_toml(path: PathLike, limit: int, lower: bool = False) -> dict[str, Any]
     return _parse(path, limit, "TOML", parse)
 
 
-def lower_keys(table: dict[str, Any], spellings: dict[str, str] | None = None) -> dict[str, Any]:
+def lower_keys(mapping: dict[str, Any], spellings: dict[str, str] | None = None) -> dict[str, Any]:
     """A table with its keys in lower case and in our `spellings`. Two keys that then agree are refused."""
     tidy: dict[str, Any] = {}
-    for key, value in table.items():
+    for key, value in mapping.items():
         name = key.strip().lower()
         name = (spellings or {}).get(name, name)
         if name in tidy:
@@ -84,12 +84,12 @@ def lower_keys(table: dict[str, Any], spellings: dict[str, str] | None = None) -
     return tidy
 
 
-def stamp(kind: str, version: int) -> dict[str, Any]:
+def format_header(kind: str, version: int) -> dict[str, Any]:
     """The keys that open each of railgym's files."""
     return {"format": f"railgym-{kind}", "version": version}
 
 
-def check_stamp(data: Any, kind: str, newest: int) -> None:
+def check_format(data: Any, kind: str, newest: int) -> None:
     if not isinstance(data, dict) or data.get("format") != f"railgym-{kind}":
         raise ValueError(f"not a railgym {kind} file: its 'format' is not 'railgym-{kind}'")
     version = check_int("version", data.get("version"), 1, 2**31)
@@ -98,7 +98,7 @@ def check_stamp(data: Any, kind: str, newest: int) -> None:
 
 
 @contextlib.contextmanager
-def writing(path: PathLike) -> Iterator[IO[bytes]]:
+def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
     """Open a file that appears under `path` whole, or not at all."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -114,7 +114,7 @@ def writing(path: PathLike) -> Iterator[IO[bytes]]:
 
 
 def write_text(path: PathLike, text: str) -> None:
-    with writing(path) as file:
+    with atomic_write(path) as file:
         file.write(text.encode("utf-8", "backslashreplace"))
 
 

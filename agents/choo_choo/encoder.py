@@ -16,25 +16,25 @@ from railgym.envs.choo_choo.rules import FIRST_FLIP, FIRST_WISH, NUM_ACTIONS, PL
 from railgym.envs.core.jit import inlined_rule, kernel, rule
 from railgym.utils.arrays import Array, Record
 
-_TABLE = num_score_features(STATIONS)
+_SCORES = num_score_features(STATIONS)
 _TILE = 3 * STATIONS  # for each seat: its gain and loss from driving the tile, and its ticket
 _HEIGHTS = 6
 _PLATFORM = _TILE + _HEIGHTS + 1
 _TRIP = 9
 
 
-class View:
+class ChooChooEncoder:
     def __init__(self, game: ChooChoo) -> None:
-        self.board = game.board
+        self.params = game.params
         self.kinds = np.array(observed.kinds(game.tiles), np.int64)
-        self.num_features = _TABLE + _TRIP + 2 * _TILE + PLATFORMS * _PLATFORM + len(self.kinds)
+        self.num_features = _SCORES + _TRIP + 2 * _TILE + PLATFORMS * _PLATFORM + len(self.kinds)
         self.num_outputs = NUM_ACTIONS
 
-    def present(self, observations: Array) -> tuple[Array, Array]:
-        shown = np.zeros((len(observations), self.num_features), np.float32)
+    def encode(self, observations: Array) -> tuple[Array, Array]:
+        features = np.zeros((len(observations), self.num_features), np.float32)
         order = np.empty((len(observations), NUM_ACTIONS), np.int64)
-        _present(self.board, self.kinds, observations, np.zeros((2, PLATFORMS)), shown, order)
-        return shown, order
+        _encode(self.params, self.kinds, observations, np.zeros((2, PLATFORMS)), features, order)
+        return features, order
 
 
 @rule
@@ -57,9 +57,9 @@ def _read_tile(observation: Array, start: int) -> tuple[int, float]:
 
 
 @inlined_rule
-def _rank_platforms(board: Record, observation: Array, players: int, priority: Array, rank: Array) -> int:
+def _rank_platforms(params: Record, observation: Array, players: int, priority: Array, rank: Array) -> int:
     """Fill `rank` with each platform's place. Returns the branch that hole 0 is set to."""
-    at, switches = board.at, 0
+    at, switches = params.at, 0
     for hole in range(rules.HOLES):
         switches |= (observation[at.switches + hole] > 0) << hole
     if observation[at.mode + rules.WISHES] == 0:
@@ -80,19 +80,21 @@ def _rank_platforms(board: Record, observation: Array, players: int, priority: A
 
 
 @kernel
-def _present(boards: Array, kinds: Array, observations: Array, scratch: Array, shown: Array, order: Array) -> None:
-    board = boards[0]
-    at, rank = board.at, scratch[1]
+def _encode(
+    params_array: Array, kinds: Array, observations: Array, scratch: Array, features: Array, order: Array
+) -> None:
+    params = params_array[0]
+    at, rank = params.at, scratch[1]
     for row in range(len(observations)):
-        observation, out = observations[row], shown[row]
-        write_score_features(board, observation, STATIONS, out)
+        observation, out = observations[row], features[row]
+        write_score_features(params, observation, STATIONS, out)
         players = 2 + int(observation[at.seats + 2] > 0) + int(observation[at.seats + 3] > 0)
-        branch = _rank_platforms(board, observation, players, scratch[0], rank)
+        branch = _rank_platforms(params, observation, players, scratch[0], rank)
         for action in range(NUM_ACTIONS):
             order[row, action] = action
         order[row, FIRST_FLIP + 1], order[row, FIRST_FLIP + 2] = (FIRST_FLIP + 1 + branch, FIRST_FLIP + 2 - branch)
 
-        trip, carried, average = out[_TABLE:], out[_TABLE + _TRIP :], out[_TABLE + _TRIP + _TILE :]
+        trip, carried, average = out[_SCORES:], out[_SCORES + _TRIP :], out[_SCORES + _TRIP + _TILE :]
         tickets, passengers = _read_tile(observation, at.carrying)
         _add_tile(players, tickets, passengers, carried)
         trip[0] = tickets > 0
@@ -102,14 +104,14 @@ def _present(boards: Array, kinds: Array, observations: Array, scratch: Array, s
             block = average[_TILE + int(rank[platform]) * _PLATFORM :]
             tickets, passengers = _read_tile(observation, at.tops + platform * TILE_SIZE)
             _add_tile(players, tickets, passengers, block)
-            height = int(observation[at.heights + platform] * board.stack + 0.5)
+            height = int(observation[at.heights + platform] * params.stack + 0.5)
             for level in range(_HEIGHTS):
                 block[_TILE + level] = height > level
             block[_TILE + _HEIGHTS] = height & 1
             tiles_left += height
         trip[1 + tiles_left % players] = 1
-        idle = int(observation[at.idle] * board.idle_limit + 0.5)
-        trip[5], trip[6], trip[7] = observation[at.idle], idle & 1, idle + 1 == board.idle_limit
+        idle = int(observation[at.idle] * params.idle_limit + 0.5)
+        trip[5], trip[6], trip[7] = observation[at.idle], idle & 1, idle + 1 == params.idle_limit
         trip[8] = idle % players == players - 1
 
         counts, unseen = average[_TILE + PLATFORMS * _PLATFORM :], 1e-9
@@ -120,3 +122,6 @@ def _present(boards: Array, kinds: Array, observations: Array, scratch: Array, s
                 _add_tile(players, kinds[kind, 0], counts[kind] * kinds[kind, 1] / 2, average)
         for feature in range(_TILE):
             average[feature] /= unseen
+
+
+ENCODER = ChooChooEncoder

@@ -9,13 +9,13 @@ import math
 
 import numpy as np
 
-from railgym.agents.base import unrated
+from railgym.agents.base import empty_values
 from railgym.agents.choo_choo import greedy
 from railgym.agents.planning.heuristic import estimate_rewards
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.choo_choo import rules
 from railgym.envs.core import bits
-from railgym.envs.core.jit import kernel, rule, wide
+from railgym.envs.core.jit import int64, kernel, rule
 from railgym.envs.core.rng import random_word, to_range
 from railgym.envs.core.state import NONE
 from railgym.utils.arrays import Array, Record
@@ -27,35 +27,39 @@ _SAMPLES = np.array([4, 3, 2, 2, 1])  # at the first, second, ... reveal of a li
 _DEEPEN_BELOW = 1 / 24  # of the budget
 
 
-def rate(decisions: Decisions, nodes: int) -> Array:
-    game, values = decisions.game, unrated(decisions.game, decisions.states)
-    work = (np.zeros(_LEVELS, game.blank.dtype), np.zeros((_LEVELS, game.num_players)), np.zeros(rules.NUM_ACTIONS))
-    _rate(game.board, decisions.states, decisions.noise, nodes, work, values)
+def q_values(decisions: Decisions, nodes: int) -> Array:
+    game, values = decisions.game, empty_values(decisions.game, decisions.states)
+    work = (
+        np.zeros(_LEVELS, game.initial_state.dtype),
+        np.zeros((_LEVELS, game.num_players)),
+        np.zeros(rules.NUM_ACTIONS),
+    )
+    _q_values(game.params, decisions.states, decisions.noise, nodes, work, values)
     return values
 
 
 @rule
-def _estimate(board: Record, state: Record, out: Array) -> None:
+def _estimate(params: Record, state: Record, out: Array) -> None:
     """The mover is credited with half of the best tile in reach, which evens out odd and even depths."""
-    for seat in range(board.num_players):
+    for seat in range(params.num_players):
         out[seat] = state.scores[seat]
-    if not board.face_down and not rules.die_decides(board, state.idle):
+    if not params.face_down and not rules.die_decides(params, state.idle):
         best = -128
-        for choice in range(rules.PLATFORMS if board.mode == rules.WISHES else rules.HOLES):
-            platform = choice if board.mode == rules.WISHES else rules.open_platform(state.switches ^ (1 << choice))
+        for choice in range(rules.PLATFORMS if params.mode == rules.WISHES else rules.HOLES):
+            platform = choice if params.mode == rules.WISHES else rules.open_platform(state.switches ^ (1 << choice))
             top = state.tops[platform]
-            best = max(best, 0 if top == NONE else greedy.effect(board, state.player, top))
+            best = max(best, 0 if top == NONE else greedy.effect(params, state.player, top))
         out[state.player] += best / 2
-    estimate_rewards(board, state, 0.4 * math.sqrt(state.points_left + 1), out)
+    estimate_rewards(params, state, 0.4 * math.sqrt(state.points_left + 1), out)
 
 
 @rule
-def _look(board: Record, states: Array, values: Array, level: int, horizon: int, reveals: int, word: np.uint64) -> int:
+def _look(params: Record, states: Array, values: Array, level: int, horizon: int, reveals: int, word: np.uint64) -> int:
     """Put each seat's value of the state at this level into `values`. Returns the nodes used."""
-    state, child, out, players = states[level], states[level + 1], values[level], board.num_players
-    outcomes = rules.chances(board, state)
+    state, child, out, players = states[level], states[level + 1], values[level], params.num_players
+    outcomes = rules.num_chance_outcomes(params, state)
     if outcomes == 0 and (state.points_left == 0 or state.turn >= horizon):
-        _estimate(board, state, out)
+        _estimate(params, state, out)
         return 1
     nodes = 1
     if outcomes:
@@ -68,18 +72,18 @@ def _look(board: Record, states: Array, values: Array, level: int, horizon: int,
             out[seat] = 0
         for sample in range(samples):
             states[level + 1] = state
-            rules.resolve(board, child, (start + sample * outcomes // samples) % outcomes)
+            rules.apply_chance(params, child, (start + sample * outcomes // samples) % outcomes)
             then = random_word(word, np.uint64(sample)) if revealing else word
-            nodes += _look(board, states, values, level + 1, horizon, reveals + revealing, then)
+            nodes += _look(params, states, values, level + 1, horizon, reveals + revealing, then)
             for seat in range(players):
                 out[seat] += values[level + 1, seat] / samples
         return nodes
-    legal, best = rules.legal_actions(board, state)[0], -np.inf
+    legal, best = rules.legal_actions(params, state)[0], -np.inf
     while legal:
         states[level + 1] = state
-        rules.act(board, child, bits.lowest(legal))
+        rules.apply_action(params, child, bits.lowest(legal))
         legal &= legal - 1
-        nodes += _look(board, states, values, level + 1, horizon, reveals, word)
+        nodes += _look(params, states, values, level + 1, horizon, reveals, word)
         cost = EMPTY_TRIP * (child.idle > state.idle)
         if values[level + 1, state.player] - cost > best:
             best = values[level + 1, state.player] - cost
@@ -89,22 +93,24 @@ def _look(board: Record, states: Array, values: Array, level: int, horizon: int,
 
 
 @rule
-def _one_pass(board: Record, state: Record, work: tuple[Array, ...], depth: int, word: np.uint64) -> int:
+def _one_pass(params: Record, state: Record, work: tuple[Array, ...], depth: int, word: np.uint64) -> int:
     """Add each legal action's value to the totals. Returns the nodes used."""
     states, values, totals = work
-    legal, nodes, root = rules.legal_actions(board, state)[0], 0, wide(0)
+    legal, nodes, root = rules.legal_actions(params, state)[0], 0, int64(0)
     for action in range(rules.NUM_ACTIONS):
         if bits.has(legal, action):
             states[root] = state
-            rules.act(board, states[root], action)
-            nodes += _look(board, states, values, root, state.turn + depth, root, word)
+            rules.apply_action(params, states[root], action)
+            nodes += _look(params, states, values, root, state.turn + depth, root, word)
             totals[action] += values[root, state.player] - EMPTY_TRIP * (states[root].idle > state.idle)
     return nodes
 
 
 @kernel
-def _rate(boards: Array, states: Array, noise: Array, budget: int, work: tuple[Array, ...], out: Array) -> None:
-    board, totals = boards[0], work[2]
+def _q_values(
+    params_array: Array, states: Array, noise: Array, budget: int, work: tuple[Array, ...], out: Array
+) -> None:
+    params, totals = params_array[0], work[2]
     for row in range(len(states)):
         state, spent, passes, nodes, depth = states[row], 0, 0, 0, 0
         while passes == 0 or spent + nodes <= budget:
@@ -113,11 +119,11 @@ def _rate(boards: Array, states: Array, noise: Array, budget: int, work: tuple[A
                 depth, passes = depth + 1, 0
                 for action in range(rules.NUM_ACTIONS):
                     totals[action] = 0
-            nodes = _one_pass(board, state, work, depth, random_word(noise[row], np.uint64(passes)))
+            nodes = _one_pass(params, state, work, depth, random_word(noise[row], np.uint64(passes)))
             spent, passes = spent + nodes, passes + 1
             if passes == 1 and nodes == before and bits.count(state.unseen) <= 2:
                 break  # every line has reached the end of the game, with every tile tried
-        legal = rules.legal_actions(board, state)[0]
+        legal = rules.legal_actions(params, state)[0]
         for action in range(rules.NUM_ACTIONS):
             if bits.has(legal, action):
                 out[row, action] = totals[action] / passes

@@ -12,16 +12,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from railgym.agents.base import NotSolved, unrated
+from railgym.agents.base import NotSolved, empty_values
 from railgym.agents.choo_choo.greedy import effect
-from railgym.agents.planning.cache import Table, cache_folder, cached
+from railgym.agents.planning.cache import Solution, cache_folder, cached
 from railgym.envs.adapters.batch import Batch
 from railgym.envs.choo_choo import rules
 from railgym.envs.choo_choo.game import ChooChoo
 from railgym.envs.choo_choo.rules import DIE, HOLES, PLATFORMS, WISHES, open_platform
 from railgym.envs.core import bits
 from railgym.envs.core.game import Game
-from railgym.envs.core.jit import inlined_rule, kernel, rule, wide
+from railgym.envs.core.jit import inlined_rule, int64, kernel, rule
 from railgym.envs.core.rng import random_word
 from railgym.envs.core.state import NONE
 from railgym.utils.arrays import Array, Record
@@ -53,16 +53,16 @@ def _die_odds() -> Array:
     size = 2 * _SETTINGS
     odds = np.zeros((1 << PLATFORMS, size, size))
     for empty in range((1 << PLATFORMS) - 1):
-        passes, boards = np.zeros((2, size, size))
+        passes, params_array = np.zeros((2, size, size))
         for mover, switches, hole in np.ndindex(2, _SETTINGS, HOLES):
             after = switches ^ (1 << hole)
-            matrix, then = (passes, 1 - mover) if empty >> _OPEN[after] & 1 else (boards, mover)
+            matrix, then = (passes, 1 - mover) if empty >> _OPEN[after] & 1 else (params_array, mover)
             matrix[mover * _SETTINGS + switches, then * _SETTINGS + after] += 1 / HOLES
-        odds[empty] = np.linalg.solve(np.eye(size) - passes, boards)
+        odds[empty] = np.linalg.solve(np.eye(size) - passes, params_array)
     return odds
 
 
-class _Book(NamedTuple):
+class TranspositionTable(NamedTuple):
     kind_of: Array  # by tile
     effects: Array  # by kind and mover
     places: Array  # by kind: its bits in a set of unseen tiles, which are filled from the lowest
@@ -79,25 +79,25 @@ class _Solver:
     def __init__(self, game: Game) -> None:
         self.game, self.lock = game, threading.Lock()
         effects = np.zeros((len(game.tiles), 2), np.int64)
-        _tile_effects(game.board, effects)
+        _tile_effects(game.params, effects)
         kinds, kind_of, counts = np.unique(effects, axis=0, return_inverse=True, return_counts=True)
         ends = np.cumsum(counts).tolist()
         places = [0, *(bits.pack(range(end - count, end)) for end, count in zip(ends, counts.tolist()))]
         self.constants = (kind_of.ravel() + 1, np.vstack([[0, 0], kinds]), np.array(places), _die_odds())
         self.width = 1 if game.options["mode"] == "wishes" else _SETTINGS
-        self.opening: Table = {
+        self.opening: Solution = {
             "keys": np.zeros((3, 2), np.int64),
             "values": np.repeat([[1.0], [-1.0], [0.0]], self.width, 1),
         }
         if len(game.tiles) <= WHOLE_GAME_TILES:
             question = [SOLVER_VERSION, game.play_options, game.tiles]
             self.opening = cached("choo_choo", question, self._solve_whole_game)
-        self.book = self._new_book(2 * NODES_A_MOVE)
+        self.table = self._new_table(2 * NODES_A_MOVE)
 
-    def _new_book(self, room: int) -> _Book:
+    def _new_table(self, room: int) -> TranspositionTable:
         known = len(self.opening["keys"])
         size, levels = known + room, MAX_TILES_LEFT + 2
-        book = _Book(
+        table = TranspositionTable(
             *self.constants,
             np.zeros(1 << (size + size // 3).bit_length(), np.int32),
             np.zeros((size, 2), np.int64),
@@ -106,33 +106,40 @@ class _Solver:
             np.zeros((levels, 2, _SETTINGS)),
             np.zeros((levels, 3, 2, _SETTINGS)),
         )
-        book.keys[:known], book.values[:known] = self.opening["keys"], self.opening["values"]
-        _index(book)
-        return book
+        table.keys[:known], table.values[:known] = self.opening["keys"], self.opening["values"]
+        _index(table)
+        return table
 
-    def _solve_whole_game(self) -> Table:
-        book = self._new_book(8_000_000)
+    def _solve_whole_game(self) -> Solution:
+        table = self._new_table(8_000_000)
         deals = Batch(self.game, 4096, seed=0).states  # any deal that these miss is a small step from them
         with progress_bar("solving Choo Choo") as show:
             for part, states in enumerate(np.split(deals, 64), 1):
-                _rate(
-                    self.game.board, states, book, book.used[1], unrated(self.game, states), unrated(self.game, states)
+                _q_values(
+                    self.game.params,
+                    states,
+                    table,
+                    table.used[1],
+                    empty_values(self.game, states),
+                    empty_values(self.game, states),
                 )
                 show(part / 64)
-        return {"keys": book.keys[: book.used[0]], "values": book.values[: book.used[0]]}
+        return {"keys": table.keys[: table.used[0]], "values": table.values[: table.used[0]]}
 
-    def rate(self, states: Array) -> tuple[Array, Array]:
-        values, haste, done = unrated(self.game, states), unrated(self.game, states), 0
+    def q_values(self, states: Array) -> tuple[Array, Array]:
+        values, tie_break, done = empty_values(self.game, states), empty_values(self.game, states), 0
         with self.lock:
             while done < len(states):
-                if len(self.book.keys) - self.book.used[0] < NODES_A_MOVE:
-                    self.book = self._new_book(2 * NODES_A_MOVE)
-                solved = _rate(self.game.board, states[done:], self.book, NODES_A_MOVE, values[done:], haste[done:])
+                if len(self.table.keys) - self.table.used[0] < NODES_A_MOVE:
+                    self.table = self._new_table(2 * NODES_A_MOVE)
+                solved = _q_values(
+                    self.game.params, states[done:], self.table, NODES_A_MOVE, values[done:], tie_break[done:]
+                )
                 if solved == 0:
                     left = self.game.tiles_left(states[done])
                     raise NotSolved(self.game, f"with {left} tiles left, this endgame takes more than a second")
                 done += solved
-        return values, haste
+        return values, tie_break
 
 
 @functools.lru_cache(maxsize=2)
@@ -151,32 +158,34 @@ def check_whole_game(game: Game) -> None:
         raise NotSolved(game, f"past {WHOLE_GAME_TILES} tiles (components='mini') only endgames are")
 
 
-def rate(game: Game, states: Array, with_haste: bool) -> tuple[Array, Array]:
+def q_values(game: Game, states: Array, with_tie_break: bool) -> tuple[Array, Array]:
     """Each action's expected "win" reward, and minus the empty trips that it takes to reach a tile."""
     check_rules(game)
-    return _solver(json.dumps(game.play_options), str(cache_folder())).rate(states)
+    return _solver(json.dumps(game.play_options), str(cache_folder())).q_values(states)
 
 
 @kernel
-def _tile_effects(boards: Array, effects: Array) -> None:
+def _tile_effects(params_array: Array, effects: Array) -> None:
     for tile in range(len(effects)):
-        effects[tile, 0], effects[tile, 1] = effect(boards[0], 0, tile), -effect(boards[0], 1, tile)
+        effects[tile, 0], effects[tile, 1] = effect(params_array[0], 0, tile), -effect(params_array[0], 1, tile)
 
 
 @inlined_rule
-def _find_slot(book: _Book, unseen: int, rest: int) -> int:
+def _find_slot(table: TranspositionTable, unseen: int, rest: int) -> int:
     """The slot of this key, or the free one where it belongs."""
-    last = len(book.slots) - 1
-    slot = wide(random_word(np.uint64(unseen), np.uint64(rest)) >> np.uint64(1)) & last
-    while book.slots[slot] and (book.keys[book.slots[slot], 0] != unseen or book.keys[book.slots[slot], 1] != rest):
+    last = len(table.slots) - 1
+    slot = int64(random_word(np.uint64(unseen), np.uint64(rest)) >> np.uint64(1)) & last
+    while table.slots[slot] and (
+        table.keys[table.slots[slot], 0] != unseen or table.keys[table.slots[slot], 1] != rest
+    ):
         slot = (slot + 1) & last
     return int(slot)
 
 
 @kernel
-def _index(book: _Book) -> None:
-    for entry in range(_DRAWN + 1, book.used[0]):
-        book.slots[_find_slot(book, book.keys[entry, 0], book.keys[entry, 1])] = entry
+def _index(table: TranspositionTable) -> None:
+    for entry in range(_DRAWN + 1, table.used[0]):
+        table.slots[_find_slot(table, table.keys[entry, 0], table.keys[entry, 1])] = entry
 
 
 @inlined_rule
@@ -211,17 +220,17 @@ def _trip(arrivals: Array, later: Array, empty: int, mover: int, switches: int) 
 
 
 @rule
-def _settle_empty_trips(board: Record, book: _Book, level: int, empty: int, idle: int) -> int:
+def _settle_empty_trips(params: Record, table: TranspositionTable, level: int, empty: int, idle: int) -> int:
     """Work out the values as a turn opens after `idle` empty trips. Returns the buffer that holds them."""
-    arrivals, buffers = book.arrivals[level], book.outlooks[level]
-    flips = max(board.idle_limit - idle, 0) if board.mode != DIE else 0
+    arrivals, buffers = table.arrivals[level], table.outlooks[level]
+    flips = max(params.idle_limit - idle, 0) if params.mode != DIE else 0
     if empty == 0:
         flips = min(flips, 1)
     if empty or flips == 0:
         for start in range(2 * _SETTINGS):
             value = 0.0
             for end in range(2 * _SETTINGS):
-                value += book.die_odds[empty, start, end] * arrivals[end >> HOLES, end % _SETTINGS]
+                value += table.die_odds[empty, start, end] * arrivals[end >> HOLES, end % _SETTINGS]
             buffers[0, start >> HOLES, start % _SETTINGS] = value
     done = 0
     while done < flips:
@@ -242,9 +251,11 @@ def _settle_empty_trips(board: Record, book: _Book, level: int, empty: int, idle
 
 
 @rule
-def _expand(board: Record, book: _Book, level: int, unseen: int, stacks: int, low: int, high: int, first: int) -> bool:
+def _expand(
+    params: Record, table: TranspositionTable, level: int, unseen: int, stacks: int, low: int, high: int, first: int
+) -> bool:
     """Fill this level's arrivals; `low` and `high` bound the final lead. Returns False if the book is full."""
-    arrivals, wishes = book.arrivals[level], board.mode == WISHES
+    arrivals, wishes = table.arrivals[level], params.mode == WISHES
     both_move = not wishes and _empty_platforms(stacks) != 0
     for mover in range(2):
         for switches in range(_SETTINGS):
@@ -252,123 +263,125 @@ def _expand(board: Record, book: _Book, level: int, unseen: int, stacks: int, lo
     for trip in range(PLATFORMS * (1 + both_move)):
         platform, mover = trip % PLATFORMS, first ^ (trip // PLATFORMS)
         height, top = _stack(stacks, platform) >> _KIND_BITS, _stack(stacks, platform) & _KIND
-        draws = board.face_down or height > 1
-        for drawn in range(draws, len(book.places) if draws else height):  # with no draw, once with kind 0
-            copies = unseen & book.places[drawn]
+        draws = params.face_down or height > 1
+        for drawn in range(draws, len(table.places) if draws else height):  # with no draw, once with kind 0
+            copies = unseen & table.places[drawn]
             if height == 0 or (draws and copies == 0):
                 continue
             odds = bits.count(copies) / bits.count(unseen) if draws else 1.0
             rest_unseen = unseen & ~(1 << bits.lowest(copies) + bits.count(copies) - 1) if draws else unseen
-            effects = book.effects[drawn if board.face_down else top]
+            effects = table.effects[drawn if params.face_down else top]
             new_low = low + effects[mover] - min(effects[0], effects[1])
             new_high = high + effects[mover] - max(effects[0], effects[1])
-            stack = (height - 1) << _KIND_BITS | (0 if board.face_down else drawn)
+            stack = (height - 1) << _KIND_BITS | (0 if params.face_down else drawn)
             changed = stacks ^ (_stack(stacks, platform) ^ stack) << _STACK_BITS * platform
             rest, mirror = _canonical(changed, wishes)
             if new_low > 0 or new_high < 0 or new_low == new_high:
                 entry = _WON if new_low > 0 else _LOST if new_high < 0 else _DRAWN
             else:
                 key = rest | (1 - mover) << PLATFORMS * _STACK_BITS | -new_low << PLATFORMS * _STACK_BITS + 1
-                entry = wide(book.slots[_find_slot(book, rest_unseen, key)])
+                entry = int64(table.slots[_find_slot(table, rest_unseen, key)])
                 if entry == 0:
-                    if not _expand(board, book, level + 1, rest_unseen, rest, new_low, new_high, 1 - mover):
+                    if not _expand(params, table, level + 1, rest_unseen, rest, new_low, new_high, 1 - mover):
                         return False
-                    entry = _record(board, book, level + 1, rest_unseen, key)
+                    entry = _record(params, table, level + 1, rest_unseen, key)
                     if entry == NONE:
                         return False
             for switches in range(_SETTINGS):
                 if _OPEN[switches] == platform:
-                    arrivals[mover, switches] += odds * book.values[entry, 0 if wishes else _MIRRORED[mirror, switches]]
+                    arrivals[mover, switches] += (
+                        odds * table.values[entry, 0 if wishes else _MIRRORED[mirror, switches]]
+                    )
     return True
 
 
 @rule
-def _opening_values(board: Record, book: _Book, level: int, stacks: int, mover: int, idle: int) -> int:
+def _opening_values(params: Record, table: TranspositionTable, level: int, stacks: int, mover: int, idle: int) -> int:
     """The same in any mode, once a level's arrivals are known."""
     empty = _empty_platforms(stacks)
-    if board.mode != WISHES:
-        return _settle_empty_trips(board, book, level, empty, idle)
-    sign, best, values = 1 - 2 * mover, -2.0, book.outlooks[level, 0]
+    if params.mode != WISHES:
+        return _settle_empty_trips(params, table, level, empty, idle)
+    sign, best, values = 1 - 2 * mover, -2.0, table.outlooks[level, 0]
     for switches in range(_SETTINGS):
         if not bits.has(empty, _OPEN[switches]):
-            best = max(best, sign * book.arrivals[level, mover, switches])
+            best = max(best, sign * table.arrivals[level, mover, switches])
     for switches in range(_SETTINGS):
         values[mover, switches] = sign * best
     return 0
 
 
 @rule
-def _record(board: Record, book: _Book, level: int, unseen: int, key: int) -> int:
+def _record(params: Record, table: TranspositionTable, level: int, unseen: int, key: int) -> int:
     """Enter an expanded node. If it has an empty platform, that solves it for the other mover too."""
-    if book.used[0] + 2 > book.used[1]:
+    if table.used[0] + 2 > table.used[1]:
         return NONE
     mover_bit = 1 << PLATFORMS * _STACK_BITS
-    stacks, first, entry = key & (mover_bit - 1), int(key & mover_bit != 0), book.used[0]
-    buffer = _opening_values(board, book, level, stacks, first, wide(0))
-    values = book.outlooks[level, buffer]
-    for twin in range(1 + (board.mode != WISHES and _empty_platforms(stacks) != 0)):
-        new = book.used[0]
-        book.keys[new, 0], book.keys[new, 1] = unseen, key ^ twin * mover_bit
-        book.slots[_find_slot(book, unseen, book.keys[new, 1])] = new
-        for switches in range(book.values.shape[1]):
-            book.values[new, switches] = values[first ^ twin, switches]
-        book.used[0] += 1
+    stacks, first, entry = key & (mover_bit - 1), int(key & mover_bit != 0), table.used[0]
+    buffer = _opening_values(params, table, level, stacks, first, int64(0))
+    values = table.outlooks[level, buffer]
+    for twin in range(1 + (params.mode != WISHES and _empty_platforms(stacks) != 0)):
+        new = table.used[0]
+        table.keys[new, 0], table.keys[new, 1] = unseen, key ^ twin * mover_bit
+        table.slots[_find_slot(table, unseen, table.keys[new, 1])] = new
+        for switches in range(table.values.shape[1]):
+            table.values[new, switches] = values[first ^ twin, switches]
+        table.used[0] += 1
     return entry
 
 
 @rule
-def _reduce(board: Record, book: _Book, state: Record) -> tuple[int, int, int, int]:
+def _reduce(params: Record, table: TranspositionTable, state: Record) -> tuple[int, int, int, int]:
     """The unseen kinds, the stacks, and the bounds of the final lead without any tile that is aboard."""
     unseen, stacks, waiting = 0, 0, state.unseen
     low = high = state.scores[0] - state.scores[1]
     for platform in range(PLATFORMS):
         top = state.tops[platform]
-        stack = state.heights[platform] << _KIND_BITS | (0 if top == NONE else book.kind_of[top])
+        stack = state.heights[platform] << _KIND_BITS | (0 if top == NONE else table.kind_of[top])
         stacks |= stack << _STACK_BITS * platform
         waiting |= 0 if top == NONE else 1 << top
-    for tile in range(board.num_tiles):
-        kind = book.kind_of[tile]
+    for tile in range(params.num_tiles):
+        kind = table.kind_of[tile]
         if bits.has(state.unseen, tile):
-            unseen |= 1 << bits.lowest(book.places[kind] & ~unseen)
+            unseen |= 1 << bits.lowest(table.places[kind] & ~unseen)
         if bits.has(waiting, tile):
-            low += min(book.effects[kind, 0], book.effects[kind, 1])
-            high += max(book.effects[kind, 0], book.effects[kind, 1])
+            low += min(table.effects[kind, 0], table.effects[kind, 1])
+            high += max(table.effects[kind, 0], table.effects[kind, 1])
     return unseen, stacks, low, high
 
 
 @rule
-def _rate_one(board: Record, book: _Book, state: Record, values: Array, haste: Array) -> bool:
-    unseen, stacks, low, high = _reduce(board, book, state)
-    mover, root, empty = wide(state.player), wide(0), _empty_platforms(stacks)
-    sign, legal = 1 - 2 * mover, rules.legal_actions(board, state)[0]
-    if state.carrying == NONE and not _expand(board, book, root, unseen, stacks, low, high, mover):
+def _solve_position(params: Record, table: TranspositionTable, state: Record, values: Array, tie_break: Array) -> bool:
+    unseen, stacks, low, high = _reduce(params, table, state)
+    mover, root, empty = int64(state.player), int64(0), _empty_platforms(stacks)
+    sign, legal = 1 - 2 * mover, rules.legal_actions(params, state)[0]
+    if state.carrying == NONE and not _expand(params, table, root, unseen, stacks, low, high, mover):
         return False
-    later = book.outlooks[root, 0]
-    if state.carrying == NONE and board.mode != WISHES:
-        buffer = _settle_empty_trips(board, book, root, empty, state.idle + 1)
-        later = book.outlooks[root, buffer]
+    later = table.outlooks[root, 0]
+    if state.carrying == NONE and params.mode != WISHES:
+        buffer = _settle_empty_trips(params, table, root, empty, state.idle + 1)
+        later = table.outlooks[root, buffer]
     for action in range(rules.NUM_ACTIONS):
         if not bits.has(legal, action):
             continue
-        values[action] = haste[action] = 0
+        values[action] = tie_break[action] = 0
         if action >= rules.FIRST_DELIVERY:
-            given = sign * board.passengers[state.carrying] * (action == rules.FIRST_DELIVERY)
+            given = sign * params.passengers[state.carrying] * (action == rules.FIRST_DELIVERY)
             if stacks == 0:
                 values[action] = sign * np.sign(low - given)
-            elif _expand(board, book, root, unseen, stacks, low - given, high - given, 1 - mover):
-                buffer = _opening_values(board, book, root, stacks, 1 - mover, wide(state.idle))
-                values[action] = sign * book.outlooks[root, buffer, 1 - mover, state.switches]
+            elif _expand(params, table, root, unseen, stacks, low - given, high - given, 1 - mover):
+                buffer = _opening_values(params, table, root, stacks, 1 - mover, int64(state.idle))
+                values[action] = sign * table.outlooks[root, buffer, 1 - mover, state.switches]
             else:
                 return False
         elif action >= rules.FIRST_WISH:
-            values[action] = sign * book.arrivals[root, mover, rules.switches_towards(0, action - rules.FIRST_WISH)]
+            values[action] = sign * table.arrivals[root, mover, rules.switches_towards(0, action - rules.FIRST_WISH)]
         else:
             for hole in range(HOLES):
                 if action == rules.ROLL or action == rules.FIRST_FLIP + hole:
                     switches = state.switches ^ (1 << hole)
-                    value = sign * _trip(book.arrivals[root], later, empty, mover, switches)
+                    value = sign * _trip(table.arrivals[root], later, empty, mover, switches)
                     values[action] += value / HOLES if action == rules.ROLL else value
-                    haste[action] = -_flips_to_a_tile(empty, switches)
+                    tie_break[action] = -_flips_to_a_tile(empty, switches)
     return True
 
 
@@ -382,13 +395,17 @@ def _flips_to_a_tile(empty: int, switches: int) -> int:
 
 
 @kernel
-def _rate(boards: Array, states: Array, book: _Book, budget: int, values: Array, haste: Array) -> int:
+def _q_values(
+    params_array: Array, states: Array, table: TranspositionTable, budget: int, values: Array, tie_break: Array
+) -> int:
     """Rate positions until `budget` new nodes are used up. Returns how many are done."""
-    book.used[1] = min(book.used[0] + budget, len(book.keys))
+    table.used[1] = min(table.used[0] + budget, len(table.keys))
     for row in range(len(states)):
         state, tiles_left = states[row], 0
         for platform in range(PLATFORMS):
             tiles_left += state.heights[platform]
-        if tiles_left > MAX_TILES_LEFT or not _rate_one(boards[0], book, state, values[row], haste[row]):
+        if tiles_left > MAX_TILES_LEFT or not _solve_position(
+            params_array[0], table, state, values[row], tie_break[row]
+        ):
             return row
     return len(states)

@@ -12,13 +12,13 @@ def num_score_features(seats: int) -> int:
 
 
 @rule
-def write_score_features(board: Record, observation: Array, seats: int, out: Array) -> None:
+def write_score_features(params: Record, observation: Array, seats: int, out: Array) -> None:
     """A lead matters in proportion to the luck still to come, which grows as the root of the points left."""
-    at = board.at
+    at = params.at
     left = observation[at.points_left] * POINTS_PER_UNIT
     lead = observation[at.leads] * POINTS_PER_UNIT
     spread = 2 * math.sqrt(left + 1)
-    out[0] = min(left / board.total_points, 4.0)
+    out[0] = min(left / params.total_points, 4.0)
     out[1] = 4 / (left + 2)
     out[2] = min(max(lead / (left + 1), -1.0), 1.0)
     out[3] = min(max(lead / 4, -1.0), 1.0)

@@ -22,26 +22,26 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 SYMMETRIC, PLAIN = "symmetric-v0", "plain"
 
 
-class View(Protocol):
+class Encoder(Protocol):
     """Turns observations into a network's inputs, and says which output stands for each action."""
 
     num_features: int
     num_outputs: int
 
-    def present(self, observations: Array) -> tuple[Array, Array]: ...
+    def encode(self, observations: Array) -> tuple[Array, Array]: ...
 
 
-class PlainView:
+class PlainEncoder:
     def __init__(self, game: Game) -> None:
         self.num_features, self.num_outputs = game.layout.size, game.num_actions
 
-    def present(self, observations: Array) -> tuple[Array, Array]:
+    def encode(self, observations: Array) -> tuple[Array, Array]:
         return observations, np.arange(self.num_outputs)[None]
 
 
-def make_view(name: object, game: Game) -> View:
+def make_encoder(name: object, game: Game) -> Encoder:
     plain = check_choice("view", name, (SYMMETRIC, PLAIN)) == PLAIN
-    return PlainView(game) if plain else knowledge(game, "encoder").View(game)
+    return PlainEncoder(game) if plain else knowledge(game, "encoder").ENCODER(game)
 
 
 class Network(Agent):
@@ -50,7 +50,7 @@ class Network(Agent):
     def __init__(
         self,
         game: Game,
-        view: str,
+        encoder: str,
         activation: str,
         actor: Layers,
         critic: Layers | None = None,
@@ -58,14 +58,14 @@ class Network(Agent):
         name: str = "network",
     ) -> None:
         super().__init__(0)
-        self.game, self.view_name, self.view = game, view, make_view(view, game)
+        self.game, self.encoder_name, self.encoder = game, encoder, make_encoder(encoder, game)
         self.activation = check_choice("activation", activation, ACTIVATIONS)
         self.actor, self.critic = actor, critic or []
         self.record = record or {}  # how it was made: seed, steps, command, library versions
         self.name = name
-        _check_layers("actor", self.actor, self.view.num_features, self.view.num_outputs)
+        _check_layers("actor", self.actor, self.encoder.num_features, self.encoder.num_outputs)
         if self.critic:
-            _check_layers("critic", self.critic, self.view.num_features, 1)
+            _check_layers("critic", self.critic, self.encoder.num_features, 1)
 
     def check_rules(self, game: Game) -> None:
         if game.name != self.game.name:
@@ -78,7 +78,7 @@ class Network(Agent):
 
     def outputs(self, observations: Array) -> Array:
         """The network's output for each public action."""
-        values, order = self.view.present(observations)
+        values, order = self.encoder.encode(observations)
         for depth, (weight, bias) in enumerate(self.actor):
             values = (ACTIVATIONS[self.activation](values) if depth else values) @ weight.T
             values += bias

@@ -17,14 +17,18 @@ from railgym.utils.arrays import Array
 from railgym.utils.validation import brief
 
 
-class LiveModel(Agent):
+class TorchPolicyAgent(Agent):
     """A model whose network we cannot copy into arrays, and so play through a copy of its policy."""
 
     name = "sb3"
 
-    def __init__(self, policy: Any, normaliser: Any, obstacle: str) -> None:
+    def __init__(self, policy: Any, normaliser: Any, why_not_storable: str) -> None:
         super().__init__(0)
-        self.policy, self.normaliser, self.obstacle = copy_policy(policy), copy.deepcopy(normaliser), obstacle
+        self.policy, self.normaliser, self.why_not_storable = (
+            copy_policy(policy),
+            copy.deepcopy(normaliser),
+            why_not_storable,
+        )
 
     def check_rules(self, game: Game) -> None:
         if not _fits(self.policy, game):
@@ -60,13 +64,13 @@ def from_sb3(model: Any, game: str | None = None, **options: Any) -> Agent:
         raise ValueError(f"the model's spaces are not those of {rules}")
     normaliser = model.get_vec_normalize_env()
     if normaliser is not None and normaliser.norm_obs:
-        return LiveModel(policy, normaliser, "its observations go through VecNormalize")
+        return TorchPolicyAgent(policy, normaliser, "its observations go through VecNormalize")
     if rules is None:
-        return LiveModel(policy, None, "its rules are not known; pass them, as in from_sb3(model, 'wagon_dice')")
+        return TorchPolicyAgent(policy, None, "its rules are not known; pass them, as in from_sb3(model, 'wagon_dice')")
     try:
-        agent = freeze(policy, rules)
+        agent = export_weights(policy, rules)
     except ValueError as error:
-        return LiveModel(policy, None, str(error))
+        return TorchPolicyAgent(policy, None, str(error))
     agent.name = type(model).__name__
     agent.record = {"algorithm": agent.name, "seed": model.seed, "steps": int(model.num_timesteps)}
     return agent
@@ -93,7 +97,7 @@ def _rules_of(model: Any) -> Game | None:
     return next((game for game in known if _fits(model.policy, game)), None)
 
 
-def freeze(policy: Any, game: Game) -> Network:
+def export_weights(policy: Any, game: Game) -> Network:
     """A copy of an SB3 policy as arrays. Raises a ValueError that names any part that cannot be copied."""
     from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
     from stable_baselines3.common.policies import ActorCriticPolicy
@@ -117,7 +121,7 @@ def freeze(policy: Any, game: Game) -> Network:
     if len(kinds) > 1 or activation not in ACTIVATIONS:
         raise ValueError(f"its activation is {', '.join(sorted(kinds))}, not one of {', '.join(ACTIVATIONS)}")
     if type(policy) is SymmetricPolicy:
-        return Network(policy.game, policy.view_name, activation, _arrays(actor), _arrays(critic))
+        return Network(policy.game, policy.encoder_name, activation, _arrays(actor), _arrays(critic))
     return Network(game, PLAIN, activation, _arrays(actor), _arrays(critic))
 
 
@@ -142,12 +146,12 @@ def policy_arguments(agent: Network) -> tuple[Any, dict[str, Any]]:
     actor = [len(bias) for _, bias in agent.actor[:-1]]
     critic = [len(bias) for _, bias in agent.critic[:-1]] if agent.critic else actor
     arguments = {"net_arch": {"pi": actor, "vf": critic}, "activation_fn": getattr(torch.nn, agent.activation)}
-    if agent.view_name == PLAIN:
+    if agent.encoder_name == PLAIN:
         return "MlpPolicy", arguments
     return SymmetricPolicy, arguments | {"game": agent.game.name, "options": agent.game.options}
 
 
-def thaw(agent: Network, policy: Any) -> None:
+def load_weights(agent: Network, policy: Any) -> None:
     """Put an agent's weights into a policy made with its `policy_arguments`."""
     import torch
 
@@ -176,7 +180,7 @@ def to_sb3(agent: Any, env: Any = None, **arguments: Any) -> Any:
         raise ValueError(f"the environment's spaces are not those of {agent.game}")
     arguments.setdefault("device", "cpu")
     model = MaskablePPO(policy, env, policy_kwargs=policy_kwargs, **arguments)
-    thaw(agent, model.policy)
+    load_weights(agent, model.policy)
     return model
 
 

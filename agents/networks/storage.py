@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from railgym.agents.networks.mlp import Layers, Network
-from railgym.agents.networks.sb3 import LiveModel
+from railgym.agents.networks.sb3 import TorchPolicyAgent
 from railgym.envs.registry import stored_game
 from railgym.utils import files
 from railgym.utils.validation import brief, check_int, check_list, check_mapping, check_str, error_context
@@ -61,17 +61,17 @@ def write(agent: Network, folder: Path) -> None:
     if len(data) > MAX_WEIGHTS or max(len(agent.actor), len(agent.critic)) > MAX_LAYERS:
         raise ValueError(f"a stored network has at most {MAX_LAYERS} layers and {MAX_WEIGHTS >> 20} MB of weights")
     digest = checksum(agent)
-    manifest = files.stamp("agent", VERSION) | {
+    manifest = files.format_header("agent", VERSION) | {
         "game": agent.game.name,
         "options": agent.game.options,
-        "view": agent.view_name,
+        "view": agent.encoder_name,
         "activation": agent.activation,
         "actor": _widths(agent.actor),
         "critic": _widths(agent.critic),
         "sha256": digest,
         "versions": library_versions(),
     }
-    with files.writing(folder / _weights_name(digest)) as file:
+    with files.atomic_write(folder / _weights_name(digest)) as file:
         file.write(data)
     files.write_json(folder / MANIFEST, manifest | agent.record)
     for stale in folder.glob(_weights_name("?" * 12)):
@@ -84,7 +84,7 @@ def read(folder: Path) -> Network:
         raise ValueError(f"{folder} holds no agent: it has no {MANIFEST}")
     with error_context(folder / MANIFEST):
         manifest = files.read_json(folder / MANIFEST, files.MEGABYTE)
-        files.check_stamp(manifest, "agent", VERSION)
+        files.check_format(manifest, "agent", VERSION)
         check_mapping("the manifest", manifest, _KEYS, optional=list(manifest))
         game = stored_game(manifest)
         digest = check_str("sha256", manifest["sha256"])
@@ -120,8 +120,8 @@ def save(agent: object, folder: files.PathLike) -> None:
     folder = Path(folder)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ValueError(f"{folder} already exists; an agent is saved only to a new or empty folder")
-    if isinstance(agent, LiveModel):
-        raise ValueError(f"this model cannot be saved without pickle: {agent.obstacle}")
+    if isinstance(agent, TorchPolicyAgent):
+        raise ValueError(f"this model cannot be saved without pickle: {agent.why_not_storable}")
     if not isinstance(agent, Network):
         raise ValueError(f"only a network, from training or from_sb3, can be saved, not {brief(agent)}")
     write(agent, folder)

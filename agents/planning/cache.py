@@ -22,8 +22,8 @@ from railgym.utils.arrays import Array
 VERSION = 1
 _HEADER = 4096
 
-Table = dict[str, Array]  # of 8-byte numbers
-_opened: dict[tuple[Path, str], tuple[Any, Table]] = {}
+Solution = dict[str, Array]  # of 8-byte numbers
+_opened: dict[tuple[Path, str], tuple[Any, Solution]] = {}
 
 
 def cache_folder() -> Path:
@@ -32,14 +32,14 @@ def cache_folder() -> Path:
     return Path(os.environ.get("RAILGYM_CACHE") or platformdirs.user_cache_dir("railgym")).expanduser()
 
 
-def cached(name: str, question: object, compute: Callable[[], Table]) -> Table:
+def cached(name: str, question: object, compute: Callable[[], Solution]) -> Solution:
     """The table for `question`, which must be JSON and name the rules and the solver's version."""
     asked = json.dumps(question)
     path = cache_folder() / f"{name}-{hashlib.sha256(asked.encode()).hexdigest()[:16]}.table"
     known = _opened.get((path, asked))
     if known is None or known[0] != _identity(path):
-        table = _open(path, asked) or _build(path, asked, compute)
-        known = _opened[path, asked] = (_identity(path), table)
+        solution = _open(path, asked) or _build(path, asked, compute)
+        known = _opened[path, asked] = (_identity(path), solution)
     return known[1]
 
 
@@ -51,17 +51,17 @@ def _identity(path: Path) -> Any:
     return found.st_ino, found.st_size, found.st_mtime_ns
 
 
-def _build(path: Path, asked: str, compute: Callable[[], Table]) -> Table:
-    table = None
+def _build(path: Path, asked: str, compute: Callable[[], Solution]) -> Solution:
+    solution = None
     try:
         with _only_writer(path):
             if opened := _open(path, asked):
                 return opened
-            table = compute()
-            _write(path, asked, table)
+            solution = compute()
+            _write(path, asked, solution)
     except OSError as error:
         warnings.warn(f"solved tables cannot be kept in {path.parent} ({error}); set RAILGYM_CACHE", stacklevel=1)
-    return _open(path, asked) or table or compute()
+    return _open(path, asked) or solution or compute()
 
 
 @contextlib.contextmanager
@@ -88,26 +88,29 @@ def _checksum(asked: str, shapes: Any, parts: list[Array]) -> str:
     return digest.hexdigest()
 
 
-def _write(path: Path, asked: str, table: Table) -> None:
-    shapes = [[name, array.dtype.str, array.shape] for name, array in table.items()]
-    header = files.stamp("table", VERSION) | {"arrays": shapes, "sha256": _checksum(asked, shapes, [*table.values()])}
-    with files.writing(path) as file:
+def _write(path: Path, asked: str, solution: Solution) -> None:
+    shapes = [[name, array.dtype.str, array.shape] for name, array in solution.items()]
+    header = files.format_header("table", VERSION) | {
+        "arrays": shapes,
+        "sha256": _checksum(asked, shapes, [*solution.values()]),
+    }
+    with files.atomic_write(path) as file:
         file.write(json.dumps(header).encode().ljust(_HEADER))
-        for array in table.values():
+        for array in solution.values():
             file.write(array.data)
 
 
-def _open(path: Path, asked: str) -> Table | None:
+def _open(path: Path, asked: str) -> Solution | None:
     try:
         raw = np.asarray(np.memmap(path, np.uint8, mode="c"))
         header, data = json.loads(raw[:_HEADER].tobytes()), raw[_HEADER:]
-        files.check_stamp(header, "table", VERSION)
+        files.check_format(header, "table", VERSION)
         if header["version"] != VERSION or header["sha256"] != _checksum(asked, header["arrays"], [data]):
             return None
     except (OSError, ValueError, KeyError, RecursionError):
         return None
-    table = {}
+    solution = {}
     for name, dtype, shape in header["arrays"]:
         part, data = np.split(data, [8 * int(np.prod(shape))])
-        table[name] = part.view(dtype).reshape(shape)
-    return table
+        solution[name] = part.view(dtype).reshape(shape)
+    return solution

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from railgym.agents.base import TIE, NotSolved, RatingAgent, best_actions, knowledge
+from railgym.agents.base import TIE, NotSolved, ValueAgent, best_actions, knowledge
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
 from railgym.utils.arrays import Array
 
 
 def solver(game: Game) -> Any:
-    """A game's `exact` module: `check_rules`, `check_whole_game`, and `rate`, which gives values and haste."""
+    """A game's `exact` module: `check_rules`, `check_whole_game`, and `q_values`, which gives values and haste."""
     if game.num_players != 2:
         raise NotSolved(game, "only two-player games are")
     if game.options["reward"] != "win":
@@ -19,7 +19,7 @@ def solver(game: Game) -> Any:
     return knowledge(game, "solver")
 
 
-class Optimal(RatingAgent):
+class Optimal(ValueAgent):
     """Maximises the expected "win" reward, as if there were no `max_turns`. Among equals it ends the game sooner."""
 
     name = "optimal"
@@ -27,13 +27,13 @@ class Optimal(RatingAgent):
     def check_rules(self, game: Game) -> None:
         solver(game).check_whole_game(game)
 
-    def rate(self, decisions: Decisions) -> Array:
-        return solver(decisions.game).rate(decisions.game, decisions.states, False)[0]
+    def q_values(self, decisions: Decisions) -> Array:
+        return solver(decisions.game).q_values(decisions.game, decisions.states, False)[0]
 
     def choose_among(self, decisions: Decisions) -> Array:
-        values, haste = solver(decisions.game).rate(decisions.game, decisions.states, True)
+        values, tie_break = solver(decisions.game).q_values(decisions.game, decisions.states, True)
         best = values >= values.max(axis=1, keepdims=True) - TIE
-        return best_actions(np.where(best, haste, -np.inf), decisions.noise)
+        return best_actions(np.where(best, tie_break, -np.inf), decisions.noise)
 
     def decision_in(self, env: Any) -> Decisions:
         decisions = super().decision_in(env)

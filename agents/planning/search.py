@@ -1,6 +1,6 @@
 """Expectimax on the compiled rules, for every game and rule set."""
 
-from railgym.agents.base import RatingAgent, knowledge
+from railgym.agents.base import ValueAgent, knowledge
 from railgym.envs.adapters.players import Decisions
 from railgym.utils.arrays import Array
 from railgym.utils.validation import check_int
@@ -9,7 +9,7 @@ DEFAULT_NODES = 100_000
 MAX_NODES = 100_000_000
 
 
-class Search(RatingAgent):
+class Search(ValueAgent):
     """Looks as far ahead as a budget of `nodes` allows, so its play does not depend on the machine.
 
     Its values estimate the "win" reward, with a slight taste for margin so that it plays on briskly once the
@@ -26,5 +26,5 @@ class Search(RatingAgent):
         if nodes != DEFAULT_NODES:
             self.name = f"{self.name} with {self.nodes:,} nodes"
 
-    def rate(self, decisions: Decisions) -> Array:
-        return knowledge(decisions.game, "search").rate(decisions, self.nodes)
+    def q_values(self, decisions: Decisions) -> Array:
+        return knowledge(decisions.game, "search").q_values(decisions, self.nodes)

@@ -15,16 +15,16 @@ from railgym.envs.wagon_dice.game import WagonDice
 from railgym.envs.wagon_dice.rules import COLOURS, DICE, FACES, FIRST_TAKE, JOKER, OFF, STOP_DIE
 from railgym.utils.arrays import Array, Record
 
-_TABLE = num_score_features(MAX_PLAYERS)
+_SCORES = num_score_features(MAX_PLAYERS)
 _TURN = 15  # jokers, rolls, and the pool as a whole
 _COLOUR = 9  # a colour's dice, and what each value of it would take
 _LETTER = 3  # for each slot: a bonus now, bonuses to follow, a bonus for the next player
 _LETTERS = 26
 
 
-class View:
+class WagonDiceEncoder:
     def __init__(self, game: WagonDice) -> None:
-        self.board = game.board
+        self.params = game.params
         kinds = [
             [
                 [n for n, tile in enumerate(game.tiles) if (tile["colour"], tile["length"]) == (c, length)]
@@ -38,54 +38,54 @@ class View:
         self.lengths = np.repeat(np.arange(2, DICE + 1), widths)
         self.num_actions = game.num_actions
         per_slot = 1 + _LETTER * game.with_letters
-        self.num_features = _TABLE + _TURN + COLOURS * (_COLOUR + sum(widths) * per_slot)
+        self.num_features = _SCORES + _TURN + COLOURS * (_COLOUR + sum(widths) * per_slot)
         self.num_outputs = FIRST_TAKE + self.slots.size
 
-    def present(self, observations: Array) -> tuple[Array, Array]:
-        shown = np.zeros((len(observations), self.num_features), np.float32)
+    def encode(self, observations: Array) -> tuple[Array, Array]:
+        features = np.zeros((len(observations), self.num_features), np.float32)
         order = np.empty((len(observations), self.num_actions), np.int64)
         scratch = (self.slots.copy(), np.zeros(self.slots.shape), np.zeros((3, FACES)), np.zeros((3, _LETTERS)))
-        _present(self.board, self.slots, self.lengths, observations, scratch, shown, order)
-        return shown, order
+        _encode(self.params, self.slots, self.lengths, observations, scratch, features, order)
+        return features, order
 
 
 @rule
-def _read_letters(board: Record, observation: Array, letters: Array) -> None:
+def _read_letters(params: Record, observation: Array, letters: Array) -> None:
     """For each letter: whether it follows the observer's last, the part of the pool that follows it, and
     whether it follows the next player's last."""
-    at = board.at
+    at = params.at
     own = following = NONE
     tiles_left = 1e-9
     for letter in range(_LETTERS):
         letters[0, letter] = letters[1, letter] = letters[2, letter] = 0
-    for tile in range(board.num_tiles):
-        if observation[at.last_letters + board.letter_rank[tile]]:
+    for tile in range(params.num_tiles):
+        if observation[at.last_letters + params.letter_rank[tile]]:
             own = tile
-        if observation[at.last_letters + board.num_letters + board.letter_rank[tile]]:
+        if observation[at.last_letters + params.num_letters + params.letter_rank[tile]]:
             following = tile
         tiles_left += observation[at.pool + tile]
     done = 0
-    for tile in range(board.num_tiles):
-        letter = board.letter[tile]
+    for tile in range(params.num_tiles):
+        letter = params.letter[tile]
         if not done >> letter & 1:
             done |= 1 << letter
-            letters[0, letter] = rules.joins(board, own, tile)
-            letters[2, letter] = rules.joins(board, following, tile)
-            for later in range(board.num_tiles):
-                letters[1, letter] += observation[at.pool + later] * rules.joins(board, tile, later) / tiles_left
+            letters[0, letter] = rules.joins(params, own, tile)
+            letters[2, letter] = rules.joins(params, following, tile)
+            for later in range(params.num_tiles):
+                letters[1, letter] += observation[at.pool + later] * rules.joins(params, tile, later) / tiles_left
 
 
 @inlined_rule
 def _sort_slots(
-    board: Record, tiles: Array, lengths: Array, observation: Array, letters: Array, placed: Array, keys: Array
+    params: Record, tiles: Array, lengths: Array, observation: Array, letters: Array, placed: Array, keys: Array
 ) -> float:
     """Put the best tile of each length first. Returns a number that orders colours by their tiles."""
     for slot in range(len(tiles)):
         tile, key = tiles[slot], 0.0
-        if tile != NONE and observation[board.at.pool + tile]:
+        if tile != NONE and observation[params.at.pool + tile]:
             key = 1.0
-            if board.letters != OFF:
-                key += 0.1 * letters[0, board.letter[tile]] + 0.01 * letters[1, board.letter[tile]]
+            if params.letters != OFF:
+                key += 0.1 * letters[0, params.letter[tile]] + 0.01 * letters[1, params.letter[tile]]
         place = slot
         while place > 0 and lengths[place - 1] == lengths[slot] and keys[place - 1] < key:
             placed[place], keys[place] = placed[place - 1], keys[place - 1]
@@ -98,46 +98,46 @@ def _sort_slots(
 
 
 @kernel
-def _present(
-    boards: Array,
+def _encode(
+    params_array: Array,
     slots: Array,
     lengths: Array,
     observations: Array,
     scratch: tuple[Array, ...],
-    shown: Array,
+    features: Array,
     order: Array,
 ) -> None:
-    board, width = boards[0], slots.shape[1]
-    at = board.at
+    params, width = params_array[0], slots.shape[1]
+    at = params.at
     placed, keys, by_face, letters = scratch
     counts, priority, rank = by_face[0], by_face[1], by_face[2]
-    stride = _COLOUR + width * (1 + _LETTER * (board.letters != OFF))
+    stride = _COLOUR + width * (1 + _LETTER * (params.letters != OFF))
     for row in range(len(observations)):
-        observation, out = observations[row], shown[row]
-        write_score_features(board, observation, MAX_PLAYERS, out)
-        if board.letters != OFF:
-            _read_letters(board, observation, letters)
+        observation, out = observations[row], features[row]
+        write_score_features(params, observation, MAX_PLAYERS, out)
+        if params.letters != OFF:
+            _read_letters(params, observation, letters)
         for face in range(FACES):
             counts[face] = 0
             for die in range(DICE):
                 counts[face] += observation[at.dice + die * FACES + face]
         for colour in range(COLOURS):
             on_last = observation[at.dice + STOP_DIE * FACES + colour]
-            tiles = _sort_slots(board, slots[colour], lengths, observation, letters, placed[colour], keys[colour])
+            tiles = _sort_slots(params, slots[colour], lengths, observation, letters, placed[colour], keys[colour])
             priority[colour] = 32 * (tiles > 0) + 4 * counts[colour] + 2 * on_last + tiles - 1e-12 * colour
         rank[JOKER] = -1
         for colour in range(COLOURS):
             rank[colour] = 0
             for other in range(COLOURS):
                 rank[colour] += priority[other] > priority[colour]
-        _order_keeps(board, observation, rank, order[row])
+        _order_keeps(params, observation, rank, order[row])
 
-        turn, tiles_left = out[_TABLE:], 0
+        turn, tiles_left = out[_SCORES:], 0
         for step in range(3):
             turn[step] = counts[JOKER] > step
             turn[3 + step] = observation[at.rolls + 1 + step]
         for colour in range(COLOURS):
-            block = out[_TABLE + _TURN + int(rank[colour]) * stride :]
+            block = out[_SCORES + _TURN + int(rank[colour]) * stride :]
             block[0] = observation[at.dice + STOP_DIE * FACES + colour]
             for slot in range(width):
                 tile = placed[colour, slot]
@@ -149,9 +149,9 @@ def _present(
                     block[_COLOUR + slot] = 1
                     for value in range(lengths[slot], DICE + 1):
                         block[3 + value] = lengths[slot] / DICE
-                    if board.letters != OFF:
+                    if params.letters != OFF:
                         for feature in range(_LETTER):
-                            block[_COLOUR + width * (1 + feature) + slot] = letters[feature, board.letter[tile]]
+                            block[_COLOUR + width * (1 + feature) + slot] = letters[feature, params.letter[tile]]
             for value in range(1, DICE + 1):
                 block[value] = counts[colour] >= value
             value = min(int(counts[colour] + counts[JOKER]), DICE)
@@ -162,16 +162,19 @@ def _present(
 
 
 @inlined_rule
-def _order_keeps(board: Record, observation: Array, rank: Array, order: Array) -> None:
+def _order_keeps(params: Record, observation: Array, rank: Array, order: Array) -> None:
     """The three alike dice are put in the order of their colours, jokers first."""
     first = second = third = 0.0
     for face in range(FACES):
-        first += observation[board.at.dice + face] * rank[face]
-        second += observation[board.at.dice + FACES + face] * rank[face]
-        third += observation[board.at.dice + 2 * FACES + face] * rank[face]
+        first += observation[params.at.dice + face] * rank[face]
+        second += observation[params.at.dice + FACES + face] * rank[face]
+        third += observation[params.at.dice + 2 * FACES + face] * rank[face]
     first_place = int(second < first) + int(third < first)
     second_place = int(first <= second) + int(third < second)
     third_place = int(first <= third) + int(second <= third)
     for kept in range(FIRST_TAKE):
         alike = (kept & 1) << first_place | (kept >> 1 & 1) << second_place | (kept >> 2 & 1) << third_place
         order[kept] = alike | kept & (1 << STOP_DIE)
+
+
+ENCODER = WagonDiceEncoder

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from railgym.agents.base import unrated
+from railgym.agents.base import empty_values
 from railgym.agents.wagon_dice import turn
 from railgym.envs.core import bits
 from railgym.envs.core.game import Game
@@ -15,18 +15,20 @@ from railgym.utils.arrays import Array
 _DARING = 3e-8
 
 
-def rate(game: Game, states: Array) -> Array:
-    values, tiles = unrated(game, states), np.zeros(bits.MAX_TILES)
-    _rate(game.board, states, turn.new_desk(), turn.new_worth(), tiles, values)
+def q_values(game: Game, states: Array) -> Array:
+    values, tiles = empty_values(game, states), np.zeros(bits.MAX_TILES)
+    _q_values(game.params, states, turn.new_workspace(), turn.new_payoffs(), tiles, values)
     return values
 
 
 @kernel
-def _rate(boards: Array, states: Array, desk: turn.Desk, worth: Array, tiles: Array, values: Array) -> None:
-    board = boards[0]
+def _q_values(
+    params_array: Array, states: Array, workspace: turn.Workspace, payoffs: Array, tiles: Array, values: Array
+) -> None:
+    params = params_array[0]
     for row in range(len(states)):
         state = states[row]
-        for tile in range(board.num_tiles):
-            tiles[tile] = rules.tile_points(board, state, state.player, tile) + _DARING * board.length[tile] ** 2
-        turn.rate_actions(board, state, desk, worth, tiles, 0.0, values[row])
+        for tile in range(params.num_tiles):
+            tiles[tile] = rules.tile_points(params, state, state.player, tile) + _DARING * params.length[tile] ** 2
+        turn.write_q_values(params, state, workspace, payoffs, tiles, 0.0, values[row])
         turn.prefer_stopping(values[row])

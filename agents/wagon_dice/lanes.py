@@ -38,17 +38,17 @@ def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
 
 
 @intrinsic
-def load(_: Any, table: Any, row: Any) -> Any:
-    return _LANES(table, types.int64), lambda c, b, s, a: b.load(_row(c, b, s, a), align=8)
+def load(_: Any, hands: Any, row: Any) -> Any:
+    return _LANES(hands, types.int64), lambda c, b, s, a: b.load(_row(c, b, s, a), align=8)
 
 
 @intrinsic
-def store(_: Any, table: Any, row: Any, lanes: Any) -> Any:
+def store(_: Any, hands: Any, row: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         builder.store(arguments[2], _row(context, builder, signature, arguments), align=8)
         return context.get_dummy_value()
 
-    return types.none(table, types.int64, _LANES), emit
+    return types.none(hands, types.int64, _LANES), emit
 
 
 @intrinsic

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from railgym.agents.base import unrated
+from railgym.agents.base import empty_values
 from railgym.agents.planning.heuristic import estimate_rewards
 from railgym.agents.wagon_dice import turn
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core import bits
-from railgym.envs.core.jit import inlined_rule, kernel, rule, wide
+from railgym.envs.core.jit import inlined_rule, int64, kernel, rule
 from railgym.envs.core.rng import random_word
 from railgym.envs.core.state import NONE, seat_after
 from railgym.envs.wagon_dice import rules
@@ -43,15 +43,15 @@ class _Work(NamedTuple):
     followers: Array  # for each tile, the tiles that earn a bonus behind it
     tiles: Array
     takes: Array  # by mover and seat: what the turn's tiles are expected to bring; then the odds of a miss
-    worth: Array
-    desk: turn.Desk
+    turn_payoffs: Array
+    workspace: turn.Workspace
 
 
-def rate(decisions: Decisions, nodes: int) -> Array:
+def q_values(decisions: Decisions, nodes: int) -> Array:
     game, players, levels = decisions.game, decisions.game.num_players, MAX_DEPTH + 2
     slots = 1 << min(max(nodes // 20, 64).bit_length(), 20)
     work = _Work(
-        np.zeros(levels, game.blank.dtype),
+        np.zeros(levels, game.initial_state.dtype),
         np.zeros((levels, players, players)),
         np.zeros((levels, players, players, bits.MAX_TILES)),
         np.zeros(slots, np.uint64),
@@ -60,105 +60,107 @@ def rate(decisions: Decisions, nodes: int) -> Array:
         np.zeros(bits.MAX_TILES, np.int64),
         np.zeros(bits.MAX_TILES),
         np.zeros((players, players + 1)),
-        turn.new_worth(),
-        turn.new_desk(),
+        turn.new_payoffs(),
+        turn.new_workspace(),
     )
-    values = unrated(game, decisions.states)
-    _rate(game.board, decisions.states, work, values)
+    values = empty_values(game, decisions.states)
+    _q_values(game.params, decisions.states, work, values)
     return values
 
 
 @rule
-def _estimate(board: Record, state: Record, followers: Array, mover: int, out: Array) -> None:
-    players, left = board.num_players, max(bits.count(state.pool), 1)
-    variance, tempo = 0.1 * board.letter_bonus**2 * left, 0.0
+def _estimate(params: Record, state: Record, followers: Array, mover: int, out: Array) -> None:
+    players, left = params.num_players, max(bits.count(state.pool), 1)
+    variance, tempo = 0.1 * params.letter_bonus**2 * left, 0.0
     for length in range(2, turn.LENGTHS):
         alike = 0
         for colour in range(COLOURS):
-            alike |= board.exactly[colour, length]
+            alike |= params.exactly[colour, length]
         variance += _VARIANCE[length] * bits.count(state.pool & alike)
         tempo += _TEMPO[length] * bits.count(state.pool & alike) / left
     for steps in range(players):
-        seat = seat_after(board, mover, steps)
+        seat = seat_after(params, mover, steps)
         out[seat] = state.scores[seat] - tempo * steps / players
-        if board.letters != OFF and state.last_tile[seat] != NONE:
+        if params.letters != OFF and state.last_tile[seat] != NONE:
             # The next tile is a choice, so it joins more often than a random one would.
             unlucky = 1 - bits.count(state.pool & followers[state.last_tile[seat]]) / left
-            out[seat] += board.letter_bonus * (1 - unlucky * unlucky) * min(left / players, 1.0)
-    estimate_rewards(board, state, math.sqrt((_LEAST_VARIANCE + variance) * 2 / players), out)
+            out[seat] += params.letter_bonus * (1 - unlucky * unlucky) * min(left / players, 1.0)
+    estimate_rewards(params, state, math.sqrt((_LEAST_VARIANCE + variance) * 2 / players), out)
 
 
 @inlined_rule
-def _key(board: Record, state: Record, depth: int) -> np.uint64:
+def _key(params: Record, state: Record, depth: int) -> np.uint64:
     key = random_word(np.uint64(state.pool), np.uint64(min(depth, bits.count(state.pool))))
-    for seat in range(board.num_players):
+    for seat in range(params.num_players):
         tile = state.last_tile[seat]
-        letter = 0 if board.letters == OFF or tile == NONE else 1 + board.letter[tile]
+        letter = 0 if params.letters == OFF or tile == NONE else 1 + params.letter[tile]
         key = random_word(key, np.uint64(32 * state.scores[seat] + letter))
     return key
 
 
 @rule
-def _solve_turn(board: Record, work: _Work, offered: int, mover: int, payoffs: Array, miss: float) -> None:
+def _solve_turn(params: Record, work: _Work, offered: int, mover: int, payoffs: Array, miss: float) -> None:
     """Fill the mover's row of `takes`. A turn's value is linear in its payoffs while the play stays the same, so
     a nudge to them shows the odds of a miss, and what the mover's play brings to each other seat."""
-    players, takes = board.num_players, work.takes[mover]
-    turn.gather(board, offered, payoffs[mover], work.worth)
-    value = turn.solve(work.desk, work.worth, miss, MAX_ROLLS)
-    takes[players] = min((turn.solve(work.desk, work.worth, miss + _NUDGE, MAX_ROLLS) - value) / _NUDGE, 0.9999)
+    players, takes = params.num_players, work.takes[mover]
+    turn.gather(params, offered, payoffs[mover], work.turn_payoffs)
+    value = turn.solve(work.workspace, work.turn_payoffs, miss, MAX_ROLLS)
+    takes[players] = min(
+        (turn.solve(work.workspace, work.turn_payoffs, miss + _NUDGE, MAX_ROLLS) - value) / _NUDGE, 0.9999
+    )
     rest = takes[mover] = value - takes[players] * miss
     for steps in range(1, players - 1):
-        seat = seat_after(board, mover, steps)
-        for tile in range(board.num_tiles):
+        seat = seat_after(params, mover, steps)
+        for tile in range(params.num_tiles):
             work.tiles[tile] = payoffs[mover, tile] + _NUDGE * payoffs[seat, tile]
-        turn.gather(board, offered, work.tiles, work.worth)
-        takes[seat] = (turn.solve(work.desk, work.worth, miss, MAX_ROLLS) - value) / _NUDGE
+        turn.gather(params, offered, work.tiles, work.turn_payoffs)
+        takes[seat] = (turn.solve(work.workspace, work.turn_payoffs, miss, MAX_ROLLS) - value) / _NUDGE
         rest += takes[seat]
-    takes[seat_after(board, mover, players - 1)] = -rest  # rewards add up to zero
+    takes[seat_after(params, mover, players - 1)] = -rest  # rewards add up to zero
     work.spent[0] += TURN_NODES * players
 
 
 @rule
-def _solve_round(board: Record, work: _Work, level: int, sweeps: int) -> None:
+def _solve_round(params: Record, work: _Work, level: int, sweeps: int) -> None:
     """Policy iteration over the ring of missed turns."""
-    players, state, values = board.num_players, work.states[level], work.values[level]
+    players, state, values = params.num_players, work.states[level], work.values[level]
     for mover in range(players):
-        _estimate(board, state, work.followers, mover, values[mover])
+        _estimate(params, state, work.followers, mover, values[mover])
     for _ in range(sweeps):
         for mover in range(players):
-            miss = values[seat_after(board, mover, 1), mover]
-            _solve_turn(board, work, state.offered, mover, work.payoffs[level, mover], miss)
+            miss = values[seat_after(params, mover, 1), mover]
+            _solve_turn(params, work, state.offered, mover, work.payoffs[level, mover], miss)
         for mover in range(players):
             for seat in range(players):
                 total, odds = 0.0, 1.0
                 for steps in range(players):
-                    total += odds * work.takes[seat_after(board, mover, steps), seat]
-                    odds *= work.takes[seat_after(board, mover, steps), players]
+                    total += odds * work.takes[seat_after(params, mover, steps), seat]
+                    odds *= work.takes[seat_after(params, mover, steps), players]
                 values[mover, seat] = total / (1 - odds)
 
 
 @rule
-def _expand(board: Record, work: _Work, level: int, depth: int) -> bool:
+def _expand(params: Record, work: _Work, level: int, depth: int) -> bool:
     """Work out the values of the node at this level. Returns False if the budget ran out first."""
     if work.spent[0] > work.spent[1]:
         return False
-    players, state, child = board.num_players, work.states[level], work.states[level + 1]
+    players, state, child = params.num_players, work.states[level], work.states[level + 1]
     for mover in range(players):
-        following, offered = seat_after(board, mover, 1), state.offered
+        following, offered = seat_after(params, mover, 1), state.offered
         while offered:
             tile = bits.lowest(offered)
             offered &= offered - 1
             work.states[level + 1] = state
-            rules.couple(board, child, mover, tile)
+            rules.couple(params, child, mover, tile)
             work.spent[0] += players // 2
             found = work.values[level + 1, following]
             if depth == 1 or child.pool == 0:
-                _estimate(board, child, work.followers, following, found)
+                _estimate(params, child, work.followers, following, found)
             else:
-                key = _key(board, child, depth - 1)
-                slot = wide(key >> np.uint64(1)) & (len(work.keys) - 1)
+                key = _key(params, child, depth - 1)
+                slot = int64(key >> np.uint64(1)) & (len(work.keys) - 1)
                 if work.keys[slot] != key:
-                    if not _expand(board, work, level + 1, depth - 1):
+                    if not _expand(params, work, level + 1, depth - 1):
                         return False
                     work.keys[slot] = key
                     for row in range(players):
@@ -167,16 +169,16 @@ def _expand(board: Record, work: _Work, level: int, depth: int) -> bool:
                 found = work.known[slot, following]
             for seat in range(players):
                 work.payoffs[level, mover, seat, tile] = found[seat]
-    _solve_round(board, work, level, 1 + (level <= 1) + (bits.count(state.pool) <= 6))
+    _solve_round(params, work, level, 1 + (level <= 1) + (bits.count(state.pool) <= 6))
     return True
 
 
 @kernel
-def _rate(boards: Array, states: Array, work: _Work, values: Array) -> None:
-    board = boards[0]
-    for before in range(board.num_tiles):
-        for tile in range(board.num_tiles):
-            work.followers[before] |= rules.joins(board, before, tile) << tile
+def _q_values(params_array: Array, states: Array, work: _Work, values: Array) -> None:
+    params = params_array[0]
+    for before in range(params.num_tiles):
+        for tile in range(params.num_tiles):
+            work.followers[before] |= rules.joins(params, before, tile) << tile
     for row in range(len(states)):
         state, mover = states[row], states[row].player
         work.states[0] = state
@@ -185,11 +187,13 @@ def _rate(boards: Array, states: Array, work: _Work, values: Array) -> None:
             work.keys[slot] = 0
         for depth in range(1, min(bits.count(state.pool), MAX_DEPTH) + 1):
             before = work.spent[0]
-            if not _expand(board, work, wide(0), depth):
+            if not _expand(params, work, int64(0), depth):
                 break
-            miss = work.values[0, seat_after(board, mover, 1), mover]
-            turn.rate_actions(board, state, work.desk, work.worth, work.payoffs[0, mover, mover], miss, values[row])
-            least_growth = max(board.num_players * bits.count(state.offered) / (depth + 1) ** 2, 1.0)
+            miss = work.values[0, seat_after(params, mover, 1), mover]
+            turn.write_q_values(
+                params, state, work.workspace, work.turn_payoffs, work.payoffs[0, mover, mover], miss, values[row]
+            )
+            least_growth = max(params.num_players * bits.count(state.offered) / (depth + 1) ** 2, 1.0)
             if work.spent[0] + least_growth * (work.spent[0] - before) > work.spent[1]:
                 break
         turn.prefer_stopping(values[row])

@@ -8,8 +8,8 @@ lead and its opposite form a fixed point in one unknown.
 
 import numpy as np
 
-from railgym.agents.base import NotSolved, unrated
-from railgym.agents.planning.cache import Table, cached
+from railgym.agents.base import NotSolved, empty_values
+from railgym.agents.planning.cache import Solution, cached
 from railgym.agents.wagon_dice import turn
 from railgym.envs.core import bits
 from railgym.envs.core.game import Game
@@ -39,13 +39,13 @@ def check_rules(game: Game) -> None:
     if game.options["letters"] != "off":
         raise NotSolved(game, "Wagon Dice is solved only with letters off")
     if not game.has_named_tiles:
-        table(game)  # only listing the pools shows whether they are too many
+        solve(game)  # only listing the pools shows whether they are too many
 
 
 check_whole_game = check_rules
 
 
-def table(game: Game) -> Table:
+def solve(game: Game) -> Solution:
     if game.options["letters"] != "off":
         check_rules(game)
     counts = _counts(game)
@@ -73,7 +73,7 @@ def _list_pools(game: Game, counts: Array, units: Array) -> Array:
     return pools
 
 
-def _solve(game: Game, counts: Array) -> Table:
+def _solve(game: Game, counts: Array) -> Solution:
     units = np.cumprod([1, *(counts.max(axis=0) + 1)])  # of each length in a stock's number
     pools = _list_pools(game, counts, units)
     stocks = pools[:, None] >> _STOCK_BITS * np.arange(COLOURS) & _STOCK
@@ -91,7 +91,7 @@ def _solve(game: Game, counts: Array) -> Table:
         "turns": np.zeros(len(pools)),
         "values": np.zeros(starts[-1]),
     }
-    scratch = (turn.new_desk(), turn.new_worth(), turn.new_worth(), np.zeros((COLOURS + 1, COLOURS), np.int64))
+    scratch = (turn.new_workspace(), turn.new_payoffs(), turn.new_payoffs(), np.zeros((COLOURS + 1, COLOURS), np.int64))
     with progress_bar("solving Wagon Dice") as show:
         for first in range(1, len(pools), 1000):
             _solve_pools(_arrays(solved), *scratch, first, min(first + 1000, len(pools)))
@@ -99,16 +99,16 @@ def _solve(game: Game, counts: Array) -> Table:
     return solved
 
 
-def _arrays(solved: Table) -> tuple[Array, ...]:
+def _arrays(solved: Solution) -> tuple[Array, ...]:
     return tuple(solved[name] for name in ("units", "pools", "starts", "turns", "values"))
 
 
-def rate(game: Game, states: Array, with_haste: bool) -> tuple[Array, Array]:
+def q_values(game: Game, states: Array, with_tie_break: bool) -> tuple[Array, Array]:
     """Each action's expected "win" reward, and minus the turns that it takes to empty the pool at the quickest."""
-    values, haste = unrated(game, states), unrated(game, states[: len(states) * with_haste])
-    scratch = (turn.new_desk(), turn.new_worth(), np.zeros((2, bits.MAX_TILES)), np.zeros(COLOURS, np.int64))
-    _rate(game.board, states, _arrays(table(game)), *scratch, values, haste)
-    return values, haste
+    values, tie_break = empty_values(game, states), empty_values(game, states[: len(states) * with_tie_break])
+    scratch = (turn.new_workspace(), turn.new_payoffs(), np.zeros((2, bits.MAX_TILES)), np.zeros(COLOURS, np.int64))
+    _q_values(game.params, states, _arrays(solve(game)), *scratch, values, tie_break)
+    return values, tie_break
 
 
 @rule
@@ -135,21 +135,25 @@ def _value(starts: Array, values: Array, pool: int, lead: int) -> float:
 
 
 @inlined_rule
-def _round(desk: turn.Desk, own: Array, other: Array, guess: float, counting_turns: bool) -> tuple[float, float]:
+def _round(
+    workspace: turn.Workspace, own: Array, other: Array, guess: float, counting_turns: bool
+) -> tuple[float, float]:
     """The mover's and the other's value, if `guess` is the mover's when both have missed."""
     if counting_turns:
-        return 1 - turn.solve(desk, own, -guess, MAX_ROLLS), 0.0
-    reply = turn.solve(desk, other, -guess, MAX_ROLLS)
-    return turn.solve(desk, own, -reply, MAX_ROLLS), reply
+        return 1 - turn.solve(workspace, own, -guess, MAX_ROLLS), 0.0
+    reply = turn.solve(workspace, other, -guess, MAX_ROLLS)
+    return turn.solve(workspace, own, -reply, MAX_ROLLS), reply
 
 
 @rule
-def _fixed_point(desk: turn.Desk, own: Array, other: Array, guess: float, counting_turns: bool) -> tuple[float, float]:
+def _fixed_point(
+    workspace: turn.Workspace, own: Array, other: Array, guess: float, counting_turns: bool
+) -> tuple[float, float]:
     """`_round` is an increasing, piecewise linear contraction, which secant steps solve in a few tries."""
     low, high, slope = -1.0, 1e6 if counting_turns else 1.0, -1.0
     last_guess = last_gap = 0.0
     for attempt in range(200):
-        value, reply = _round(desk, own, other, guess, counting_turns)
+        value, reply = _round(workspace, own, other, guess, counting_turns)
         gap = value - guess
         if abs(gap) <= _PRECISION * max(1.0, abs(value)):
             break
@@ -165,7 +169,13 @@ def _fixed_point(desk: turn.Desk, own: Array, other: Array, guess: float, counti
 
 @kernel
 def _solve_pools(
-    solved: tuple[Array, ...], desk: turn.Desk, own: Array, other: Array, numbers: Array, first: int, stop: int
+    solved: tuple[Array, ...],
+    workspace: turn.Workspace,
+    own: Array,
+    other: Array,
+    numbers: Array,
+    first: int,
+    stop: int,
 ) -> None:
     units, pools, starts, turns, values = solved
     stocks, smaller = numbers[COLOURS], numbers
@@ -182,7 +192,7 @@ def _solve_pools(
                     smaller[colour, length] = _find_pool(pools, stocks)
                     stocks[colour] += units[length]
                     own[colour, length] = -turns[smaller[colour, length]]
-        turns[pool] = _fixed_point(desk, own, other, turns[pool - 1], True)[0]
+        turns[pool] = _fixed_point(workspace, own, other, turns[pool - 1], True)[0]
         reach, guess = starts[pool + 1] - starts[pool] - 1, 0.1
         for lead in range(reach % 2, reach + 1, 2):
             for colour in range(COLOURS):
@@ -190,46 +200,46 @@ def _solve_pools(
                     if smaller[colour, length] >= 0:
                         own[colour, length] = -_value(starts, values, smaller[colour, length], -lead - length)
                         other[colour, length] = -_value(starts, values, smaller[colour, length], lead - length)
-            guess, reply = _fixed_point(desk, own, other, guess, False)
+            guess, reply = _fixed_point(workspace, own, other, guess, False)
             values[starts[pool] + (reach - lead) // 2] = reply
             values[starts[pool] + (reach + lead) // 2] = guess
 
 
 @inlined_rule
-def _count_stocks(board: Record, state: Record, units: Array, stocks: Array) -> None:
+def _count_stocks(params: Record, state: Record, units: Array, stocks: Array) -> None:
     for colour in range(COLOURS):
         stocks[colour] = 0
         for length in _LENGTHS:
-            stocks[colour] += units[length] * bits.count(state.pool & board.exactly[colour, length])
+            stocks[colour] += units[length] * bits.count(state.pool & params.exactly[colour, length])
 
 
 @kernel
-def _rate(
-    boards: Array,
+def _q_values(
+    params_array: Array,
     states: Array,
     solved: tuple[Array, ...],
-    desk: turn.Desk,
-    worth: Array,
+    workspace: turn.Workspace,
+    payoffs: Array,
     tiles: Array,
     stocks: Array,
     out: Array,
-    haste: Array,
+    tie_break: Array,
 ) -> None:
-    board = boards[0]
+    params = params_array[0]
     units, pools, starts, turns, values = solved
     for row in range(len(states)):
         state = states[row]
         lead = state.scores[state.player] - state.scores[1 - state.player]
-        _count_stocks(board, state, units, stocks)
+        _count_stocks(params, state, units, stocks)
         pool = _find_pool(pools, stocks)
-        for tile in range(board.num_tiles):
+        for tile in range(params.num_tiles):
             if bits.has(state.offered, tile):
-                colour, length = board.colour[tile], board.length[tile]
+                colour, length = params.colour[tile], params.length[tile]
                 stocks[colour] -= units[length]
                 smaller = _find_pool(pools, stocks)
                 stocks[colour] += units[length]
                 tiles[0, tile], tiles[1, tile] = -_value(starts, values, smaller, -lead - length), -turns[smaller]
-        turn.rate_actions(board, state, desk, worth, tiles[0], -_value(starts, values, pool, -lead), out[row])
-        if len(haste):
-            turn.rate_actions(board, state, desk, worth, tiles[1], -turns[pool], haste[row])
-            turn.prefer_stopping(haste[row])
+        turn.write_q_values(params, state, workspace, payoffs, tiles[0], -_value(starts, values, pool, -lead), out[row])
+        if len(tie_break):
+            turn.write_q_values(params, state, workspace, payoffs, tiles[1], -turns[pool], tie_break[row])
+            turn.prefer_stopping(tie_break[row])

@@ -1,6 +1,6 @@
 """Solves one turn of dice exactly, for any worth of the tiles. Greedy, search and optimal differ only in that.
 
-`worth[colour, length]` is the best that taking such a tile leads to, or ABSENT; `miss` is the worth of ending
+`payoffs[colour, length]` is the best that taking such a tile leads to, or ABSENT; `miss` is the worth of ending
 the turn with no tile. A *hand* is a multiset of up to three of the alike dice. The work table has a row for
 each hand and a lane for each face of the last die. An entry is the value of holding those dice while the
 others are thrown.
@@ -49,25 +49,25 @@ _DISTINCT = sorted({claims for row in _THROWS for claims in row})
 _CLAIMS = np.array(_DISTINCT, np.uint8)
 _CLAIMS_OF = np.array([[_DISTINCT.index(claims) for claims in row] for row in _THROWS], np.uint8)
 
-Desk = tuple[Array, Array, Array, Array]
+Workspace = tuple[Array, Array, Array, Array]
 
 
-def new_desk() -> Desk:
+def new_workspace() -> Workspace:
     """Scratch space: the work table, a second one, and the worth of each claim and each throw."""
     raw = np.zeros((2 * _ROWS + 1) * lanes.WIDTH)
     aligned = raw[-raw.ctypes.data % 64 // 8 :][: 2 * _ROWS * lanes.WIDTH].reshape(2, _ROWS, lanes.WIDTH)
     return aligned[0], aligned[1], np.zeros(COLOURS * LENGTHS), np.zeros(len(_CLAIMS))
 
 
-def new_worth() -> Array:
+def new_payoffs() -> Array:
     return np.full((COLOURS, LENGTHS), ABSENT)
 
 
 @inlined_rule
-def clear(worth: Array) -> None:
+def clear(payoffs: Array) -> None:
     for colour in range(COLOURS):
         for length in range(LENGTHS):
-            worth[colour, length] = ABSENT
+            payoffs[colour, length] = ABSENT
 
 
 @inlined_rule
@@ -76,13 +76,13 @@ def _larger(first: float, second: float) -> float:
 
 
 @inlined_rule
-def _stop_here(desk: Desk, worth: Array, miss: float) -> None:
+def _stop_here(workspace: Workspace, payoffs: Array, miss: float) -> None:
     """Fill the full hands with what they are worth when no roll is left."""
-    table, _, claim, throw = desk
+    hands, _, claim, throw = workspace
     for colour in range(COLOURS):
         shorter = ABSENT
         for length in range(LENGTHS):
-            exact = worth[colour, length]
+            exact = payoffs[colour, length]
             claim[colour * LENGTHS + length] = exact if exact > ABSENT else shorter
             shorter = _larger(shorter, exact)
     for index in range(len(_CLAIMS)):
@@ -92,58 +92,60 @@ def _stop_here(desk: Desk, worth: Array, miss: float) -> None:
         throw[index] = best if best > ABSENT else miss
     for hand in range(_ROWS - _FIRST_FULL):
         for last in range(COLOURS):
-            table[_FIRST_FULL + hand, last] = throw[_CLAIMS_OF[hand, last]]
-        table[_FIRST_FULL + hand, STOP] = miss
+            hands[_FIRST_FULL + hand, last] = throw[_CLAIMS_OF[hand, last]]
+        hands[_FIRST_FULL + hand, STOP] = miss
 
 
 @inlined_rule
-def _throw_the_rest(table: Array) -> None:
+def _throw_the_rest(hands: Array) -> None:
     """Work out the smaller hands from the full ones, one die at a time."""
     for hand in range(_FIRST_FULL - 1, -1, -1):
-        value = lanes.load(table, _ONE_MORE[hand, 0])
+        value = lanes.load(hands, _ONE_MORE[hand, 0])
         for face in range(1, FACES):
-            value = lanes.add(value, lanes.load(table, _ONE_MORE[hand, face]))
-        lanes.store(table, hand, lanes.sixth(value))
+            value = lanes.add(value, lanes.load(hands, _ONE_MORE[hand, face]))
+        lanes.store(hands, hand, lanes.sixth(value))
 
 
 @inlined_rule
-def _keep_the_best(table: Array, best: Array) -> None:
+def _keep_the_best(hands: Array, best: Array) -> None:
     """Give the full hands one more roll: each is worth the best of its parts, with or without the last die."""
-    lanes.store(best, 0, lanes.load(table, 0))
+    lanes.store(best, 0, lanes.load(hands, 0))
     for hand in range(_ROWS):
-        held = lanes.load(table, hand)
+        held = lanes.load(hands, hand)
         value = lanes.larger(held, lanes.sixth(lanes.total(held)))
         for die in range(3):
             value = lanes.larger(value, lanes.load(best, _ONE_FEWER[hand, die]))
         lanes.store(best, hand, value)
-        lanes.store(table, hand, lanes.first_five(value, held))
+        lanes.store(hands, hand, lanes.first_five(value, held))
 
 
 @inlined_rule
-def _held_value(table: Array, hand: int, last: int) -> float:
+def _held_value(hands: Array, hand: int, last: int) -> float:
     """`last` is the kept last die's face, or STOP if that die is thrown too."""
     if last != STOP:
-        return table[hand, last]
+        return hands[hand, last]
     value = 0.0
     for face in range(FACES):
-        value += table[hand, face]
+        value += hands[hand, face]
     return value / FACES
 
 
 @rule
-def solve(desk: Desk, worth: Array, miss: float, rolls: int) -> float:
+def solve(workspace: Workspace, payoffs: Array, miss: float, rolls: int) -> float:
     """The value of throwing all four dice with `rolls` rolls in hand, that one included."""
-    table, best, _, _ = desk
-    _stop_here(desk, worth, miss)
-    _throw_the_rest(table)
+    hands, best, _, _ = workspace
+    _stop_here(workspace, payoffs, miss)
+    _throw_the_rest(hands)
     for _ in range(rolls - 1):
-        _keep_the_best(table, best)
-        _throw_the_rest(table)
-    return _held_value(table, 0, STOP)
+        _keep_the_best(hands, best)
+        _throw_the_rest(hands)
+    return _held_value(hands, 0, STOP)
 
 
 @rule
-def rate_actions(board: Record, state: Record, desk: Desk, worth: Array, tiles: Array, miss: float, out: Array) -> None:
+def write_q_values(
+    params: Record, state: Record, workspace: Workspace, payoffs: Array, tiles: Array, miss: float, out: Array
+) -> None:
     """Write each legal action's value, given the worth of each offered tile in `tiles`."""
     takeable = state.takeable
     while takeable:
@@ -151,8 +153,8 @@ def rate_actions(board: Record, state: Record, desk: Desk, worth: Array, tiles: 
         takeable &= takeable - 1
     if state.rolls == MAX_ROLLS:
         return
-    gather(board, state.offered, tiles, worth)
-    out[ROLL_ALL] = solve(desk, worth, miss, MAX_ROLLS - state.rolls)
+    gather(params, state.offered, tiles, payoffs)
+    out[ROLL_ALL] = solve(workspace, payoffs, miss, MAX_ROLLS - state.rolls)
     if state.rolls == 0:
         return
     for kept in range(1, GIVE_UP):
@@ -160,7 +162,7 @@ def rate_actions(board: Record, state: Record, desk: Desk, worth: Array, tiles: 
         for die in range(STOP_DIE):
             if bits.has(kept, die):
                 hand = _ONE_MORE[hand, state.dice[die]]
-        out[kept] = _held_value(desk[0], hand, state.dice[STOP_DIE] if bits.has(kept, STOP_DIE) else STOP)
+        out[kept] = _held_value(workspace[0], hand, state.dice[STOP_DIE] if bits.has(kept, STOP_DIE) else STOP)
     if state.takeable == 0:
         out[GIVE_UP] = miss
 
@@ -173,11 +175,11 @@ def prefer_stopping(out: Array) -> None:
 
 
 @inlined_rule
-def gather(board: Record, offered: int, tiles: Array, worth: Array) -> None:
-    """Fill `worth` from the worth of each offered tile."""
-    clear(worth)
+def gather(params: Record, offered: int, tiles: Array, payoffs: Array) -> None:
+    """Fill `payoffs` from the worth of each offered tile."""
+    clear(payoffs)
     while offered:
         tile = bits.lowest(offered)
-        colour, length = board.colour[tile], board.length[tile]
-        worth[colour, length] = _larger(worth[colour, length], tiles[tile])
+        colour, length = params.colour[tile], params.length[tile]
+        payoffs[colour, length] = _larger(payoffs[colour, length], tiles[tile])
         offered &= offered - 1

@@ -31,7 +31,7 @@ class Journal:
             with np.load(self.path, allow_pickle=False) as stored:
                 sums = dict(stored)
             rest = json.loads(sums.pop("rest").tobytes())
-            files.check_stamp(rest, "journal", VERSION)
+            files.check_format(rest, "journal", VERSION)
             faults = {int(entrant): fault for entrant, fault in rest["faults"].items()}
             return Tally(sums, deals=rest["deals"], steps=rest["steps"], faults=faults, worst=rest["worst"])
         except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
@@ -43,11 +43,11 @@ class Journal:
         began = time.monotonic()
         if began < self._next_save and not now:
             return
-        rest = files.stamp("journal", VERSION) | {
+        rest = files.format_header("journal", VERSION) | {
             key: vars(tally)[key] for key in ("deals", "steps", "faults", "worst")
         }
         try:
-            with files.writing(self.path) as file:
+            with files.atomic_write(self.path) as file:
                 arrays: dict[str, Any] = tally.sums | {"rest": np.frombuffer(json.dumps(rest).encode(), np.uint8)}
                 np.savez(file, **arrays)
             self._next_save = began + max(0.5, 20 * (time.monotonic() - began))

@@ -6,13 +6,13 @@ import numpy as np
 
 from railgym.agents.factories import AgentFailed, describe_error
 from railgym.arena.entrants import Entrant
-from railgym.envs.adapters.players import BatchPlayer, Decisions, OneByOne, seat_player
+from railgym.envs.adapters.players import BatchPlayer, ChooseAdapter, Decisions, as_batch_player
 from railgym.envs.core.game import Game
 from railgym.envs.core.state import NONE
 from railgym.utils.arrays import Array
 
 
-class Seat(Protocol):
+class RunningAgent(Protocol):
     fault: str | None  # the first thing that went wrong
 
     def decide(self, decisions: Decisions) -> Array:
@@ -21,7 +21,7 @@ class Seat(Protocol):
     def close(self) -> None: ...
 
 
-class LocalSeat:
+class LocalAgent:
     """An entrant that runs in this process. If `lenient`, an error in it forfeits the game instead of being raised."""
 
     def __init__(self, entrant: Entrant, game: Game, seed: int, lenient: bool) -> None:
@@ -30,7 +30,7 @@ class LocalSeat:
         self._player: BatchPlayer | None = None
         if entrant.defect is None:
             try:
-                self._player = seat_player(entrant.factory(seed) if entrant.factory else entrant.agent, game)
+                self._player = as_batch_player(entrant.factory(seed) if entrant.factory else entrant.agent, game)
             except (AgentFailed, ValueError) as error:
                 self.fault = str(error)
 
@@ -40,7 +40,7 @@ class LocalSeat:
             return np.full(size, NONE, np.int64)
         if not self._lenient:
             return self._player.decide(decisions)
-        if size == 1 or not isinstance(self._player, OneByOne):
+        if size == 1 or not isinstance(self._player, ChooseAdapter):
             try:
                 return self._ask(self._player, decisions)
             except (Exception, SystemExit) as error:

@@ -20,8 +20,8 @@ import numpy as np
 from railgym.agents.baselines import Greedy
 from railgym.agents.factories import describe_error
 from railgym.arena.entrants import Entrant
-from railgym.arena.execution.local_agent import LocalSeat
-from railgym.arena.execution.workers import ONE_THREAD, pack, serve_parent
+from railgym.arena.execution.local_agent import LocalAgent
+from railgym.arena.execution.workers import ONE_THREAD, exit_with_parent, pack
 from railgym.envs.adapters.aec import RailEnv
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
@@ -41,7 +41,7 @@ class _Lost(Exception):
     """The host did not answer, and has been ended."""
 
 
-class _Host:
+class _Subprocess:
     """One for each thread of the arena. It is kept between chunks, since it takes a second to start."""
 
     def __init__(self) -> None:
@@ -89,30 +89,30 @@ class _Host:
 _local = threading.local()
 
 
-def _host() -> _Host:
+def _host() -> _Subprocess:
     host = getattr(_local, "host", None)
     if host is None or not host.alive or host.owner != os.getpid():
-        host = _local.host = _Host()
+        host = _local.host = _Subprocess()
     return host
 
 
-def dismiss_host() -> None:
+def stop_subprocess() -> None:
     """End this thread's host, and with it all that entrants have imported or left behind."""
     vars(_local).pop("hung", None)
     if host := vars(_local).pop("host", None):
         host.end()
 
 
-class HostedSeat:
+class SubprocessAgent:
     def __init__(self, entrant: Entrant, game: Game, seed: int, move_seconds: float) -> None:
         self.fault: str | None = None
         self._game, self._seed, self._seconds = game, seed, move_seconds
         self._entrant = pack(entrant)
-        self._host: _Host | None = None
+        self._host: _Subprocess | None = None
         self._strikes = 0
         self._open()
 
-    def _open(self) -> _Host | None:
+    def _open(self) -> _Subprocess | None:
         """The host with this entrant in it; a new one if another entrant cost the last its life."""
         if self._strikes < STRIKES and (self._host is None or not self._host.alive):
             host = self._host = _host()
@@ -154,11 +154,11 @@ class HostedSeat:
 
 def serve(parent: int) -> None:
     """The host's side. What entrants print goes to standard error, and they have no standard input."""
-    serve_parent(parent)
+    exit_with_parent(parent)
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    seats: dict[int, tuple[LocalSeat, Game]] = {}
+    seats: dict[int, tuple[LocalAgent, Game]] = {}
     while requests.peek(1):
         match pickle.load(requests):
             case "warm", game:
@@ -168,7 +168,7 @@ def serve(parent: int) -> None:
                 random.seed(seed)
                 np.random.seed(seed)
                 try:
-                    seats[number] = LocalSeat(pickle.loads(entrant), game, seed, lenient=True), game
+                    seats[number] = LocalAgent(pickle.loads(entrant), game, seed, lenient=True), game
                     fault = seats[number][0].fault
                 except Exception as error:
                     fault = f"could not be loaded: {describe_error(error)}"
@@ -186,7 +186,7 @@ def _warm_up(game: Game) -> None:
     """Load the kernels that entrants commonly use, so that no move is charged for it."""
     env = RailEnv(game)
     env.reset(seed=0)
-    env.look_at(env.live_state(), 0)
+    env.set_scratch_state(env.live_state(), 0)
     env.last()
     env.outcomes(env.legal_actions()[0])
     greedy = Greedy()

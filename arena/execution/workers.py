@@ -43,7 +43,7 @@ class Workers:
             import loky
 
             pool = loky.ProcessPoolExecutor(
-                self.count, initializer=serve_parent, initargs=(os.getpid(),), env=ONE_THREAD
+                self.count, initializer=exit_with_parent, initargs=(os.getpid(),), env=ONE_THREAD
             )
             self._stack.callback(pool.shutdown, kill_workers=True)
             self._executor = pool
@@ -102,7 +102,7 @@ def _connect(address: str) -> Any:
     return Client(address, timeout=10, set_as_default=False)
 
 
-def serve_parent(parent: int) -> None:
+def exit_with_parent(parent: int) -> None:
     """Leave Ctrl-C to the parent process, and end this one when that is gone, even by kill -9."""
 
     def watch() -> None:

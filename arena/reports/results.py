@@ -58,6 +58,6 @@ def load_results(path: files.PathLike) -> Results:
     with error_context(path):
         data = files.read_json(path, MAX_BYTES)
         kind = "benchmark" if isinstance(data, dict) and data.get("format") == "railgym-benchmark" else "results"
-        files.check_stamp(data, kind, RESULTS_VERSION)
+        files.check_format(data, kind, RESULTS_VERSION)
         (schema.check_benchmark if kind == "benchmark" else schema.check_tournament)(data)
         return Results(data)

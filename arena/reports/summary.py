@@ -35,7 +35,7 @@ def summarise(tournament: Any, tally: Tally) -> Results:
             agent["regret"] = regret_figures(standing, [other.agent for other in entrants], worst)
         agents.append(agent)
     truncated, forfeited = tally.sums["ended"].sum(axis=0).astype(int).tolist()
-    data = files.stamp("results", RESULTS_VERSION) | {
+    data = files.format_header("results", RESULTS_VERSION) | {
         "game": game.name,
         "game_version": 0,
         "options": game.options,

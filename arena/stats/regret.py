@@ -20,12 +20,12 @@ def kinds(game: Game) -> list[str]:
     return [*game.decision_kinds, FORFEIT]
 
 
-class Ledger:
+class RegretTracker:
     """The regret in a batch of games, by game, seat and kind of decision."""
 
     def __init__(self, game: Game, openings: Array) -> None:
         self.game, self.solver = game, solver(game)
-        first = self.solver.rate(game, openings, False)[0].max(axis=1)
+        first = self.solver.q_values(game, openings, False)[0].max(axis=1)
         self.start_values = np.stack([first, -first], axis=1)
         self.losses = np.zeros((len(openings), 2, len(kinds(game))))
         self.worst: list[dict[str, Any]] = []
@@ -37,7 +37,7 @@ class Ledger:
         rows, states, actions = rows[real], states[real], actions[real]
         if len(rows) == 0:
             return
-        values = self.solver.rate(game, states, False)[0]
+        values = self.solver.q_values(game, states, False)[0]
         played = np.where(actions == NONE, -1.0, values[np.arange(len(rows)), actions])
         replaced = np.isinf(played)  # an illegal action, for which a random one is played
         played[replaced] = np.nanmean(np.where(np.isinf(values[replaced]), np.nan, values[replaced]), axis=1)
@@ -56,7 +56,7 @@ class Ledger:
                 "better": game.action_names[best],
             }
             self.worst.append(
-                move | {"position": game.position(states[index]), "table": game.describe_table(states[index])}
+                move | {"position": game.position(states[index]), "table": game.describe_board(states[index])}
             )
         self.worst = keep_worst(self.worst)
 

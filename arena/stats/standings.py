@@ -38,7 +38,7 @@ class Standing:
         figures: dict[str, Any] = {"games": games, "score": score.mean, "low": score.low, "high": score.high}
         for name in ("wins", "ties", "truncated", "forfeits"):
             figures[name] = round(self.mean(name, seat).mean * games)
-        most = float(self.game.board["total_points"][0])
+        most = float(self.game.params["total_points"][0])
         return figures | {
             "win_rate": self.mean("wins", seat)._asdict(),
             "tie_rate": self.mean("ties", seat)._asdict(),

@@ -32,7 +32,7 @@ class Tally:
     worst: list[dict[str, Any]] = field(default_factory=list)
     records: list[tuple[int, list[int], list[int]]] = field(default_factory=list)  # game, entrants, actions
 
-    def absorb(self, other: "Tally", num_tables: int) -> None:
+    def add(self, other: "Tally", num_tables: int) -> None:
         for name, values in other.sums.items():
             if name not in self.sums:
                 self.sums[name] = np.zeros((num_tables, *values.shape[1:]))

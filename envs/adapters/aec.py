@@ -40,8 +40,8 @@ class RailEnv(AECEnv):
         self.action_spaces: dict[str, Any] = {agent: Actions(game.num_actions) for agent in self.possible_agents}
         self.observation_spaces = {agent: masked_observations(game, game.num_actions) for agent in self.possible_agents}
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
-        self._state = game.blank.copy()
-        self._dice = new_rngs(check_seed(None), _FIRST_SLOT)
+        self._state = game.initial_state.copy()
+        self._rngs = new_rngs(check_seed(None), _FIRST_SLOT)
         self._paid = np.zeros(game.num_players)
         self._rewards_are_zero = True
         self._started = False
@@ -58,24 +58,24 @@ class RailEnv(AECEnv):
         game = self.game
         given = game.state_at(options["position"]) if options and "position" in options else None
         if seed is not None:
-            self._dice = new_rngs(check_seed(seed), _FIRST_SLOT)
+            self._rngs = new_rngs(check_seed(seed), _FIRST_SLOT)
         if given is None:
-            game.referee.deal_games(game.board, game.blank, self._state, self._dice, _FIRST_SLOT)
+            game.engine.reset_games(game.params, game.initial_state, self._state, self._rngs, _FIRST_SLOT)
             self._begin(0)
         else:
-            self._jump_to(given)
+            self._set_state(given)
         if self.render_mode == "human":
             self.render()
 
-    def look_at(self, state: Array, seed: int) -> None:
+    def set_scratch_state(self, state: Array, seed: int) -> None:
         """Serve as a scratch environment: take on a live state, with dice and samples that follow `seed`."""
-        self._dice["seed"], self._dice["game"] = seed, 0
-        self._jump_to(state)
+        self._rngs["seed"], self._rngs["game"] = seed, 0
+        self._set_state(state)
         self.action_spaces[self.agent_selection].seed_later(seed)
 
-    def _jump_to(self, state: Array) -> None:
+    def _set_state(self, state: Array) -> None:
         self._state[:] = state
-        self.game.referee.start_dice(self._dice, int(state["turn"][0]))
+        self.game.engine.start_rng(self._rngs, int(state["turn"][0]))
         self._begin(int(state["player"][0]))
 
     def _begin(self, player: int) -> None:
@@ -97,7 +97,7 @@ class RailEnv(AECEnv):
         game = self.game
         if type(action) is not int or not 0 <= action < game.num_actions:
             action = check_action(action, game.num_actions)
-        status, player, paid = game.referee.step_one(game.board, self._state, self._dice, action, self._paid)
+        status, player, paid = game.engine.step_one(game.params, self._state, self._rngs, action, self._paid)
         if status == REFUSED:
             raise ValueError(game.explain_illegal(self._state, action))
         self._steps += 1
@@ -137,7 +137,7 @@ class RailEnv(AECEnv):
             raise unknown_name("agent", agent, self.possible_agents)
         observation = np.empty(game.layout.size, np.float32)
         mask = np.empty(game.num_actions, np.int8)
-        game.referee.observe_one(game.board, self._state, seat, observation, mask)
+        game.engine.observe_one(game.params, self._state, seat, observation, mask)
         return {"observation": observation, "action_mask": mask}
 
     def last(self, observe: bool = True) -> tuple[Any, float, bool, bool, dict[str, Any]]:

@@ -36,8 +36,8 @@ class Batch:
         self._rows = np.arange(size, dtype=np.int64)
         self._movers = np.full(size, NONE, np.int64)
         self._everyone = np.ones(size, np.bool_)
-        self._states = np.zeros(size, game.blank.dtype)
-        self._finals = np.zeros(size, game.blank.dtype)
+        self._states = np.zeros(size, game.initial_state.dtype)
+        self._finals = np.zeros(size, game.initial_state.dtype)
         self._observed = Outputs(
             ((size, game.layout.size), np.float32), ((size, game.num_actions), np.bool_), ((size,), np.int64)
         )
@@ -51,8 +51,8 @@ class Batch:
     def reset(self, seed: int | None = None) -> None:
         """Start a new game in every slot: the first of `seed`, or without one the next."""
         if seed is not None:
-            self._dice = new_rngs(check_seed(seed), self._rows)
-        self.deal(self._rows)
+            self._rngs = new_rngs(check_seed(seed), self._rows)
+        self.reset_rows(self._rows)
         self._finals[:] = self._states
 
     def observe(self, seat: Any = None, out: Sequence[Array] | None = None) -> tuple[Array, Array, Array]:
@@ -60,8 +60,8 @@ class Batch:
         game = self.game
         seats = self._check_seats(seat)
         observations, masks, players = self._observed.arrays(out)
-        arguments = (game.board, self._states, seats, observations, masks, players)
-        run_in_slices(game.referee.observe_games, arguments, self.num_games, self.threads)
+        arguments = (game.params, self._states, seats, observations, masks, players)
+        run_in_slices(game.engine.observe_games, arguments, self.num_games, self.threads)
         return observations, masks, players
 
     def step(self, actions: Any, active: Any = None, out: Sequence[Array] | None = None) -> tuple[Array, Array, Array]:
@@ -72,16 +72,16 @@ class Batch:
         active = self._everyone if active is None else self._check_active(active)
         rewards, terminated, truncated = outputs = self._stepped.arrays(out)
         strict = game.options["on_illegal"] == "raise"
-        row = game.referee.first_refused(game.board, self._states, actions, active, game.num_actions, strict)
+        row = game.engine.find_invalid_action(game.params, self._states, actions, active, game.num_actions, strict)
         if row != NONE:
             try:
                 action = check_action(given[row], game.num_actions)
             except BadAction as error:
                 raise BadAction(f"game {row}: {error}") from None
             raise ValueError(f"game {row}: {game.explain_illegal(self._states[row : row + 1], action)}")
-        tables = (game.board, game.blank, self._states, self._finals, self._dice)
+        tables = (game.params, game.initial_state, self._states, self._finals, self._rngs)
         arguments = (*tables, actions, active, self.autoreset, *outputs)
-        row = max(run_in_slices(game.referee.step_games, arguments, self.num_games, self.threads))
+        row = max(run_in_slices(game.engine.step_games, arguments, self.num_games, self.threads))
         if row != NONE:
             reason = game.explain_illegal(self._finals[row : row + 1], int(actions[row]))
             warnings.warn(f"game forfeited: {reason}", stacklevel=2)
@@ -115,30 +115,32 @@ class Batch:
     def finals(self) -> Array:
         return self._finals
 
-    def deal(self, rows: Array) -> None:
+    def reset_rows(self, rows: Array) -> None:
         """Start the next game in these slots."""
-        self.game.referee.deal_games(self.game.board, self.game.blank, self._states, self._dice, self._rows.take(rows))
+        self.game.engine.reset_games(
+            self.game.params, self.game.initial_state, self._states, self._rngs, self._rows.take(rows)
+        )
 
     def play_forced(self, rows: Array) -> None:
         """Play these games on to their next real choice, or their end. No rewards are reported."""
-        self.game.referee.play_forced(self.game.board, self._states, self._dice, self._rows.take(rows))
+        self.game.engine.play_forced(self.game.params, self._states, self._rngs, self._rows.take(rows))
 
     def decisions(self, rows: Array) -> Decisions:
         return Decisions(self.game, self._states.take(rows), self.noise(rows))
 
-    def use_slots(self, seed: int, slots: Array) -> None:
+    def reseed_slots(self, seed: int, slots: Array) -> None:
         """Restart with the dice of other slot numbers. Games that share a number share their luck."""
-        self._dice = new_rngs(seed, slots.take(self._rows))
+        self._rngs = new_rngs(seed, slots.take(self._rows))
         self.reset()
 
-    def jump_to(self, row: int, state: Array) -> None:
+    def set_state(self, row: int, state: Array) -> None:
         self._states[row] = state[0]
-        self.game.referee.start_dice(self._dice[row, None], int(state["turn"][0]))
+        self.game.engine.start_rng(self._rngs[row, None], int(state["turn"][0]))
 
     def noise(self, rows: Array, salt: int = 0) -> Array:
         """A random word for the decision that each of these games is at."""
         words = np.empty(len(rows), np.uint64)
-        self.game.referee.write_noise(self._dice, self._rows.take(rows), np.uint64(salt), words)
+        self.game.engine.write_noise(self._rngs, self._rows.take(rows), np.uint64(salt), words)
         return words
 
     def _check_actions(self, actions: Array) -> Array:

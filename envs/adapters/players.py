@@ -51,7 +51,7 @@ class RandomPlayer:
         return decisions.game.pick_legal(decisions.states, decisions.noise)[0]
 
 
-class OneByOne:
+class ChooseAdapter:
     """Asks a `Player` on a scratch environment, which has the real position but other dice."""
 
     def __init__(self, player: Player, game: Game) -> None:
@@ -64,7 +64,7 @@ class OneByOne:
     def decide(self, decisions: Decisions) -> Array:
         actions = np.empty(len(decisions.states), np.int64)
         for row, word in enumerate(decisions.noise.tolist()):
-            self._scratch.look_at(decisions.states[row : row + 1], derive_seed("scratch", word))
+            self._scratch.set_scratch_state(decisions.states[row : row + 1], derive_seed("scratch", word))
             actions[row] = check_action(self.player.choose(self._scratch), decisions.game.num_actions)
         return actions
 
@@ -81,7 +81,7 @@ def ask_opponent(opponent: BatchPlayer, decisions: Decisions) -> Array:
     return actions
 
 
-def seat_player(player: object, game: Game) -> BatchPlayer:
+def as_batch_player(player: object, game: Game) -> BatchPlayer:
     """Any agent, checked against the rules and ready to decide in batches."""
     if isinstance(player, type) or not isinstance(player, Player | RandomPlayer):
         hint = f"; use agents.load({player!r})" if isinstance(player, str) else ""
@@ -90,7 +90,7 @@ def seat_player(player: object, game: Game) -> BatchPlayer:
         player.check_rules(game)
         return player
     assert isinstance(player, Player)
-    return OneByOne(player, game)
+    return ChooseAdapter(player, game)
 
 
 def _overrides_choose(kind: type) -> bool:

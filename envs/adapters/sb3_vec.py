@@ -10,7 +10,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices
 
 from railgym.envs.adapters.aec import NotReset
 from railgym.envs.adapters.batch import MAX_GAMES
-from railgym.envs.adapters.single_agent_batch import Solo
+from railgym.envs.adapters.single_agent_batch import SingleAgentBatch
 from railgym.envs.core.game import Game
 from railgym.envs.core.rng import check_seed
 from railgym.envs.rendering.renderer import Renderer
@@ -33,7 +33,7 @@ class RailVecEnv(VecEnv):
         num_envs = check_int("num_envs", num_envs, 1, MAX_GAMES)
         self.game = game
         self._renderer = Renderer(game, render_mode)
-        self._solo = Solo(game, num_envs, opponents, seat, seed)
+        self._games = SingleAgentBatch(game, num_envs, opponents, seat, seed)
         self.render_mode = render_mode
         self.spec = None
         self.action_names = game.action_names
@@ -53,10 +53,10 @@ class RailVecEnv(VecEnv):
     def reset(self) -> Array:
         positions = {row: options["position"] for row, options in enumerate(self._options) if "position" in options}
         self._reset_options()
-        self._solo.reset(self._seeds[0], positions)
+        self._games.reset(self._seeds[0], positions)
         self._reset_seeds()
         self._returns[:] = self._lengths[:] = 0
-        observations, self._masks = self._solo.observe()
+        observations, self._masks = self._games.observe()
         return observations
 
     def step_async(self, actions: Array) -> None:
@@ -65,25 +65,25 @@ class RailVecEnv(VecEnv):
         self._actions = actions
 
     def step_wait(self) -> tuple[Array, Array, Array, list[dict[str, Any]]]:
-        solo = self._solo
-        rewards, terminated, truncated = solo.step(self._actions)
+        games = self._games
+        rewards, terminated, truncated = games.step(self._actions)
         self._returns += rewards
         self._lengths += 1
         dones = terminated | truncated
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
         ended = np.flatnonzero(dones)
         if len(ended):
-            finals = self.game.observe(solo.batch.states[ended], solo.seats[ended])[0]
+            finals = self.game.observe(games.batch.states[ended], games.seats[ended])[0]
             elapsed = time.time() - self._began
             for row, final in zip(ended.tolist(), finals):
-                infos[row] = solo.final_info(row, int(self._actions[row])) | {
+                infos[row] = games.final_info(row, int(self._actions[row])) | {
                     "terminal_observation": final,
                     "TimeLimit.truncated": bool(truncated[row]),
                     "episode": {"r": float(self._returns[row]), "l": int(self._lengths[row]), "t": elapsed},
                 }
             self._returns[ended] = self._lengths[ended] = 0
-            solo.restart(ended)
-        observations, self._masks = solo.observe()
+            games.restart(ended)
+        observations, self._masks = games.observe()
         return observations, rewards.astype(np.float32), dones, infos
 
     def action_masks(self) -> Array:
@@ -96,17 +96,17 @@ class RailVecEnv(VecEnv):
         if method_name == "action_masks":
             return list(self.action_masks()[rows])
         if method_name == "position":
-            return [self._solo.batch.position(row) for row in rows]
+            return [self._games.batch.position(row) for row in rows]
         if method_name == "scores":
-            return self._solo.batch.scores()[rows].tolist()
+            return self._games.batch.scores()[rows].tolist()
         if method_name == "render":
-            return [self._renderer.render(self._solo.batch.states[row]) for row in rows]
+            return [self._renderer.render(self._games.batch.states[row]) for row in rows]
         raise AttributeError(f"no method {method_name!r}; there are action_masks, position, scores and render")
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         rows = list(self._get_indices(indices))
         if attr_name == "seat":
-            return self._solo.seats[rows].tolist()
+            return self._games.seats[rows].tolist()
         if attr_name == "action_masks":
             return [lambda row=row: self.action_masks()[row] for row in rows]
         if attr_name in _SHARED_ATTRIBUTES:
@@ -116,7 +116,7 @@ class RailVecEnv(VecEnv):
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         if attr_name != "opponents" or indices is not None:
             raise AttributeError("only 'opponents' can be set, and only for all environments at once")
-        self._solo.set_opponents(value)
+        self._games.set_opponents(value)
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
         # The final infos carry what a Monitor would add, so SB3's evaluation may rely on them.

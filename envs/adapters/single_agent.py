@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 
 from railgym.envs.adapters.aec import NotReset
-from railgym.envs.adapters.single_agent_batch import Solo
+from railgym.envs.adapters.single_agent_batch import SingleAgentBatch
 from railgym.envs.core.game import Game, Position
 from railgym.envs.rendering.renderer import METADATA, Renderer, as_png
 from railgym.utils.arrays import Array
@@ -22,7 +22,7 @@ class SingleEnv(gymnasium.Env[Array, Any]):
         self.game = game
         self._renderer = Renderer(game, render_mode)
         self.render_mode = render_mode
-        self._solo = Solo(game, 1, opponents, seat, seed=None)
+        self._games = SingleAgentBatch(game, 1, opponents, seat, seed=None)
         self.observation_space = game.observation_box()
         self.action_space = gymnasium.spaces.Discrete(game.num_actions)
         self.action_names = game.action_names
@@ -30,7 +30,7 @@ class SingleEnv(gymnasium.Env[Array, Any]):
         self._mask: Array | None = None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
-        self._solo.reset(seed, {0: options["position"]} if options and "position" in options else {})
+        self._games.reset(seed, {0: options["position"]} if options and "position" in options else {})
         super().reset(seed=None if seed is None else int(seed))
         return self._observe(), {"seat": self.seat}
 
@@ -38,12 +38,12 @@ class SingleEnv(gymnasium.Env[Array, Any]):
         if not self.action_masks().any():
             raise NotReset("the game is over; call reset() before step()")
         action = check_action(action, self.game.num_actions)
-        rewards, terminated, truncated = self._solo.step([action])
-        info = self._solo.final_info(0, action) if terminated[0] or truncated[0] else {}
+        rewards, terminated, truncated = self._games.step([action])
+        info = self._games.final_info(0, action) if terminated[0] or truncated[0] else {}
         return self._observe(), float(rewards[0]), bool(terminated[0]), bool(truncated[0]), info
 
     def _observe(self) -> Array:
-        observations, masks = self._solo.observe()
+        observations, masks = self._games.observe()
         self._mask = masks[0]
         if self.render_mode == "human":
             self.render()
@@ -58,11 +58,11 @@ class SingleEnv(gymnasium.Env[Array, Any]):
     @property
     def seat(self) -> int:
         """The learner's seat in this game."""
-        return int(self._solo.seats[0])
+        return int(self._games.seats[0])
 
     def current_state(self) -> Array:
         self.action_masks()
-        return self._solo.batch.states.copy()
+        return self._games.batch.states.copy()
 
     def live_state(self) -> Array:
         if not np.any(self.action_masks()):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from railgym.envs.adapters.batch import Batch
-from railgym.envs.adapters.players import RandomPlayer, ask_opponent, seat_player
+from railgym.envs.adapters.players import RandomPlayer, as_batch_player, ask_opponent
 from railgym.envs.core.game import Game
 from railgym.envs.core.rng import check_seed
 from railgym.envs.core.state import FORFEITED, LIVE, TRUNCATED
@@ -15,7 +15,7 @@ from railgym.utils.validation import check_int
 _DRAWING_SEATS = 1  # a salt that keeps the draw of seats apart from the opponents' noise
 
 
-class Solo:
+class SingleAgentBatch:
     """Plays the opponents' steps, and the learner's forced ones except its first of each game."""
 
     def __init__(self, game: Game, size: int, opponents: Any, seat: int | None, seed: int | None) -> None:
@@ -36,7 +36,7 @@ class Solo:
         )
         if not pool:
             raise ValueError("opponents must be an agent or a list of at least one")
-        self._opponents = [seat_player(opponent, self.game) for opponent in pool]
+        self._opponents = [as_batch_player(opponent, self.game) for opponent in pool]
 
     def reset(self, seed: int | None, positions: dict[int, Any]) -> None:
         """Start new games, those in `positions` from there."""
@@ -47,14 +47,14 @@ class Solo:
         self.batch.reset(self._seed if seed is None else seed)
         self._seed = None
         for row, state in given.items():
-            self.batch.jump_to(row, state)
+            self.batch.set_state(row, state)
         self._draw_seats(self._rows)
         if self.fixed_seat is None:
             self.seats[list(given)] = self.batch.states["player"][list(given)]
         self._play_until_learner(self._rows, play_forced=False)
 
     def restart(self, rows: Array) -> None:
-        self.batch.deal(rows)
+        self.batch.reset_rows(rows)
         self._draw_seats(rows)
         self._play_until_learner(rows, play_forced=False)
 
@@ -108,7 +108,7 @@ class Solo:
 
 def _check_learner_moves(game: Game, seat: int, start: Array | None = None) -> None:
     """Refuse rules, or a starting state, under which the game can end before `seat` has had a turn."""
-    position = game.blank if start is None else start
+    position = game.initial_state if start is None else start
     turns = (seat - int(position["player"][0])) % game.num_players
     if turns == 0:
         return

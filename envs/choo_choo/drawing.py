@@ -156,7 +156,7 @@ def _train(canvas: Canvas, game: ChooChoo, state: Record, scene: Scene) -> None:
         canvas.polygon(outline, (87, 501), 18, fill)
         canvas.text("last roll", (87, 548), 15, MUTED, "center")
     if rules.ROLL in scene.legal:
-        canvas.button(rules.ROLL, (24, 572, 126, 44), "Roll the die")
+        canvas.button(rules.ROLL, (24, 572, 126, 44), "Roll the die", is_default=True)
     if game.options["mode"] == "switcher" and state["idle"]:
         limit = game.options["idle_limit"]
         canvas.text(f"empty trips: {state['idle']}" + (f" of {limit}" if limit else ""), (24, 650), 16, MUTED)

@@ -40,25 +40,25 @@ class ChooChoo(Game):
         players = self.num_players
         return [*((seat + steps) % players for steps in range(players)), *range(players, STATIONS)]
 
-    def set_up(self, board: Record, blank: Record) -> None:
+    def set_up(self, params: Record, initial_state: Record) -> None:
         if self.options["components"] == "mini" and self.num_players != 2:
             raise ValueError(f"components='mini' is for two players, not num_players={self.num_players}")
         size = len(self.tiles)
         kinds = {kind: index for index, kind in enumerate(observation.kinds(self.tiles))}
-        board["passengers"][:size] = [tile["passengers"] for tile in self.tiles]
-        board["tickets"][:size] = [bits.pack(tile["tickets"]) for tile in self.tiles]
+        params["passengers"][:size] = [tile["passengers"] for tile in self.tiles]
+        params["tickets"][:size] = [bits.pack(tile["tickets"]) for tile in self.tiles]
         for seat in range(self.num_players):
-            order = board["stations_from"][seat] = self.stations_from(seat)
+            order = params["stations_from"][seat] = self.stations_from(seat)
             for number, tile in enumerate(self.tiles):
                 tickets = bits.pack(map(order.index, tile["tickets"]))
-                board["tickets_from"][seat, number] = tickets
-                board["kind_from"][seat, number] = kinds[tickets, tile["passengers"]]
-        board["total_points"] = self.most_points()
-        board["stack"] = blank["heights"] = size // PLATFORMS
-        blank["unseen"] = bits.pack(range(size))
-        blank["pending"] = rules.SETTING_UP
+                params["tickets_from"][seat, number] = tickets
+                params["kind_from"][seat, number] = kinds[tickets, tile["passengers"]]
+        params["total_points"] = self.most_points()
+        params["stack"] = initial_state["heights"] = size // PLATFORMS
+        initial_state["unseen"] = bits.pack(range(size))
+        initial_state["pending"] = rules.SETTING_UP
         for field in ("tops", "carrying", "rolled", "visited", "delivered", "delivered_to"):
-            blank[field] = NONE
+            initial_state[field] = NONE
 
     def observed_fields(self) -> list[Field]:
         return observation.fields(self.tiles)
@@ -91,8 +91,8 @@ class ChooChoo(Game):
     def open_platform(self, state: Record) -> int:
         return int(self.observe(np.array([state]))[0][0, self.layout.slices["open"]].argmax())
 
-    def describe_table(self, state: Record) -> list[str]:
-        return text.table(state, self.tiles, self.num_players, self.open_platform(state))
+    def describe_board(self, state: Record) -> list[str]:
+        return text.board(state, self.tiles, self.num_players, self.open_platform(state))
 
     def describe_event(self, state: Record) -> str:
         return text.event(state, self.tiles, self.num_players)

@@ -11,7 +11,7 @@ from railgym.envs.choo_choo.rules import HOLES, PLATFORMS, STATIONS, SWITCHER, o
 from railgym.envs.core import bits
 from railgym.envs.core.jit import inlined_rule
 from railgym.envs.core.layout import Field
-from railgym.envs.core.state import NONE, observe_table
+from railgym.envs.core.state import NONE, observe_scores
 from railgym.utils.arrays import Array, Record
 
 TILE_SIZE = STATIONS + 1
@@ -47,30 +47,30 @@ def fields(tiles: Sequence[dict[str, Any]]) -> list[Field]:
 
 
 @inlined_rule
-def observe_tile(board: Record, seat: int, tile: int, out: Array, start: int) -> None:
+def observe_tile(params: Record, seat: int, tile: int, out: Array, start: int) -> None:
     if tile != NONE:
-        tickets = board.tickets_from[seat, tile]
+        tickets = params.tickets_from[seat, tile]
         for station in range(STATIONS):
             out[start + station] = bits.has(tickets, station)
-        out[start + STATIONS] = np.float32(board.passengers[tile]) * np.float32(1 / PASSENGER_UNIT)
+        out[start + STATIONS] = np.float32(params.passengers[tile]) * np.float32(1 / PASSENGER_UNIT)
 
 
 @inlined_rule
-def observe(board: Record, state: Record, seat: int, out: Array) -> None:
+def observe(params: Record, state: Record, seat: int, out: Array) -> None:
     """Write the observation of `seat` into an array of zeros."""
-    at = board.at
+    at = params.at
     for hole in range(HOLES):
         out[at.switches + hole] = bits.has(state.switches, hole)
     out[at.open + open_platform(state.switches)] = 1
     for platform in range(PLATFORMS):
-        out[at.heights + platform] = np.float32(state.heights[platform]) / board.stack
-        observe_tile(board, seat, state.tops[platform], out, at.tops + platform * TILE_SIZE)
-    observe_tile(board, seat, state.carrying, out, at.carrying)
+        out[at.heights + platform] = np.float32(state.heights[platform]) / params.stack
+        observe_tile(params, seat, state.tops[platform], out, at.tops + platform * TILE_SIZE)
+    observe_tile(params, seat, state.carrying, out, at.carrying)
     unseen, start = state.unseen, at.unseen
-    for tile in range(board.num_tiles):
-        out[start + board.kind_from[seat, tile]] += np.float32(bits.has(unseen, tile))
-    if board.mode == SWITCHER and board.idle_limit:
-        out[at.idle] = min(state.idle, board.idle_limit) / board.idle_limit
-    out[at.mode + board.mode] = 1
-    out[at.face_down] = board.face_down
-    observe_table(board, state, seat, out)
+    for tile in range(params.num_tiles):
+        out[start + params.kind_from[seat, tile]] += np.float32(bits.has(unseen, tile))
+    if params.mode == SWITCHER and params.idle_limit:
+        out[at.idle] = min(state.idle, params.idle_limit) / params.idle_limit
+    out[at.mode + params.mode] = 1
+    out[at.face_down] = params.face_down
+    observe_scores(params, state, seat, out)

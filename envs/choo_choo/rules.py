@@ -8,7 +8,7 @@ from railgym.envs.core import bits
 from railgym.envs.core.bits import MAX_TILES
 from railgym.envs.core.jit import inlined_rule, rule
 from railgym.envs.core.layout import offsets_dtype
-from railgym.envs.core.state import BOARD_FIELDS, NONE, STATE_FIELDS, award, end_turn
+from railgym.envs.core.state import NONE, PARAMS_FIELDS, STATE_FIELDS, award, end_turn
 from railgym.utils.arrays import Record, record
 
 STATIONS = 4
@@ -22,15 +22,15 @@ FIRST_WISH = 4
 FIRST_DELIVERY = 8
 NUM_ACTIONS = 11
 
-DIE, WISHES, SWITCHER = range(3)  # board.mode
+DIE, WISHES, SWITCHER = range(3)  # params.mode
 NOTHING, SETTING_UP, DEALING, ROLLING, BOARDING = range(5)  # state.pending: what chance decides next
 
 _HOLE_ORDERS = np.array(list(permutations(range(HOLES))), np.int8)
 _SETTINGS = 1 << HOLES
 _SET_UPS = len(_HOLE_ORDERS) * _SETTINGS
 
-BOARD = record(
-    **BOARD_FIELDS,
+PARAMS = record(
+    **PARAMS_FIELDS,
     mode=np.int32,
     face_down=np.int32,
     idle_limit=np.int32,  # 0 for none
@@ -76,70 +76,70 @@ def switches_towards(switches: int, platform: int) -> int:
 
 
 @inlined_rule
-def die_decides(board: Record, idle: int) -> bool:
-    return board.mode == DIE or (board.mode == SWITCHER and 0 < board.idle_limit <= idle)
+def die_decides(params: Record, idle: int) -> bool:
+    return params.mode == DIE or (params.mode == SWITCHER and 0 < params.idle_limit <= idle)
 
 
 @inlined_rule
-def only_station(board: Record, player: int, tile: int) -> int:
+def only_station(params: Record, player: int, tile: int) -> int:
     """Where a tile must go when `player` drives it; NONE if there is a choice."""
-    tickets = board.tickets[tile]
+    tickets = params.tickets[tile]
     if bits.has(tickets, player):
         return player
     return bits.lowest(tickets) if bits.count(tickets) == 1 else NONE
 
 
 @inlined_rule
-def unload(board: Record, state: Record, tile: int, station: int) -> None:
+def unload(params: Record, state: Record, tile: int, station: int) -> None:
     state.stations[station] |= 1 << tile
-    state.points_left -= board.passengers[tile]
-    if station < board.num_players:
-        award(state, station, board.passengers[tile])
+    state.points_left -= params.passengers[tile]
+    if station < params.num_players:
+        award(state, station, params.passengers[tile])
 
 
 @inlined_rule
-def deliver(board: Record, state: Record, station: int) -> None:
-    unload(board, state, state.carrying, station)
+def deliver(params: Record, state: Record, station: int) -> None:
+    unload(params, state, state.carrying, station)
     state.delivered, state.delivered_to = state.carrying, station
     state.carrying = NONE
-    end_turn(board, state)
+    end_turn(params, state)
 
 
 @inlined_rule
-def depart(board: Record, state: Record) -> None:
+def depart(params: Record, state: Record) -> None:
     """Leave the platform with a tile aboard, and deliver it unless the driver has a choice."""
     state.pending = NOTHING
-    station = only_station(board, state.player, state.carrying)
+    station = only_station(params, state.player, state.carrying)
     if station != NONE:
-        deliver(board, state, station)
+        deliver(params, state, station)
 
 
 @inlined_rule
-def travel(board: Record, state: Record) -> None:
+def travel(params: Record, state: Record) -> None:
     """Drive to the open platform and pick up its top tile, if it has one."""
     platform = open_platform(state.switches)
     state.visited, state.delivered = platform, NONE
     if state.heights[platform] == 0:
         state.idle += 1
-        end_turn(board, state)
+        end_turn(params, state)
         return
     state.idle = 0
     state.heights[platform] -= 1
     state.carrying, state.tops[platform] = state.tops[platform], NONE
-    if board.face_down or state.heights[platform] > 0:
+    if params.face_down or state.heights[platform] > 0:
         state.pending = BOARDING
     else:
-        depart(board, state)
+        depart(params, state)
 
 
 @inlined_rule
-def legal_actions(board: Record, state: Record) -> tuple[int, int]:
+def legal_actions(params: Record, state: Record) -> tuple[int, int]:
     """The legal actions as two sets: those below 64, and the rest, of which there are none."""
     if state.carrying != NONE:
-        return (board.tickets_from[state.player, state.carrying] >> 1) << FIRST_DELIVERY, 0
-    if die_decides(board, state.idle):
+        return (params.tickets_from[state.player, state.carrying] >> 1) << FIRST_DELIVERY, 0
+    if die_decides(params, state.idle):
         return 1 << ROLL, 0
-    if board.mode == SWITCHER:
+    if params.mode == SWITCHER:
         return 0b111 << FIRST_FLIP, 0
     actions = 0
     for platform in range(PLATFORMS):
@@ -148,9 +148,9 @@ def legal_actions(board: Record, state: Record) -> tuple[int, int]:
 
 
 @inlined_rule
-def act(board: Record, state: Record, action: int) -> None:
+def apply_action(params: Record, state: Record, action: int) -> None:
     if action >= FIRST_DELIVERY:
-        deliver(board, state, board.stations_from[state.player, 1 + action - FIRST_DELIVERY])
+        deliver(params, state, params.stations_from[state.player, 1 + action - FIRST_DELIVERY])
     elif action == ROLL:
         state.pending = ROLLING
     else:
@@ -159,11 +159,11 @@ def act(board: Record, state: Record, action: int) -> None:
         else:
             state.switches ^= 1 << (action - FIRST_FLIP)
         state.rolled = NONE
-        travel(board, state)
+        travel(params, state)
 
 
 @inlined_rule
-def chances(board: Record, state: Record) -> int:
+def num_chance_outcomes(params: Record, state: Record) -> int:
     """The number of equally likely outcomes that chance now picks from; 0 when a player is to move."""
     if state.pending == NOTHING:
         return 0
@@ -180,40 +180,40 @@ def reveal(state: Record, outcome: int) -> int:
 
 
 @rule
-def set_up(board: Record, state: Record, outcome: int) -> None:
+def set_up(params: Record, state: Record, outcome: int) -> None:
     """Place the switches, then turn up the top tile of each stack."""
     if state.pending == SETTING_UP:
         state.switches = outcome % _SETTINGS
         for hole in range(HOLES):
             state.holes[hole] = _HOLE_ORDERS[outcome // _SETTINGS, hole]
-        state.pending = NOTHING if board.face_down else DEALING
+        state.pending = NOTHING if params.face_down else DEALING
     else:
-        platform = board.num_tiles - bits.count(state.unseen)
+        platform = params.num_tiles - bits.count(state.unseen)
         state.tops[platform] = reveal(state, outcome)
         state.pending = DEALING if platform + 1 < PLATFORMS else NOTHING
 
 
 @inlined_rule
-def resolve(board: Record, state: Record, outcome: int) -> None:
+def apply_chance(params: Record, state: Record, outcome: int) -> None:
     if state.pending == BOARDING:
-        if board.face_down:
+        if params.face_down:
             state.carrying = reveal(state, outcome)
         else:
             state.tops[state.visited] = reveal(state, outcome)
-        depart(board, state)
+        depart(params, state)
     elif state.pending == ROLLING:
         state.pending = NOTHING
         state.rolled = outcome
         state.switches ^= 1 << outcome
-        travel(board, state)
+        travel(params, state)
     else:
-        set_up(board, state, outcome)
+        set_up(params, state, outcome)
 
 
 @rule
-def restore(board: Record, state: Record) -> None:
+def restore(params: Record, state: Record) -> None:
     """Work out the scores of a state from its `stations`."""
     for station in range(STATIONS):
-        for tile in range(board.num_tiles):
+        for tile in range(params.num_tiles):
             if bits.has(state.stations[station], tile):
-                unload(board, state, tile, station)
+                unload(params, state, tile, station)

@@ -41,7 +41,7 @@ def event(state: Record, tiles: Tiles, num_players: int) -> str:
     return f"{who} brought {passengers(tiles[state['delivered']])} to {COLOUR_NAMES[state['delivered_to']]}"
 
 
-def table(state: Record, tiles: Tiles, num_players: int, route: int) -> list[str]:
+def board(state: Record, tiles: Tiles, num_players: int, route: int) -> list[str]:
     switches = [
         f"[{hole}] {SWITCH_NAMES[colour]} at {state['switches'] >> hole & 1}"
         for hole, colour in enumerate(state["holes"])

@@ -34,30 +34,30 @@ REFUSED = -1  # what `step_one` returns for an illegal action under on_illegal="
 
 
 @inlined_rule
-def is_legal(board: Record, state: Record, action: int) -> int:
-    low, high = rules.legal_actions(board, state)
+def is_legal(params: Record, state: Record, action: int) -> int:
+    low, high = rules.legal_actions(params, state)
     return bits.has(low, action) if action < 64 else bits.has(high, action - 64)
 
 
 @inlined_rule
-def count_legal(board: Record, state: Record) -> int:
-    low, high = rules.legal_actions(board, state)
+def count_legal(params: Record, state: Record) -> int:
+    low, high = rules.legal_actions(params, state)
     return bits.count(low) + bits.count(high)
 
 
 @inlined_rule
-def nth_legal(board: Record, state: Record, index: int) -> int:
-    low, high = rules.legal_actions(board, state)
+def nth_legal(params: Record, state: Record, index: int) -> int:
+    low, high = rules.legal_actions(params, state)
     below = bits.count(low)
     return bits.nth(low, index) if index < below else 64 + bits.nth(high, index - below)
 
 
 @inlined_rule
-def write_mask(board: Record, state: Record, seat: int, mask: Array) -> None:
+def write_mask(params: Record, state: Record, seat: int, mask: Array) -> None:
     for action in range(len(mask)):
         mask[action] = 0
     if state.status == LIVE and seat == state.player:
-        low, high = rules.legal_actions(board, state)
+        low, high = rules.legal_actions(params, state)
         while low:
             mask[bits.lowest(low)] = 1
             low &= low - 1
@@ -67,73 +67,73 @@ def write_mask(board: Record, state: Record, seat: int, mask: Array) -> None:
 
 
 @inlined_rule
-def write_observation(board: Record, state: Record, seat: int, out: Array) -> None:
+def write_observation(params: Record, state: Record, seat: int, out: Array) -> None:
     for index in range(len(out)):
         out[index] = 0
-    observation.observe(board, state, seat, out)
+    observation.observe(params, state, seat, out)
 
 
 @inlined_rule
-def judge(board: Record, state: Record) -> None:
+def update_status(params: Record, state: Record) -> None:
     """Between turns: see whether the game has ended."""
     if state.points_left == 0:
         state.status = FINISHED
-    elif state.turn >= board.max_turns:
+    elif state.turn >= params.max_turns:
         state.status = TRUNCATED
-    if board.end_when_decided:
-        for seat in range(board.num_players):
-            if lead(board, state, seat) > state.points_left:
+    if params.end_when_decided:
+        for seat in range(params.num_players):
+            if lead(params, state, seat) > state.points_left:
                 state.status = FINISHED
 
 
 @inlined_rule
-def settle(board: Record, state: Record, dice: Record) -> None:
+def sample_chance(params: Record, state: Record, rng: Record) -> None:
     """Let chance have its say until a player is to move."""
     while True:
-        outcomes = rules.chances(board, state)
+        outcomes = rules.num_chance_outcomes(params, state)
         if outcomes == 0:
             return
-        rules.resolve(board, state, random_int(dice, outcomes))
+        rules.apply_chance(params, state, random_int(rng, outcomes))
 
 
 @rule
-def deal(board: Record, state: Record, dice: Record) -> None:
+def reset_game(params: Record, state: Record, rng: Record) -> None:
     """Set up the next game of this stream on a copy of the blank state."""
-    start_game(dice)
-    settle(board, state, dice)
-    start_turn(dice, 0)
+    start_game(rng)
+    sample_chance(params, state, rng)
+    start_turn(rng, 0)
 
 
 @inlined_rule
-def play(board: Record, state: Record, dice: Record, action: int) -> None:
+def step(params: Record, state: Record, rng: Record, action: int) -> None:
     """One step of a live game. Under on_illegal="raise" the action must be legal."""
     state.gain = 0
-    dice.counter += np.uint64(1)  # so that every decision has noise of its own
-    if not is_legal(board, state, action):
-        if board.on_illegal == FORFEIT:
+    rng.counter += np.uint64(1)  # so that every decision has noise of its own
+    if not is_legal(params, state, action):
+        if params.on_illegal == FORFEIT:
             state.status = FORFEITED
             return
-        action = nth_legal(board, state, random_int(dice, count_legal(board, state)))
+        action = nth_legal(params, state, random_int(rng, count_legal(params, state)))
     turn = state.turn
-    rules.act(board, state, action)
-    settle(board, state, dice)
+    rules.apply_action(params, state, action)
+    sample_chance(params, state, rng)
     if state.turn != turn:
-        start_turn(dice, state.turn)
-        judge(board, state)
+        start_turn(rng, state.turn)
+        update_status(params, state)
 
 
 @inlined_rule
-def pay(board: Record, state: Record, rewards: Array) -> bool:
+def add_rewards(params: Record, state: Record, rewards: Array) -> bool:
     """Add the rewards of the step that led to `state`; tell whether there were any."""
-    players = board.num_players
+    players = params.num_players
     if state.status == FORFEITED:
-        rewards[state.player] -= 1 if board.reward == WIN else board.total_points
-    elif board.reward == WIN and state.status == FINISHED:
+        rewards[state.player] -= 1 if params.reward == WIN else params.total_points
+    elif params.reward == WIN and state.status == FINISHED:
         for seat in range(players):
-            rewards[seat] += (players * share(board, state, seat) - 1) / (players - 1)
-    elif board.reward == POINTS and state.gain:
+            rewards[seat] += (players * share(params, state, seat) - 1) / (players - 1)
+    elif params.reward == POINTS and state.gain:
         rewards[state.gainer] += state.gain
-    elif board.reward == MARGIN and state.gain:
+    elif params.reward == MARGIN and state.gain:
         for seat in range(players):
             rewards[seat] += state.gain if seat == state.gainer else -state.gain / (players - 1)
     else:
@@ -142,75 +142,77 @@ def pay(board: Record, state: Record, rewards: Array) -> bool:
 
 
 @kernel
-def deal_games(boards: Array, blank: Array, states: Array, dice: Array, rows: Array) -> None:
+def reset_games(params_array: Array, initial_state: Array, states: Array, rngs: Array, rows: Array) -> None:
     for row in rows:
-        states[row] = blank[0]
-        deal(boards[0], states[row], dice[row])
+        states[row] = initial_state[0]
+        reset_game(params_array[0], states[row], rngs[row])
 
 
 @kernel
-def adopt(boards: Array, states: Array) -> None:
+def complete_state(params_array: Array, states: Array) -> None:
     """Complete a state that was filled in from a position."""
-    rules.restore(boards[0], states[0])
-    judge(boards[0], states[0])
+    rules.restore(params_array[0], states[0])
+    update_status(params_array[0], states[0])
 
 
 @kernel
-def start_dice(dice: Array, turn: int) -> None:
+def start_rng(rngs: Array, turn: int) -> None:
     """Begin the stream's next game, which starts from a given position."""
-    start_game(dice[0])
-    start_turn(dice[0], turn)
+    start_game(rngs[0])
+    start_turn(rngs[0], turn)
 
 
 @kernel
-def branch(boards: Array, states: Array, action: int, outcome: int) -> int:
+def apply(params_array: Array, states: Array, action: int, outcome: int) -> int:
     """Apply a legal action or, if it is NONE, a chance outcome; return the number of outcomes that follow."""
-    board, state = boards[0], states[0]
+    params, state = params_array[0], states[0]
     if action != NONE:
         state.gain = 0
-        rules.act(board, state, action)
+        rules.apply_action(params, state, action)
     elif outcome != NONE:
-        rules.resolve(board, state, outcome)
-    outcomes = rules.chances(board, state)
+        rules.apply_chance(params, state, outcome)
+    outcomes = rules.num_chance_outcomes(params, state)
     if outcomes == 0:
-        judge(board, state)
+        update_status(params, state)
     return outcomes
 
 
 @kernel
-def step_one(boards: Array, states: Array, dice: Array, action: int, rewards: Array) -> tuple[int, int, bool]:
+def step_one(params_array: Array, states: Array, rngs: Array, action: int, rewards: Array) -> tuple[int, int, bool]:
     """Returns the status (or REFUSED), the player to move, and whether `rewards` were paid."""
-    board, state = boards[0], states[0]
-    if board.on_illegal == RAISE and not is_legal(board, state, action):
+    params, state = params_array[0], states[0]
+    if params.on_illegal == RAISE and not is_legal(params, state, action):
         return REFUSED, state.player, False
-    play(board, state, dice[0], action)
+    step(params, state, rngs[0], action)
     for seat in range(len(rewards)):
         rewards[seat] = 0
-    return state.status, state.player, pay(board, state, rewards)
+    return state.status, state.player, add_rewards(params, state, rewards)
 
 
 @kernel
-def observe_one(boards: Array, states: Array, seat: int, out: Array, mask: Array) -> None:
-    write_observation(boards[0], states[0], seat, out)
-    write_mask(boards[0], states[0], seat, mask)
+def observe_one(params_array: Array, states: Array, seat: int, out: Array, mask: Array) -> None:
+    write_observation(params_array[0], states[0], seat, out)
+    write_mask(params_array[0], states[0], seat, mask)
 
 
 @kernel
 def observe_games(
-    boards: Array, states: Array, seats: Array, out: Array, masks: Array, players: Array, start: int, stop: int
+    params_array: Array, states: Array, seats: Array, out: Array, masks: Array, players: Array, start: int, stop: int
 ) -> None:
     """Observe game `row` from `seats[row]`, or from the mover's seat where that is NONE."""
-    board = boards[0]
+    params = params_array[0]
     for row in range(start, stop):
         state = states[row]
         seat = state.player if seats[row] == NONE else seats[row]
-        write_observation(board, state, seat, out[row])
-        write_mask(board, state, seat, masks[row])
+        write_observation(params, state, seat, out[row])
+        write_mask(params, state, seat, masks[row])
         players[row] = state.player
 
 
 @kernel
-def first_refused(boards: Array, states: Array, actions: Array, active: Array, size: int, strict: bool) -> int:
+def find_invalid_action(
+    params_array: Array, states: Array, actions: Array, active: Array, size: int, strict: bool
+) -> int:
     """The first game whose action is outside the space or, if `strict`, illegal; else NONE."""
     outside = 0
     for row in range(len(actions)):
@@ -218,18 +220,18 @@ def first_refused(boards: Array, states: Array, actions: Array, active: Array, s
     for row in range(len(states) if strict or outside < 0 else 0):
         if active[row] and states[row].status == LIVE:
             inside = 0 <= actions[row] < size
-            if not inside or (strict and not is_legal(boards[0], states[row], actions[row])):
+            if not inside or (strict and not is_legal(params_array[0], states[row], actions[row])):
                 return row
     return NONE
 
 
 @kernel
 def step_games(
-    boards: Array,
-    blank: Array,
+    params_array: Array,
+    initial_state: Array,
     states: Array,
     finals: Array,
-    dice: Array,
+    rngs: Array,
     actions: Array,
     active: Array,
     autoreset: bool,
@@ -240,7 +242,7 @@ def step_games(
     stop: int,
 ) -> int:
     """Step the active live games. Returns one game that was forfeited, or NONE."""
-    board = boards[0]
+    params = params_array[0]
     forfeited = NONE
     for row in range(start, stop):
         state = states[row]
@@ -248,8 +250,8 @@ def step_games(
             rewards[row, seat] = 0
         stepped = active[row] and state.status == LIVE
         if stepped:
-            play(board, state, dice[row], actions[row])
-            pay(board, state, rewards[row])
+            step(params, state, rngs[row], actions[row])
+            add_rewards(params, state, rewards[row])
         terminated[row] = state.status == FINISHED or state.status == FORFEITED
         truncated[row] = state.status == TRUNCATED
         if stepped and state.status != LIVE:
@@ -257,37 +259,37 @@ def step_games(
                 forfeited = row
             finals[row] = state
             if autoreset:
-                states[row] = blank[0]
-                deal(board, state, dice[row])
+                states[row] = initial_state[0]
+                reset_game(params, state, rngs[row])
     return forfeited
 
 
 @kernel
-def play_forced(boards: Array, states: Array, dice: Array, rows: Array) -> None:
+def play_forced(params_array: Array, states: Array, rngs: Array, rows: Array) -> None:
     """Play on in these games for as long as there is only one legal action."""
-    board = boards[0]
+    params = params_array[0]
     for row in rows:
         state = states[row]
-        while state.status == LIVE and count_legal(board, state) == 1:
-            play(board, state, dice[row], nth_legal(board, state, 0))
+        while state.status == LIVE and count_legal(params, state) == 1:
+            step(params, state, rngs[row], nth_legal(params, state, 0))
 
 
 @kernel
-def mark_legal(boards: Array, states: Array, actions: Array, size: int, legal: Array) -> None:
+def mark_legal(params_array: Array, states: Array, actions: Array, size: int, legal: Array) -> None:
     for row in range(len(states)):
-        legal[row] = 0 <= actions[row] < size and is_legal(boards[0], states[row], actions[row])
+        legal[row] = 0 <= actions[row] < size and is_legal(params_array[0], states[row], actions[row])
 
 
 @kernel
-def pick_legal(boards: Array, states: Array, words: Array, actions: Array, choices: Array) -> None:
+def pick_legal(params_array: Array, states: Array, words: Array, actions: Array, choices: Array) -> None:
     """For each live game, the number of legal actions and one of them, chosen by a random word."""
     for row in range(len(states)):
-        choices[row] = count_legal(boards[0], states[row]) if states[row].status == LIVE else 0
+        choices[row] = count_legal(params_array[0], states[row]) if states[row].status == LIVE else 0
         index = to_range(words[row], choices[row])
-        actions[row] = nth_legal(boards[0], states[row], index) if choices[row] else 0
+        actions[row] = nth_legal(params_array[0], states[row], index) if choices[row] else 0
 
 
 @kernel
-def write_noise(dice: Array, rows: Array, salt: np.uint64, out: Array) -> None:
+def write_noise(rngs: Array, rows: Array, salt: np.uint64, out: Array) -> None:
     for index in range(len(rows)):
-        out[index] = random_word(agent_noise(dice[rows[index]]), salt)
+        out[index] = random_word(agent_noise(rngs[rows[index]]), salt)

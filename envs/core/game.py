@@ -17,7 +17,7 @@ import numpy as np
 
 from railgym.envs.core import engine
 from railgym.envs.core.jit import specialise
-from railgym.envs.core.layout import POINTS_PER_UNIT, Field, Layout, table_fields
+from railgym.envs.core.layout import POINTS_PER_UNIT, Field, Layout, score_fields
 from railgym.envs.core.options import MAX_TURNS, Option, check_options
 from railgym.envs.core.state import FINISHED, FORFEITED, LIVE, NONE, TRUNCATED
 from railgym.envs.core.tiles import read_tiles
@@ -48,22 +48,22 @@ class Game(ABC):
         self.tiles = self._load_tiles(self.options["components"])
         named = [name for name, tiles in self.tile_sets.items() if tiles == self.tiles]
         self.options["components"] = named[0] if named else self.tiles
-        self.layout = Layout([*self.observed_fields(), *table_fields(self.max_players, self.most_points())])
+        self.layout = Layout([*self.observed_fields(), *score_fields(self.max_players, self.most_points())])
         self.action_names = tuple(self.name_actions())
         self.num_actions = len(self.action_names)
-        self.referee = specialise(engine, rules=self.rules, observation=self.observation)
-        self.board = np.zeros(1, self.rules.BOARD)
-        self.blank = np.zeros(1, self.rules.STATE)  # the table before chance has set it up
+        self.engine = specialise(engine, rules=self.rules, observation=self.observation)
+        self.params = np.zeros(1, self.rules.PARAMS)
+        self.initial_state = np.zeros(1, self.rules.STATE)  # the table before chance has set it up
         self._fill_common()
-        self.set_up(self.board[0], self.blank[0])
-        self.blank["points_left"] = self.board["total_points"]
+        self.set_up(self.params[0], self.initial_state[0])
+        self.initial_state["points_left"] = self.params["total_points"]
 
     @abstractmethod
     def check_tiles(self, tiles: Sequence[Any]) -> list[Tile]:
         """A user's list of tiles in the form of `tile_sets`."""
 
     @abstractmethod
-    def set_up(self, board: Record, blank: Record) -> None:
+    def set_up(self, params: Record, initial_state: Record) -> None:
         """Fill in the game's own fields of the board, `total_points` too, and of the blank state."""
 
     @abstractmethod
@@ -93,7 +93,7 @@ class Game(ABC):
         """Check the values of `position_keys` and put them into a blank state."""
 
     @abstractmethod
-    def describe_table(self, state: Record) -> list[str]:
+    def describe_board(self, state: Record) -> list[str]:
         """The position as lines of ASCII text."""
 
     @abstractmethod
@@ -123,15 +123,15 @@ class Game(ABC):
         return read_tiles(components, self.check_tiles)
 
     def _fill_common(self) -> None:
-        board = self.board[0]
+        params = self.params[0]
         choices = {option.name: option.choices for option in self.known_options}
         for name, value in self.options.items():
-            if name in board.dtype.names and value is not None:
-                board[name] = choices[name].index(value) if choices[name] else value
-        board["num_tiles"] = len(self.tiles)
-        board["point"] = 1 / POINTS_PER_UNIT
+            if name in params.dtype.names and value is not None:
+                params[name] = choices[name].index(value) if choices[name] else value
+        params["num_tiles"] = len(self.tiles)
+        params["point"] = 1 / POINTS_PER_UNIT
         for name, where in self.layout.slices.items():
-            board["at"][name] = where.start
+            params["at"][name] = where.start
 
     def with_options(self, **changes: Any) -> Self:
         return type(self)(self.options | changes)
@@ -171,21 +171,21 @@ class Game(ABC):
         masks = np.empty((size, self.num_actions), np.bool_)
         seats = np.full(size, NONE, np.int64) if seats is None else np.array(seats, np.int64)
         players = np.empty(size, np.int64)
-        self.referee.observe_games(self.board, states, seats, observations, masks, players, 0, size)
+        self.engine.observe_games(self.params, states, seats, observations, masks, players, 0, size)
         return observations, masks
 
     def pick_legal(self, states: Array, words: Array | None = None) -> tuple[Array, Array]:
         """For each game a legal action (the lowest, without random `words`) and how many there are."""
         actions, choices = np.empty((2, len(states)), np.int64)
         words = np.zeros(len(states), np.uint64) if words is None else words
-        self.referee.pick_legal(self.board, states, words, actions, choices)
+        self.engine.pick_legal(self.params, states, words, actions, choices)
         return actions, choices
 
     def are_legal(self, states: Array, actions: Array) -> Array:
         """For live states, with one int64 action each."""
         assert actions.shape == states.shape
         legal = np.empty(len(states), np.bool_)
-        self.referee.mark_legal(self.board, states, actions, self.num_actions, legal)
+        self.engine.mark_legal(self.params, states, actions, self.num_actions, legal)
         return legal
 
     def legal_actions(self, state: Array) -> list[int]:
@@ -223,12 +223,12 @@ class Game(ABC):
     def state_at(self, position: object) -> Array:
         """A one-element array with the state of a live position."""
         given = check_mapping("the position", position, ("player", "turn", *self.position_keys))
-        state = self.blank.copy()
+        state = self.initial_state.copy()
         try:
             state["player"] = check_int("player", given["player"], 0, self.num_players - 1)
             state["turn"] = check_int("turn", given["turn"], 0, MAX_TURNS)
             self.read_position(given, state[0])
-            self.referee.adopt(self.board, state)
+            self.engine.complete_state(self.params, state)
             if state["status"][0] == FINISHED:
                 raise ValueError(f"the game is over, given these {self.position_keys[-1]}")
             if state["status"][0] == TRUNCATED:
@@ -247,7 +247,7 @@ class Game(ABC):
             yield probability, state
             return
         for outcome, after in enumerate(state.repeat(outcomes).reshape(-1, 1)):
-            following = self.referee.branch(self.board, after, NONE, outcome)
+            following = self.engine.apply(self.params, after, NONE, outcome)
             yield from self._successors(after, following, probability / outcomes)
 
     def outcomes(self, state: Array, action: int) -> list[tuple[float, Position]]:
@@ -256,7 +256,7 @@ class Game(ABC):
         positions: dict[str, Position] = {}
         keys: dict[bytes, str] = {}  # many throws give the same state, and a position is slow to write
         odds: dict[str, float] = defaultdict(float)
-        for probability, after in self._successors(moved, self.referee.branch(self.board, moved, action, NONE), 1.0):
+        for probability, after in self._successors(moved, self.engine.apply(self.params, moved, action, NONE), 1.0):
             if (raw := after.tobytes()) not in keys:
                 position = self.position(after[0])
                 keys[raw] = repr(position)
@@ -278,4 +278,4 @@ class Game(ABC):
         """The `ansi` rendering."""
         turn = state["turn"] + (state["status"] in (LIVE, FORFEITED))
         lines = [f"{self.title}, turn {turn}: {self.describe_status(state)}", self.describe_event(state)]
-        return "\n".join([*filter(None, lines), *self.describe_table(state)])
+        return "\n".join([*filter(None, lines), *self.describe_board(state)])

@@ -22,7 +22,7 @@ from numba.core import caching, event
 from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-wide: Any = np.int64  # wide(0) is a plain integer to Numba, which would compile a function anew for the constant 0
+int64: Any = np.int64  # wide(0) is a plain integer to Numba, which would compile a function anew for the constant 0
 
 _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (railgym[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)

@@ -18,10 +18,10 @@ class Field(NamedTuple):
     high: float = 1.0
 
 
-TABLE_FIELD_NAMES = ("seats", "mover", "scores", "leads", "points_left")
+SCORE_FIELD_NAMES = ("seats", "mover", "scores", "leads", "points_left")
 
 
-def table_fields(seats: int, most_points: int) -> list[Field]:
+def score_fields(seats: int, most_points: int) -> list[Field]:
     """What every game shows of the players, which `common.observe_table` writes."""
     most = most_points / POINTS_PER_UNIT
     unit = f"÷ {POINTS_PER_UNIT}"
@@ -35,8 +35,8 @@ def table_fields(seats: int, most_points: int) -> list[Field]:
 
 
 def offsets_dtype(names: Sequence[str]) -> np.dtype[Any]:
-    """The dtype of `board.at`, which tells compiled code where each field starts."""
-    return record(**dict.fromkeys([*names, *TABLE_FIELD_NAMES], np.uint16))
+    """The dtype of `params.at`, which tells compiled code where each field starts."""
+    return record(**dict.fromkeys([*names, *SCORE_FIELD_NAMES], np.uint16))
 
 
 class Layout:

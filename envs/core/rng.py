@@ -13,7 +13,7 @@ from railgym.envs.core.jit import inlined_rule
 from railgym.utils.arrays import Array, Record, record
 from railgym.utils.validation import check_int
 
-DICE = record(seed=np.uint64, slot=np.uint64, game=np.uint64, key=np.uint64, counter=np.uint64)
+RNG = record(seed=np.uint64, slot=np.uint64, game=np.uint64, key=np.uint64, counter=np.uint64)
 DRAWS_PER_TURN = 256
 
 # The constants of the SplitMix64 generator.
@@ -34,10 +34,10 @@ def derive_seed(*parts: int | str) -> int:
 
 def new_rngs(seed: int, slots: Array) -> Array:
     """One stream for each slot number, before its first game."""
-    dice = np.zeros(len(slots), DICE)
-    dice["seed"] = derive_seed("dice", seed)
-    dice["slot"] = slots
-    return dice
+    rng = np.zeros(len(slots), RNG)
+    rng["seed"] = derive_seed("dice", seed)
+    rng["slot"] = slots
+    return rng
 
 
 @inlined_rule
@@ -56,25 +56,25 @@ def to_range(word: np.uint64, limit: int) -> int:
 
 
 @inlined_rule
-def start_game(dice: Record) -> None:
-    dice.key = random_word(random_word(dice.seed, dice.slot), dice.game)
-    dice.game += np.uint64(1)
-    dice.counter = 0
+def start_game(rng: Record) -> None:
+    rng.key = random_word(random_word(rng.seed, rng.slot), rng.game)
+    rng.game += np.uint64(1)
+    rng.counter = 0
 
 
 @inlined_rule
-def start_turn(dice: Record, turn: int) -> None:
-    dice.counter = (turn + 1) * DRAWS_PER_TURN
+def start_turn(rng: Record, turn: int) -> None:
+    rng.counter = (turn + 1) * DRAWS_PER_TURN
 
 
 @inlined_rule
-def random_int(dice: Record, limit: int) -> int:
+def random_int(rng: Record, limit: int) -> int:
     """The stream's next number, from 0 to `limit` - 1."""
-    dice.counter += np.uint64(1)
-    return to_range(random_word(dice.key, dice.counter), limit)
+    rng.counter += np.uint64(1)
+    return to_range(random_word(rng.key, rng.counter), limit)
 
 
 @inlined_rule
-def agent_noise(dice: Record) -> np.uint64:
+def agent_noise(rng: Record) -> np.uint64:
     """A word for agents to break ties with: fixed by the stream's state, unrelated to its dice."""
-    return random_word(random_word(~dice.key, dice.counter), dice.slot)
+    return random_word(random_word(~rng.key, rng.counter), rng.slot)

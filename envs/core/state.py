@@ -10,11 +10,11 @@ from railgym.utils.arrays import Array, Record
 MAX_PLAYERS = 6
 NONE = -1  # no tile, no player
 
-WIN, POINTS, MARGIN = range(3)  # board.reward
-FORFEIT, RAISE, RANDOM = range(3)  # board.on_illegal
+WIN, POINTS, MARGIN = range(3)  # params.reward
+FORFEIT, RAISE, RANDOM = range(3)  # params.on_illegal
 LIVE, FINISHED, TRUNCATED, FORFEITED = range(4)  # state.status
 
-BOARD_FIELDS: dict[str, Any] = {
+PARAMS_FIELDS: dict[str, Any] = {
     "num_players": np.int32,
     "num_tiles": np.int32,
     "reward": np.int32,
@@ -37,15 +37,15 @@ STATE_FIELDS: dict[str, Any] = {
 
 
 @inlined_rule
-def seat_after(board: Record, seat: int, steps: int) -> int:
+def seat_after(params: Record, seat: int, steps: int) -> int:
     seat += steps
-    return seat - board.num_players if seat >= board.num_players else seat
+    return seat - params.num_players if seat >= params.num_players else seat
 
 
 @inlined_rule
-def end_turn(board: Record, state: Record) -> None:
+def end_turn(params: Record, state: Record) -> None:
     state.turn += 1
-    state.player = seat_after(board, state.player, 1)
+    state.player = seat_after(params, state.player, 1)
 
 
 @inlined_rule
@@ -56,19 +56,19 @@ def award(state: Record, player: int, points: int) -> None:
 
 
 @inlined_rule
-def lead(board: Record, state: Record, seat: int) -> int:
+def lead(params: Record, state: Record, seat: int) -> int:
     """How far `seat` is ahead of the best of the others."""
     best = 0
-    for other in range(board.num_players):
+    for other in range(params.num_players):
         best = max(best, 0 if other == seat else state.scores[other])
     return state.scores[seat] - best
 
 
 @inlined_rule
-def share(board: Record, state: Record, seat: int) -> float:
+def share(params: Record, state: Record, seat: int) -> float:
     """The part of the win that `seat` gets with these scores."""
     winners = 0
-    for other in range(board.num_players):
+    for other in range(params.num_players):
         if state.scores[other] > state.scores[seat]:
             return 0.0
         winners += state.scores[other] == state.scores[seat]
@@ -76,14 +76,14 @@ def share(board: Record, state: Record, seat: int) -> float:
 
 
 @inlined_rule
-def observe_table(board: Record, state: Record, seat: int, out: Array) -> None:
+def observe_scores(params: Record, state: Record, seat: int, out: Array) -> None:
     """Write the fields of `layout.table_fields`."""
-    at, point = board.at, board.point
-    for steps in range(board.num_players):
-        other = seat_after(board, seat, steps)
+    at, point = params.at, params.point
+    for steps in range(params.num_players):
+        other = seat_after(params, seat, steps)
         out[at.seats + steps] = 1
         out[at.mover + steps] = other == state.player
         out[at.scores + steps] = np.float32(state.scores[other]) * point
         out[at.leads + steps] = np.float32(state.scores[seat] - state.scores[other]) * point
-    out[at.leads] = np.float32(lead(board, state, seat)) * point
+    out[at.leads] = np.float32(lead(params, state, seat)) * point
     out[at.points_left] = np.float32(state.points_left) * point

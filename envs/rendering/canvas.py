@@ -69,6 +69,7 @@ class Canvas:
         self.surface = pygame.Surface((WIDTH * _ZOOM, height * _ZOOM), depth=32)
         self.surface.fill(PAPER)
         self.actions: dict[int, Box] = {}  # where to click for each action
+        self.default_action: int | None = None  # what the space bar plays
         self.toggles: dict[int, Box] = {}  # where to click for each bit of `Scene.selected`
 
     def box(
@@ -111,7 +112,9 @@ class Canvas:
         self.actions[action] = box
         self.box((box[0] - 4, box[1] - 4, box[2] + 8, box[3] + 8), None, ACCENT, radius, 3)
 
-    def button(self, action: int, box: Box, label: str) -> None:
+    def button(self, action: int, box: Box, label: str, is_default: bool = False) -> None:
+        if is_default:
+            self.default_action = action
         self.actions[action] = box
         self.box(box, ACCENT)
         self.text(label, (box[0] + box[2] / 2, box[1] + box[3] / 2), 17, WHITE, "center")

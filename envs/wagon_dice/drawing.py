@@ -75,7 +75,7 @@ def _dice(canvas: Canvas, state: Record, scene: Scene) -> None:
         if choosing:
             canvas.toggles[die] = box
     if scene.selected < rules.GIVE_UP and scene.selected in scene.legal:
-        canvas.button(scene.selected, (42, 312, 170, 46), "Roll the others" if scene.selected else "Roll all")
+        canvas.button(scene.selected, (42, 312, 170, 46), "Roll the others" if scene.selected else "Roll all", True)
     if rules.GIVE_UP in scene.legal:
         canvas.button(rules.GIVE_UP, (228, 312, 170, 46), "Give up")
     canvas.text("Click the dice to keep." * choosing, (400, 134), 15, MUTED, "midright")

@@ -42,25 +42,25 @@ class WagonDice(Game):
     def check_tiles(self, tiles: Sequence[Any]) -> list[Tile]:
         return components.check_tiles(tiles, self.with_letters)
 
-    def set_up(self, board: Record, blank: Record) -> None:
+    def set_up(self, params: Record, initial_state: Record) -> None:
         alphabet = self.alphabet
         kinds: dict[tuple[int, int], list[int]] = {}
         for number, tile in enumerate(self.tiles):
             kinds.setdefault((tile["colour"], tile["length"]), []).append(number)
-            board["colour"][number], board["length"][number] = tile["colour"], tile["length"]
+            params["colour"][number], params["length"][number] = tile["colour"], tile["length"]
             if self.with_letters:
-                board["letter"][number] = ord(tile["letter"]) - ord("A")
-                board["letter_rank"][number] = alphabet.index(tile["letter"])
+                params["letter"][number] = ord(tile["letter"]) - ord("A")
+                params["letter_rank"][number] = alphabet.index(tile["letter"])
         for (colour, length), numbers in kinds.items():
-            board["exactly"][colour, length] = bits.pack(numbers)
-            board["shorter"][colour, length + 1 :] |= bits.pack(numbers)
-            board["alike"][numbers] = 0 if self.with_letters else bits.pack(numbers)
-        board["num_letters"] = len(alphabet)
-        board["letter_bonus"] *= self.with_letters
-        board["total_points"] = sum(tile["length"] + board["letter_bonus"] for tile in self.tiles)
-        blank["pool"] = bits.pack(range(len(self.tiles)))
-        blank["offered"] = blank["pool"] if self.with_letters else bits.pack(map(min, kinds.values()))
-        blank["last_tile"] = NONE
+            params["exactly"][colour, length] = bits.pack(numbers)
+            params["shorter"][colour, length + 1 :] |= bits.pack(numbers)
+            params["alike"][numbers] = 0 if self.with_letters else bits.pack(numbers)
+        params["num_letters"] = len(alphabet)
+        params["letter_bonus"] *= self.with_letters
+        params["total_points"] = sum(tile["length"] + params["letter_bonus"] for tile in self.tiles)
+        initial_state["pool"] = bits.pack(range(len(self.tiles)))
+        initial_state["offered"] = initial_state["pool"] if self.with_letters else bits.pack(map(min, kinds.values()))
+        initial_state["last_tile"] = NONE
 
     def observed_fields(self) -> list[Field]:
         return observation.fields(len(self.tiles), len(self.alphabet))
@@ -87,8 +87,8 @@ class WagonDice(Game):
         if not self.legal_actions(state):
             raise ValueError("three rolls are made and the dice can take nothing, so the turn would be over")
 
-    def describe_table(self, state: Record) -> list[str]:
-        return text.table(state, self.tiles, self.num_players, self.with_letters)
+    def describe_board(self, state: Record) -> list[str]:
+        return text.board(state, self.tiles, self.num_players, self.with_letters)
 
     def describe_event(self, state: Record) -> str:
         return text.event(state, self.tiles, self.num_players, self.with_letters)
@@ -99,7 +99,7 @@ class WagonDice(Game):
     def may_be_decided_within(self, turns: int) -> bool:
         # One player takes a longest tile; the others take the longest that do not exceed some cap.
         longest, *rest = sorted((tile["length"] for tile in self.tiles), reverse=True)
-        bonus, total = int(self.board["letter_bonus"][0]), int(self.board["total_points"][0])
+        bonus, total = int(self.params["letter_bonus"][0]), int(self.params["total_points"][0])
         for cap in range(components.LONGEST + 1):
             others = [length for length in rest if length <= cap][: turns - 1]
             left = total - sum(length + bonus for length in [longest, *others])

@@ -5,7 +5,7 @@ import numpy as np
 from railgym.envs.core import bits
 from railgym.envs.core.jit import inlined_rule
 from railgym.envs.core.layout import Field
-from railgym.envs.core.state import MAX_PLAYERS, NONE, observe_table, seat_after
+from railgym.envs.core.state import MAX_PLAYERS, NONE, observe_scores, seat_after
 from railgym.envs.wagon_dice.rules import COLOURS, DICE, FACES, MAX_ROLLS, OFF, colour_values, value_of
 from railgym.utils.arrays import Array, Record
 
@@ -22,11 +22,11 @@ def fields(num_tiles: int, num_letters: int) -> list[Field]:
 
 
 @inlined_rule
-def observe(board: Record, state: Record, seat: int, out: Array) -> None:
+def observe(params: Record, state: Record, seat: int, out: Array) -> None:
     """Write the observation of `seat` into an array of zeros."""
-    at, pool = board.at, state.pool
+    at, pool = params.at, state.pool
     start = at.pool
-    for tile in range(board.num_tiles):
+    for tile in range(params.num_tiles):
         out[start + tile] = bits.has(pool, tile)
     out[at.rolls + state.rolls] = 1
     if state.rolls:
@@ -35,10 +35,10 @@ def observe(board: Record, state: Record, seat: int, out: Array) -> None:
             out[at.dice + die * FACES + state.dice[die]] = 1
         for colour in range(COLOURS):
             out[at.values + colour] = np.float32(value_of(values, colour)) * np.float32(1 / DICE)
-    if board.letters != OFF:
-        out[at.letters + board.letters - 1] = 1
-        for steps in range(board.num_players):
-            tile = state.last_tile[seat_after(board, seat, steps)]
+    if params.letters != OFF:
+        out[at.letters + params.letters - 1] = 1
+        for steps in range(params.num_players):
+            tile = state.last_tile[seat_after(params, seat, steps)]
             if tile != NONE:
-                out[at.last_letters + steps * board.num_letters + board.letter_rank[tile]] = 1
-    observe_table(board, state, seat, out)
+                out[at.last_letters + steps * params.num_letters + params.letter_rank[tile]] = 1
+    observe_scores(params, state, seat, out)

@@ -6,7 +6,7 @@ from railgym.envs.core import bits
 from railgym.envs.core.bits import MAX_TILES
 from railgym.envs.core.jit import inlined_rule, rule
 from railgym.envs.core.layout import offsets_dtype
-from railgym.envs.core.state import BOARD_FIELDS, MAX_PLAYERS, NONE, STATE_FIELDS, award, end_turn
+from railgym.envs.core.state import MAX_PLAYERS, NONE, PARAMS_FIELDS, STATE_FIELDS, award, end_turn
 from railgym.utils.arrays import Record, record
 
 COLOURS = 5
@@ -22,11 +22,11 @@ GIVE_UP = 15
 FIRST_TAKE = 16
 EVERY_ROLL = (1 << GIVE_UP) - 1
 
-OFF, NEXT, ASCENDING = range(3)  # board.letters
+OFF, NEXT, ASCENDING = range(3)  # params.letters
 NOTHING, ROLLED, STOPPED, MISSED, GAVE_UP, TOOK = range(6)  # state.event
 
-BOARD = record(
-    **BOARD_FIELDS,
+PARAMS = record(
+    **PARAMS_FIELDS,
     letters=np.int32,
     letter_bonus=np.int32,  # 0 with letters off
     at=offsets_dtype(["pool", "dice", "values", "rolls", "last_letters", "letters"]),
@@ -70,42 +70,42 @@ def value_of(values: int, colour: int) -> int:
 
 
 @inlined_rule
-def takeable_tiles(board: Record, offered: int, colour: int, value: int) -> int:
+def takeable_tiles(params: Record, offered: int, colour: int, value: int) -> int:
     """The tiles of exactly that length or, if there are none, all shorter ones."""
-    exact = offered & board.exactly[colour, value]
-    return exact | (offered & board.shorter[colour, value] & -(exact == 0))
+    exact = offered & params.exactly[colour, value]
+    return exact | (offered & params.shorter[colour, value] & -(exact == 0))
 
 
 @inlined_rule
-def read_dice(board: Record, state: Record) -> None:
+def read_dice(params: Record, state: Record) -> None:
     values = colour_values(state.dice[0], state.dice[1], state.dice[2], state.dice[STOP_DIE])
     takeable = 0
     for colour in range(COLOURS):
-        takeable |= takeable_tiles(board, state.offered, colour, value_of(values, colour))
+        takeable |= takeable_tiles(params, state.offered, colour, value_of(values, colour))
     state.takeable = takeable
 
 
 @inlined_rule
-def joins(board: Record, before: int, tile: int) -> bool:
+def joins(params: Record, before: int, tile: int) -> bool:
     """Whether `tile` earns the letter bonus behind the tile `before`."""
-    if board.letters == OFF or before == NONE:
+    if params.letters == OFF or before == NONE:
         return False
-    step = board.letter[tile] - board.letter[before]
-    return step == 1 if board.letters == NEXT else step > 0
+    step = params.letter[tile] - params.letter[before]
+    return step == 1 if params.letters == NEXT else step > 0
 
 
 @inlined_rule
-def tile_points(board: Record, state: Record, player: int, tile: int) -> int:
-    return board.length[tile] + board.letter_bonus * joins(board, state.last_tile[player], tile)
+def tile_points(params: Record, state: Record, player: int, tile: int) -> int:
+    return params.length[tile] + params.letter_bonus * joins(params, state.last_tile[player], tile)
 
 
 @inlined_rule
-def couple(board: Record, state: Record, player: int, tile: int) -> None:
+def couple(params: Record, state: Record, player: int, tile: int) -> None:
     """Move a tile from the pool to the end of a player's train."""
-    award(state, player, tile_points(board, state, player, tile))
-    state.points_left -= board.length[tile] + board.letter_bonus
+    award(state, player, tile_points(params, state, player, tile))
+    state.points_left -= params.length[tile] + params.letter_bonus
     state.pool &= ~(1 << tile)
-    twins = state.pool & board.alike[tile]
+    twins = state.pool & params.alike[tile]
     state.offered = (state.offered & state.pool) | (twins & -twins)
     state.last_tile[player] = tile
     state.owner[tile] = player
@@ -114,15 +114,15 @@ def couple(board: Record, state: Record, player: int, tile: int) -> None:
 
 
 @inlined_rule
-def finish_turn(board: Record, state: Record, event: int) -> None:
+def finish_turn(params: Record, state: Record, event: int) -> None:
     state.event = event
     state.rolls = 0
     state.takeable = 0
-    end_turn(board, state)
+    end_turn(params, state)
 
 
 @inlined_rule
-def legal_actions(board: Record, state: Record) -> tuple[int, int]:
+def legal_actions(params: Record, state: Record) -> tuple[int, int]:
     """The legal actions as two sets: those below 64, and the rest less 64."""
     if state.rolls == 0:
         return 1 << ROLL_ALL, 0
@@ -133,14 +133,14 @@ def legal_actions(board: Record, state: Record) -> tuple[int, int]:
 
 
 @inlined_rule
-def act(board: Record, state: Record, action: int) -> None:
+def apply_action(params: Record, state: Record, action: int) -> None:
     if action < GIVE_UP:
         state.rolling = GIVE_UP ^ action
     elif action == GIVE_UP:
-        finish_turn(board, state, GAVE_UP)
+        finish_turn(params, state, GAVE_UP)
     else:
-        couple(board, state, state.player, action - FIRST_TAKE)
-        finish_turn(board, state, TOOK)
+        couple(params, state, state.player, action - FIRST_TAKE)
+        finish_turn(params, state, TOOK)
 
 
 _POWERS = tuple(FACES**dice for dice in range(DICE + 1))
@@ -149,7 +149,7 @@ _THROWS = np.array([[k // power % FACES for power in _POWERS[:DICE]] for k in ra
 
 
 @inlined_rule
-def chances(board: Record, state: Record) -> int:
+def num_chance_outcomes(params: Record, state: Record) -> int:
     """The number of equally likely outcomes that chance now picks from; 0 when a player is to move."""
     return _ROLL_OUTCOMES[state.rolling] if state.rolling else 0
 
@@ -163,7 +163,7 @@ def landed(state: Record, outcome: int, die: int) -> int:
 
 
 @inlined_rule
-def resolve(board: Record, state: Record, outcome: int) -> None:
+def apply_chance(params: Record, state: Record, outcome: int) -> None:
     """Land the dice that are in the air, and sort the three that are alike."""
     a, b, c = landed(state, outcome, 0), landed(state, outcome, 1), landed(state, outcome, 2)
     last = landed(state, outcome, STOP_DIE)
@@ -176,18 +176,18 @@ def resolve(board: Record, state: Record, outcome: int) -> None:
     state.rolls += 1
     state.event = ROLLED
     if state.dice[STOP_DIE] == STOP:
-        finish_turn(board, state, STOPPED)
+        finish_turn(params, state, STOPPED)
     else:
-        read_dice(board, state)
+        read_dice(params, state)
         if state.rolls == MAX_ROLLS and state.takeable == 0:
-            finish_turn(board, state, MISSED)
+            finish_turn(params, state, MISSED)
 
 
 @rule
-def restore(board: Record, state: Record) -> None:
+def restore(params: Record, state: Record) -> None:
     """Work out the rest of a state from its dice and from `won` and `owner`."""
     num_won, state.num_won = state.num_won, 0
     for index in range(num_won):
-        couple(board, state, state.owner[state.won[index]], state.won[index])
+        couple(params, state, state.owner[state.won[index]], state.won[index])
     if state.rolls:
-        read_dice(board, state)
+        read_dice(params, state)

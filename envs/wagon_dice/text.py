@@ -59,7 +59,7 @@ def event(state: Record, tiles: Tiles, num_players: int, with_letters: bool) -> 
     return ""
 
 
-def table(state: Record, tiles: Tiles, num_players: int, with_letters: bool) -> list[str]:
+def board(state: Record, tiles: Tiles, num_players: int, with_letters: bool) -> list[str]:
     lines = []
     if state["rolls"]:
         faces = [f"[{die}] {face_name(die, face)}" for die, face in enumerate(state["dice"])]

@@ -56,8 +56,8 @@ def _tables() -> tuple[list[tuple[int, Dice]], Transitions]:
                 odds[end, wagons(_pattern(after)) if after else 0.0] += probability
         return [(probability, state, reward, state == end) for (state, reward), probability in sorted(odds.items())]
 
-    table = {n: {action: transitions(*state, action) for action in range(FIRST_TAKE)} for n, state in enumerate(states)}
-    return states, table | {end: {action: [(1.0, end, 0.0, True)] for action in range(FIRST_TAKE)}}
+    board = {n: {action: transitions(*state, action) for action in range(FIRST_TAKE)} for n, state in enumerate(states)}
+    return states, board | {end: {action: [(1.0, end, 0.0, True)] for action in range(FIRST_TAKE)}}
 
 
 class DiceTurn(gymnasium.Env[Any, Any]):
@@ -70,10 +70,10 @@ class DiceTurn(gymnasium.Env[Any, Any]):
     metadata = {"render_modes": ["ansi"], "render_fps": 2}  # noqa: RUF012 - as Gymnasium declares it
 
     def __init__(self, render_mode: str | None = None) -> None:
-        states, table = _tables()
+        states, board = _tables()
         self.render_mode = None if render_mode is None else check_choice("render_mode", render_mode, ["ansi"])
-        self.P = {state: {action: list(row) for action, row in rows.items()} for state, rows in table.items()}
-        self.observation_space = gymnasium.spaces.Discrete(len(table))
+        self.P = {state: {action: list(row) for action, row in rows.items()} for state, rows in board.items()}
+        self.observation_space = gymnasium.spaces.Discrete(len(board))
         self.action_space = gymnasium.spaces.Discrete(FIRST_TAKE)
         self.action_names = (*text.action_names([], False)[:GIVE_UP], "take the longest tile")
         faces = [f"roll {rolls}: {' '.join(map(text.face_name, range(4), dice))}" for rolls, dice in states[1:]]

@@ -113,7 +113,7 @@ def test_a_bad_call_changes_no_game(message):
     assert same(trace(batch, 5), trace(twin, 5))
 
 
-@pytest.mark.parametrize("method", ["deal", "play_forced", "noise", "decisions"])
+@pytest.mark.parametrize("method", ["reset_rows", "play_forced", "noise", "decisions"])
 def test_no_method_reaches_past_the_batch(method):
     batch = envs.make_batch("wagon_dice", 3, seed=0)
     with pytest.raises(IndexError):

@@ -11,7 +11,7 @@ from support import TINY
 
 from railgym import agents, arena, envs
 from railgym.train import train
-from railgym.training.gae import by_seat, credit
+from railgym.training.gae import by_seat, compute_gae
 
 # Three players. Seat 0 moves twice, the second time handing 2 points to seat 2. Seat 1 then wins 3 and ends the game.
 MOVERS = np.array([[0], [0], [1]])
@@ -21,21 +21,21 @@ ENDED = np.array([[False], [False], [True]])
 
 
 def test_credit_with_full_returns():
-    advantages, targets = credit(REWARDS, VALUES, MOVERS, ENDED, gae_lambda=1)
+    advantages, targets = compute_gae(REWARDS, VALUES, MOVERS, ENDED, gae_lambda=1)
     assert advantages[:, 0].tolist() == [0 - 1, 0 - 0.5, 3 - 1]
     assert targets[:, 0].tolist() == [[0, 3, 2], [0, 3, 2], [3, 0, 0]]  # each row starts with the mover
 
 
 def test_credit_with_one_step_returns():
-    advantages, targets = credit(REWARDS, VALUES, MOVERS, ENDED, gae_lambda=0)
+    advantages, targets = compute_gae(REWARDS, VALUES, MOVERS, ENDED, gae_lambda=0)
     assert advantages[:, 0].tolist() == [0.5 - 1, 0.25 - 0.5, 3 - 1]
     assert targets[:, 0].tolist() == [[0.5, 2, 1], [0.25, 1, 2], [3, 0, 0]]
     assert by_seat(targets, MOVERS)[2, 0].tolist() == [0, 3, 0]
 
 
 def test_credit_averages_other_dice_in():
-    tried = np.ones((3, 1, 1, 3))
-    assert credit(REWARDS, VALUES, MOVERS, ENDED, 0, tried)[0][:, 0].tolist() == [0.75 - 1, 0.625 - 0.5, 2 - 1]
+    retried = np.ones((3, 1, 1, 3))
+    assert compute_gae(REWARDS, VALUES, MOVERS, ENDED, 0, retried)[0][:, 0].tolist() == [0.75 - 1, 0.625 - 0.5, 2 - 1]
 
 
 def test_three_players_learn_in_every_seat(tmp_path):

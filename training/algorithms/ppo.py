@@ -1,4 +1,4 @@
-"""MaskablePPO that learns from every seat of `Tables`."""
+"""MaskablePPO that learns from every seat of `SelfPlayEnv`."""
 
 from typing import Any
 
@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from railgym.envs.adapters.sb3_vec import RailVecEnv
 from railgym.envs.core.game import Game
 from railgym.envs.core.state import FINISHED, TRUNCATED
-from railgym.training.gae import by_seat, credit
-from railgym.training.self_play import Tables
+from railgym.training.gae import by_seat, compute_gae
+from railgym.training.self_play import SelfPlayEnv
 from railgym.training.settings import Settings
 from railgym.utils.arrays import Array
 
@@ -29,7 +29,7 @@ class SelfPlayPPO(MaskablePPO):
 
     def __init__(self, game: Game, settings: Settings, seed: int, policy: Any, policy_kwargs: dict[str, Any]) -> None:
         self.settings = settings
-        # SB3 wants an environment for its spaces and its callbacks. The games are played on `Tables`.
+        # SB3 wants an environment for its spaces and its callbacks. The games are played on `SelfPlayEnv`.
         spaces = RailVecEnv(game, settings.num_envs, seat=0, seed=seed)
         super().__init__(
             policy,
@@ -81,12 +81,12 @@ class SelfPlayPPO(MaskablePPO):
         return torch.cat([self.policy.value_net(critic), self.rivals(critic)], dim=1)
 
     @torch.no_grad()
-    def look(self, game: Game, states: Array) -> tuple[Tensor, Tensor, Tensor, Array]:
+    def evaluate_states(self, game: Game, states: Array) -> tuple[Tensor, Tensor, Tensor, Array]:
         observations, masks = map(torch.from_numpy, game.observe(states))
         log_probs, values = self.predict_all(observations, masks)
         return observations, masks, log_probs, by_seat(values.numpy(), states["player"].astype(np.int64))
 
-    def worth(self, game: Game, states: Array) -> Array:
+    def predict_values(self, game: Game, states: Array) -> Array:
         """Each seat's value of these states, by the critic alone; 0 once a game is finished."""
         policy = self.policy
         features: Any = policy.extract_features(torch.from_numpy(game.observe(states)[0]))
@@ -95,24 +95,24 @@ class SelfPlayPPO(MaskablePPO):
         return values * (states["status"] != FINISHED)[:, None]
 
     @torch.no_grad()
-    def play(self, tables: Tables, spare: Tables | None, callback: BaseCallback) -> bool:
-        """Collect one rollout, trying each move again on the `spare` tables. Returns False if a callback stops it."""
-        game, states = tables.game, tables.batch.states
+    def collect_rollout(self, env: SelfPlayEnv, retry_env: SelfPlayEnv | None, callback: BaseCallback) -> bool:
+        """Collect one rollout, and play each move again in `retry_env`. Returns False if a callback stops it."""
+        game, states = env.game, env.batch.states
         self.policy.set_training_mode(False)
         callback.on_rollout_start()
-        steps, turns, tried = [], [], []
+        steps, turns, retried = [], [], []
         for _ in range(self.n_steps):
             movers = states["player"].astype(np.int64)
-            observations, masks, log_probs, values = self.look(game, states)
+            observations, masks, log_probs, values = self.evaluate_states(game, states)
             chosen = _sample(log_probs, masks)
-            if spare is not None:
-                returns = spare.try_out(tables, chosen.numpy()) + self.worth(game, spare.batch.states)
-                tried.append(returns.reshape(-1, *values.shape))
-            outcome = tables.step(chosen.numpy())
+            if retry_env is not None:
+                returns = retry_env.retry(env, chosen.numpy()) + self.predict_values(game, retry_env.batch.states)
+                retried.append(returns.reshape(-1, *values.shape))
+            outcome = env.step(chosen.numpy())
             own = outcome.rewards[np.arange(len(states)), movers]
             if len(outcome.truncated):
                 cut_off = outcome.finals[outcome.finals["status"] == TRUNCATED]
-                outcome.rewards[outcome.truncated] += self.worth(game, cut_off)
+                outcome.rewards[outcome.truncated] += self.predict_values(game, cut_off)
             taken = log_probs.gather(1, chosen[:, None])[:, 0]
             steps.append((observations, masks, chosen, taken, outcome.rewards, values, movers, outcome.ended))
             turns += outcome.finals["turn"].tolist()
@@ -122,9 +122,9 @@ class SelfPlayPPO(MaskablePPO):
                 return False
         columns = list(zip(*steps))
         rewards, values, movers, ended = map(np.stack, columns[4:])
-        values = np.concatenate([values, self.worth(game, states)[None]])
-        advantages, targets = credit(
-            rewards, values, movers, ended, self.gae_lambda, np.stack(tried) if tried else None
+        values = np.concatenate([values, self.predict_values(game, states)[None]])
+        advantages, targets = compute_gae(
+            rewards, values, movers, ended, self.gae_lambda, np.stack(retried) if retried else None
         )
         learned = (advantages.reshape(-1), targets.reshape(-1, game.num_players))
         self.samples = [*map(torch.cat, columns[:4]), *(torch.from_numpy(array).float() for array in learned)]
