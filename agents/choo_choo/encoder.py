@@ -20,7 +20,8 @@ _SCORES = num_score_features(STATIONS)
 _TILE = 3 * STATIONS  # for each seat: its gain and loss from driving the tile, and its ticket
 _HEIGHTS = 6
 _PLATFORM = _TILE + _HEIGHTS + 1
-_TRIP = 9
+# The features of the trip. The number of tiles left, modulo the players, is one-hot: it tells who takes the last.
+_CARRYING, _TILES_LEFT, _IDLE, _IDLE_IS_ODD, _LAST_FLIP, _ROUND_OF_IDLE, _TRIP = 0, 1, 5, 6, 7, 8, 9
 
 
 class ChooChooEncoder:
@@ -42,10 +43,9 @@ def _add_tile(players: int, tickets: int, passengers: float, out: Array) -> None
     for seat in range(players):
         if tickets >> seat & 1:
             out[seat] += passengers
+            out[2 * STATIONS + seat] += min(passengers, 0.5) * 2
         elif not tickets >> players:
             out[STATIONS + seat] += passengers
-    for seat in range(players):
-        out[2 * STATIONS + seat] += min(passengers, 0.5) * 2 * (tickets >> seat & 1)
 
 
 @inlined_rule
@@ -71,6 +71,7 @@ def _rank_platforms(params: Record, observation: Array, players: int, priority: 
         loss = 0.0 if tickets >> players else -passengers
         own, following = passengers if tickets & 1 else loss, passengers if tickets & 2 else loss
         height = observation[at.heights + platform]
+        # The order is by own gain, then the next seat's gain, then height, then number. Empty platforms come last.
         priority[platform] = (1000 * own + 20 * following + height if height else -1e6) - 1e-4 * platform
     for platform in range(PLATFORMS):
         rank[platform] = 0
@@ -97,7 +98,7 @@ def _encode(
         trip, carried, average = out[_SCORES:], out[_SCORES + _TRIP :], out[_SCORES + _TRIP + _TILE :]
         tickets, passengers = _read_tile(observation, at.carrying)
         _add_tile(players, tickets, passengers, carried)
-        trip[0] = tickets > 0
+        trip[_CARRYING] = tickets > 0
         tiles_left = 0
         for platform in range(PLATFORMS):
             order[row, FIRST_WISH + platform] = FIRST_WISH + int(rank[platform])
@@ -107,12 +108,13 @@ def _encode(
             height = int(observation[at.heights + platform] * params.stack + 0.5)
             for level in range(_HEIGHTS):
                 block[_TILE + level] = height > level
-            block[_TILE + _HEIGHTS] = height & 1
+            block[_TILE + _HEIGHTS] = height % 2
             tiles_left += height
-        trip[1 + tiles_left % players] = 1
+        trip[_TILES_LEFT + tiles_left % players] = 1
         idle = int(observation[at.idle] * params.idle_limit + 0.5)
-        trip[5], trip[6], trip[7] = observation[at.idle], idle & 1, idle + 1 == params.idle_limit
-        trip[8] = idle % players == players - 1
+        trip[_IDLE], trip[_IDLE_IS_ODD] = observation[at.idle], idle % 2
+        trip[_LAST_FLIP] = idle + 1 == params.idle_limit
+        trip[_ROUND_OF_IDLE] = idle % players == players - 1
 
         counts, unseen = average[_TILE + PLATFORMS * _PLATFORM :], 1e-9
         for kind in range(len(kinds)):

@@ -11,6 +11,7 @@ RIVAL_POINT = 1e-8  # of stations that cost the same margin, the one with the fe
 
 
 def q_values(game: Game, states: Array) -> Array:
+    """For each state, the expected change in margin of every action; -inf where it is illegal."""
     values = empty_values(game, states)
     _q_values(game.params, states, values)
     return values

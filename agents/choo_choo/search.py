@@ -28,13 +28,11 @@ _DEEPEN_BELOW = 1 / 24  # of the budget
 
 
 def q_values(decisions: Decisions, nodes: int) -> Array:
+    """For each decision, the mover's estimated reward after every action, from a budget of `nodes` nodes."""
     game, values = decisions.game, empty_values(decisions.game, decisions.states)
-    work = (
-        np.zeros(_LEVELS, game.initial_state.dtype),
-        np.zeros((_LEVELS, game.num_players)),
-        np.zeros(rules.NUM_ACTIONS),
-    )
-    _q_values(game.params, decisions.states, decisions.noise, nodes, work, values)
+    line = np.zeros(_LEVELS, game.initial_state.dtype)  # the states along the line of play that is being searched
+    workspace = (line, np.zeros((_LEVELS, game.num_players)), np.zeros(rules.NUM_ACTIONS))
+    _q_values(game.params, decisions.states, decisions.noise, nodes, workspace, values)
     return values
 
 
@@ -54,7 +52,9 @@ def _estimate(params: Record, state: Record, out: Array) -> None:
 
 
 @rule
-def _look(params: Record, states: Array, values: Array, level: int, horizon: int, reveals: int, word: np.uint64) -> int:
+def _expectimax(
+    params: Record, states: Array, values: Array, level: int, horizon: int, reveals: int, seed: np.uint64
+) -> int:
     """Put each seat's value of the state at this level into `values`. Returns the nodes used."""
     state, child, out, players = states[level], states[level + 1], values[level], params.num_players
     outcomes = rules.num_chance_outcomes(params, state)
@@ -64,17 +64,17 @@ def _look(params: Record, states: Array, values: Array, level: int, horizon: int
     nodes = 1
     if outcomes:
         revealing = state.pending == rules.BOARDING
-        samples, start = outcomes, 0
+        samples, start, child_reveals = outcomes, 0, reveals
         if revealing:
             samples = min(outcomes, _SAMPLES[min(reveals, len(_SAMPLES) - 1)])
-            start = to_range(word, outcomes)
+            start, child_reveals = to_range(seed, outcomes), reveals + 1
         for seat in range(players):
             out[seat] = 0
         for sample in range(samples):
             states[level + 1] = state
             rules.apply_chance(params, child, (start + sample * outcomes // samples) % outcomes)
-            then = random_word(word, np.uint64(sample)) if revealing else word
-            nodes += _look(params, states, values, level + 1, horizon, reveals + revealing, then)
+            child_seed = random_word(seed, np.uint64(sample)) if revealing else seed
+            nodes += _expectimax(params, states, values, level + 1, horizon, child_reveals, child_seed)
             for seat in range(players):
                 out[seat] += values[level + 1, seat] / samples
         return nodes
@@ -83,8 +83,8 @@ def _look(params: Record, states: Array, values: Array, level: int, horizon: int
         states[level + 1] = state
         rules.apply_action(params, child, bits.lowest(legal))
         legal &= legal - 1
-        nodes += _look(params, states, values, level + 1, horizon, reveals, word)
-        cost = EMPTY_TRIP * (child.idle > state.idle)
+        nodes += _expectimax(params, states, values, level + 1, horizon, reveals, seed)
+        cost = EMPTY_TRIP if child.idle > state.idle else 0.0
         if values[level + 1, state.player] - cost > best:
             best = values[level + 1, state.player] - cost
             for seat in range(players):
@@ -93,24 +93,25 @@ def _look(params: Record, states: Array, values: Array, level: int, horizon: int
 
 
 @rule
-def _one_pass(params: Record, state: Record, work: tuple[Array, ...], depth: int, word: np.uint64) -> int:
+def _one_pass(params: Record, state: Record, workspace: tuple[Array, ...], depth: int, seed: np.uint64) -> int:
     """Add each legal action's value to the totals. Returns the nodes used."""
-    states, values, totals = work
+    states, values, totals = workspace
     legal, nodes, root = rules.legal_actions(params, state)[0], 0, int64(0)
     for action in range(rules.NUM_ACTIONS):
         if bits.has(legal, action):
             states[root] = state
             rules.apply_action(params, states[root], action)
-            nodes += _look(params, states, values, root, state.turn + depth, root, word)
-            totals[action] += values[root, state.player] - EMPTY_TRIP * (states[root].idle > state.idle)
+            nodes += _expectimax(params, states, values, root, state.turn + depth, root, seed)
+            cost = EMPTY_TRIP if states[root].idle > state.idle else 0.0
+            totals[action] += values[root, state.player] - cost
     return nodes
 
 
 @kernel
 def _q_values(
-    params_array: Array, states: Array, noise: Array, budget: int, work: tuple[Array, ...], out: Array
+    params_array: Array, states: Array, noise: Array, budget: int, workspace: tuple[Array, ...], out: Array
 ) -> None:
-    params, totals = params_array[0], work[2]
+    params, totals = params_array[0], workspace[2]
     for row in range(len(states)):
         state, spent, passes, nodes, depth = states[row], 0, 0, 0, 0
         while passes == 0 or spent + nodes <= budget:
@@ -119,7 +120,7 @@ def _q_values(
                 depth, passes = depth + 1, 0
                 for action in range(rules.NUM_ACTIONS):
                     totals[action] = 0
-            nodes = _one_pass(params, state, work, depth, random_word(noise[row], np.uint64(passes)))
+            nodes = _one_pass(params, state, workspace, depth, random_word(noise[row], np.uint64(passes)))
             spent, passes = spent + nodes, passes + 1
             if passes == 1 and nodes == before and bits.count(state.unseen) <= 2:
                 break  # every line has reached the end of the game, with every tile tried

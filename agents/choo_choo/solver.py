@@ -1,4 +1,6 @@
-"""Two-player Choo Choo, solved by a search that remembers: small tile sets from the start, others in the endgame.
+"""Two-player Choo Choo, solved by expectimax with a transposition table.
+
+Small tile sets are solved from the start, and the others in the endgame.
 
 For two players a tile matters only by its *kind*: what it does to player_0's lead if either player drives it. A
 node is the unseen kinds, the stacks, the lead and the mover, just after a tile was delivered. It holds player_0's
@@ -30,12 +32,12 @@ from railgym.utils.progress import progress_bar
 SOLVER_VERSION = 1
 WHOLE_GAME_TILES = 8  # this many are always solved from the start
 MAX_TILES_LEFT = 24
-NODES_A_MOVE = 700_000  # about a second
+NODES_PER_MOVE = 700_000  # about a second
 
 _SETTINGS = 1 << HOLES
 _KIND_BITS, _STACK_BITS = 6, 11  # a stack is its height above the kind of its top tile; kind 0 is no visible tile
 _KIND, _STACK = (1 << _KIND_BITS) - 1, (1 << _STACK_BITS) - 1
-_WON, _LOST, _DRAWN = range(3)  # the first entries of every book
+_WON, _LOST, _DRAWN = range(3)  # the first entries of every transposition table
 _OPEN = np.array([2 * (s & 1) + (s >> (1 + (s & 1)) & 1) for s in range(_SETTINGS)])
 
 
@@ -53,26 +55,26 @@ def _die_odds() -> Array:
     size = 2 * _SETTINGS
     odds = np.zeros((1 << PLATFORMS, size, size))
     for empty in range((1 << PLATFORMS) - 1):
-        passes, params_array = np.zeros((2, size, size))
+        passes, boards = np.zeros((2, size, size))
         for mover, switches, hole in np.ndindex(2, _SETTINGS, HOLES):
             after = switches ^ (1 << hole)
-            matrix, then = (passes, 1 - mover) if empty >> _OPEN[after] & 1 else (params_array, mover)
+            matrix, then = (passes, 1 - mover) if empty >> _OPEN[after] & 1 else (boards, mover)
             matrix[mover * _SETTINGS + switches, then * _SETTINGS + after] += 1 / HOLES
-        odds[empty] = np.linalg.solve(np.eye(size) - passes, params_array)
+        odds[empty] = np.linalg.solve(np.eye(size) - passes, boards)
     return odds
 
 
 class TranspositionTable(NamedTuple):
     kind_of: Array  # by tile
     effects: Array  # by kind and mover
-    places: Array  # by kind: its bits in a set of unseen tiles, which are filled from the lowest
+    kind_bits: Array  # by kind: its bits in a set of unseen tiles, which are filled from the lowest
     die_odds: Array
     slots: Array  # a hash table of entry numbers
     keys: Array  # by entry
     values: Array  # by entry and switches
     used: Array  # the number of entries, and the most allowed
     arrivals: Array  # by level, mover and switches: the value of driving there, if a tile waits
-    outlooks: Array  # by level, three buffers, mover and switches: the value as a turn opens
+    turn_values: Array  # by level, three buffers, mover and switches: the value as a turn opens
 
 
 class _Solver:
@@ -82,8 +84,8 @@ class _Solver:
         _tile_effects(game.params, effects)
         kinds, kind_of, counts = np.unique(effects, axis=0, return_inverse=True, return_counts=True)
         ends = np.cumsum(counts).tolist()
-        places = [0, *(bits.pack(range(end - count, end)) for end, count in zip(ends, counts.tolist()))]
-        self.constants = (kind_of.ravel() + 1, np.vstack([[0, 0], kinds]), np.array(places), _die_odds())
+        kind_bits = [0, *(bits.pack(range(end - count, end)) for end, count in zip(ends, counts.tolist()))]
+        self.constants = (kind_of.ravel() + 1, np.vstack([[0, 0], kinds]), np.array(kind_bits), _die_odds())
         self.width = 1 if game.options["mode"] == "wishes" else _SETTINGS
         self.opening: Solution = {
             "keys": np.zeros((3, 2), np.int64),
@@ -92,11 +94,11 @@ class _Solver:
         if len(game.tiles) <= WHOLE_GAME_TILES:
             question = [SOLVER_VERSION, game.play_options, game.tiles]
             self.opening = cached("choo_choo", question, self._solve_whole_game)
-        self.table = self._new_table(2 * NODES_A_MOVE)
+        self.table = self._new_table(2 * NODES_PER_MOVE)
 
-    def _new_table(self, room: int) -> TranspositionTable:
+    def _new_table(self, capacity: int) -> TranspositionTable:
         known = len(self.opening["keys"])
-        size, levels = known + room, MAX_TILES_LEFT + 2
+        size, levels = known + capacity, MAX_TILES_LEFT + 2
         table = TranspositionTable(
             *self.constants,
             np.zeros(1 << (size + size // 3).bit_length(), np.int32),
@@ -115,14 +117,8 @@ class _Solver:
         deals = Batch(self.game, 4096, seed=0).states  # any deal that these miss is a small step from them
         with progress_bar("solving Choo Choo") as show:
             for part, states in enumerate(np.split(deals, 64), 1):
-                _q_values(
-                    self.game.params,
-                    states,
-                    table,
-                    table.used[1],
-                    empty_values(self.game, states),
-                    empty_values(self.game, states),
-                )
+                values, tie_break = empty_values(self.game, states), empty_values(self.game, states)
+                _q_values(self.game.params, states, table, table.used[1], values, tie_break)
                 show(part / 64)
         return {"keys": table.keys[: table.used[0]], "values": table.values[: table.used[0]]}
 
@@ -130,10 +126,10 @@ class _Solver:
         values, tie_break, done = empty_values(self.game, states), empty_values(self.game, states), 0
         with self.lock:
             while done < len(states):
-                if len(self.table.keys) - self.table.used[0] < NODES_A_MOVE:
-                    self.table = self._new_table(2 * NODES_A_MOVE)
+                if len(self.table.keys) - self.table.used[0] < NODES_PER_MOVE:
+                    self.table = self._new_table(2 * NODES_PER_MOVE)
                 solved = _q_values(
-                    self.game.params, states[done:], self.table, NODES_A_MOVE, values[done:], tie_break[done:]
+                    self.game.params, states[done:], self.table, NODES_PER_MOVE, values[done:], tie_break[done:]
                 )
                 if solved == 0:
                     left = self.game.tiles_left(states[done])
@@ -222,7 +218,7 @@ def _trip(arrivals: Array, later: Array, empty: int, mover: int, switches: int) 
 @rule
 def _settle_empty_trips(params: Record, table: TranspositionTable, level: int, empty: int, idle: int) -> int:
     """Work out the values as a turn opens after `idle` empty trips. Returns the buffer that holds them."""
-    arrivals, buffers = table.arrivals[level], table.outlooks[level]
+    arrivals, buffers = table.arrivals[level], table.turn_values[level]
     flips = max(params.idle_limit - idle, 0) if params.mode != DIE else 0
     if empty == 0:
         flips = min(flips, 1)
@@ -254,19 +250,22 @@ def _settle_empty_trips(params: Record, table: TranspositionTable, level: int, e
 def _expand(
     params: Record, table: TranspositionTable, level: int, unseen: int, stacks: int, low: int, high: int, first: int
 ) -> bool:
-    """Fill this level's arrivals; `low` and `high` bound the final lead. Returns False if the book is full."""
+    """Fill this level's arrivals; `low` and `high` bound the final lead. Returns False if the table is full."""
     arrivals, wishes = table.arrivals[level], params.mode == WISHES
     both_move = not wishes and _empty_platforms(stacks) != 0
     for mover in range(2):
         for switches in range(_SETTINGS):
             arrivals[mover, switches] = 0
-    for trip in range(PLATFORMS * (1 + both_move)):
+    for trip in range(2 * PLATFORMS if both_move else PLATFORMS):
         platform, mover = trip % PLATFORMS, first ^ (trip // PLATFORMS)
         height, top = _stack(stacks, platform) >> _KIND_BITS, _stack(stacks, platform) & _KIND
-        draws = params.face_down or height > 1
-        for drawn in range(draws, len(table.places) if draws else height):  # with no draw, once with kind 0
-            copies = unseen & table.places[drawn]
-            if height == 0 or (draws and copies == 0):
+        if height == 0:
+            continue
+        draws = params.face_down or height > 1  # whether the trip turns up an unseen tile
+        first_kind, end_kind = (1, len(table.kind_bits)) if draws else (0, 1)  # kind 0 stands for no tile
+        for drawn in range(first_kind, end_kind):
+            copies = unseen & table.kind_bits[drawn]
+            if draws and copies == 0:
                 continue
             odds = bits.count(copies) / bits.count(unseen) if draws else 1.0
             rest_unseen = unseen & ~(1 << bits.lowest(copies) + bits.count(copies) - 1) if draws else unseen
@@ -284,24 +283,23 @@ def _expand(
                 if entry == 0:
                     if not _expand(params, table, level + 1, rest_unseen, rest, new_low, new_high, 1 - mover):
                         return False
-                    entry = _record(params, table, level + 1, rest_unseen, key)
+                    entry = _store(params, table, level + 1, rest_unseen, key)
                     if entry == NONE:
                         return False
             for switches in range(_SETTINGS):
                 if _OPEN[switches] == platform:
-                    arrivals[mover, switches] += (
-                        odds * table.values[entry, 0 if wishes else _MIRRORED[mirror, switches]]
-                    )
+                    column = 0 if wishes else _MIRRORED[mirror, switches]
+                    arrivals[mover, switches] += odds * table.values[entry, column]
     return True
 
 
 @rule
 def _opening_values(params: Record, table: TranspositionTable, level: int, stacks: int, mover: int, idle: int) -> int:
-    """The same in any mode, once a level's arrivals are known."""
+    """Work out the values as a turn opens, in any mode, from a level's arrivals. Returns the buffer that holds them."""
     empty = _empty_platforms(stacks)
     if params.mode != WISHES:
         return _settle_empty_trips(params, table, level, empty, idle)
-    sign, best, values = 1 - 2 * mover, -2.0, table.outlooks[level, 0]
+    sign, best, values = 1 - 2 * mover, -2.0, table.turn_values[level, 0]
     for switches in range(_SETTINGS):
         if not bits.has(empty, _OPEN[switches]):
             best = max(best, sign * table.arrivals[level, mover, switches])
@@ -311,15 +309,16 @@ def _opening_values(params: Record, table: TranspositionTable, level: int, stack
 
 
 @rule
-def _record(params: Record, table: TranspositionTable, level: int, unseen: int, key: int) -> int:
-    """Enter an expanded node. If it has an empty platform, that solves it for the other mover too."""
+def _store(params: Record, table: TranspositionTable, level: int, unseen: int, key: int) -> int:
+    """Store an expanded node in the table. If it has an empty platform, that solves it for the other mover too."""
     if table.used[0] + 2 > table.used[1]:
         return NONE
     mover_bit = 1 << PLATFORMS * _STACK_BITS
     stacks, first, entry = key & (mover_bit - 1), int(key & mover_bit != 0), table.used[0]
     buffer = _opening_values(params, table, level, stacks, first, int64(0))
-    values = table.outlooks[level, buffer]
-    for twin in range(1 + (params.mode != WISHES and _empty_platforms(stacks) != 0)):
+    values = table.turn_values[level, buffer]
+    both_move = params.mode != WISHES and _empty_platforms(stacks) != 0
+    for twin in range(2 if both_move else 1):  # twin 1 is the same node with the other mover
         new = table.used[0]
         table.keys[new, 0], table.keys[new, 1] = unseen, key ^ twin * mover_bit
         table.slots[_find_slot(table, unseen, table.keys[new, 1])] = new
@@ -342,7 +341,7 @@ def _reduce(params: Record, table: TranspositionTable, state: Record) -> tuple[i
     for tile in range(params.num_tiles):
         kind = table.kind_of[tile]
         if bits.has(state.unseen, tile):
-            unseen |= 1 << bits.lowest(table.places[kind] & ~unseen)
+            unseen |= 1 << bits.lowest(table.kind_bits[kind] & ~unseen)
         if bits.has(waiting, tile):
             low += min(table.effects[kind, 0], table.effects[kind, 1])
             high += max(table.effects[kind, 0], table.effects[kind, 1])
@@ -356,21 +355,21 @@ def _solve_position(params: Record, table: TranspositionTable, state: Record, va
     sign, legal = 1 - 2 * mover, rules.legal_actions(params, state)[0]
     if state.carrying == NONE and not _expand(params, table, root, unseen, stacks, low, high, mover):
         return False
-    later = table.outlooks[root, 0]
+    later = table.turn_values[root, 0]
     if state.carrying == NONE and params.mode != WISHES:
         buffer = _settle_empty_trips(params, table, root, empty, state.idle + 1)
-        later = table.outlooks[root, buffer]
+        later = table.turn_values[root, buffer]
     for action in range(rules.NUM_ACTIONS):
         if not bits.has(legal, action):
             continue
         values[action] = tie_break[action] = 0
         if action >= rules.FIRST_DELIVERY:
-            given = sign * params.passengers[state.carrying] * (action == rules.FIRST_DELIVERY)
+            given = sign * params.passengers[state.carrying] if action == rules.FIRST_DELIVERY else 0
             if stacks == 0:
                 values[action] = sign * np.sign(low - given)
             elif _expand(params, table, root, unseen, stacks, low - given, high - given, 1 - mover):
                 buffer = _opening_values(params, table, root, stacks, 1 - mover, int64(state.idle))
-                values[action] = sign * table.outlooks[root, buffer, 1 - mover, state.switches]
+                values[action] = sign * table.turn_values[root, buffer, 1 - mover, state.switches]
             else:
                 return False
         elif action >= rules.FIRST_WISH:
@@ -398,14 +397,14 @@ def _flips_to_a_tile(empty: int, switches: int) -> int:
 def _q_values(
     params_array: Array, states: Array, table: TranspositionTable, budget: int, values: Array, tie_break: Array
 ) -> int:
-    """Rate positions until `budget` new nodes are used up. Returns how many are done."""
+    """Fill in Q-values until `budget` new nodes are used up. Returns how many states are done."""
     table.used[1] = min(table.used[0] + budget, len(table.keys))
     for row in range(len(states)):
         state, tiles_left = states[row], 0
         for platform in range(PLATFORMS):
             tiles_left += state.heights[platform]
-        if tiles_left > MAX_TILES_LEFT or not _solve_position(
-            params_array[0], table, state, values[row], tie_break[row]
-        ):
+        if tiles_left > MAX_TILES_LEFT:
+            return row
+        if not _solve_position(params_array[0], table, state, values[row], tie_break[row]):
             return row
     return len(states)

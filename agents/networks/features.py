@@ -1,4 +1,4 @@
-"""Features of the scores that both games' views give to a network."""
+"""Features of the scores that both games' encoders give to a network."""
 
 import math
 
@@ -18,6 +18,7 @@ def write_score_features(params: Record, observation: Array, seats: int, out: Ar
     left = observation[at.points_left] * POINTS_PER_UNIT
     lead = observation[at.leads] * POINTS_PER_UNIT
     spread = 2 * math.sqrt(left + 1)
+    # The points left on two scales, the observer's lead on four, then whether each rival plays and the lead over it.
     out[0] = min(left / params.total_points, 4.0)
     out[1] = 4 / (left + 2)
     out[2] = min(max(lead / (left + 1), -1.0), 1.0)

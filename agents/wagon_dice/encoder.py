@@ -11,13 +11,18 @@ from railgym.agents.networks.features import num_score_features, write_score_fea
 from railgym.envs.core.jit import inlined_rule, kernel, rule
 from railgym.envs.core.state import MAX_PLAYERS, NONE
 from railgym.envs.wagon_dice import rules
+from railgym.envs.wagon_dice.components import SHORTEST
 from railgym.envs.wagon_dice.game import WagonDice
 from railgym.envs.wagon_dice.rules import COLOURS, DICE, FACES, FIRST_TAKE, JOKER, OFF, STOP_DIE
 from railgym.utils.arrays import Array, Record
 
 _SCORES = num_score_features(MAX_PLAYERS)
-_TURN = 15  # jokers, rolls, and the pool as a whole
-_COLOUR = 9  # a colour's dice, and what each value of it would take
+# Where each group of the turn's features starts: the jokers, the rolls made, the number of tiles of each length,
+# the number of tiles left (one-hot, from 1 to 5), and whether that is odd. `_TURN` is the size of them all.
+_JOKERS, _ROLLS, _BY_LENGTH, _FEW_LEFT, _ODD_LEFT, _TURN = 0, 3, 6, 9, 14, 15
+# The same for a colour: whether the last die shows it, how many dice do, the length that each value from 2 up
+# would take, and the length that these dice take.
+_ON_LAST_DIE, _NUM_DICE, _WOULD_TAKE, _TAKES, _COLOUR = 0, 1, 5, 8, 9
 _LETTER = 3  # for each slot: a bonus now, bonuses to follow, a bonus for the next player
 _LETTERS = 26
 
@@ -25,19 +30,16 @@ _LETTERS = 26
 class WagonDiceEncoder:
     def __init__(self, game: WagonDice) -> None:
         self.params = game.params
-        kinds = [
-            [
-                [n for n, tile in enumerate(game.tiles) if (tile["colour"], tile["length"]) == (c, length)]
-                for c in range(COLOURS)
-            ]
-            for length in range(2, DICE + 1)
-        ]
+        # The tiles' numbers, by length and colour.
+        kinds: list[list[list[int]]] = [[[] for _ in range(COLOURS)] for _ in range(SHORTEST, DICE + 1)]
+        for number, tile in enumerate(game.tiles):
+            kinds[tile["length"] - SHORTEST][tile["colour"]].append(number)
         widths = [max(map(len, kind)) for kind in kinds]
         padded = [[tiles + [NONE] * (width - len(tiles)) for tiles in kind] for kind, width in zip(kinds, widths)]
         self.slots = np.array([[tile for kind in padded for tile in kind[c]] for c in range(COLOURS)], np.int64)
-        self.lengths = np.repeat(np.arange(2, DICE + 1), widths)
+        self.lengths = np.repeat(np.arange(SHORTEST, DICE + 1), widths)
         self.num_actions = game.num_actions
-        per_slot = 1 + _LETTER * game.with_letters
+        per_slot = 1 + _LETTER if game.with_letters else 1
         self.num_features = _SCORES + _TURN + COLOURS * (_COLOUR + sum(widths) * per_slot)
         self.num_outputs = FIRST_TAKE + self.slots.size
 
@@ -97,70 +99,6 @@ def _sort_slots(
     return code
 
 
-@kernel
-def _encode(
-    params_array: Array,
-    slots: Array,
-    lengths: Array,
-    observations: Array,
-    scratch: tuple[Array, ...],
-    features: Array,
-    order: Array,
-) -> None:
-    params, width = params_array[0], slots.shape[1]
-    at = params.at
-    placed, keys, by_face, letters = scratch
-    counts, priority, rank = by_face[0], by_face[1], by_face[2]
-    stride = _COLOUR + width * (1 + _LETTER * (params.letters != OFF))
-    for row in range(len(observations)):
-        observation, out = observations[row], features[row]
-        write_score_features(params, observation, MAX_PLAYERS, out)
-        if params.letters != OFF:
-            _read_letters(params, observation, letters)
-        for face in range(FACES):
-            counts[face] = 0
-            for die in range(DICE):
-                counts[face] += observation[at.dice + die * FACES + face]
-        for colour in range(COLOURS):
-            on_last = observation[at.dice + STOP_DIE * FACES + colour]
-            tiles = _sort_slots(params, slots[colour], lengths, observation, letters, placed[colour], keys[colour])
-            priority[colour] = 32 * (tiles > 0) + 4 * counts[colour] + 2 * on_last + tiles - 1e-12 * colour
-        rank[JOKER] = -1
-        for colour in range(COLOURS):
-            rank[colour] = 0
-            for other in range(COLOURS):
-                rank[colour] += priority[other] > priority[colour]
-        _order_keeps(params, observation, rank, order[row])
-
-        turn, tiles_left = out[_SCORES:], 0
-        for step in range(3):
-            turn[step] = counts[JOKER] > step
-            turn[3 + step] = observation[at.rolls + 1 + step]
-        for colour in range(COLOURS):
-            block = out[_SCORES + _TURN + int(rank[colour]) * stride :]
-            block[0] = observation[at.dice + STOP_DIE * FACES + colour]
-            for slot in range(width):
-                tile = placed[colour, slot]
-                if tile != NONE:
-                    order[row, FIRST_TAKE + tile] = FIRST_TAKE + int(rank[colour]) * width + slot
-                if keys[colour, slot] > 0:
-                    tiles_left += 1
-                    turn[4 + lengths[slot]] += 0.125
-                    block[_COLOUR + slot] = 1
-                    for value in range(lengths[slot], DICE + 1):
-                        block[3 + value] = lengths[slot] / DICE
-                    if params.letters != OFF:
-                        for feature in range(_LETTER):
-                            block[_COLOUR + width * (1 + feature) + slot] = letters[feature, params.letter[tile]]
-            for value in range(1, DICE + 1):
-                block[value] = counts[colour] >= value
-            value = min(int(counts[colour] + counts[JOKER]), DICE)
-            block[8] = block[3 + value] if value >= 2 else 0
-        if 0 < tiles_left <= 5:
-            turn[8 + tiles_left] = 1
-        turn[14] = tiles_left & 1
-
-
 @inlined_rule
 def _order_keeps(params: Record, observation: Array, rank: Array, order: Array) -> None:
     """The three alike dice are put in the order of their colours, jokers first."""
@@ -175,6 +113,71 @@ def _order_keeps(params: Record, observation: Array, rank: Array, order: Array) 
     for kept in range(FIRST_TAKE):
         alike = (kept & 1) << first_place | (kept >> 1 & 1) << second_place | (kept >> 2 & 1) << third_place
         order[kept] = alike | kept & (1 << STOP_DIE)
+
+
+@kernel
+def _encode(
+    params_array: Array,
+    slots: Array,
+    lengths: Array,
+    observations: Array,
+    scratch: tuple[Array, ...],
+    features: Array,
+    order: Array,
+) -> None:
+    params, width = params_array[0], slots.shape[1]
+    at = params.at
+    placed, keys, by_face, letters = scratch
+    counts, priority, rank = by_face[0], by_face[1], by_face[2]
+    stride = _COLOUR + width * (1 if params.letters == OFF else 1 + _LETTER)
+    for row in range(len(observations)):
+        observation, out = observations[row], features[row]
+        write_score_features(params, observation, MAX_PLAYERS, out)
+        if params.letters != OFF:
+            _read_letters(params, observation, letters)
+        for face in range(FACES):
+            counts[face] = 0
+            for die in range(DICE):
+                counts[face] += observation[at.dice + die * FACES + face]
+        for colour in range(COLOURS):
+            on_last = observation[at.dice + STOP_DIE * FACES + colour]
+            tiles = _sort_slots(params, slots[colour], lengths, observation, letters, placed[colour], keys[colour])
+            # Each term only breaks the ties of the terms before it.
+            priority[colour] = (32 if tiles > 0 else 0) + 4 * counts[colour] + 2 * on_last + tiles - 1e-12 * colour
+        rank[JOKER] = -1
+        for colour in range(COLOURS):
+            rank[colour] = 0
+            for other in range(COLOURS):
+                rank[colour] += priority[other] > priority[colour]
+        _order_keeps(params, observation, rank, order[row])
+
+        turn, tiles_left = out[_SCORES:], 0
+        for step in range(3):
+            turn[_JOKERS + step] = counts[JOKER] > step
+            turn[_ROLLS + step] = observation[at.rolls + 1 + step]
+        for colour in range(COLOURS):
+            block = out[_SCORES + _TURN + int(rank[colour]) * stride :]
+            block[_ON_LAST_DIE] = observation[at.dice + STOP_DIE * FACES + colour]
+            for slot in range(width):
+                tile = placed[colour, slot]
+                if tile != NONE:
+                    order[row, FIRST_TAKE + tile] = FIRST_TAKE + int(rank[colour]) * width + slot
+                if keys[colour, slot] > 0:
+                    tiles_left += 1
+                    turn[_BY_LENGTH + lengths[slot] - SHORTEST] += 0.125
+                    block[_COLOUR + slot] = 1
+                    for value in range(lengths[slot], DICE + 1):
+                        block[_WOULD_TAKE + value - SHORTEST] = lengths[slot] / DICE
+                    if params.letters != OFF:
+                        for feature in range(_LETTER):
+                            block[_COLOUR + width * (1 + feature) + slot] = letters[feature, params.letter[tile]]
+            for step in range(DICE):
+                block[_NUM_DICE + step] = counts[colour] > step
+            value = min(int(counts[colour] + counts[JOKER]), DICE)
+            block[_TAKES] = block[_WOULD_TAKE + value - SHORTEST] if value >= SHORTEST else 0
+        if 0 < tiles_left <= 5:
+            turn[_FEW_LEFT + tiles_left - 1] = 1
+        turn[_ODD_LEFT] = tiles_left % 2
 
 
 ENCODER = WagonDiceEncoder

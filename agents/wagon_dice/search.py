@@ -24,7 +24,7 @@ from railgym.utils.arrays import Array, Record
 
 MAX_DEPTH = 16
 TURN_NODES = 14  # solving a turn costs as much as this many nodes
-_NUDGE = 1e-7
+_EPSILON = 1e-7
 
 # Where the search stops, a tile of each length adds this much to the squared spread of a two-player result, and is
 # worth this much to the mover. Fitted by least squares to two-player games under best play.
@@ -33,12 +33,12 @@ _TEMPO = np.array([0.0, 0.0, 1.8, 4.2, 2.1])
 _LEAST_VARIANCE = 2.6
 
 
-class _Work(NamedTuple):
+class _Search(NamedTuple):
     states: Array  # by level
     values: Array  # by level, mover and seat
     payoffs: Array  # by level, mover, seat and tile
-    keys: Array  # of the nodes that are known
-    known: Array
+    keys: Array  # the transposition table: the hash of the node in each slot
+    cached_values: Array  # by slot, mover and seat
     spent: Array  # the nodes used, and the budget
     followers: Array  # for each tile, the tiles that earn a bonus behind it
     tiles: Array
@@ -48,9 +48,10 @@ class _Work(NamedTuple):
 
 
 def q_values(decisions: Decisions, nodes: int) -> Array:
+    """For each decision, the mover's estimated reward after every action, from a budget of `nodes` nodes."""
     game, players, levels = decisions.game, decisions.game.num_players, MAX_DEPTH + 2
     slots = 1 << min(max(nodes // 20, 64).bit_length(), 20)
-    work = _Work(
+    search = _Search(
         np.zeros(levels, game.initial_state.dtype),
         np.zeros((levels, players, players)),
         np.zeros((levels, players, players, bits.MAX_TILES)),
@@ -64,7 +65,7 @@ def q_values(decisions: Decisions, nodes: int) -> Array:
         turn.new_workspace(),
     )
     values = empty_values(game, decisions.states)
-    _q_values(game.params, decisions.states, work, values)
+    _q_values(game.params, decisions.states, search, values)
     return values
 
 
@@ -99,101 +100,102 @@ def _key(params: Record, state: Record, depth: int) -> np.uint64:
 
 
 @rule
-def _solve_turn(params: Record, work: _Work, offered: int, mover: int, payoffs: Array, miss: float) -> None:
+def _solve_turn(params: Record, search: _Search, offered: int, mover: int, payoffs: Array, miss: float) -> None:
     """Fill the mover's row of `takes`. A turn's value is linear in its payoffs while the play stays the same, so
     a nudge to them shows the odds of a miss, and what the mover's play brings to each other seat."""
-    players, takes = params.num_players, work.takes[mover]
-    turn.gather(params, offered, payoffs[mover], work.turn_payoffs)
-    value = turn.solve(work.workspace, work.turn_payoffs, miss, MAX_ROLLS)
-    takes[players] = min(
-        (turn.solve(work.workspace, work.turn_payoffs, miss + _NUDGE, MAX_ROLLS) - value) / _NUDGE, 0.9999
-    )
+    players, takes = params.num_players, search.takes[mover]
+    turn.gather(params, offered, payoffs[mover], search.turn_payoffs)
+    value = turn.solve(search.workspace, search.turn_payoffs, miss, MAX_ROLLS)
+    nudged = turn.solve(search.workspace, search.turn_payoffs, miss + _EPSILON, MAX_ROLLS)
+    takes[players] = min((nudged - value) / _EPSILON, 0.9999)
     rest = takes[mover] = value - takes[players] * miss
     for steps in range(1, players - 1):
         seat = seat_after(params, mover, steps)
         for tile in range(params.num_tiles):
-            work.tiles[tile] = payoffs[mover, tile] + _NUDGE * payoffs[seat, tile]
-        turn.gather(params, offered, work.tiles, work.turn_payoffs)
-        takes[seat] = (turn.solve(work.workspace, work.turn_payoffs, miss, MAX_ROLLS) - value) / _NUDGE
+            search.tiles[tile] = payoffs[mover, tile] + _EPSILON * payoffs[seat, tile]
+        turn.gather(params, offered, search.tiles, search.turn_payoffs)
+        takes[seat] = (turn.solve(search.workspace, search.turn_payoffs, miss, MAX_ROLLS) - value) / _EPSILON
         rest += takes[seat]
     takes[seat_after(params, mover, players - 1)] = -rest  # rewards add up to zero
-    work.spent[0] += TURN_NODES * players
+    search.spent[0] += TURN_NODES * players
 
 
 @rule
-def _solve_round(params: Record, work: _Work, level: int, sweeps: int) -> None:
+def _solve_round(params: Record, search: _Search, level: int, sweeps: int) -> None:
     """Policy iteration over the ring of missed turns."""
-    players, state, values = params.num_players, work.states[level], work.values[level]
+    players, state, values = params.num_players, search.states[level], search.values[level]
     for mover in range(players):
-        _estimate(params, state, work.followers, mover, values[mover])
+        _estimate(params, state, search.followers, mover, values[mover])
     for _ in range(sweeps):
         for mover in range(players):
             miss = values[seat_after(params, mover, 1), mover]
-            _solve_turn(params, work, state.offered, mover, work.payoffs[level, mover], miss)
+            _solve_turn(params, search, state.offered, mover, search.payoffs[level, mover], miss)
         for mover in range(players):
             for seat in range(players):
                 total, odds = 0.0, 1.0
                 for steps in range(players):
-                    total += odds * work.takes[seat_after(params, mover, steps), seat]
-                    odds *= work.takes[seat_after(params, mover, steps), players]
+                    total += odds * search.takes[seat_after(params, mover, steps), seat]
+                    odds *= search.takes[seat_after(params, mover, steps), players]
                 values[mover, seat] = total / (1 - odds)
 
 
 @rule
-def _expand(params: Record, work: _Work, level: int, depth: int) -> bool:
+def _expand(params: Record, search: _Search, level: int, depth: int) -> bool:
     """Work out the values of the node at this level. Returns False if the budget ran out first."""
-    if work.spent[0] > work.spent[1]:
+    if search.spent[0] > search.spent[1]:
         return False
-    players, state, child = params.num_players, work.states[level], work.states[level + 1]
+    players, state, child = params.num_players, search.states[level], search.states[level + 1]
     for mover in range(players):
         following, offered = seat_after(params, mover, 1), state.offered
         while offered:
             tile = bits.lowest(offered)
             offered &= offered - 1
-            work.states[level + 1] = state
+            search.states[level + 1] = state
             rules.couple(params, child, mover, tile)
-            work.spent[0] += players // 2
-            found = work.values[level + 1, following]
+            search.spent[0] += players // 2
+            found = search.values[level + 1, following]
             if depth == 1 or child.pool == 0:
-                _estimate(params, child, work.followers, following, found)
+                _estimate(params, child, search.followers, following, found)
             else:
                 key = _key(params, child, depth - 1)
-                slot = int64(key >> np.uint64(1)) & (len(work.keys) - 1)
-                if work.keys[slot] != key:
-                    if not _expand(params, work, level + 1, depth - 1):
+                slot = int64(key >> np.uint64(1)) & (len(search.keys) - 1)
+                if search.keys[slot] != key:
+                    if not _expand(params, search, level + 1, depth - 1):
                         return False
-                    work.keys[slot] = key
+                    search.keys[slot] = key
                     for row in range(players):
                         for seat in range(players):
-                            work.known[slot, row, seat] = work.values[level + 1, row, seat]
-                found = work.known[slot, following]
+                            search.cached_values[slot, row, seat] = search.values[level + 1, row, seat]
+                found = search.cached_values[slot, following]
             for seat in range(players):
-                work.payoffs[level, mover, seat, tile] = found[seat]
-    _solve_round(params, work, level, 1 + (level <= 1) + (bits.count(state.pool) <= 6))
+                search.payoffs[level, mover, seat, tile] = found[seat]
+    sweeps = 2 if level <= 1 else 1  # precision matters most near the root and near the end of the game
+    if bits.count(state.pool) <= 6:
+        sweeps += 1
+    _solve_round(params, search, level, sweeps)
     return True
 
 
 @kernel
-def _q_values(params_array: Array, states: Array, work: _Work, values: Array) -> None:
+def _q_values(params_array: Array, states: Array, search: _Search, values: Array) -> None:
     params = params_array[0]
     for before in range(params.num_tiles):
         for tile in range(params.num_tiles):
-            work.followers[before] |= rules.joins(params, before, tile) << tile
+            search.followers[before] |= rules.joins(params, before, tile) << tile
     for row in range(len(states)):
         state, mover = states[row], states[row].player
-        work.states[0] = state
-        work.spent[0] = 0
-        for slot in range(len(work.keys)):
-            work.keys[slot] = 0
+        search.states[0] = state
+        search.spent[0] = 0
+        for slot in range(len(search.keys)):
+            search.keys[slot] = 0
         for depth in range(1, min(bits.count(state.pool), MAX_DEPTH) + 1):
-            before = work.spent[0]
-            if not _expand(params, work, int64(0), depth):
+            before = search.spent[0]
+            if not _expand(params, search, int64(0), depth):
                 break
-            miss = work.values[0, seat_after(params, mover, 1), mover]
-            turn.write_q_values(
-                params, state, work.workspace, work.turn_payoffs, work.payoffs[0, mover, mover], miss, values[row]
-            )
+            miss = search.values[0, seat_after(params, mover, 1), mover]
+            tiles = search.payoffs[0, mover, mover]
+            turn.write_q_values(params, state, search.workspace, search.turn_payoffs, tiles, miss, values[row])
             least_growth = max(params.num_players * bits.count(state.offered) / (depth + 1) ** 2, 1.0)
-            if work.spent[0] + least_growth * (work.spent[0] - before) > work.spent[1]:
+            if search.spent[0] + least_growth * (search.spent[0] - before) > search.spent[1]:
                 break
         turn.prefer_stopping(values[row])

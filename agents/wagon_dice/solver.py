@@ -84,13 +84,8 @@ def _solve(game: Game, counts: Array) -> Solution:
     starts = np.concatenate([[0], np.cumsum(reach + 1)])
     if starts[-1] > MAX_VALUES:
         raise NotSolved(game, f"these tiles make more than {MAX_VALUES:,} pairs of pool and lead")
-    solved = {
-        "units": units,
-        "pools": pools,
-        "starts": starts,
-        "turns": np.zeros(len(pools)),
-        "values": np.zeros(starts[-1]),
-    }
+    turns, values = np.zeros(len(pools)), np.zeros(starts[-1])
+    solved = {"units": units, "pools": pools, "starts": starts, "turns": turns, "values": values}
     scratch = (turn.new_workspace(), turn.new_payoffs(), turn.new_payoffs(), np.zeros((COLOURS + 1, COLOURS), np.int64))
     with progress_bar("solving Wagon Dice") as show:
         for first in range(1, len(pools), 1000):
@@ -105,7 +100,8 @@ def _arrays(solved: Solution) -> tuple[Array, ...]:
 
 def q_values(game: Game, states: Array, with_tie_break: bool) -> tuple[Array, Array]:
     """Each action's expected "win" reward, and minus the turns that it takes to empty the pool at the quickest."""
-    values, tie_break = empty_values(game, states), empty_values(game, states[: len(states) * with_tie_break])
+    values = empty_values(game, states)
+    tie_break = empty_values(game, states if with_tie_break else states[:0])  # the kernel skips it if it has no rows
     scratch = (turn.new_workspace(), turn.new_payoffs(), np.zeros((2, bits.MAX_TILES)), np.zeros(COLOURS, np.int64))
     _q_values(game.params, states, _arrays(solve(game)), *scratch, values, tie_break)
     return values, tie_break
@@ -169,16 +165,11 @@ def _fixed_point(
 
 @kernel
 def _solve_pools(
-    solved: tuple[Array, ...],
-    workspace: turn.Workspace,
-    own: Array,
-    other: Array,
-    numbers: Array,
-    first: int,
-    stop: int,
+    solved: tuple[Array, ...], workspace: turn.Workspace, own: Array, other: Array, ints: Array, first: int, stop: int
 ) -> None:
+    """Solve the pools from `first` up to `stop`. `own` and `other` are scratch space for the two players' payoffs."""
     units, pools, starts, turns, values = solved
-    stocks, smaller = numbers[COLOURS], numbers
+    stocks, smaller = ints[COLOURS], ints  # `smaller` is the pool left by taking a colour and length
     for pool in range(first, stop):
         for colour in range(COLOURS):
             stocks[colour] = pools[pool] >> _STOCK_BITS * colour & _STOCK

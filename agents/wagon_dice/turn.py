@@ -1,7 +1,7 @@
-"""Solves one turn of dice exactly, for any worth of the tiles. Greedy, search and optimal differ only in that.
+"""Solves one turn of dice exactly, for any payoffs of the tiles. Greedy, search and optimal differ only in those.
 
-`payoffs[colour, length]` is the best that taking such a tile leads to, or ABSENT; `miss` is the worth of ending
-the turn with no tile. A *hand* is a multiset of up to three of the alike dice. The work table has a row for
+`payoffs[colour, length]` is the best that taking such a tile leads to, or ABSENT; `miss` is the payoff of ending
+the turn with no tile. A *hand* is a multiset of up to three of the alike dice. The array `hands` has a row for
 each hand and a lane for each face of the last die. An entry is the value of holding those dice while the
 others are thrown.
 """
@@ -39,7 +39,7 @@ _ONE_FEWER = np.array([[_ROW[hand[:k] + hand[k + 1 :] if k < len(hand) else ()] 
 
 
 def _claims(dice: tuple[int, ...]) -> tuple[int, ...]:
-    """For each colour, where the value of these dice stands in a flat table of colours and lengths."""
+    """For each colour, where the value of these dice stands in a flat array of colours and lengths."""
     values = [dice.count(colour) + dice.count(JOKER) for colour in range(COLOURS)]
     return tuple(colour * LENGTHS + (value if value > 1 else 0) for colour, value in enumerate(values))
 
@@ -53,8 +53,9 @@ Workspace = tuple[Array, Array, Array, Array]
 
 
 def new_workspace() -> Workspace:
-    """Scratch space: the work table, a second one, and the worth of each claim and each throw."""
+    """Scratch space: the value of each hand, the best of its parts, and the payoff of each claim and each throw."""
     raw = np.zeros((2 * _ROWS + 1) * lanes.WIDTH)
+    # Start at a multiple of 64 bytes, so that each row fills exactly one cache line.
     aligned = raw[-raw.ctypes.data % 64 // 8 :][: 2 * _ROWS * lanes.WIDTH].reshape(2, _ROWS, lanes.WIDTH)
     return aligned[0], aligned[1], np.zeros(COLOURS * LENGTHS), np.zeros(len(_CLAIMS))
 
@@ -77,7 +78,7 @@ def _larger(first: float, second: float) -> float:
 
 @inlined_rule
 def _stop_here(workspace: Workspace, payoffs: Array, miss: float) -> None:
-    """Fill the full hands with what they are worth when no roll is left."""
+    """Fill the full hands with their values when no roll is left."""
     hands, _, claim, throw = workspace
     for colour in range(COLOURS):
         shorter = ABSENT
@@ -108,7 +109,7 @@ def _throw_the_rest(hands: Array) -> None:
 
 @inlined_rule
 def _keep_the_best(hands: Array, best: Array) -> None:
-    """Give the full hands one more roll: each is worth the best of its parts, with or without the last die."""
+    """Give the full hands one more roll: each gets the best value of its parts, with or without the last die."""
     lanes.store(best, 0, lanes.load(hands, 0))
     for hand in range(_ROWS):
         held = lanes.load(hands, hand)
@@ -146,7 +147,7 @@ def solve(workspace: Workspace, payoffs: Array, miss: float, rolls: int) -> floa
 def write_q_values(
     params: Record, state: Record, workspace: Workspace, payoffs: Array, tiles: Array, miss: float, out: Array
 ) -> None:
-    """Write each legal action's value, given the worth of each offered tile in `tiles`."""
+    """Write each legal action's value, given the payoff of each offered tile in `tiles`."""
     takeable = state.takeable
     while takeable:
         out[FIRST_TAKE + bits.lowest(takeable)] = tiles[bits.lowest(takeable)]
@@ -176,7 +177,7 @@ def prefer_stopping(out: Array) -> None:
 
 @inlined_rule
 def gather(params: Record, offered: int, tiles: Array, payoffs: Array) -> None:
-    """Fill `payoffs` from the worth of each offered tile."""
+    """Fill `payoffs` from the payoff of each offered tile."""
     clear(payoffs)
     while offered:
         tile = bits.lowest(offered)

@@ -36,7 +36,7 @@ _MODES = {"die": "with the die", "wishes": "Switch Wishes", "switcher": "Switche
 
 
 def subtitle(game: ChooChoo) -> str:
-    return _MODES[game.options["mode"]] + ", face down" * game.options["face_down"]
+    return _MODES[game.options["mode"]] + (", face down" if game.options["face_down"] else "")
 
 
 def draw(canvas: Canvas, game: ChooChoo, state: Record, scene: Scene) -> None:
@@ -103,8 +103,10 @@ def _platform(canvas: Canvas, game: ChooChoo, state: Record, platform: int, is_o
     box = (_PLATFORM_X, y - 60, 275, 120)
     canvas.box(box, (232, 222, 200) if is_open else (236, 232, 224), INK if is_open else FAINT, width=2)
     canvas.text(f"platform {platform}", (_PLATFORM_X + 12, y - 38), 17)
-    canvas.text(f"{height} tile{'s' * (height > 1)}" if height else "empty", (_PLATFORM_X + 12, y - 12), 16, MUTED)
-    canvas.text("open" * is_open, (_PLATFORM_X + 12, y + 38), 17, ACCENT)
+    label = {0: "empty", 1: "1 tile"}.get(height, f"{height} tiles")
+    canvas.text(label, (_PLATFORM_X + 12, y - 12), 16, MUTED)
+    if is_open:
+        canvas.text("open", (_PLATFORM_X + 12, y + 38), 17, ACCENT)
     for layer in range(height):
         shift = (height - 1 - layer) * min(4, 22 / height)
         card = (_PLATFORM_X + 120 + shift, y - 50 + shift, 126, 80)
@@ -118,19 +120,14 @@ def _station(canvas: Canvas, game: ChooChoo, state: Record, colour: int, scene: 
     moving = state["status"] == LIVE and state["player"] == colour
     box = (_STATION_X, y - 40, 246, 100)
     roof = [(18, -62), (228, -62), (250, -36), (-4, -36)]
-    canvas.box(
-        box,
-        tint(COLOURS[colour], 0.2 if owned else 0.07),
-        INK if moving else FAINT,
-        radius=4,
-        width=3 if moving else 1.5,
-    )
+    fill = tint(COLOURS[colour], 0.2 if owned else 0.07)
+    canvas.box(box, fill, INK if moving else FAINT, radius=4, width=3 if moving else 1.5)
     canvas.polygon(roof, (_STATION_X, y), 1, tint(COLOURS[colour], 1 if owned else 0.5))
-    canvas.text("to move" * bool(moving), (_STATION_X + 123, y - 49), 16, INK if colour == 3 else WHITE, "center")
+    if moving:
+        canvas.text("to move", (_STATION_X + 123, y - 49), 16, INK if colour == 3 else WHITE, "center")
     canvas.symbol(colour, (_STATION_X + 26, y - 12), 14)
-    canvas.text(
-        scene.names[colour] if owned else "nobody", (_STATION_X + 50, y - 12), 18, INK if owned else MUTED, room=135
-    )
+    name = scene.names[colour] if owned else "nobody"
+    canvas.text(name, (_STATION_X + 50, y - 12), 18, INK if owned else MUTED, room=135)
     arrived = sum(game.tiles[tile]["passengers"] for tile in bits.unpack(state["stations"][colour]))
     canvas.text(str(arrived), (_STATION_X + 234, y - 12), 28, INK if owned else MUTED, "midright")
     for person in range(min(arrived, 50)):

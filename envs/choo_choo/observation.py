@@ -67,7 +67,7 @@ def observe(params: Record, state: Record, seat: int, out: Array) -> None:
         observe_tile(params, seat, state.tops[platform], out, at.tops + platform * TILE_SIZE)
     observe_tile(params, seat, state.carrying, out, at.carrying)
     unseen, start = state.unseen, at.unseen
-    for tile in range(params.num_tiles):
+    for tile in range(params.num_tiles):  # adding 0 for a seen tile avoids a branch that is hard to predict
         out[start + params.kind_from[seat, tile]] += np.float32(bits.has(unseen, tile))
     if params.mode == SWITCHER and params.idle_limit:
         out[at.idle] = min(state.idle, params.idle_limit) / params.idle_limit

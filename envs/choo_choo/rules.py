@@ -141,7 +141,7 @@ def legal_actions(params: Record, state: Record) -> tuple[int, int]:
         return 1 << ROLL, 0
     if params.mode == SWITCHER:
         return 0b111 << FIRST_FLIP, 0
-    actions = 0
+    actions = 0  # built without branches, since the processor cannot predict which stacks are empty
     for platform in range(PLATFORMS):
         actions |= (state.heights[platform] > 0) << (FIRST_WISH + platform)
     return actions, 0

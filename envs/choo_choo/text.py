@@ -20,7 +20,7 @@ ACTION_NAMES = [
 
 
 def passengers(tile: dict[str, Any]) -> str:
-    return f"{tile['passengers']} passenger{'s' * (tile['passengers'] > 1)}"
+    return "1 passenger" if tile["passengers"] == 1 else f"{tile['passengers']} passengers"
 
 
 def tile_name(tile: dict[str, Any]) -> str:
@@ -49,7 +49,7 @@ def board(state: Record, tiles: Tiles, num_players: int, route: int) -> list[str
     lines = [f"switches    {'  '.join(switches)}  (empty trips in a row: {state['idle']})"]
     for platform, (height, top) in enumerate(zip(state["heights"], state["tops"])):
         stack = f"{height} high, {'face down' if top == NONE else tile_name(tiles[top])}"
-        lines.append(f"platform {platform}  {stack if height else 'empty'}{'  <- open' * (platform == route)}")
+        lines.append(f"platform {platform}  {stack if height else 'empty'}{'  <- open' if platform == route else ''}")
     if state["carrying"] != NONE:
         lines.append(f"train       {tile_name(tiles[state['carrying']])}")
     for colour, name in enumerate(COLOUR_NAMES):

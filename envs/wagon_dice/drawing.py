@@ -61,13 +61,13 @@ def _dice(canvas: Canvas, state: Record, scene: Scene) -> None:
     for pip in range(rules.MAX_ROLLS):
         canvas.disc((160 + 22 * pip, 134), 8, INK if pip < left_to_roll else FAINT)
     shown = bool(rolls or state["event"] != rules.NOTHING)
-    canvas.text("last turn's dice" * (shown and not rolls), (400, 134), 15, MUTED, "midright")
+    if shown and not rolls:
+        canvas.text("last turn's dice", (400, 134), 15, MUTED, "midright")
     for die, face in enumerate(state["dice"].tolist()):
         box = (42 + 93 * die, 172, _DIE, _DIE)
         kept = (scene.selected if choosing else state["kept"]) >> die & 1
-        canvas.box(
-            box, WHITE if rolls else (236, 234, 228), ACCENT if kept else INK if rolls else FAINT, 14, 5 if kept else 2
-        )
+        fill, edge = (WHITE, INK) if rolls else ((236, 234, 228), FAINT)
+        canvas.box(box, fill, ACCENT if kept else edge, 14, 5 if kept else 2)
         if shown:
             _face(canvas, box, die, face)
         if kept:
@@ -78,12 +78,17 @@ def _dice(canvas: Canvas, state: Record, scene: Scene) -> None:
         canvas.button(scene.selected, (42, 312, 170, 46), "Roll the others" if scene.selected else "Roll all", True)
     if rules.GIVE_UP in scene.legal:
         canvas.button(rules.GIVE_UP, (228, 312, 170, 46), "Give up")
-    canvas.text("Click the dice to keep." * choosing, (400, 134), 15, MUTED, "midright")
+    if choosing:
+        canvas.text("Click the dice to keep.", (400, 134), 15, MUTED, "midright")
+
+
+def _letter_width(game: WagonDice) -> float:
+    return 0.6 if game.with_letters else 0.0
 
 
 def _width(game: WagonDice, tile: dict[str, Any]) -> float:
     """In wagons, with its margins and its letter."""
-    return tile["length"] + 0.2 + 0.6 * game.with_letters
+    return tile["length"] + 0.2 + _letter_width(game)
 
 
 def _tile(canvas: Canvas, game: WagonDice, tile: dict[str, Any], left: float, top: float, unit: float) -> Box:
@@ -93,7 +98,7 @@ def _tile(canvas: Canvas, game: WagonDice, tile: dict[str, Any], left: float, to
     if game.with_letters:
         canvas.text(tile["letter"], (left + 0.38 * unit, top + 0.58 * unit), max(round(0.62 * unit), 4), INK, "center")
     for wagon in range(tile["length"]):
-        x = left + (0.15 + 0.6 * game.with_letters + wagon) * unit
+        x = left + (0.15 + _letter_width(game) + wagon) * unit
         canvas.box((x, top + 0.14 * unit, 0.9 * unit, 0.7 * unit), colour, radius=unit / 10)
         canvas.symbol(tile["colour"], (x + 0.45 * unit, top + 0.47 * unit), 0.23 * unit, WHITE)
         for wheel in (0.22, 0.68):
@@ -121,9 +126,8 @@ def _pool(canvas: Canvas, game: WagonDice, state: Record, scene: Scene) -> None:
     pool, takeable = bits.unpack(state["pool"]), bits.unpack(state["takeable"])
     for number, (left, top) in places.items():
         if number not in pool:
-            canvas.box(
-                (left, top, _width(game, game.tiles[number]) * unit, 1.15 * unit), None, (236, 232, 224), unit / 7, 1
-            )
+            gap = (left, top, _width(game, game.tiles[number]) * unit, 1.15 * unit)
+            canvas.box(gap, None, (236, 232, 224), unit / 7, 1)
             continue
         box = _tile(canvas, game, game.tiles[number], left, top, unit)
         if rules.FIRST_TAKE + number in scene.legal:
@@ -141,11 +145,11 @@ def _train(canvas: Canvas, game: WagonDice, state: Record, seat: int, train: lis
     canvas.text(str(state["scores"][seat]), (205, middle), 26, INK, "midright")
     canvas.locomotive(218, middle + 17, 46, ACCENT if moving else MUTED, facing=-1)
     length = sum(_width(game, game.tiles[number]) + 0.1 for number in train)
-    # As few rows as let the wagons be seen.
-    unit, rows = max(
-        (min(28, 790 * rows / (length + 5 * (rows - 1) + 0.1), (height - 12) / rows / 1.3), -rows) for rows in (1, 2, 3)
-    )
-    x, y = 270.0, middle + rows * 0.65 * unit + 0.07 * unit
+    # Take the number of rows that gives the largest wagons, and the fewest rows in a tie.
+    units = [min(28, 790 * rows / (length + 5 * (rows - 1) + 0.1), (height - 12) / rows / 1.3) for rows in (1, 2, 3)]
+    unit = max(units)
+    rows = 1 + units.index(unit)
+    x, y = 270.0, middle - rows * 0.65 * unit + 0.07 * unit
     for number in train:
         if x + _width(game, game.tiles[number]) * unit > 1064:
             x, y = 270.0, y + 1.3 * unit

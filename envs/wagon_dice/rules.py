@@ -60,6 +60,7 @@ STATE = record(
 @inlined_rule
 def colour_values(first: int, second: int, third: int, last: int) -> int:
     """The value of every colour on these dice, to be read with `value_of`."""
+    # Each face is counted in four bits of its own. The product adds the jokers to all five colours at once.
     shown = (1 << 4 * first) + (1 << 4 * second) + (1 << 4 * third) + (1 << 4 * last)
     return shown + (shown >> 4 * JOKER) * 0x11111
 
@@ -73,6 +74,7 @@ def value_of(values: int, colour: int) -> int:
 def takeable_tiles(params: Record, offered: int, colour: int, value: int) -> int:
     """The tiles of exactly that length or, if there are none, all shorter ones."""
     exact = offered & params.exactly[colour, value]
+    # The mask is all ones if no tile is exact, and 0 otherwise. A branch on random dice would often be mispredicted.
     return exact | (offered & params.shorter[colour, value] & -(exact == 0))
 
 
@@ -96,7 +98,8 @@ def joins(params: Record, before: int, tile: int) -> bool:
 
 @inlined_rule
 def tile_points(params: Record, state: Record, player: int, tile: int) -> int:
-    return params.length[tile] + params.letter_bonus * joins(params, state.last_tile[player], tile)
+    bonus = params.letter_bonus if joins(params, state.last_tile[player], tile) else 0
+    return params.length[tile] + bonus
 
 
 @inlined_rule
@@ -106,7 +109,7 @@ def couple(params: Record, state: Record, player: int, tile: int) -> None:
     state.points_left -= params.length[tile] + params.letter_bonus
     state.pool &= ~(1 << tile)
     twins = state.pool & params.alike[tile]
-    state.offered = (state.offered & state.pool) | (twins & -twins)
+    state.offered = (state.offered & state.pool) | (twins & -twins)  # the lowest twin that is left is offered next
     state.last_tile[player] = tile
     state.owner[tile] = player
     state.won[state.num_won] = tile
@@ -128,6 +131,7 @@ def legal_actions(params: Record, state: Record) -> tuple[int, int]:
         return 1 << ROLL_ALL, 0
     actions = state.takeable << FIRST_TAKE
     if state.rolls < MAX_ROLLS:
+        # Giving up is legal only with nothing to take. The shift avoids a branch that is hard to predict.
         actions |= EVERY_ROLL | (state.takeable == 0) << GIVE_UP
     return actions, (state.takeable >> (64 - FIRST_TAKE)) & 0xFFFF
 
@@ -135,7 +139,7 @@ def legal_actions(params: Record, state: Record) -> tuple[int, int]:
 @inlined_rule
 def apply_action(params: Record, state: Record, action: int) -> None:
     if action < GIVE_UP:
-        state.rolling = GIVE_UP ^ action
+        state.rolling = GIVE_UP ^ action  # GIVE_UP has a bit for every die, so these are the dice not kept
     elif action == GIVE_UP:
         finish_turn(params, state, GAVE_UP)
     else:
@@ -159,6 +163,7 @@ def landed(state: Record, outcome: int, die: int) -> int:
     """Twice the face that a die shows after this throw, plus 1 if it was kept."""
     thrown = _THROWS[outcome, bits.count(state.rolling & ((1 << die) - 1))]
     in_air = bits.has(state.rolling, die)
+    # This picks the thrown face or the old one without a branch, which would often be mispredicted.
     return 2 * (in_air * thrown + (1 - in_air) * state.dice[die]) + 1 - in_air
 
 

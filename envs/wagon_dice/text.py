@@ -36,8 +36,9 @@ def action_at(state: Record, action: int, tiles: Tiles, with_letters: bool) -> s
         return f"take {tile_name(tiles[action - rules.FIRST_TAKE], with_letters)}"
     if action in (rules.ROLL_ALL, rules.GIVE_UP):
         return None
-    # Keeping the last die matters, since it is the one with Stop.
-    faces = [face_name(die, state["dice"][die]) + " (last)" * (die == rules.STOP_DIE) for die in bits.unpack(action)]
+    faces = [face_name(die, state["dice"][die]) for die in bits.unpack(action)]
+    if rules.STOP_DIE in bits.unpack(action):
+        faces[-1] += " (last)"  # keeping the last die matters, since it is the one with Stop
     return f"keep {' '.join(faces)}"
 
 

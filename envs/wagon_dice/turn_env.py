@@ -26,7 +26,7 @@ def _pattern(dice: Dice) -> Dice:
 
 
 @functools.cache
-def _tables() -> tuple[list[tuple[int, Dice]], Transitions]:
+def _build_model() -> tuple[list[tuple[int, Dice]], Transitions]:
     game = WagonDice({})
     throws = [(*alike, last) for alike in combinations_with_replacement(range(FACES), 3) for last in range(COLOURS)]
     patterns = sorted(set(map(_pattern, throws)))
@@ -56,8 +56,8 @@ def _tables() -> tuple[list[tuple[int, Dice]], Transitions]:
                 odds[end, wagons(_pattern(after)) if after else 0.0] += probability
         return [(probability, state, reward, state == end) for (state, reward), probability in sorted(odds.items())]
 
-    board = {n: {action: transitions(*state, action) for action in range(FIRST_TAKE)} for n, state in enumerate(states)}
-    return states, board | {end: {action: [(1.0, end, 0.0, True)] for action in range(FIRST_TAKE)}}
+    model = {n: {action: transitions(*state, action) for action in range(FIRST_TAKE)} for n, state in enumerate(states)}
+    return states, model | {end: {action: [(1.0, end, 0.0, True)] for action in range(FIRST_TAKE)}}
 
 
 class DiceTurn(gymnasium.Env[Any, Any]):
@@ -70,10 +70,10 @@ class DiceTurn(gymnasium.Env[Any, Any]):
     metadata = {"render_modes": ["ansi"], "render_fps": 2}  # noqa: RUF012 - as Gymnasium declares it
 
     def __init__(self, render_mode: str | None = None) -> None:
-        states, board = _tables()
+        states, model = _build_model()
         self.render_mode = None if render_mode is None else check_choice("render_mode", render_mode, ["ansi"])
-        self.P = {state: {action: list(row) for action, row in rows.items()} for state, rows in board.items()}
-        self.observation_space = gymnasium.spaces.Discrete(len(board))
+        self.P = {state: {action: list(row) for action, row in rows.items()} for state, rows in model.items()}
+        self.observation_space = gymnasium.spaces.Discrete(len(model))
         self.action_space = gymnasium.spaces.Discrete(FIRST_TAKE)
         self.action_names = (*text.action_names([], False)[:GIVE_UP], "take the longest tile")
         faces = [f"roll {rolls}: {' '.join(map(text.face_name, range(4), dice))}" for rolls, dice in states[1:]]
