@@ -13,9 +13,16 @@ from railgym.utils.validation import check_int
 
 
 class RegretCallback(BaseCallback):
-    """Plays the model against `optimal` every `every` samples and at the end, and logs its regret under `eval/`.
+    """Plays the model against `optimal` during training and at its end, and logs the regret under `eval/`.
 
-    `history` keeps the same figures with their "steps". The rules are the training environment's unless named.
+    The list `history` keeps the same figures, each with its "steps".
+
+    Args:
+        game: The name of the game. By default, the game and its options are those of the training environment.
+        every: The number of training steps between two measurements.
+        games: The number of games in each measurement.
+        seed: The seed of those games. Every measurement uses the same one.
+        **options: Options of the game. Without `game`, they override those of the training environment.
     """
 
     def __init__(
@@ -37,11 +44,11 @@ class RegretCallback(BaseCallback):
                 "the training environment is not railgym's; name the game, as in RegretCallback('wagon_dice')"
             )
         Optimal().check_rules(self.rules.with_options(**scoring_options(self.rules)))
-        self._due = self.model.num_timesteps + self.every
+        self._next_step = self.model.num_timesteps + self.every
 
     def _on_step(self) -> bool:
-        if self.model.num_timesteps >= self._due:
-            self._due = self.model.num_timesteps + self.every
+        if self.model.num_timesteps >= self._next_step:
+            self._next_step = self.model.num_timesteps + self.every
             self._measure()
         return True
 

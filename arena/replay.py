@@ -30,10 +30,18 @@ MAX_BYTES = 32 * files.MEGABYTE
 MAX_STEPS = 50_000
 MAX_FRAMES = 3000
 MAX_NAME = 1000
+_KEYS = ("format", "version", "game", "options", "names", "seed", "slot", "start", "steps")
 
 
 class Replay:
-    """The dice follow from `seed` and `slot`, so the actions decide the rest. An action of None is a forfeit."""
+    """A game, step by step. The seed and the slot decide every roll, so the actions decide the rest.
+
+    Args:
+        game: The rules.
+        names: The name of the player in each seat.
+        seed: The seed of the batch in which the game is played.
+        slot: The number of the game's random stream under that seed.
+    """
 
     def __init__(self, game: Game, names: Sequence[str], seed: int, slot: int = 0) -> None:
         self.game, self.names, self.seed, self.slot = game, list(names), seed, slot
@@ -44,14 +52,20 @@ class Replay:
 
     @property
     def is_over(self) -> bool:
+        """Whether the last recorded action ended the game."""
         return bool(self.states[-1]["status"][0] != LIVE)
 
     @property
     def positions(self) -> list[Position]:
-        """Before the first action and after each."""
+        """The position before the first action, and the position after each action."""
         return [self.game.position(state[0]) for state in self.states]
 
     def play(self, action: int | None) -> None:
+        """Play one more action and record it.
+
+        Args:
+            action: The action of the player to move, or None if that player forfeits.
+        """
         if self.is_over:
             raise ValueError("the game is already over")
         if action is None:
@@ -64,10 +78,19 @@ class Replay:
         self.states.append(self.batch.states.copy())
 
     def frame(self, index: int) -> Array:
-        """The picture of `positions[index]`, as rows of RGB pixels."""
+        """The picture of a position, as rows of RGB pixels.
+
+        Args:
+            index: An index into `positions`. The start is 0, and the last position is -1.
+        """
         return paint(self.game, self.states[index][0], self.names).pixels()
 
     def save(self, path: files.PathLike) -> None:
+        """Save the game as JSON, which `load_replay` reads.
+
+        Args:
+            path: The file to write. Missing folders are made, and an existing file is replaced.
+        """
         if len(self.actions) > MAX_STEPS:
             warnings.warn(f"only the first {MAX_STEPS:,} steps of this game are saved", stacklevel=2)
         start, *later = self.positions[: MAX_STEPS + 1]
@@ -77,13 +100,17 @@ class Replay:
         files.write_json(path, data | {"start": start, "steps": steps}, indent=None)
 
     def save_gif(self, path: files.PathLike, width: int = 660, seconds: float = 0.7) -> None:
-        """One frame for each step, shown for `seconds`."""
+        """Save the game as a GIF with one frame for each position.
+
+        Args:
+            path: The file to write. Missing folders are made, and an existing file is replaced.
+            width: The width of the picture in pixels, from 100 to 1,100.
+            seconds: How long each frame is shown, from 0.02 to 15. The last frame stays four times as long.
+        """
         from PIL import Image
 
-        width, delay = (
-            check_int("width", width, 100, 1100),
-            round(1000 * check_float("seconds", seconds, 0.02, 15)),
-        )
+        width = check_int("width", width, 100, 1100)
+        delay = round(1000 * check_float("seconds", seconds, 0.02, 15))
         if len(self.states) > MAX_FRAMES:
             raise ValueError(f"a GIF has at most {MAX_FRAMES:,} frames, but this game has {len(self.states):,}")
 
@@ -95,27 +122,25 @@ class Replay:
         # One palette for all frames keeps the colours steady and the file small.
         samples = frames(np.linspace(0, len(self.states) - 1, 6).astype(int))
         palette = Image.fromarray(np.vstack([*map(np.asarray, samples)])).quantize(96, Image.Quantize.FASTOCTREE)
-        first, *rest = (
-            frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in frames(range(len(self.states)))
-        )
+        images = frames(range(len(self.states)))
+        first, *rest = (image.quantize(palette=palette, dither=Image.Dither.NONE) for image in images)
+        durations = [delay] * len(rest) + [4 * delay]
         with files.atomic_write(path) as file:
-            first.save(
-                file, "GIF", save_all=True, append_images=rest, duration=[delay] * len(rest) + [4 * delay], loop=0
-            )
+            first.save(file, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
 
 
 def load_replay(path: files.PathLike) -> Replay:
-    """Read a saved game, checking every step against the rules."""
+    """Read a saved game, and check every step against the rules. A damaged file raises a ValueError.
+
+    Args:
+        path: A replay file, such as `Replay.save` writes.
+    """
     with error_context(path):
         data = files.read_json(path, MAX_BYTES)
         files.check_format(data, "replay", VERSION)
-        check_mapping(
-            "the replay", data, ("format", "version", "game", "options", "names", "seed", "slot", "start", "steps")
-        )
-        game, seed = (
-            stored_game(data),
-            check_str("seed", data["seed"], 40),
-        )  # text, since other tools round long numbers
+        check_mapping("the replay", data, _KEYS)
+        game = stored_game(data)
+        seed = check_str("seed", data["seed"], 40)  # text, since other tools round long numbers
         if not (seed.isascii() and seed.isdigit()):
             raise ValueError(f"seed must be digits, not {brief(seed)}")
         listed = check_list("names", data["names"], game.num_players, game.num_players)

@@ -1,7 +1,7 @@
 """Who plays whom.
 
-A *table* has a chair for each player. A *deal* is as many games as there are players, on the same dice, with the
-table rotated by one seat each time. Deals are independent of each other, so they are the unit of all statistics.
+A *table* has a chair for each player. A *deal* is as many games as there are players, with the same random numbers
+and the table rotated by one seat each time. Deals are independent, so they are the unit of all statistics.
 """
 
 import itertools
@@ -43,23 +43,30 @@ def make_schedule(
     if games is not None and total_games is not None:
         raise ValueError("give games (for each table) or total_games, not both")
     field = field or entrants == 2
-    count = entrants - 1 if field else entrants if entrants < players else math.comb(entrants, players)
+    if field:  # the first entrant meets each rival in turn
+        num_tables = entrants - 1
+    elif entrants < players:
+        num_tables = entrants
+    else:
+        num_tables = math.comb(entrants, players)
     if total_games is not None:
         deals = math.ceil(check_int("total_games", total_games, 1, MAX_GAMES) / players)
-        if not field and entrants > players and (count > MAX_TABLES or -deals % count > deals // 20):
+        deals_per_table = math.ceil(deals / num_tables)
+        # Tables are sampled if there are too many, or if playing them all would add over 5% to the games.
+        extra_deals = deals_per_table * num_tables - deals
+        if not field and entrants > players and (num_tables > MAX_TABLES or extra_deals > deals // 20):
             return _sample(entrants, players, deals, seed)
-        deals = math.ceil(deals / count)
     else:
-        deals = math.ceil(check_int("games", 1000 if games is None else games, 1, MAX_GAMES) / players)
-    if count > MAX_TABLES:
-        raise ValueError(f"{count:,} tables are more than the limit of {MAX_TABLES:,}; sample with --total-games")
+        deals_per_table = math.ceil(check_int("games", 1000 if games is None else games, 1, MAX_GAMES) / players)
+    if num_tables > MAX_TABLES:
+        raise ValueError(f"{num_tables:,} tables are more than the limit of {MAX_TABLES:,}; sample with --total-games")
     if field:
         tables = [(0, *[rival] * (players - 1)) for rival in range(1, entrants)]
-    elif entrants < players:
+    elif entrants < players:  # three entrants in four chairs: A B C A, B C A B, C A B C
         tables = [tuple((first + chair) % entrants for chair in range(players)) for first in range(entrants)]
     else:
         tables = list(itertools.combinations(range(entrants), players))
-    return Schedule(np.sort(np.array(tables, np.int64), axis=1), deals, sampled=False)
+    return Schedule(np.sort(np.array(tables, np.int64), axis=1), deals_per_table, sampled=False)
 
 
 def _sample(entrants: int, players: int, deals: int, seed: int) -> Schedule:

@@ -18,4 +18,6 @@ def distance_from_perfect(agent: Any, game: Game, games: int, seed: int) -> dict
     own = evaluate(game.name, [agent, "optimal"], games, seed=seed, regret=True, **scoring_options(game)).agents[0]
     figures = {"regret": own.regret["mean"], "truncated": own.truncated}
     figures |= {f"regret_{kind}": value for kind, value in own.regret["by_kind"].items()}
-    return figures | ({"score_against_optimal": own.regret["score"]["mean"]} if own.regret["score"] else {})
+    if own.regret["score"]:
+        figures["score_against_optimal"] = own.regret["score"]["mean"]
+    return figures

@@ -33,7 +33,8 @@ class GameSession:
         """A seat of None is a person's."""
         self.game, self.names, self.seats = game, names, seats
         self.replay = Replay(game, names, seed)
-        self._with_hints, self._hints = hints, dict[int, Hints]()
+        self._with_hints = hints
+        self._hints: dict[int, Hints] = {}  # by step
         self._mistakes: list[tuple[float, str]] = []
 
     @property
@@ -55,11 +56,11 @@ class GameSession:
             return None
         step = len(self.replay.actions)
         if step not in self._hints:
-            source, values = self._rate()
+            source, values = self._action_values()
             self._hints[step] = Hints(source, {action: float(values[action]) for action in self.legal()})
         return self._hints[step]
 
-    def _rate(self) -> tuple[str, Array]:
+    def _action_values(self) -> tuple[str, Array]:
         decisions = self.replay.batch.decisions(_ONLY_GAME)
         with contextlib.suppress(NotSolved):
             if self.game.tiles_left(self.state[0]) > ENDGAME_TILES:
@@ -68,18 +69,17 @@ class GameSession:
         return "search", Search().q_values(decisions)[0].clip(-1, 1)
 
     def play(self, action: int) -> None:
-        """A person's legal action."""
+        """Play a person's legal action."""
         if hints := self.hints():
             best = max(hints.values, key=hints.values.__getitem__)
             loss, state = hints.values[best] - hints.values[action], self.state[0]
-            said = f"Turn {state['turn'] + 1}, {self.names[state['player']]}: '{self.describe(action)}'"
-            self._mistakes.append(
-                (loss, f"{said} gave away {loss:.3f}; {hints.source} prefers '{self.describe(best)}'.")
-            )
+            message = f"Turn {state['turn'] + 1}, {self.names[state['player']]}: '{self.describe(action)}'"
+            message += f" gave away {loss:.3f}; {hints.source} prefers '{self.describe(best)}'."
+            self._mistakes.append((loss, message))
         self.replay.play(action)
 
     def let_agent_move(self) -> str:
-        """Returns what it did."""
+        """Play the move of the agent whose turn it is, and return a line that describes it."""
         mover = self.state["player"][0]
         seat = self.seats[mover]
         assert seat is not None
@@ -88,13 +88,15 @@ class GameSession:
             cause = seat.fault or self.game.explain_illegal(self.state, action)
             self.replay.play(None)
             return f"{self.names[mover]} forfeits: {cause}"
-        said = f"{self.names[mover]}: {self.describe(action) if action in self.legal() else 'a random move'}"
+        message = f"{self.names[mover]}: {self.describe(action) if action in self.legal() else 'a random move'}"
         self.replay.play(action)
-        return said
+        return message
 
     def review(self) -> list[str]:
         """With hints, the people's worst moves."""
         if not self._with_hints or not self._mistakes:
             return []
-        worst = [said for loss, said in sorted(self._mistakes, reverse=True)[:SHOWN_MISTAKES] if loss >= NOTICEABLE]
+        worst = [
+            message for loss, message in sorted(self._mistakes, reverse=True)[:SHOWN_MISTAKES] if loss >= NOTICEABLE
+        ]
         return ["Worst moves:", *worst] if worst else ["Worst moves: none that mattered."]

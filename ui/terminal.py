@@ -46,18 +46,18 @@ def _ask(session: GameSession) -> int | None:
     hints = session.hints()
     menu: dict[str, int] = {}
     for action in session.legal():
-        menu.setdefault(session.describe(action), action)  # alike dice give the same move
+        menu.setdefault(session.describe(action), action)  # dice that show the same face give the same move
     say(f"Your moves, valued by {hints.source} from -1 (lost) to +1 (won):" if hints else "Your moves:")
     for name, action in menu.items():
-        say(f"  {action:2}  {name:42}{f'{hints.values[action]:+.3f}' if hints else ''}".rstrip())
+        value = f"{hints.values[action]:+.3f}" if hints else ""
+        say(f"  {action:2}  {name:42}{value}".rstrip())
     while (typed := _read("move (name or number, q to quit)> ")) is not None:
         found = _matches(typed, menu, session)
         if len(found) == 1:
             return found[0]
         close = [session.describe(action) for action in found] or difflib.get_close_matches(typed[:100], menu, n=1)
-        advice = (
-            f"Did you mean {' or '.join(map(repr, close[:4]))}?" if close else "Type a name or number from the list."
-        )
+        suggestions = " or ".join(map(repr, close[:4]))
+        advice = f"Did you mean {suggestions}?" if close else "Type a name or number from the list."
         say(f"That is not {'one move' if found else 'a move here'}. {advice}")
     return None
 
@@ -83,5 +83,7 @@ def browse(replay: Replay) -> None:
             return
         if typed.isascii() and typed.isdigit():
             index = min(int(typed[:9]), last)
-        elif typed in ("", "n", "next", "b", "back"):
-            index = min(max(index + (-1 if typed.startswith("b") else 1), 0), last)
+        elif typed in ("", "n", "next"):
+            index = min(index + 1, last)
+        elif typed in ("b", "back"):
+            index = max(index - 1, 0)

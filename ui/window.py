@@ -63,16 +63,16 @@ def _hit(boxes: Mapping[int, Box], point: Point) -> int | None:
 def play(session: GameSession, pause: float) -> None:
     """Agents wait `pause` seconds before each step, unless hurried by a click or a key."""
     with _opened(session.game.title) as screen:
-        said = ""
+        message = ""
         while not session.replay.is_over:
             if session.awaits_person:
                 session.play(_ask(screen, session))
-                said = ""
+                message = ""
             else:
-                _show(screen, paint(session.game, session.state[0], session.names, footer=FOOTER), [said], pause)
-                said = session.let_agent_move()
+                _show(screen, paint(session.game, session.state[0], session.names, footer=FOOTER), [message], pause)
+                message = session.let_agent_move()
         canvas = paint(session.game, session.state[0], session.names, footer=FOOTER)
-        first, *rest = session.review() or [said]
+        first, *rest = session.review() or [message]
         while True:
             _show(screen, canvas, [f"The game is over; Esc closes the window.  {first}", *rest])
 
@@ -81,19 +81,18 @@ def _ask(screen: Screen, session: GameSession) -> int:
     selected, legal, hints = 0, session.legal(), session.hints()
     lines = ["Click something that is ringed, or a button. Space rolls. Esc quits."]
     if hints:
-        ranking = {
-            session.describe(action): value for action, value in sorted(hints.values.items(), key=lambda pair: -pair[1])
-        }
+        best_first = sorted(hints.values.items(), key=lambda pair: -pair[1])
+        ranking = {session.describe(action): value for action, value in best_first}
         listed = [f"{value:+.3f} {name}" for name, value in ranking.items()]
         lines = [f"Values by {hints.source}, from -1 (lost) to +1 (won). {lines[0]}"]
         lines += ["     ".join(listed[start : start + 4]) for start in range(0, len(listed), 4)]
     while True:
         canvas = paint(session.game, session.state[0], session.names, legal, selected, FOOTER)
-        for action, (left, top, width, _) in canvas.actions.items() if hints else ():
-            assert hints is not None
-            best = hints.values[action] == max(hints.values.values())
-            canvas.box((left + width - 52, top - 15, 58, 20), ACCENT if best else INK, WHITE, 10, 1)
-            canvas.text(f"{hints.values[action]:+.3f}", (left + width - 23, top - 5), 14, WHITE, "center")
+        if hints:
+            for action, (left, top, width, _) in canvas.actions.items():
+                best = hints.values[action] == max(hints.values.values())
+                canvas.box((left + width - 52, top - 15, 58, 20), ACCENT if best else INK, WHITE, 10, 1)
+                canvas.text(f"{hints.values[action]:+.3f}", (left + width - 23, top - 5), 14, WHITE, "center")
         event = _show(screen, canvas, lines)
         if event.type == pygame.KEYDOWN:
             if event.key in (pygame.K_SPACE, pygame.K_RETURN) and canvas.default_action is not None:
@@ -101,7 +100,7 @@ def _ask(screen: Screen, session: GameSession) -> int:
         elif (clicked := _hit(canvas.actions, screen.on_canvas(event.pos))) is not None:
             return clicked
         elif (die := _hit(canvas.toggles, screen.on_canvas(event.pos))) is not None:
-            selected ^= 1 << die
+            selected ^= 1 << die  # one bit for each die
 
 
 def browse(replay: Replay) -> None:
@@ -109,8 +108,10 @@ def browse(replay: Replay) -> None:
     moves = {pygame.K_RIGHT: 1, pygame.K_SPACE: 1, pygame.K_LEFT: -1, pygame.K_HOME: -last, pygame.K_END: last}
     with _opened(replay.game.title) as screen:
         while True:
-            state, action = replay.states[index][0], replay.actions[index] if index < last else None
+            state = replay.states[index][0]
             lines = [f"Step {index} of {last}. Arrow keys, Home and End move; Esc quits."]
-            lines += [] if action is None else [f"Next: {replay.game.describe_action(state, action)}"]
+            if index < last and (action := replay.actions[index]) is not None:
+                lines.append(f"Next: {replay.game.describe_action(state, action)}")
             event = _show(screen, paint(replay.game, state, replay.names, footer=FOOTER), lines)
-            index = min(max(index + (moves.get(event.key, 0) if event.type == pygame.KEYDOWN else 1), 0), last)
+            step = moves.get(event.key, 0) if event.type == pygame.KEYDOWN else 1
+            index = min(max(index + step, 0), last)

@@ -73,7 +73,7 @@ def read_toml(path: PathLike, limit: int, lower: bool = False) -> dict[str, Any]
 
 
 def lower_keys(mapping: dict[str, Any], spellings: dict[str, str] | None = None) -> dict[str, Any]:
-    """A table with its keys in lower case and in our `spellings`. Two keys that then agree are refused."""
+    """A mapping with its keys in lower case and in our `spellings`. Two keys that then agree are refused."""
     tidy: dict[str, Any] = {}
     for key, value in mapping.items():
         name = key.strip().lower()

@@ -43,9 +43,8 @@ class Journal:
         began = time.monotonic()
         if began < self._next_save and not now:
             return
-        rest = files.format_header("journal", VERSION) | {
-            key: vars(tally)[key] for key in ("deals", "steps", "faults", "worst")
-        }
+        rest = files.format_header("journal", VERSION)
+        rest |= {"deals": tally.deals, "steps": tally.steps, "faults": tally.faults, "worst": tally.worst}
         try:
             with files.atomic_write(self.path) as file:
                 arrays: dict[str, Any] = tally.sums | {"rest": np.frombuffer(json.dumps(rest).encode(), np.uint8)}

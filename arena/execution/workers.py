@@ -42,13 +42,12 @@ class Workers:
         elif self.count > 1:
             import loky
 
-            pool = loky.ProcessPoolExecutor(
-                self.count, initializer=exit_with_parent, initargs=(os.getpid(),), env=ONE_THREAD
-            )
+            pid = os.getpid()
+            pool = loky.ProcessPoolExecutor(self.count, initializer=exit_with_parent, initargs=(pid,), env=ONE_THREAD)
             self._stack.callback(pool.shutdown, kill_workers=True)
             self._executor = pool
         else:
-            self._stack.enter_context(threadpool_limits(1, user_api="blas"))  # as in a worker, to the last bit
+            self._stack.enter_context(threadpool_limits(1, user_api="blas"))  # so sums round as in a worker
         return self
 
     def __exit__(self, *error: Any) -> None:

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 ResultData = Mapping[str, Any]
 SORTED_FROM = 7  # agents; fewer are listed as given
-MATRIX_UP_TO = 12
+MATRIX_UP_TO = 12  # agents; more get no head-to-head table
 
 
 class ReportTable(NamedTuple):
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
-    names: int = 2  # the first columns, which hold names and not numbers
+    name_columns: int = 2  # this many columns on the left hold names; the others hold numbers
 
 
 def interval(figure: ResultData, digits: int = 3) -> str:
@@ -40,10 +40,12 @@ def report_tables(data: ResultData) -> list[ReportTable]:
     if is_benchmark(data):
         return [_suite(data)]
     agents = ranked(data)
-    found = [_standings(agents), _seats(agents)]
+    tables = [_standings(agents), _seats(agents)]
     if 2 < len(agents) <= MATRIX_UP_TO:
-        found.append(_head_to_head(agents))
-    return [*found, _regret(agents)] if agents[0][1].get("regret") else found
+        tables.append(_head_to_head(agents))
+    if agents[0][1].get("regret"):
+        tables.append(_regret(agents))
+    return tables
 
 
 def _standings(agents: list[tuple[int, ResultData]]) -> ReportTable:
@@ -59,9 +61,9 @@ def _standings(agents: list[tuple[int, ResultData]]) -> ReportTable:
 
 def _seats(agents: list[tuple[int, ResultData]]) -> ReportTable:
     header = [f"player_{seat}" for seat in range(len(agents[0][1]["seats"]))]
-    rows = [
-        [n, agent["name"], *(f"{s['score']:.3f} ({interval(s, 2)})" for s in agent["seats"])] for n, agent in agents
-    ]
+    rows = []
+    for number, agent in agents:
+        rows.append([number, agent["name"], *(f"{seat['score']:.3f} ({interval(seat, 2)})" for seat in agent["seats"])])
     return ReportTable("Score by seat", ["#", "agent", *header], rows)
 
 
@@ -85,26 +87,29 @@ def _regret(agents: list[tuple[int, ResultData]]) -> ReportTable:
 
 
 def worst_moves(data: ResultData, each: int) -> list[tuple[str, list[str]]]:
-    """A sentence and the table's lines for the `each` worst moves of every agent."""
-    return [
-        (
-            f"{agent['name']}, as player_{move['position']['player']}, gave away {move['loss']:.3f} "
-            f"by '{move['played']}'. Better: '{move['better']}'.",
-            move["table"],
-        )
-        for agent in ([] if is_benchmark(data) else data["agents"])
-        for move in (agent.get("regret") or {"worst_moves": []})["worst_moves"][:each]
-    ]
+    """A sentence and the lines that show the board, for the `each` worst moves of every agent."""
+    if is_benchmark(data) or not data["agents"][0].get("regret"):
+        return []
+    moves = []
+    for agent in data["agents"]:
+        for move in agent["regret"]["worst_moves"][:each]:
+            who = f"{agent['name']}, as player_{move['position']['player']},"
+            sentence = f"{who} gave away {move['loss']:.3f} by '{move['played']}'. Better: '{move['better']}'."
+            moves.append((sentence, move["table"]))
+    return moves
 
 
 def _suite(data: ResultData) -> ReportTable:
-    several = any(len(line["runs"]) > 1 for line in data["lines"])
+    several_runs = any(len(line["runs"]) > 1 for line in data["lines"])
+    header = ["task", "measure", "fair share", "mean", "95% interval"]
+    if several_runs:
+        header += ["IQM", "95% interval", "runs"]
     rows = []
     for line in data["lines"]:
         digits = 4 if "regret" in line["measure"] else 3
         row = [line["task"], line["measure"], f"{line['fair_share']:.3f}" if line.get("fair_share") else "-"]
-        for name in ("mean", "iqm")[: 1 + several]:
-            row += [f"{line[name]['mean']:.{digits}f}", interval(line[name], digits)]
-        rows.append([*row, *[len(line["runs"])] * several, line["truncated"], line["forfeits"]])
-    header = ["task", "measure", "fair share", "mean", "95% interval", *["IQM", "95% interval", "runs"] * several]
+        row += [f"{line['mean']['mean']:.{digits}f}", interval(line["mean"], digits)]
+        if several_runs:
+            row += [f"{line['iqm']['mean']:.{digits}f}", interval(line["iqm"], digits), len(line["runs"])]
+        rows.append([*row, line["truncated"], line["forfeits"]])
     return ReportTable("Results", [*header, "truncated", "forfeits"], rows)

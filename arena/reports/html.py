@@ -5,6 +5,7 @@ import html
 import io
 import json
 import warnings
+from collections.abc import Sequence
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -39,14 +40,12 @@ def _text(value: object) -> str:
 
 
 def _table(table: ReportTable) -> str:
-    def row(tag: str, cells: object) -> str:
-        kinds = [' class="name"'] * table.names + [""] * len(table.header)
-        return "".join(f"<{tag}{kind}>{_text(cell)}</{tag}>" for kind, cell in zip(kinds, cells))  # type: ignore[call-overload]
+    def row(tag: str, cells: Sequence[object]) -> str:
+        classes = [' class="name"' if column < table.name_columns else "" for column in range(len(cells))]
+        return "<tr>" + "".join(f"<{tag}{css}>{_text(cell)}</{tag}>" for css, cell in zip(classes, cells)) + "</tr>"
 
-    body = "\n".join(f"<tr>{row('td', cells)}</tr>" for cells in table.rows)
-    return (
-        f'<h2>{table.title}</h2>\n<div class="scrolls"><table><tr>{row("th", table.header)}</tr>\n{body}</table></div>'
-    )
+    body = "\n".join(row("td", cells) for cells in table.rows)
+    return f'<h2>{table.title}</h2>\n<div class="scrolls"><table>{row("th", table.header)}\n{body}</table></div>'
 
 
 def _plot(title: str, figure: Figure) -> str:
@@ -59,15 +58,15 @@ def _plot(title: str, figure: Figure) -> str:
 def _plots(data: ResultData) -> list[str]:
     if is_benchmark(data):
         groups = {f"Learning curves: {line['task']}": line["runs"] for line in data["lines"]}
-        found = []
+        sections = []
     elif len(data["agents"]) > PLOTTED_AGENTS:
         return [f"<p>Plots are drawn for up to {PLOTTED_AGENTS} agents.</p>"]
     else:
         groups = {"Learning curves": data["agents"]}
         drawn = {"Ratings": plots.ratings, "Head to head": plots.matrix, "Seat effects": plots.seats}
-        found = [_plot(title, draw(data)) for title, draw in drawn.items()]
+        sections = [_plot(title, draw(data)) for title, draw in drawn.items()]
     trained = {title: [run for run in runs if run["curve"]] for title, runs in groups.items()}
-    return found + [_plot(title, plots.curves(runs)) for title, runs in trained.items() if runs]
+    return sections + [_plot(title, plots.curves(runs)) for title, runs in trained.items() if runs]
 
 
 def as_html(data: ResultData) -> str:
@@ -76,23 +75,22 @@ def as_html(data: ResultData) -> str:
     with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figures = _plots(data)
-    title, (first, *others) = _text(report_title(data)), map(_table, report_tables(data))
+    title = _text(report_title(data))
+    first, *others = map(_table, report_tables(data))
     notes = "".join(f"<li>{_text(note)}</li>" for note in data["notes"])
     moves = [
         f"<p>{_text(sentence)}</p><pre>" + "\n".join(map(_text, position)) + "</pre>"
         for sentence, position in worst_moves(data, each=5)
     ]
-    settings = html.escape(
-        json.dumps({key: data.get(key) for key in ("options", "opponents", "versions") if key in data})
-    )
-    return "\n".join(
-        [
-            '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">',
-            f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
-            '<meta name="viewport" content="width=device-width, initial-scale=1">',
-            f"<title>{title}</title>\n<style>{_STYLE}</style>\n<h1>{title}</h1>",
-            *(first, f"<ul>{notes}</ul>", *figures, *others),
-            *(["<h2>Worst moves</h2>", *moves] if moves else []),
-            f"<h2>Settings and versions</h2>\n<pre>{settings}</pre>\n</html>\n",
-        ]
-    )
+    if moves:
+        moves.insert(0, "<h2>Worst moves</h2>")
+    settings = json.dumps({key: data[key] for key in ("options", "opponents", "versions") if key in data})
+    parts = [
+        '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">',
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f"<title>{title}</title>\n<style>{_STYLE}</style>\n<h1>{title}</h1>",
+        *(first, f"<ul>{notes}</ul>", *figures, *others, *moves),
+        f"<h2>Settings and versions</h2>\n<pre>{html.escape(settings)}</pre>\n</html>\n",
+    ]
+    return "\n".join(parts)

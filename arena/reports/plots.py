@@ -31,7 +31,7 @@ def _name_rows(axes: Axes, agents: Sequence[tuple[int, ResultData]]) -> None:
     axes.set_ylim(len(agents) - 0.5, -0.5)
 
 
-def _dots(axes: Axes, rows: Sequence[float], figures: Sequence[ResultData], centre: str, **style: object) -> None:
+def _error_bars(axes: Axes, rows: Sequence[float], figures: Sequence[ResultData], centre: str, **style: object) -> None:
     middle = np.array([figure[centre] for figure in figures])
     errors = np.abs(np.array([[figure["low"], figure["high"]] for figure in figures]).T - middle)
     axes.errorbar(middle, rows, xerr=errors, fmt="o", markersize=4, capsize=2, **style)  # type: ignore[arg-type]
@@ -41,7 +41,7 @@ def _dots(axes: Axes, rows: Sequence[float], figures: Sequence[ResultData], cent
 def ratings(data: ResultData) -> Figure:
     agents = sorted(ranked(data), key=lambda pair: -pair[1]["rating"]["mean"])
     figure, axes = _axes(1 + 0.25 * len(agents))
-    _dots(axes, range(len(agents)), [agent["rating"] for _, agent in agents], "mean", color=BLUE)
+    _error_bars(axes, range(len(agents)), [agent["rating"] for _, agent in agents], "mean", color=BLUE)
     _name_rows(axes, agents)
     axes.set_xlabel("Rating on the Elo scale, with its 95% interval")
     return figure
@@ -49,20 +49,22 @@ def ratings(data: ResultData) -> Figure:
 
 def matrix(data: ResultData) -> Figure:
     agents = ranked(data)
-    size, place = len(agents), {number - 1: row for row, (number, _) in enumerate(agents)}
+    size = len(agents)
+    row_of = {number - 1: row for row, (number, _) in enumerate(agents)}
     ahead = np.full((size, size), np.nan)
     for row, (_, agent) in enumerate(agents):
         for rival in agent["versus"]:
-            ahead[row, place[rival["agent"]]] = rival["ahead"]["mean"]
+            ahead[row, row_of[rival["agent"]]] = rival["ahead"]["mean"]
     figure, axes = _axes(min(1.4 + 0.45 * size, 1.4 + 0.15 * max(size, 36)))
     image = axes.imshow(ahead, cmap="RdBu", vmin=0, vmax=1, aspect="auto", interpolation="none")
     figure.colorbar(image, label="Row ahead of column")
     _name_rows(axes, agents)
-    axes.set_xticks(range(size), [f"#{number}" for number, _ in agents], rotation=90 * (size > 16))
+    axes.set_xticks(range(size), [f"#{number}" for number, _ in agents], rotation=90 if size > 16 else 0)
     axes.tick_params("x", labelsize=min(10, 400 / size))
-    for row, column in np.argwhere(~np.isnan(ahead)) if size <= 12 else []:
-        colour = "white" if abs(ahead[row, column] - 0.5) > 0.3 else "black"
-        axes.text(column, row, f"{ahead[row, column]:.2f}", ha="center", va="center", color=colour)
+    if size <= 12:  # more leave no room for numbers in the cells
+        for row, column in np.argwhere(~np.isnan(ahead)):
+            colour = "white" if abs(ahead[row, column] - 0.5) > 0.3 else "black"
+            axes.text(column, row, f"{ahead[row, column]:.2f}", ha="center", va="center", color=colour)
     return figure
 
 
@@ -72,7 +74,7 @@ def seats(data: ResultData) -> Figure:
     figure, axes = _axes(1.4 + (0.16 + 0.08 * players) * len(agents))
     for seat in range(players):
         rows = [row + 0.7 * ((seat + 0.5) / players - 0.5) for row in range(len(agents))]
-        _dots(axes, rows, [agent["seats"][seat] for _, agent in agents], "score", label=f"player_{seat}")
+        _error_bars(axes, rows, [agent["seats"][seat] for _, agent in agents], "score", label=f"player_{seat}")
     axes.axvline(1 / players, color="grey", linestyle=":")
     _name_rows(axes, agents)
     axes.set_xlabel("Score in each seat, with its 95% interval; the dotted line is a fair share")

@@ -42,18 +42,22 @@ def _check(name: str, value: Any, shape: Any) -> None:
             _check(f"{name}[{index}]", item, shape[0])
     elif not isinstance(value, dict):
         raise ValueError(f"{name} must be a table, not {brief(value)}")
+    elif str in shape:  # any keys, with values of one shape
+        for key, item in value.items():
+            _check(f"{name}.{key[:50]}", item, shape[str])
     else:
-        for key, part in (dict.fromkeys(value, shape[str]) if str in shape else shape).items():
-            bare = key if str in shape else key.removesuffix("?")
-            if bare == key or value.get(bare) is not None:
-                _check(f"{name}.{bare[:50]}", value.get(bare), part)
+        for marked_key, part in shape.items():
+            key = marked_key.removesuffix("?")
+            if not marked_key.endswith("?") or value.get(key) is not None:
+                _check(f"{name}.{key}", value.get(key), part)
 
 
 def check_tournament(data: Any) -> None:
     _check("results", data, _TOURNAMENT)
     agents = check_list("agents", data["agents"], 2, 100_000)
-    shapes = {(len(agent["seats"]), tuple((agent.get("regret") or {"by_kind": [0]})["by_kind"])) for agent in agents}
-    if len(shapes) > 1 or not agents[0]["seats"]:
+    seat_counts = {len(agent["seats"]) for agent in agents}
+    regret_kinds = {tuple(agent["regret"]["by_kind"]) if agent.get("regret") else None for agent in agents}
+    if len(seat_counts) > 1 or len(regret_kinds) > 1 or not agents[0]["seats"]:
         raise ValueError("all agents must have the same seats and the same kinds of regret")
     for agent in agents:
         for rival in agent["versus"]:

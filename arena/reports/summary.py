@@ -18,16 +18,12 @@ LISTED_PAIRS = 10
 
 def summarise(tournament: Any, tally: Tally) -> Results:
     game, schedule, entrants = tournament.game, tournament.schedule, tournament.entrants
-    ratings = fit_ratings(schedule, tally, len(entrants))
+    ratings, covariance = fit_ratings(schedule, tally, len(entrants))
     agents = []
     for number, entrant in enumerate(entrants):
         standing = Standing(game, schedule, tally, number)
-        agent = {
-            "name": entrant.name,
-            "agent": entrant.version,
-            **standing.figures(),
-            **rating_figures(*ratings, number),
-        }
+        agent = {"name": entrant.name, "agent": entrant.version, **standing.figures()}
+        agent |= rating_figures(ratings, covariance, number)
         agent["seats"] = [standing.figures(seat) for seat in range(game.num_players)]
         agent |= {"versus": standing.versus(), "fault": tally.faults.get(number), "curve": _learning_curve(entrant)}
         if tournament.regret:
@@ -83,4 +79,6 @@ def _notes(tournament: Any, data: dict[str, Any]) -> list[str]:
             notes.append(f"{agent['name']} gets no score from its regret: truncated games against optimal void it.")
     if data["truncated"]:
         notes.append(f"{data['truncated']:,} games were truncated at max_turns, and count as even.")
-    return [*notes, *filter(None, [tournament.game.luck_warning()])]
+    if warning := tournament.game.luck_warning():
+        notes.append(warning)
+    return notes

@@ -16,7 +16,7 @@ def lay_out(table: ReportTable) -> list[str]:
 
     def padded(column: int, cell: str) -> str:
         gap = " " * (widths[column] - cell_len(cell))
-        return cell + gap if column < table.names else gap + cell
+        return cell + gap if column < table.name_columns else gap + cell
 
     return ["  ".join(padded(column, cell) for column, cell in enumerate(row)).rstrip() for row in cells]
 

@@ -16,6 +16,12 @@ def across_seeds(scores: Sequence[float]) -> dict[str, dict[str, float | None]]:
 
     An interval is Student's t times the bootstrap's standard error, since the bootstrap's own percentiles are far too
     narrow for a handful of runs. A single run gets none.
+
+    Args:
+        scores: One number for each training run, as a list, a tuple or an array.
+
+    Returns:
+        The keys "mean" and "iqm". Each holds a "mean", a "low" and a "high"; the last two are None for a single run.
     """
     from scipy import stats
 
@@ -23,12 +29,12 @@ def across_seeds(scores: Sequence[float]) -> dict[str, dict[str, float | None]]:
     values = np.array([check_float("each of scores", score, -1e18, 1e18) for score in listed])
     count = len(values)
     resampled = np.random.default_rng(0).choice(values, (RESAMPLES, count))
-    found: dict[str, dict[str, float | None]] = {}
+    estimates: dict[str, dict[str, float | None]] = {}
     for name, cut in (("mean", 0.0), ("iqm", 0.25)):
         centre = float(stats.trim_mean(values, cut))
-        found[name] = {"mean": centre, "low": None, "high": None}
+        estimates[name] = {"mean": centre, "low": None, "high": None}
         if count > 1:
             error = stats.trim_mean(resampled, cut, axis=1).std() * math.sqrt(count / (count - 1))
             half = float(stats.t.ppf(0.975, count - 1) * error)
-            found[name] |= {"low": centre - half, "high": centre + half}
-    return found
+            estimates[name] |= {"low": centre - half, "high": centre + half}
+    return estimates

@@ -8,7 +8,7 @@ import numpy as np
 from railgym.arena.schedule import Schedule
 from railgym.utils.arrays import Array
 
-Z = 1.959964
+Z = 1.959964  # a 95% interval reaches this many standard errors to each side
 
 
 class Estimate(NamedTuple):
@@ -31,22 +31,22 @@ def estimate(
     total = float(weights.sum()) * deals
     mean = float(weights @ sums) / total
     if schedule.sampled or deals == 1:
-        count, freedom = len(sums), len(sums) - 1
-        scatter = float(((weights * (sums - deals * mean)) ** 2).sum())
+        count, dof = len(sums), len(sums) - 1
+        sum_of_squares = float(((weights * (sums - deals * mean)) ** 2).sum())
     else:
-        count, freedom = len(sums) * deals, len(sums) * (deals - 1)
-        scatter = max(float(weights**2 @ (squares - sums**2 / deals)), 0.0)
-    if freedom == 0:
+        count, dof = len(sums) * deals, len(sums) * (deals - 1)
+        sum_of_squares = max(float(weights**2 @ (squares - sums**2 / deals)), 0.0)
+    if dof == 0:  # no degrees of freedom: one observation says nothing about the spread
         return Estimate(mean, min(bounds[0], mean), max(bounds[1], mean))
-    variance = scatter * count / freedom / total**2
+    variance = sum_of_squares * count / dof / total**2
     if step:
         padded, made_up = count + Z**2, np.clip([mean - step, mean + step], *bounds)
         centre = (count * mean + Z**2 / 2 * made_up.sum()) / padded
         added = count * (mean - centre) ** 2 + Z**2 / 2 * ((made_up - centre) ** 2).sum()
-        half = Z * math.sqrt(variance * count**2 + added) / padded
+        half_width = Z * math.sqrt(variance * count**2 + added) / padded
     else:
         from scipy.special import stdtrit
 
-        centre, half = mean, float(stdtrit(freedom, 0.975)) * math.sqrt(variance)
-    low, high = np.clip([centre - half, centre + half], *bounds).tolist()
+        centre, half_width = mean, float(stdtrit(dof, 0.975)) * math.sqrt(variance)
+    low, high = np.clip([centre - half_width, centre + half_width], *bounds).tolist()
     return Estimate(mean, min(low, mean), max(high, mean))

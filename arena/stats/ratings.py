@@ -2,7 +2,7 @@
 
 For two players this is the Bradley-Terry model. For more it is the Plackett-Luce model of who comes first; lower
 places are left out, since agents play only to win. Libraries for these models take games to be independent and want
-them one by one. Ours share dice and come as sums, so the fit and its sandwich variance are done here.
+them one by one. Ours share their random numbers and come as sums, so the fit and its sandwich variance are done here.
 """
 
 import math
@@ -28,37 +28,39 @@ def fit_ratings(schedule: Schedule, tally: Tally, entrants: int) -> tuple[Array,
     players = tables.shape[1]
     copies = (tables[:, :, None] == tables[:, None, :]).sum(axis=2)
     means = tally.sums["score"][..., -1]
-    # Each chair's wins, and the sums over deals of their products. All of an entrant's stand under its first chair.
+    # Each chair's wins, and the sums over deals of their products. An entrant's wins count under its first chair.
     wins = means * copies * players
     products = tally.sums["score_products"] * copies[:, :, None] * copies[:, None, :] * players**2
     made_up = 1 / np.bincount(tables.ravel(), (1 / copies).ravel())[tables].mean(axis=1)[:, None]
     games = deals * players + made_up
 
     def by_pair(values: Array) -> Array:
+        """Sum (tables, chairs, chairs) into (entrants, entrants)."""
         pairs = tables[:, :, None] * entrants + tables[:, None, :]
         return np.bincount(pairs.ravel(), values.ravel(), entrants**2).reshape(entrants, entrants)
 
     strengths = np.zeros(entrants)
-    for _ in range(200):
-        odds = np.exp(strengths[tables] - strengths[tables].max(axis=1, keepdims=True))
-        odds /= odds.sum(axis=1, keepdims=True)
-        one_game = odds[:, :, None] * np.eye(players) - _outer(odds, odds)
-        slope = np.bincount(tables.ravel(), (wins + made_up / players - games * odds).ravel(), entrants)
-        curvature = by_pair(games[..., None] * one_game) + _RIDGE * np.eye(entrants)
-        step = np.linalg.solve(curvature, slope - _RIDGE * strengths)
+    for _ in range(200):  # Newton's method
+        probs = np.exp(strengths[tables] - strengths[tables].max(axis=1, keepdims=True))
+        probs /= probs.sum(axis=1, keepdims=True)
+        one_game = probs[:, :, None] * np.eye(players) - _outer(probs, probs)
+        gradient = np.bincount(tables.ravel(), (wins + made_up / players - games * probs).ravel(), entrants)
+        information = by_pair(games[..., None] * one_game) + _RIDGE * np.eye(entrants)
+        step = np.linalg.solve(information, gradient - _RIDGE * strengths)
         strengths += step / max(np.abs(step).max(), 1)
         if np.abs(step).max() < 1e-10:
             break
 
-    expected = players * odds  # in one deal
-    if schedule.sampled or deals == 1:
-        scatter = _outer(wins - deals * expected, wins - deals * expected)
-        count = len(tables) * (players - 1)
-        scatter = scatter * count / (count - entrants + 1) if count >= 2 * entrants else games[..., None] * one_game
-    else:
+    count = len(tables) * (players - 1)
+    if deals > 1 and not schedule.sampled:  # the spread between the deals at each table
         scatter = (products - _outer(wins, wins) / deals) * deals / (deals - 1)
-    scatter = scatter + made_up[..., None] * (one_game + _outer(odds - 1 / players, odds - 1 / players))
-    inverse = (np.eye(entrants) - 1 / entrants) @ np.linalg.inv(curvature)
+    elif count >= 2 * entrants:  # the spread between tables
+        residuals = wins - deals * (players * probs)
+        scatter = _outer(residuals, residuals) * count / (count - entrants + 1)
+    else:  # too few tables to measure a spread, so take the model's own
+        scatter = games[..., None] * one_game
+    scatter = scatter + made_up[..., None] * (one_game + _outer(probs - 1 / players, probs - 1 / players))
+    inverse = (np.eye(entrants) - 1 / entrants) @ np.linalg.inv(information)
     covariance = inverse @ (by_pair(scatter) + _RIDGE * np.eye(entrants)) @ inverse.T
     return ELO * (strengths - strengths.mean()), ELO**2 * covariance
 

@@ -13,10 +13,11 @@ from railgym.envs.core.state import NONE
 from railgym.utils.arrays import Array
 
 FORFEIT = "forfeit"
-_ANY = (0.0, 1e9)  # regret is never negative, but has no useful upper bound
+_BOUNDS = (0.0, 1e9)  # regret is never negative, but has no useful upper bound
 
 
 def kinds(game: Game) -> list[str]:
+    """The names under which regret is counted."""
     return [*game.decision_kinds, FORFEIT]
 
 
@@ -31,10 +32,10 @@ class RegretTracker:
         self.worst: list[dict[str, Any]] = []
 
     def note(self, entrant: int, rows: Array, states: Array, actions: Array) -> None:
-        """Enter one entrant's actions, NONE for a forfeit, before they are played."""
+        """Record one entrant's actions, NONE for a forfeit, before they are played."""
         game = self.game
-        real = (game.pick_legal(states)[1] > 1) | (actions == NONE)
-        rows, states, actions = rows[real], states[real], actions[real]
+        has_choice = (game.pick_legal(states)[1] > 1) | (actions == NONE)
+        rows, states, actions = rows[has_choice], states[has_choice], actions[has_choice]
         if len(rows) == 0:
             return
         values = self.solver.q_values(game, states, False)[0]
@@ -46,21 +47,18 @@ class RegretTracker:
         kind = np.where(actions == NONE, len(game.decision_kinds), game.kind_of_decision(actions, better))
         self.losses[rows, states["player"], kind] += loss
         own = [move["loss"] for move in self.worst if move["agent"] == entrant]
-        bar = min(own) if len(own) == WORST_MOVES else 0
-        for index in np.argsort(-loss, kind="stable")[: min(WORST_MOVES, (loss > bar).sum())].tolist():
+        threshold = min(own) if len(own) == WORST_MOVES else 0
+        for index in np.argsort(-loss, kind="stable")[: min(WORST_MOVES, (loss > threshold).sum())].tolist():
             action, best = int(actions[index]), int(better[index])
             move = {"agent": entrant, "loss": float(loss[index]), "kind": kinds(game)[kind[index]]}
             move |= {"action": None if action == NONE else action, "better_action": best}
-            move |= {
-                "played": FORFEIT if action == NONE else game.action_names[action],
-                "better": game.action_names[best],
-            }
-            self.worst.append(
-                move | {"position": game.position(states[index]), "table": game.describe_board(states[index])}
-            )
+            move["played"] = FORFEIT if action == NONE else game.action_names[action]
+            move |= {"better": game.action_names[best], "position": game.position(states[index])}
+            self.worst.append(move | {"table": game.describe_board(states[index])})
         self.worst = keep_worst(self.worst)
 
     def measures(self) -> dict[str, Array]:
+        """The regret, its parts and the score that it implies, each by game and seat."""
         total = self.losses.sum(axis=2)
         by_kind = {f"regret_{name}": self.losses[..., index] for index, name in enumerate(kinds(self.game))}
         return {"regret": total, "implied_score": 0.5 + (self.start_values - total) / 2, **by_kind}
@@ -73,8 +71,8 @@ def regret_figures(standing: Standing, players: list[Any], worst: list[dict[str,
     truncated = int(standing.sums["ended"][standing.tables[perfect], 0].sum())
     valid = perfect.any() and not truncated
     return {
-        **standing.mean("regret", bounds=_ANY)._asdict(),
-        "by_kind": {name: standing.mean(f"regret_{name}", bounds=_ANY).mean for name in kinds(standing.game)},
+        **standing.mean("regret", bounds=_BOUNDS)._asdict(),
+        "by_kind": {name: standing.mean(f"regret_{name}", bounds=_BOUNDS).mean for name in kinds(standing.game)},
         "score": standing.mean("implied_score", bounds=(0, 1), only=perfect)._asdict() if valid else None,
         "voided_by_truncations": truncated,
         "worst_moves": [{key: value for key, value in move.items() if key != "agent"} for move in worst],

@@ -25,7 +25,14 @@ class Standing:
     def mean(
         self, name: str, seat: int = ALL_SEATS, bounds: tuple[float, float] | None = None, only: Any = slice(None)
     ) -> Estimate:
-        """Of a share or, with `bounds`, of another measure; over `only` some of the entrant's tables."""
+        """The mean of a measure, with its interval.
+
+        Args:
+            name: The measure, as the tally names it.
+            seat: The seat whose games count, or ALL_SEATS.
+            bounds: The range of the measure. Leave it out for a share, which lies between 0 and 1.
+            only: An index that picks some of the entrant's tables.
+        """
         where = (self.tables[only], self.chairs[only], seat)
         sums, squares = self.sums[name][where], self.sums[f"{name}_squared"][where]
         games_a_deal = self.copies[only].min() * (self.game.num_players if seat == ALL_SEATS else 1)
@@ -33,16 +40,17 @@ class Standing:
         return estimate(self.schedule, self.copies[only], sums, squares, bounds or (0, 1), step)
 
     def figures(self, seat: int = ALL_SEATS) -> dict[str, Any]:
+        """The entrant's score, counts and rates, under the keys that the results use."""
         games = round(self.copies.sum()) * self.schedule.deals * (self.game.num_players if seat == ALL_SEATS else 1)
         score = self.mean("score", seat)
         figures: dict[str, Any] = {"games": games, "score": score.mean, "low": score.low, "high": score.high}
         for name in ("wins", "ties", "truncated", "forfeits"):
             figures[name] = round(self.mean(name, seat).mean * games)
-        most = float(self.game.params["total_points"][0])
+        max_points = float(self.game.params["total_points"][0])
         return figures | {
             "win_rate": self.mean("wins", seat)._asdict(),
             "tie_rate": self.mean("ties", seat)._asdict(),
-            "points": self.mean("points", seat, (0, most))._asdict(),
+            "points": self.mean("points", seat, (0, max_points))._asdict(),
         }
 
     def versus(self) -> list[dict[str, Any]]:
@@ -52,7 +60,7 @@ class Standing:
         for rival in np.unique(seated).tolist():
             met = (seated == rival).any(axis=1)
             theirs = (seated[met] == rival).argmax(axis=1)
-            if theirs[0] == self.chairs[met][0]:
+            if theirs[0] == self.chairs[met][0]:  # the entrant itself
                 continue
             where = (self.tables[met], self.chairs[met], theirs)
             sums, squares = self.sums["ahead"][where], self.sums["ahead_squared"][where]

@@ -44,6 +44,7 @@ class Tally:
 
 
 def keep_worst(moves: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Each entrant's WORST_MOVES largest losses, with at most one for each position."""
     kept: dict[int, list[dict[str, Any]]] = {}
     for move in sorted(moves, key=lambda move: -move["loss"]):
         own = kept.setdefault(move["agent"], [])
@@ -60,7 +61,7 @@ def first_chairs(tables: Array) -> Array:
 def count_games(
     game: Game, states: Array, tables: Array, table_of_deal: Array, chairs: Array, extra: dict[str, Array]
 ) -> Tally:
-    """Sum up ended games, which stand in the order of `chairs`. `extra` holds more measures by game and seat."""
+    """Sum up ended games, which come in the order of `chairs`. `extra` holds more measures by game and seat."""
     players = game.num_players
     shares, points = game.shares(states), game.scores(states)
     truncated = np.repeat(states["status"][:, None] == TRUNCATED, players, axis=1)
@@ -90,7 +91,6 @@ def count_games(
     rank = np.where(truncated | forfeited, shares, points).reshape(chairs.shape)
     ahead = (1 + np.sign(rank[..., :, None] - rank[..., None, :])) / 2
     add("ahead", (weight.transpose(0, 1, 3, 2) @ ahead @ weight).mean(axis=1))
-    sums["ended"] = np.add.reduceat(
-        np.stack([truncated[:, 0], forfeited[:, 0]], axis=1).astype(float), starts * players
-    )
+    ended_early = np.stack([truncated[:, 0], forfeited[:, 0]], axis=1).astype(float)
+    sums["ended"] = np.add.reduceat(ended_early, starts * players)
     return Tally(sums)
