@@ -14,16 +14,10 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from railgym.arena.entrants import Entrant, load_entrants, shared_options
-from railgym.arena.match import start_agent
 from railgym.arena.replay import load_replay
-from railgym.envs.core.rng import check_seed, derive_seed
-from railgym.envs.registry import game_class
 from railgym.ui import cli, terminal
-from railgym.ui.session import GameSession
+from railgym.ui.seating import start_session
 from railgym.utils.validation import check_float
-
-HUMAN = "human"
 
 
 def _parser() -> cli.Parser:
@@ -42,32 +36,6 @@ def _parser() -> cli.Parser:
     add("--terminal", action="store_true", help="play in the terminal (the default where there is no screen)")
     add("--window", action="store_true", help="play in a window")
     return parser
-
-
-def _seat_everyone(flags: argparse.Namespace, options: dict[str, Any]) -> GameSession:
-    kind, seed = game_class(flags.game), check_seed(flags.seed)
-    players: list[Entrant | str] = []
-    for word in flags.players or [HUMAN, "search"]:
-        name, _, who = word.rpartition("=")
-        players += [name or HUMAN] if who == HUMAN else load_entrants([word], flags.trust_zip)
-    agreed = shared_options([player for player in players if isinstance(player, Entrant)], kind.name)
-    if len(players) == 1:
-        raise ValueError("name at least two players, such as: human pretrained")
-    game = kind(agreed | {"num_players": len(players)} | options)
-    if len(players) > game.num_players:
-        raise ValueError(f"{len(players)} players are named, but --num-players is {game.num_players}")
-    players += players[-1:] * (game.num_players - len(players))
-    names = [player if isinstance(player, str) else player.name for player in players]
-    names = [f"{name} {seat + 1}" if names.count(name) > 1 else name for seat, name in enumerate(names)]
-    seats = []
-    for number, player in enumerate(players):
-        if isinstance(player, Entrant) and (remark := player.check_rules(game)):
-            cli.say(f"{names[number]} {remark}.")
-        seat = None if isinstance(player, str) else start_agent(player, game, derive_seed(seed, number) % 2**32, None)
-        if seat and seat.fault:
-            raise ValueError(seat.fault)
-        seats.append(seat)
-    return GameSession(game, names, seats, seed, flags.hints)
 
 
 def _window(flags: argparse.Namespace) -> Any:
@@ -91,10 +59,14 @@ def _command(arguments: Sequence[str] | None) -> None:
             if not flags.gif:
                 (_window(flags) or terminal).browse(replay)
     else:
-        session, window = _seat_everyone(flags, options), _window(flags)
+        session = start_session(flags.game, flags.players, flags.seed, flags.hints, flags.trust_zip, options)
+        window = _window(flags)
         replay = session.replay
         with contextlib.suppress(KeyboardInterrupt):
-            window.play(session, pause) if window else terminal.play(session)
+            if window:
+                window.play(session, pause)
+            else:
+                terminal.play(session)
         if replay.is_over:
             terminal.show(replay)
         for line in session.review():

@@ -17,48 +17,14 @@ from typing import Any
 from railgym.agents.runs import read_run_config
 from railgym.agents.tasks import tasks
 from railgym.arena.execution.workers import Workers
-from railgym.training.config import DEFAULT_MINUTES, RunConfig, make_config
-from railgym.training.evaluation import CheckpointEvaluator
-from railgym.training.run import Evaluator, Interrupted, run_training
+from railgym.training.config import DEFAULT_MINUTES, make_config
+from railgym.training.run import Interrupted, run_with_progress_bar, train
 from railgym.training.run_folder import RunFolder
 from railgym.training.settings import read_settings
 from railgym.training.sweep import sweep
 from railgym.ui import cli
-from railgym.utils import files
-from railgym.utils.progress import progress_bar
 
-
-def train(
-    game: str | None = None,
-    *,
-    out: files.PathLike,
-    resume: bool = False,
-    policy: Any = None,
-    policy_kwargs: dict[str, Any] | None = None,
-    callback: Any = None,
-    evaluator: Evaluator | None = None,
-    **asked: Any,
-) -> dict[str, Any]:
-    """Train into the run folder `out`, and return the run's progress: steps, seconds, best and curve.
-
-    `asked` holds rule options and any of task, steps, minutes, seed, settings and start_from.
-    """
-    config = make_config(game, stored=read_run_config(Path(out)) if resume else None, **asked)
-    return _train(
-        config, Path(out), evaluator, resume=resume, policy=policy, policy_kwargs=policy_kwargs, callback=callback
-    )
-
-
-def _train(config: RunConfig, out: Path, evaluator: Evaluator | None, **details: Any) -> dict[str, Any]:
-    with progress_bar("training") as show:
-
-        def report(fraction: float, progress: Any) -> None:
-            score = f", score {progress.curve[-1]['score']:.3f}" if progress.curve else ""
-            show(fraction, f"{progress.steps:,} steps{score}")
-
-        return run_training(
-            config, out, CheckpointEvaluator if evaluator is None else lambda _: evaluator, report=report, **details
-        )
+__all__ = ["main", "train"]
 
 
 def _parser() -> cli.Parser:
@@ -119,14 +85,14 @@ def _command(arguments: Sequence[str] | None) -> int:
     typed = ["railgym-train", *(sys.argv[1:] if arguments is None else map(str, arguments))]
     if flags.tasks or flags.seeds or flags.cluster or flags.workers != 1:
         return _sweep(flags, asked, typed)
-    config = make_config(flags.game, stored=read_run_config(Path(flags.out)) if flags.resume else None, **asked)
+    config = make_config(flags.game, stored=read_run_config(flags.out) if flags.resume else None, **asked)
     out = flags.out or _new_folder(config.game.name)
     RunFolder(out).check_available(flags.resume)
     cli.say(f"Training {config.game} with the settings of {config.task}, into {out}")
     if warning := config.game.luck_warning():
         cli.say(warning)
     try:
-        progress = _train(config, out, None, resume=flags.resume, command=typed)
+        progress = run_with_progress_bar(config, out, None, resume=flags.resume, command=typed)
     except Interrupted as stop:
         cli.say(f"Stopped after a checkpoint. To carry on, add: --out {out} --resume")
         return 128 + stop.signal_number

@@ -1,12 +1,11 @@
 """What railgym's agents have in common."""
 
-import importlib
 from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
 
-from railgym.envs.adapters.players import Decisions
+from railgym.envs.adapters.players import Decisions, calls_decide
 from railgym.envs.core.game import Game
 from railgym.envs.core.jit import kernel
 from railgym.envs.core.rng import check_seed, to_range
@@ -30,6 +29,7 @@ class Agent(ABC):
     """
 
     name = "agent"
+    settings: tuple[str, ...] = ()  # the keywords that `agents.load` passes on
     slow = False  # it thinks for milliseconds, not microseconds
 
     def __init__(self, seed: int | None = None) -> None:
@@ -45,8 +45,9 @@ class Agent(ABC):
         """A note for the results if the agent is playing outside the rules it was made for."""
         return None
 
+    @calls_decide
     def choose(self, env: Any) -> int:
-        """The action for the player to move."""
+        """The action for the player to move in `env`, an environment from `envs.make` or one of its siblings."""
         return int(self.decide(self.decision_in(env))[0])
 
     def decision_in(self, env: Any) -> Decisions:
@@ -79,24 +80,13 @@ class ValueAgent(Agent):
         return best_actions(self.q_values(decisions), decisions.noise)
 
     def action_values(self, env: Any) -> dict[int, float]:
-        """Each legal action with its value for the player to move."""
+        """Each legal action with its value for the player to move in `env`."""
         values = self.q_values(self.decision_in(env))[0].tolist()
         return {action: value for action, value in enumerate(values) if value > -np.inf}
 
 
-def knowledge(game: Game, topic: str) -> Any:
-    """The module of `agents/<game>/` for one topic: greedy, search, exact or view."""
-    return importlib.import_module(f"railgym.agents.{game.name}.{topic}")
-
-
 def empty_values(game: Game, states: Array) -> Array:
     return np.full((len(states), game.num_actions), -np.inf)
-
-
-def best_actions(values: Array, noise: Array) -> Array:
-    actions = np.empty(len(values), np.int64)
-    _pick_best(values, noise, actions)
-    return actions
 
 
 @kernel
@@ -113,3 +103,9 @@ def _pick_best(values: Array, noise: Array, actions: Array) -> None:
             if skip < 0:
                 actions[row] = action
                 break
+
+
+def best_actions(values: Array, noise: Array) -> Array:
+    actions = np.empty(len(values), np.int64)
+    _pick_best(values, noise, actions)
+    return actions

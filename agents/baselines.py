@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from railgym.agents.base import Agent, ValueAgent, knowledge
+from railgym.agents.base import Agent, ValueAgent
+from railgym.agents.games import game_agents
 from railgym.envs.adapters.players import Decisions, RandomPlayer
 from railgym.utils.arrays import Array
 from railgym.utils.validation import BadAction, brief, check_str
@@ -21,7 +22,7 @@ class Greedy(ValueAgent):
     name = "greedy-v0"
 
     def q_values(self, decisions: Decisions) -> Array:
-        return knowledge(decisions.game, "greedy").q_values(decisions.game, decisions.states)
+        return game_agents(decisions.game).greedy(decisions.game, decisions.states)
 
 
 class Policy(Agent):
@@ -39,7 +40,12 @@ class Policy(Agent):
 
 
 def from_policy(function: Callable[[Array, Array], Any], name: str = "policy") -> Agent:
-    """An agent from `function(observations, masks) -> actions`, which is called with batches."""
+    """An agent from `function(observations, masks) -> actions`, which is called with batches.
+
+    Args:
+        function: Takes a float32 array of observations and a bool array of masks, and returns one action a row.
+        name: The agent's name in results.
+    """
     if not callable(function):
         raise ValueError(f"from_policy needs a function of observations and masks, not {brief(function)}")
     return Policy(function, check_str("name", name))

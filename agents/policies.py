@@ -9,7 +9,8 @@ from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.torch_layers import MlpExtractor
 from torch import nn
 
-from railgym.agents.networks.mlp import SYMMETRIC, Encoder, make_encoder
+from railgym.agents.networks.encoders import Encoder
+from railgym.agents.networks.mlp import SYMMETRIC, make_encoder
 from railgym.envs.registry import load_game
 
 

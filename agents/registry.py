@@ -1,21 +1,23 @@
 """From a name to an agent."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from railgym.agents.base import Agent
 from railgym.agents.baselines import Greedy, Random
-from railgym.agents.factories import find_factory
+from railgym.agents.factories import Factory, find_factory
 from railgym.agents.networks import sb3, storage
+from railgym.agents.networks.mlp import Network
 from railgym.agents.planning.optimal import Optimal
 from railgym.agents.planning.search import Search
 from railgym.agents.pretrained import Pretrained
+from railgym.agents.runs import is_run
 from railgym.envs.core.rng import check_seed
 from railgym.utils import files
 from railgym.utils.validation import brief, check_mapping, unknown_name
 
 # A bare name means the newest version. A numbered one never changes its play.
-BUILT_IN: dict[str, Callable[..., Any]] = {
+BUILT_IN: dict[str, type[Agent]] = {
     "random": Random,
     "greedy": Greedy,
     "greedy-v0": Greedy,
@@ -26,6 +28,9 @@ BUILT_IN: dict[str, Callable[..., Any]] = {
     "pretrained-v0": Pretrained,
 }
 
+# Agents of exactly these classes run only our own code. A subclass may run any.
+OWN_CLASSES = {*BUILT_IN.values(), Network, sb3.TorchPolicyAgent}
+
 
 def exists(name: str) -> bool:
     try:
@@ -34,29 +39,44 @@ def exists(name: str) -> bool:
         return False
 
 
-def load(name: files.PathLike, seed: int | None = None, *, trust_zip: bool = False, **settings: Any) -> Any:
-    """An agent by name: a built-in, else an existing run folder, else `module:factory` or `file.py:factory`.
-
-    `settings` go to a built-in. An SB3 zip can run any code, so it is opened only with `trust_zip`.
-    """
+def resolve(name: files.PathLike) -> type[Agent] | Path | Factory:
+    """What a name stands for: a built-in agent, else an existing path, else a user's factory."""
     if not isinstance(name, str | Path):
         raise ValueError(f"an agent's name must be text or a path, not {brief(name)}")
-    if seed is not None:
-        seed = check_seed(seed)
     if name in BUILT_IN:
-        kind = BUILT_IN[str(name)]
-        check_mapping(f"agent {name!r}", settings, (), getattr(kind, "settings", ()))
-        return kind(seed, **settings)
-    if settings:
-        raise ValueError(f"only built-in agents take settings such as {next(iter(settings))!r}")
-    name = str(name)
-    if exists(name):
-        return _load_path(Path(name), trust_zip)
-    factory = find_factory(name)
+        return BUILT_IN[str(name)]
+    if exists(str(name)):
+        return Path(name)
+    factory = find_factory(str(name))
     if factory is None:
         bare = [built_in for built_in in BUILT_IN if "-v" not in built_in]
-        raise unknown_name("agent", name, [*bare, "a run folder", "module:factory"])
-    return factory(seed)
+        raise unknown_name("agent", str(name), [*bare, "a run folder", "module:factory"])
+    return factory
+
+
+def is_collection(name: object) -> bool:
+    """Whether a name stands for a folder of several agents, such as a sweep or a class's submissions."""
+    if not isinstance(name, str | Path) or name in BUILT_IN or not exists(str(name)):
+        return False
+    return Path(name).is_dir() and not is_run(Path(name))
+
+
+def load(name: files.PathLike, seed: int | None = None, *, trust_zip: bool = False, **settings: Any) -> Any:
+    """An agent by name.
+
+    Args:
+        name: A built-in agent such as "greedy", a run folder, an SB3 zip, `module:factory` or `file.py:factory`.
+        seed: Breaks ties in `choose`, and is passed to a factory.
+        trust_zip: Allows an SB3 zip, which can run any code when it is opened.
+        **settings: For a built-in agent. Only `search` has one: `nodes`, its budget.
+    """
+    source = resolve(name)
+    seed = None if seed is None else check_seed(seed)
+    if isinstance(source, type):
+        return source(seed, **check_mapping(f"agent {name!r}", settings, (), source.settings))
+    if settings:
+        raise ValueError(f"only built-in agents take settings such as {next(iter(settings))!r}")
+    return _load_path(source, trust_zip) if isinstance(source, Path) else source(seed)
 
 
 def _load_path(path: Path, trust_zip: bool) -> Any:

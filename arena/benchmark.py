@@ -1,5 +1,6 @@
 """The benchmark: an agent, or a folder of runs, over the task suite against fixed, versioned opponents."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,7 @@ from railgym.agents.base import NotSolved
 from railgym.agents.networks import storage
 from railgym.agents.networks.mlp import Network
 from railgym.agents.planning.optimal import Optimal
-from railgym.agents.registry import BUILT_IN, exists
-from railgym.agents.runs import is_run
+from railgym.agents.registry import is_collection
 from railgym.agents.tasks import Task, find_task, tasks
 from railgym.arena.entrants import Entrant, load_entrants
 from railgym.arena.execution.workers import Workers
@@ -18,7 +18,7 @@ from railgym.arena.stats.aggregates import across_seeds
 from railgym.arena.tournament import Tournament
 from railgym.envs.core.rng import check_seed
 from railgym.utils import files
-from railgym.utils.validation import check_list, check_mapping, check_str
+from railgym.utils.validation import check_list, check_str
 
 OPPONENTS = ("greedy-v0", "pretrained-v0")
 DEFAULT_GAMES = 6000
@@ -30,40 +30,40 @@ class Benchmark:
         self,
         agent: Any,
         games: int | None = None,
-        *,
         task_names: Sequence[str] | None = None,
         opponents: Sequence[str] = OPPONENTS,
         seed: int | None = 0,
         trust_zip: bool = False,
-        **settings: Any,
+        move_seconds: float | None = None,
+        journal: files.PathLike | None = None,
     ) -> None:
-        check_mapping("the benchmark's settings", settings, (), ("move_seconds", "journal"))
-        chosen = (
-            list(tasks().values()) if task_names is None else [*map(find_task, check_list("tasks", task_names, 1, 99))]
-        )
+        games = DEFAULT_GAMES if games is None else games
+        shared: dict[str, Any] = {"seed": check_seed(seed), "move_seconds": move_seconds, "journal": journal}
+        names = list(tasks()) if task_names is None else check_list("tasks", task_names, 1, 99)
+        chosen = [find_task(name) for name in names]
         self.opponents = [check_str("each opponent", name) for name in check_list("opponents", opponents, 1, 99)]
-        self.seed, self.notes = check_seed(seed), []
+        self.seed = shared["seed"]
         self.name, entrants = _entrants(agent, trust_zip)
         self.matches: dict[tuple[str, str], list[Tournament]] = {}
-        placed = set()
+        placed: set[str] = set()
         for task in chosen:
-            for entrant in (entrant for entrant in entrants if _belongs(entrant, task, alone=len(entrants) == 1)):
-                placed.add(entrant.name)
-                for rival in [*self.opponents, *["optimal"] * _is_solved(task)]:
-                    details = {"seed": self.seed, "regret": rival == "optimal", **settings, **task.rules().options}
-                    match = Tournament(
-                        task.game, [entrant, rival], DEFAULT_GAMES if games is None else games, **details
-                    )
-                    self.matches.setdefault((task.name, rival), []).append(match)
+            rivals = [*self.opponents, "optimal"] if _is_solved(task) else self.opponents
+            fitting = [entrant for entrant in entrants if _belongs(entrant, task, alone=len(entrants) == 1)]
+            placed |= {entrant.name for entrant in fitting}
+            for entrant, rival in itertools.product(fitting, rivals):
+                settings: Any = shared | task.rules().options | {"regret": rival == "optimal"}
+                match = Tournament(task.game, [entrant, rival], games, **settings)
+                self.matches.setdefault((task.name, rival), []).append(match)
         if not self.matches:
             raise ValueError(f"{self.name} fits none of the tasks {', '.join(task.name for task in chosen)}")
-        self.notes += [f"{e.name} was left out: it fits none of these tasks." for e in entrants if e.name not in placed]
+        self.notes = [f"{e.name} was left out: it fits none of these tasks." for e in entrants if e.name not in placed]
         missed = [task.name for task in chosen if (task.name, self.opponents[0]) not in self.matches]
-        self.notes += [f"Not played, for want of an agent that fits: {', '.join(missed)}."] * bool(missed)
+        if missed:
+            self.notes.append(f"Not played, for want of an agent that fits: {', '.join(missed)}.")
         self.num_games = sum(match.num_games for group in self.matches.values() for match in group)
 
     def play(self, workers: Workers, resume: bool = True, progress: Callable[[int], None] | None = None) -> Results:
-        lines, done = [], 0
+        lines, remarks, faults, done = [], [], [], 0
 
         def report(games: int) -> None:
             if progress:
@@ -74,16 +74,10 @@ class Benchmark:
             for match in matches:
                 runs.append(match.play(workers, resume, report)["agents"][0])
                 done += match.num_games
+                if match.remarks[0]:
+                    remarks.append(f"{task}: {match.entrants[0].name} {match.remarks[0]}.")
+            faults += [f"{run['name']} forfeited: {run['fault']}" for run in runs if run["fault"]]
             lines += _lines(task, rival, 1 / matches[0].game.num_players, runs)
-        remarks = {
-            f"{task}: {m.entrants[0].name} {m.remarks[0]}.": 0
-            for (task, _), g in self.matches.items()
-            for m in g
-            if m.remarks[0]
-        }
-        faults = {
-            f"{run['name']} forfeited: {run['fault']}": 0 for line in lines for run in line["runs"] if run["fault"]
-        }
         how = "With one run, an interval is over its games; with several, it is over the runs."
         data = files.format_header("benchmark", RESULTS_VERSION) | {
             "agent": self.name,
@@ -91,7 +85,7 @@ class Benchmark:
             "games": self.num_games,
         }
         data |= {"opponents": self.opponents, "lines": lines, "versions": dict(storage.library_versions())}
-        return Results(data | {"notes": [how, *self.notes, *remarks, *faults]})
+        return Results(data | {"notes": [how, *self.notes, *dict.fromkeys(remarks + faults)]})
 
     def remove_journal(self) -> None:
         for matches in self.matches.values():
@@ -100,10 +94,9 @@ class Benchmark:
 
 
 def _entrants(agent: Any, trust_zip: bool) -> tuple[str, list[Entrant]]:
-    is_path = isinstance(agent, str | Path) and agent not in BUILT_IN and exists(str(agent))
-    if is_path and Path(agent).is_dir() and not is_run(Path(agent)):
+    if is_collection(agent):
         folders = sorted(manifest.parent for manifest in Path(agent).rglob(storage.MANIFEST))
-        runs = [run for run in folders if not set(run.parents) & set(folders) and "." not in run.name[:1]]
+        runs = [run for run in folders if not set(run.parents) & set(folders) and not run.name.startswith(".")]
         if not runs:
             raise ValueError(f"{agent} holds no run folders")
         return str(agent), load_entrants([(run.relative_to(agent).as_posix(), run) for run in runs])
@@ -156,14 +149,31 @@ def benchmark(
     games: int | None = None,
     *,
     tasks: Sequence[str] | None = None,
+    opponents: Sequence[str] = OPPONENTS,
+    seed: int | None = 0,
+    move_seconds: float | None = None,
+    trust_zip: bool = False,
+    journal: files.PathLike | None = None,
     workers: int = 1,
     cluster: str | None = None,
-    **settings: Any,
 ) -> Results:
-    """Play `games` on each task against each opponent. The `settings` are those of `Benchmark`."""
+    """Score an agent on the task suite, against fixed opponents.
+
+    Args:
+        agent: An agent or its name, or a folder of runs.
+        games: How many games to play on each task against each opponent. The default is 6,000.
+        tasks: The names of the tasks to play. The default is all of them.
+        opponents: The opponents' names. `optimal` is added where a task is solved.
+        seed: Fixes the dice and the agents' ties. None picks a new seed, which the results record.
+        move_seconds: A time limit for each move of users' agents, which then run in a second process.
+        trust_zip: Allows SB3 zips, which can run any code when they are opened.
+        journal: A folder for saving progress. The same call then carries on where it was interrupted.
+        workers: How many processes play the games. The results do not depend on it.
+        cluster: The address of a Dask scheduler, to use instead of `workers`.
+    """
     pool = Workers(workers, cluster)
-    planned = Benchmark(agent, games, task_names=tasks, **settings)
+    planned = Benchmark(agent, games, tasks, opponents, seed, trust_zip, move_seconds, journal)
     with pool:
-        outcome = planned.play(pool)
+        results = planned.play(pool)
     planned.remove_journal()
-    return outcome
+    return results

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from railgym.agents.base import Agent
-from railgym.agents.baselines import Policy
 from railgym.agents.factories import Factory, find_factory
 from railgym.agents.networks import storage
 from railgym.agents.networks.mlp import Network
-from railgym.agents.registry import BUILT_IN, exists, load
+from railgym.agents.registry import OWN_CLASSES, exists, is_collection, load, resolve
 from railgym.agents.runs import is_run
 from railgym.envs.adapters.players import as_batch_player
 from railgym.envs.core.game import Game
@@ -31,10 +30,9 @@ class Entrant:
     folder: Path | None = None
 
     @property
-    def is_ours(self) -> bool:
+    def is_built_in(self) -> bool:
         """Whether only railgym's own code runs when it plays."""
-        kind = type(self.agent)
-        return issubclass(kind, Agent) and kind is not Policy and kind.__module__.startswith("railgym.")
+        return type(self.agent) in OWN_CLASSES
 
     @property
     def version(self) -> str:
@@ -75,14 +73,13 @@ def _load_entrant(agent: Any, trust_zip: bool) -> list[Entrant]:
     if not isinstance(agent, str | Path):
         own_name = getattr(agent, "name", None)
         return [Entrant(name or (own_name if isinstance(own_name, str) else type(agent).__name__), _checked(agent))]
-    is_built_in, label = agent in BUILT_IN, name or str(agent)
-    if not is_built_in and exists(str(agent)):
-        path = Path(agent)
-        if path.is_dir() and not is_run(path):
-            return _submissions(path, f"{name}/" if name else "", trust_zip)
-        return [Entrant(label, load(path, trust_zip=trust_zip), folder=path)]
-    factory = None if is_built_in else find_factory(str(agent))
-    return [Entrant(label, factory=factory) if factory else Entrant(label, load(agent, seed=0))]
+    if is_collection(agent):
+        return _submissions(Path(agent), f"{name}/" if name else "", trust_zip)
+    source = resolve(agent)
+    if isinstance(source, Factory):
+        return [Entrant(name or str(agent), factory=source)]
+    folder = source if isinstance(source, Path) else None
+    return [Entrant(name or str(agent), load(agent, seed=0, trust_zip=trust_zip), folder=folder)]
 
 
 def _split_name(text: str) -> tuple[str | None, str]:

@@ -14,9 +14,11 @@ from railgym.arena.schedule import seat_chairs
 from railgym.arena.stats.regret import RegretTracker
 from railgym.arena.stats.tally import Tally, count_games
 from railgym.envs.adapters.batch import Batch
+from railgym.envs.adapters.opponents import play_agents
+from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
 from railgym.envs.core.rng import derive_seed
-from railgym.envs.core.state import FORFEITED, LIVE, NONE
+from railgym.envs.core.state import FORFEITED, NONE
 from railgym.utils.arrays import Array
 
 
@@ -34,9 +36,9 @@ class Chunk:
 
 
 def start_agent(entrant: Entrant, game: Game, seed: int, move_seconds: float | None) -> RunningAgent:
-    if move_seconds is not None and not entrant.is_ours and entrant.defect is None:
+    if move_seconds is not None and not entrant.is_built_in and entrant.defect is None:
         return SubprocessAgent(entrant, game, seed, move_seconds)
-    return LocalAgent(entrant, game, seed, lenient=not entrant.is_ours and game.options["on_illegal"] != "raise")
+    return LocalAgent(entrant, game, seed, lenient=not entrant.is_built_in and game.options["on_illegal"] != "raise")
 
 
 def play_chunk(chunk: Chunk) -> Tally:
@@ -45,64 +47,61 @@ def play_chunk(chunk: Chunk) -> Tally:
     first_table = chunk.deals.start // chunk.deals_per_table
     table_of_deal = deals // chunk.deals_per_table - first_table
     chairs = seat_chairs(deals, players, chunk.seed)
-    seated = chunk.tables[table_of_deal[:, None, None], chairs].reshape(-1, players)
-    batch = Batch(game, len(seated), seed=0, autoreset=False)
+    seating = chunk.tables[table_of_deal[:, None, None], chairs].reshape(-1, players)
+    batch = Batch(game, len(seating), seed=0, autoreset=False)
     batch.reseed_slots(chunk.seed, np.repeat(deals, players))
     wanted = np.repeat(deals % chunk.deals_per_table < chunk.recorded_deals, players)
     records: dict[int, list[int]] = {row: [] for row in np.flatnonzero(wanted).tolist()}
     tracker = RegretTracker(game, batch.states) if chunk.regret else None
     with _seeded_globals(derive_seed("globals", chunk.seed, chunk.deals.start)), contextlib.ExitStack() as stack:
-        seats: dict[int, RunningAgent] = {}
+        agents: dict[int, RunningAgent] = {}
         for number, entrant in chunk.entrants.items():
             seed = derive_seed("entrant", chunk.seed, chunk.deals.start, number) % 2**32
-            seats[number] = start_agent(entrant, game, seed, chunk.move_seconds)
-            stack.callback(seats[number].close)
-        steps = _play_out(batch, seated, seats, tracker, records)
+            agents[number] = start_agent(entrant, game, seed, chunk.move_seconds)
+            stack.callback(agents[number].close)
+        steps = _play_out(batch, seating, agents, tracker, records)
     tally = count_games(game, batch.states, chunk.tables, table_of_deal, chairs, tracker.measures() if tracker else {})
     tally.worst = tracker.worst if tracker else []
     tally.first_table, tally.deals, tally.steps = first_table, len(deals), steps
-    tally.faults = {number: seat.fault for number, seat in seats.items() if seat.fault}
+    tally.faults = {number: agent.fault for number, agent in agents.items() if agent.fault}
     first_game = chunk.deals.start * players
-    tally.records = [(first_game + row, seated[row].tolist(), actions) for row, actions in records.items()]
+    tally.records = [(first_game + row, seating[row].tolist(), actions) for row, actions in records.items()]
     return tally
 
 
 def _play_out(
     batch: Batch,
-    seated: Array,
-    seats: dict[int, RunningAgent],
+    seating: Array,
+    agents: dict[int, RunningAgent],
     tracker: RegretTracker | None,
     records: dict[int, list[int]],
 ) -> int:
     """Play every game to its end. Returns the number of steps."""
-    status, player = batch.states["status"], batch.states["player"]
-    rows = np.arange(batch.num_games, dtype=np.int64)
-    actions = np.zeros(batch.num_games, np.int64)
     steps = 0
-    while len(rows):
-        movers = seated[rows, player[rows]]
-        for number in np.flatnonzero(np.bincount(movers)).tolist():
-            mine = rows[movers == number]
-            actions[mine] = chosen = _ask(seats[number], batch, mine)
-            if tracker:
-                tracker.note(number, mine, batch.states.take(mine), chosen)
-            status[mine[chosen == NONE]] = FORFEITED
-        for row in records.keys() & rows.tolist() if records else ():
-            records[row].append(int(actions[row]))
-        batch.step(actions)
+
+    def ask(number: int, rows: Array) -> Array:
+        nonlocal steps
         steps += len(rows)
-        rows = rows[status[rows] == LIVE]
+        actions = _legal_or_forfeit(agents[number], batch.decisions(rows))
+        if tracker:
+            tracker.note(number, rows, batch.states.take(rows), actions)
+        if records:
+            for index in np.flatnonzero(np.isin(rows, list(records))):
+                records[rows[index]].append(int(actions[index]))
+        batch.states["status"][rows[actions == NONE]] = FORFEITED
+        return actions
+
+    play_agents(batch, np.arange(batch.num_games), seating, ask, forced="nobody")
     return steps
 
 
-def _ask(seat: RunningAgent, batch: Batch, rows: Array) -> Array:
-    game, decisions = batch.game, batch.decisions(rows)
-    actions = seat.decide(decisions)
+def _legal_or_forfeit(agent: RunningAgent, decisions: Decisions) -> Array:
+    game, actions = decisions.game, agent.decide(decisions)
     if game.options["on_illegal"] == "forfeit":
         legal = game.are_legal(decisions.states, actions)
         if not legal.all():
             bad = int(legal.argmin())
-            seat.fault = seat.fault or game.explain_illegal(decisions.states[bad : bad + 1], int(actions[bad]))
+            agent.fault = agent.fault or game.explain_illegal(decisions.states[bad : bad + 1], int(actions[bad]))
             actions[~legal] = NONE
     return actions
 

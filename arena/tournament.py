@@ -97,15 +97,15 @@ class Tournament:
     def _chunks(self, first_deal: int) -> Iterator[Chunk]:
         """The deals, cut in a way that does not depend on the number of workers."""
         schedule = self.schedule
-        quick = all(entrant.is_ours and not entrant.agent.slow for entrant in self.entrants)
+        quick = all(entrant.is_built_in and not entrant.agent.slow for entrant in self.entrants)
         games = QUICK_CHUNK if quick else min(max(schedule.num_games // 32, SMALLEST_CHUNK), SLOW_CHUNK)
         size = games // self.game.num_players
         for start in range(first_deal, schedule.num_deals, size):
             deals = range(start, min(start + size, schedule.num_deals))
             tables = schedule.tables[start // schedule.deals : deals[-1] // schedule.deals + 1]
             present = {number: self.entrants[number] for number in np.unique(tables).tolist()}
-            wishes = (self.regret, self.move_seconds, self.recorded_deals)
-            yield Chunk(self.game, self.seed, deals, schedule.deals, tables, present, *wishes)
+            settings = (self.regret, self.move_seconds, self.recorded_deals)
+            yield Chunk(self.game, self.seed, deals, schedule.deals, tables, present, *settings)
 
     def play(self, workers: Workers, resume: bool = True, progress: Callable[[int], None] | None = None) -> Results:
         """`progress` is told the number of games played so far. The journal stays until `remove_journal` is called."""
@@ -137,11 +137,46 @@ class Tournament:
 
 
 def evaluate(
-    game: str, agents: Any, games: int | None = None, *, workers: int = 1, cluster: str | None = None, **settings: Any
+    game: str,
+    agents: Any,
+    games: int | None = None,
+    *,
+    total_games: int | None = None,
+    field: bool = False,
+    regret: bool = False,
+    replays: files.PathLike | None = None,
+    replay_games: int = 1,
+    seed: int | None = 0,
+    move_seconds: float | None = None,
+    trust_zip: bool = False,
+    journal: files.PathLike | None = None,
+    workers: int = 1,
+    cluster: str | None = None,
+    **options: Any,
 ) -> Results:
-    """Play agents against each other with the seats rotated. `settings` are those of docs/arena.md, or rule options."""
+    """Play agents against each other, with the seats rotated.
+
+    Args:
+        game: "choo_choo" or "wagon_dice".
+        agents: A list of agents, of their names, or of (name, agent) pairs; or a dict from names to agents.
+        games: How many games to play at each table. The default is 1,000.
+        total_games: Instead of `games`, about how many to play in all.
+        field: Play only the first agent, against a table of each of the others.
+        regret: Also measure what each move loses against perfect play, where the game is solved.
+        replays: A folder in which to save the first games of each table.
+        replay_games: How many games of each table to save there.
+        seed: Fixes the dice and the agents' ties. None picks a new seed, which the results record.
+        move_seconds: A time limit for each move of users' agents, which then run in a second process.
+        trust_zip: Allows SB3 zips, which can run any code when they are opened.
+        journal: A folder for saving progress. The same call then carries on where it was interrupted.
+        workers: How many processes play the games. The results do not depend on it.
+        cluster: The address of a Dask scheduler, to use instead of `workers`.
+        **options: The game's rule options. The default is what the stored agents were trained for.
+    """
     pool = Workers(workers, cluster)
-    tournament = Tournament(game, agents, games, **settings)
+    settings: Any = {"total_games": total_games, "field": field, "seed": seed, "regret": regret, "journal": journal}
+    settings |= {"move_seconds": move_seconds, "trust_zip": trust_zip, "replays": replays, "replay_games": replay_games}
+    tournament = Tournament(game, agents, games, **settings, **options)
     with pool:
         results = tournament.play(pool)
     tournament.remove_journal()

@@ -1,16 +1,16 @@
 """The games, and the ways to step them. Importing this package registers them with PettingZoo and Gymnasium."""
 
-import functools
 from typing import TYPE_CHECKING, Any
 
 import gymnasium
-import pettingzoo
 
 from railgym.envs.adapters.aec import RailEnv
 from railgym.envs.adapters.batch import Batch
 from railgym.envs.adapters.parallel import RailParallelEnv
 from railgym.envs.adapters.single_agent import SingleEnv
-from railgym.envs.registry import GAMES, load_game
+from railgym.envs.choo_choo.game import ChooChoo
+from railgym.envs.registry import load_game, register
+from railgym.envs.wagon_dice.game import WagonDice
 from railgym.envs.wagon_dice.turn_env import DiceTurn
 
 if TYPE_CHECKING:
@@ -20,26 +20,55 @@ __all__ = ["make", "make_batch", "make_dice_turn", "make_parallel", "make_single
 
 
 def make(game: str, *, render_mode: str | None = None, **options: Any) -> RailEnv:
-    """One game as a PettingZoo AEC environment."""
+    """One game as a PettingZoo AEC environment.
+
+    Args:
+        game: "choo_choo" or "wagon_dice".
+        render_mode: None, "ansi" for text, "rgb_array" for pictures, or "human" for a window.
+        **options: The game's rule options, such as `num_players`. docs/environments.md lists them.
+    """
     return RailEnv(load_game(game, **options), render_mode)
 
 
 def make_parallel(game: str, *, render_mode: str | None = None, **options: Any) -> RailParallelEnv:
-    """One game as a PettingZoo Parallel environment, in which waiting players have one no-op action, the last."""
+    """One game as a PettingZoo Parallel environment, in which waiting players have one no-op action, the last.
+
+    Args:
+        game: "choo_choo" or "wagon_dice".
+        render_mode: None, "ansi" for text, "rgb_array" for pictures, or "human" for a window.
+        **options: The game's rule options, such as `num_players`. docs/environments.md lists them.
+    """
     return RailParallelEnv(load_game(game, **options), render_mode)
 
 
 def make_batch(
     game: str, num_games: int, *, seed: int | None = None, autoreset: bool = True, threads: int = 1, **options: Any
 ) -> Batch:
-    """Many games with all their seats, as arrays, ready to step."""
+    """Many games with all their seats, as arrays, ready to step.
+
+    Args:
+        game: "choo_choo" or "wagon_dice".
+        num_games: How many games to play side by side, at most 1,000,000.
+        seed: Fixes all the dice. With None they are different each time.
+        autoreset: Whether a game that ends starts again within the same step.
+        threads: How many threads share the work. The games do not depend on it.
+        **options: The game's rule options, such as `num_players`. docs/environments.md lists them.
+    """
     return Batch(load_game(game, **options), num_games, seed, autoreset, threads)
 
 
 def make_single(
     game: str, *, opponents: Any = None, seat: int | None = None, render_mode: str | None = None, **options: Any
 ) -> SingleEnv:
-    """One learner against `opponents` (an agent, or a list to draw from) as a Gymnasium environment."""
+    """One learner against `opponents` as a Gymnasium environment.
+
+    Args:
+        game: "choo_choo" or "wagon_dice".
+        opponents: An agent, or a list from which each other seat is drawn for each game. None plays at random.
+        seat: The learner's seat. With None it is drawn for each game.
+        render_mode: None, "ansi" for text, "rgb_array" for pictures, or "human" for a window.
+        **options: The game's rule options, such as `num_players`. docs/environments.md lists them.
+    """
     return SingleEnv(load_game(game, **options), opponents, seat, render_mode)
 
 
@@ -53,24 +82,31 @@ def make_vec(
     render_mode: str | None = None,
     **options: Any,
 ) -> "RailVecEnv":
-    """Many copies of `make_single` as one Stable-Baselines3 `VecEnv`."""
+    """Many copies of `make_single` as one Stable-Baselines3 `VecEnv`.
+
+    Args:
+        game: "choo_choo" or "wagon_dice".
+        num_envs: How many games to play side by side, at most 1,000,000.
+        opponents: An agent, or a list from which each other seat is drawn for each game. None plays at random.
+        seat: The learner's seat. With None it is drawn for each game.
+        seed: Fixes all the dice. With None they are different each time.
+        render_mode: None, "ansi" for text, "rgb_array" for pictures, or "human" for a window.
+        **options: The game's rule options, such as `num_players`. docs/environments.md lists them.
+    """
     from railgym.envs.adapters.sb3_vec import RailVecEnv
 
     return RailVecEnv(load_game(game, **options), num_envs, opponents, seat, seed, render_mode)
 
 
 def make_dice_turn(*, render_mode: str | None = None) -> DiceTurn:
-    """One turn of Wagon Dice as a Gymnasium environment with discrete states and a transition table `P`."""
+    """One turn of Wagon Dice as a Gymnasium environment with discrete states and a transition table `P`.
+
+    Args:
+        render_mode: None, or "ansi" for text.
+    """
     return DiceTurn(render_mode)
 
 
-def _register() -> None:
-    gymnasium.register("railgym/DiceTurn-v0", "railgym.envs:make_dice_turn")
-    for name, game in GAMES.items():
-        gymnasium.register(f"railgym/{game.__name__}-v0", "railgym.envs:make_single", kwargs={"game": name})
-        if hasattr(pettingzoo, "register"):  # older releases have no registry
-            pettingzoo.register("aec", f"railgym/{name}-v0", functools.partial(make, name))
-            pettingzoo.register("parallel", f"railgym/{name}-v0", functools.partial(make_parallel, name))
-
-
-_register()
+register(ChooChoo)
+register(WagonDice)
+gymnasium.register("railgym/DiceTurn-v0", "railgym.envs:make_dice_turn")

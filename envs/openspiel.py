@@ -11,11 +11,12 @@ import pyspiel
 
 from railgym.envs.core.game import Game
 from railgym.envs.core.state import FINISHED, LIVE, NONE
-from railgym.envs.registry import GAMES
+from railgym.envs.registry import GAMES, LISTENERS
 from railgym.utils.arrays import Array
 
 _STEPS_A_TURN = 4
 _MOST_OUTCOMES = 6**4
+_CLASSES: dict[str, type["SpielGame"]] = {}
 
 
 class SpielGame(pyspiel.Game):
@@ -24,7 +25,8 @@ class SpielGame(pyspiel.Game):
 
     def __init__(self, parameters: dict[str, Any] | None = None, rules: Game | None = None) -> None:
         parameters = parameters or {}
-        options = {name: None if name == "idle_limit" and value == 0 else value for name, value in parameters.items()}
+        may_be_none = [option.name for option in self.kind.known_options if option.may_be_none]
+        options = {name: None if name in may_be_none and value == 0 else value for name, value in parameters.items()}
         self.rules = rules = rules or self.kind(options)
         info = pyspiel.GameInfo(
             num_distinct_actions=rules.num_actions,
@@ -65,7 +67,7 @@ class SpielState(pyspiel.State):
         return self.rules.legal_actions(self.state)
 
     def _apply_action(self, action: int) -> None:
-        if action not in (range(self._outcomes) or self.rules.legal_actions(self.state)):
+        if action not in (range(self._outcomes) if self._outcomes else self.rules.legal_actions(self.state)):
             raise ValueError(f"{action} is neither a legal action nor a possible outcome here")
         move = (NONE, action) if self._outcomes else (action, NONE)
         self._outcomes = self.rules.engine.apply(self.rules.params, self.state, *move)
@@ -79,9 +81,8 @@ class SpielState(pyspiel.State):
         return self.rules.win_rewards(self.state)[0].tolist()
 
     def __str__(self) -> str:
-        return json.dumps(self.rules.position(self.state[0])) + f", awaiting 1 of {self._outcomes}" * bool(
-            self._outcomes
-        )
+        position = json.dumps(self.rules.position(self.state[0]))
+        return f"{position}, awaiting 1 of {self._outcomes}" if self._outcomes else position
 
 
 class _Observer:
@@ -106,10 +107,11 @@ def spiel_state(env: Any) -> SpielState:
 def _parameters(options: dict[str, Any]) -> dict[str, Any]:
     """A list of tiles cannot be a parameter, so it shows as "own"."""
     kept = {name: value for name, value in options.items() if name not in ("reward", "on_illegal")}
-    return {name: "own" if isinstance(value, list) else 0 if value is None else value for name, value in kept.items()}
+    kept |= {name: 0 for name, value in kept.items() if value is None}
+    return kept | {name: "own" for name, value in kept.items() if isinstance(value, list)}
 
 
-def _register(kind: type[Game]) -> type[SpielGame]:
+def _register(kind: type[Game]) -> None:
     spiel_type = pyspiel.GameType(
         short_name=f"railgym_{kind.name}",
         long_name=f"railgym {kind.title}",
@@ -129,7 +131,9 @@ def _register(kind: type[Game]) -> type[SpielGame]:
     registered = type(kind.__name__, (SpielGame,), {"kind": kind, "spiel_type": spiel_type, "__module__": __name__})
     globals()[kind.__name__] = registered  # where pickle looks for it
     pyspiel.register_game(spiel_type, registered)
-    return registered
+    _CLASSES[kind.name] = registered
 
 
-_CLASSES = {name: _register(kind) for name, kind in GAMES.items()}
+for _kind in GAMES.values():
+    _register(_kind)
+LISTENERS.append(_register)

@@ -1,14 +1,28 @@
-"""The list of games."""
+"""The games by name. Registering a game also registers it with Gymnasium and PettingZoo."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from railgym.envs.choo_choo.game import ChooChoo
+import gymnasium
+import pettingzoo
+
 from railgym.envs.core.game import Game
-from railgym.envs.wagon_dice.game import WagonDice
+from railgym.envs.core.tiles import TileGame
 from railgym.utils.validation import check_choice, check_mapping
 
-GAMES: dict[str, type[Game]] = {game.name: game for game in (ChooChoo, WagonDice)}
+GAMES: dict[str, type[Game]] = {}
+LISTENERS: list[Callable[[type[Game]], None]] = []  # each is told of every game that is registered later
+
+
+def register(game: type[Game]) -> None:
+    GAMES[game.name] = game
+    kwargs = {"game": game.name}
+    gymnasium.register(f"railgym/{game.__name__}-v0", "railgym.envs:make_single", kwargs=kwargs)
+    if hasattr(pettingzoo, "register"):  # older releases have no registry
+        pettingzoo.register("aec", f"railgym/{game.name}-v0", "railgym.envs:make", kwargs=kwargs)
+        pettingzoo.register("parallel", f"railgym/{game.name}-v0", "railgym.envs:make_parallel", kwargs=kwargs)
+    for listener in LISTENERS:
+        listener(game)
 
 
 def game_class(name: object) -> type[Game]:
@@ -25,6 +39,6 @@ def stored_game(data: Mapping[str, Any]) -> Game:
     """The rule set under the keys "game" and "options" of a stored file, which may not point at other files."""
     kind = game_class(data["game"])
     options = check_mapping("options", data["options"], (), [option.name for option in kind.known_options])
-    if not isinstance(options.get("components", []), list):
+    if issubclass(kind, TileGame) and not isinstance(options.get("components", []), list):
         check_choice("components", options["components"], kind.tile_sets)
     return kind(options)

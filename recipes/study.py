@@ -12,7 +12,7 @@ SEED = 2026  # of the games that score an agent; no training uses it
 TRAINING_SEEDS = (1, 2, 3)
 _SHARED: dict[str, dict[str, Any]] = {
     "The whole recipe": {},
-    "No canonical view": {"symmetry": False},
+    "No symmetry encoder": {"symmetry": False},
     "λ = 0.95": {"gae_lambda": 0.95},
     "No margin in the reward": {"win": 1, "margin": 0},
     "Against `greedy`, not itself": {"opponents": ["greedy"]},

@@ -1,12 +1,14 @@
 """The examples in the README and the docs run, and their tables agree with the code."""
 
 import importlib
+import inspect
 import re
 import shlex
 
 import pytest
 from support import ROOT
 
+import railgym.train
 from railgym import agents, arena, envs
 from railgym.training.settings import Settings
 
@@ -64,3 +66,11 @@ def test_the_api_page_lists_every_public_name():
 def test_the_training_page_lists_every_task_and_setting():
     page, tasks = (ROOT / "docs" / "training.md").read_text(encoding="utf-8"), agents.tasks()
     assert [name for name in [*tasks, *Settings().to_dict()] if f"`{name}`" not in page] == []
+
+
+@pytest.mark.parametrize("package", [envs, agents, arena, railgym.train], ids=lambda package: package.__name__)
+def test_public_functions_explain_each_argument(package):
+    functions = [getattr(package, name) for name in package.__all__ if name != "main"]
+    for function in filter(inspect.isfunction, functions):
+        arguments = inspect.signature(function).parameters
+        assert [name for name in arguments if not re.search(rf"^ +\**{name}: ", function.__doc__, re.MULTILINE)] == []

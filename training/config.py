@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from railgym.agents.tasks import find_task, nearest_task, tasks
+from railgym.agents.tasks import Task, find_task, nearest_task, tasks
 from railgym.envs.core.game import Game
 from railgym.envs.core.rng import check_seed
 from railgym.envs.registry import game_class, stored_game
@@ -36,7 +36,6 @@ class RunConfig:
 
 def make_config(
     game: str | None = None,
-    *,
     task: str | None = None,
     steps: int | None = None,
     minutes: float | None = None,
@@ -46,7 +45,7 @@ def make_config(
     stored: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> RunConfig:
-    """What is not given comes from the `stored` request of a run that is resumed, else from the nearest task."""
+    """What is not given comes from the `stored` config of a run that is resumed, else from the nearest task."""
     named = None if task is None else find_task(task)
     stored = stored or {}
     if not (game or named or stored):
@@ -60,7 +59,7 @@ def make_config(
         steps, minutes = (stored.get("steps"), stored.get("minutes")) if stored else (None, DEFAULT_MINUTES)
     if (steps is None) == (minutes is None):
         raise ValueError("give steps or minutes, not both")
-    base = named or nearest_task(rules)
+    base = named or nearest_task(rules) or Task("default", kind.name, {}, {})
     chosen = Settings().changed(base.settings)
     if "reward" in options:
         weight = 1.0 if options["reward"] == "win" else POINT_WEIGHT

@@ -4,7 +4,7 @@ import contextlib
 import importlib.util
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,11 +12,14 @@ from threadpoolctl import threadpool_limits
 
 from railgym.agents.networks.mlp import Network
 from railgym.agents.registry import load
-from railgym.agents.runs import read_progress
+from railgym.agents.runs import read_progress, read_run_config
 from railgym.envs.adapters.players import as_batch_player
 from railgym.envs.core.game import Game
-from railgym.training.config import RunConfig
+from railgym.training.config import RunConfig, make_config
+from railgym.training.evaluation import CheckpointEvaluator
 from railgym.training.run_folder import RunFolder
+from railgym.utils import files
+from railgym.utils.progress import progress_bar
 
 # Scores a checkpoint: a number, or figures to log, among them the "score" that picks the best one.
 Evaluator = Callable[[Any], dict[str, float] | float]
@@ -31,7 +34,7 @@ class Interrupted(KeyboardInterrupt):
 
 
 class LoadedAgents(NamedTuple):
-    """The agents that a request names, loaded where their files are."""
+    """The agents that a config names, loaded where their files are."""
 
     opponents: list[Any]
     start: Network | None
@@ -124,3 +127,56 @@ def _caught_signals() -> Iterator[list[int]]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def run_with_progress_bar(config: RunConfig, out: Path, evaluator: Evaluator | None, **details: Any) -> dict[str, Any]:
+    with progress_bar("training") as show:
+
+        def report(fraction: float, progress: Any) -> None:
+            score = f", score {progress.curve[-1]['score']:.3f}" if progress.curve else ""
+            show(fraction, f"{progress.steps:,} steps{score}")
+
+        return run_training(
+            config, out, CheckpointEvaluator if evaluator is None else lambda _: evaluator, report=report, **details
+        )
+
+
+def train(
+    game: str | None = None,
+    *,
+    out: files.PathLike,
+    task: str | None = None,
+    steps: int | None = None,
+    minutes: float | None = None,
+    seed: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    start_from: files.PathLike | None = None,
+    resume: bool = False,
+    policy: Any = None,
+    policy_kwargs: dict[str, Any] | None = None,
+    callback: Any = None,
+    evaluator: Evaluator | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Train an agent by self-play. Returns the run's progress: its steps, seconds, best checkpoint and curve.
+
+    Args:
+        game: "choo_choo" or "wagon_dice". It is not needed with `task` or `resume`.
+        out: The run folder. It is never overwritten.
+        task: The name of a task, which gives the rules and tuned settings.
+        steps: How many decisions to train for. The same seed then gives the same weights.
+        minutes: Instead of `steps`, how long to train. The default is 5.
+        seed: Fixes the first weights and the dice. The default is 0.
+        settings: Values that replace the task's settings. docs/training.md lists them.
+        start_from: A stored network to fine-tune, or "pretrained".
+        resume: Carry on with the run in `out`, or start it if it is missing.
+        policy: An SB3 policy class, or "MlpPolicy". The default is `SymmetricPolicy`.
+        policy_kwargs: Keywords for the policy, as in SB3.
+        callback: An SB3 callback, or a list of them.
+        evaluator: A function from an agent to its score, which replaces the scoring of checkpoints.
+        **options: The game's rule options.
+    """
+    stored = read_run_config(Path(out)) if resume else None
+    config = make_config(game, task, steps, minutes, seed, settings, start_from, stored, **options)
+    details = {"resume": resume, "policy": policy, "policy_kwargs": policy_kwargs, "callback": callback}
+    return run_with_progress_bar(config, Path(out), evaluator, **details)

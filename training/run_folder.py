@@ -40,7 +40,7 @@ class RunFolder:
 
     @contextlib.contextmanager
     def locked(self, config: dict[str, Any], resume: bool) -> Iterator[None]:
-        """Lock the folder, and store the request or check it against the stored one."""
+        """Lock the folder, and store the config or check it against the stored one."""
         self.check_available(resume)
         self.path.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(self.path / LOCK)

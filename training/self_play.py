@@ -1,20 +1,22 @@
 """The games that a learner trains on. It plays every seat, except in games against fixed opponents."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from railgym.envs.adapters.batch import Batch
-from railgym.envs.adapters.players import BatchPlayer, ask_opponent
+from railgym.envs.adapters.opponents import LEARNER, ask_opponent, play_agents
+from railgym.envs.adapters.players import BatchPlayer
 from railgym.envs.core.game import Game
+from railgym.envs.core.rewards import margin_reward
 from railgym.envs.core.rng import derive_seed
-from railgym.envs.core.state import FINISHED, LIVE, NONE, TRUNCATED
+from railgym.envs.core.state import FINISHED, LIVE, TRUNCATED
 from railgym.training.settings import Settings
 from railgym.utils.arrays import Array
 
-LEARNER = NONE
-MAX_EMPTY_DEALS = 2000
+MAX_RESTARTS = 2000  # of a game that keeps ending without a choice
 
 
 class Outcome(NamedTuple):
@@ -35,7 +37,7 @@ class SelfPlayEnv:
         self._generator = np.random.default_rng(derive_seed("tables", seed))
         self._rows = np.arange(size, dtype=np.int64)
         # Who plays each seat: LEARNER, or an index into opponents + pool.
-        self._seated = np.full((size, game.num_players), LEARNER)
+        self._seating = np.full((size, game.num_players), LEARNER)
         self._restart(self._rows)
 
     def step(self, actions: Array) -> Outcome:
@@ -47,11 +49,11 @@ class SelfPlayEnv:
         return outcome
 
     def retry(self, real: "SelfPlayEnv", actions: Array) -> Array:
-        """Fill these tables with copies of the `real` games, and play the actions on other dice. Returns rewards."""
+        """Copy the `real` games into this environment, and play the actions on other dice. Returns the rewards."""
         copies = len(self._rows) // len(actions)
         self.batch.reset()
         real.batch.states.take(self._rows % len(actions), out=self.batch.states)
-        self._seated, self.pool = np.tile(real._seated, (copies, 1)), real.pool
+        self._seating, self.pool = np.tile(real._seating, (copies, 1)), real.pool
         return self._play(np.tile(actions, copies))
 
     def _play(self, actions: Array) -> Array:
@@ -60,7 +62,7 @@ class SelfPlayEnv:
         self.batch.step(actions)
         self._advance(self._rows)
         gained = self.batch.scores() - scores
-        margin = (gained * players - gained.sum(axis=1, keepdims=True)) / (players - 1)
+        margin = margin_reward(players, gained, gained.sum(axis=1, keepdims=True))
         rewards = settings.points * gained + settings.margin * margin
         rewards -= settings.turn_cost * (states["turn"] - turns)[:, None]
         finished = np.flatnonzero(states["status"] == FINISHED)
@@ -68,7 +70,7 @@ class SelfPlayEnv:
         return rewards.astype(np.float32)
 
     def _restart(self, rows: Array) -> None:
-        for _ in range(MAX_EMPTY_DEALS):
+        for _ in range(MAX_RESTARTS):
             if len(rows) == 0:
                 return
             self.batch.reset_rows(rows)
@@ -91,21 +93,9 @@ class SelfPlayEnv:
                 against = generator.random(len(rows)) < share
                 seated[against] = generator.integers(low, high, shape)[against]
         seated[np.arange(len(rows)), generator.integers(shape[1], size=len(rows))] = LEARNER
-        self._seated[rows] = seated
+        self._seating[rows] = seated
 
     def _advance(self, rows: Array) -> None:
         """Play the forced steps and the opponents' in these games."""
-        batch, others = self.batch, self.opponents + self.pool
-        batch.play_forced(rows)
-        while others:
-            movers = self._seated[rows, batch.states["player"][rows]]
-            theirs = (movers != LEARNER) & (batch.states["status"][rows] == LIVE)
-            rows, movers = rows[theirs], movers[theirs]
-            if len(rows) == 0:
-                return
-            actions, active = np.zeros(batch.num_games, np.int64), np.zeros(batch.num_games, np.bool_)
-            for index in np.unique(movers).tolist():
-                actions[rows[movers == index]] = ask_opponent(others[index], batch.decisions(rows[movers == index]))
-            active[rows] = True
-            batch.step(actions, active)
-            batch.play_forced(rows)
+        ask = functools.partial(ask_opponent, self.batch, self.opponents + self.pool)
+        play_agents(self.batch, rows, self._seating, ask, forced="everyone")

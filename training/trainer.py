@@ -136,7 +136,9 @@ class Trainer:
         point = point or {"steps": self.progress.steps, "seconds": self.progress.seconds}
         agent.game = self.config.game
         rivals, mixed = ", ".join(self.settings.opponents), self.settings.opponent_share < 1
-        method = f"{'self-play and ' * mixed}play against {rivals}" if rivals else "self-play"
+        method = "self-play"
+        if rivals:
+            method = f"self-play and play against {rivals}" if mixed else f"play against {rivals}"
         agent.record = {"method": method, "task": self.config.task, "seed": self.config.seed, **point}
         agent.record["command"] = self.command
         return agent

@@ -13,8 +13,6 @@ from railgym.utils import files
 from railgym.utils.text import printable
 from railgym.utils.validation import unknown_name
 
-_RULE_OPTIONS = {option.name: option for game in GAMES.values() for option in game.known_options}
-
 
 class Parser(argparse.ArgumentParser):
     """A parser with a flag for each rule option, whose errors are one line."""
@@ -30,13 +28,14 @@ class Parser(argparse.ArgumentParser):
     def read(self, arguments: Sequence[str] | None) -> tuple[argparse.Namespace, dict[str, Any]]:
         """The parsed flags, and apart from them the rule options that were given."""
         group = self.add_argument_group("rule options")
-        for option in _RULE_OPTIONS.values():
+        options = {option.name: option for game in GAMES.values() for option in game.known_options}
+        for option in options.values():
             _add_rule_flag(group, option)
         parsed, unknown = self.parse_known_intermixed_args([_dashed(word) for word in _words(arguments)])
         if unknown:
             flags = [flag for flag in self._option_string_actions if flag.startswith("--") and "--no-" not in flag]
             raise unknown_name("option", unknown[0].partition("=")[0], flags)
-        return parsed, {name: getattr(parsed, name) for name in _RULE_OPTIONS if hasattr(parsed, name)}
+        return parsed, {name: getattr(parsed, name) for name in options if hasattr(parsed, name)}
 
 
 def _words(arguments: Sequence[str] | None) -> list[str]:

@@ -13,6 +13,7 @@ from railgym.arena.execution.local_agent import RunningAgent
 from railgym.arena.replay import Replay
 from railgym.envs.core.game import Game
 from railgym.envs.core.state import NONE
+from railgym.envs.core.tiles import TileGame
 from railgym.utils.arrays import Array
 
 ENDGAME_TILES = 10  # with more left, an exact hint is not worth the wait unless the whole game is solved
@@ -63,7 +64,7 @@ class GameSession:
     def _action_values(self) -> tuple[str, Array]:
         decisions = self.replay.batch.decisions(_ONLY_GAME)
         with contextlib.suppress(NotSolved):
-            if self.game.tiles_left(self.state[0]) > ENDGAME_TILES:
+            if isinstance(self.game, TileGame) and self.game.tiles_left(self.state[0]) > ENDGAME_TILES:
                 Optimal().check_rules(self.game)
             return "optimal", Optimal().q_values(decisions)[0]
         return "search", Search().q_values(decisions)[0].clip(-1, 1)

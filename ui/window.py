@@ -10,7 +10,7 @@ from typing import Any
 from railgym.arena.replay import Replay
 from railgym.envs.rendering.canvas import ACCENT, HEIGHT, INK, WHITE, WIDTH, Box, Canvas, Point, pygame
 from railgym.envs.rendering.renderer import paint
-from railgym.envs.rendering.window import Screen
+from railgym.envs.rendering.window import Window
 from railgym.ui.session import GameSession
 
 FOOTER = 84
@@ -28,20 +28,20 @@ def is_available() -> bool:
 
 
 @contextlib.contextmanager
-def _opened(title: str) -> Iterator[Screen]:
-    screen = Screen(title, (WIDTH, HEIGHT + FOOTER))
-    with contextlib.closing(screen), contextlib.suppress(_Closed):
-        if not screen.is_real:
+def _opened(title: str) -> Iterator[Window]:
+    window = Window(title, (WIDTH, HEIGHT + FOOTER))
+    with contextlib.closing(window), contextlib.suppress(_Closed):
+        if not window.is_real:
             raise ValueError("there is no screen to open a window on; pass --terminal")
-        yield screen
+        yield window
 
 
-def _show(screen: Screen, canvas: Canvas, lines: Sequence[str], seconds: float = float("inf")) -> Any:
+def _show(window: Window, canvas: Canvas, lines: Sequence[str], seconds: float = float("inf")) -> Any:
     """Show a picture until a click, a key or the time is up. Returns the event, if any."""
     canvas.box((0, HEIGHT, WIDTH, FOOTER), INK, radius=0)
     for row, line in enumerate(lines[:4]):
         canvas.text(line, (24, HEIGHT + 14 + 19 * row), 15, WHITE, room=WIDTH - 48)
-    screen.show(canvas)
+    window.show(canvas)
     deadline = time.monotonic() + seconds
     while True:
         event = pygame.event.wait(20)
@@ -49,7 +49,7 @@ def _show(screen: Screen, canvas: Canvas, lines: Sequence[str], seconds: float =
         if event.type in (pygame.QUIT, pygame.WINDOWCLOSE) or key in (pygame.K_ESCAPE, pygame.K_q):
             raise _Closed
         if event.type in _REDRAW:
-            screen.show(canvas)
+            window.show(canvas)
         elif key or (event.type == pygame.MOUSEBUTTONDOWN and event.button == 1):
             return event
         if time.monotonic() >= deadline:
@@ -62,22 +62,22 @@ def _hit(boxes: Mapping[int, Box], point: Point) -> int | None:
 
 def play(session: GameSession, pause: float) -> None:
     """Agents wait `pause` seconds before each step, unless hurried by a click or a key."""
-    with _opened(session.game.title) as screen:
+    with _opened(session.game.title) as window:
         message = ""
         while not session.replay.is_over:
             if session.awaits_person:
-                session.play(_ask(screen, session))
+                session.play(_ask(window, session))
                 message = ""
             else:
-                _show(screen, paint(session.game, session.state[0], session.names, footer=FOOTER), [message], pause)
+                _show(window, paint(session.game, session.state[0], session.names, footer=FOOTER), [message], pause)
                 message = session.let_agent_move()
         canvas = paint(session.game, session.state[0], session.names, footer=FOOTER)
         first, *rest = session.review() or [message]
         while True:
-            _show(screen, canvas, [f"The game is over; Esc closes the window.  {first}", *rest])
+            _show(window, canvas, [f"The game is over; Esc closes the window.  {first}", *rest])
 
 
-def _ask(screen: Screen, session: GameSession) -> int:
+def _ask(window: Window, session: GameSession) -> int:
     selected, legal, hints = 0, session.legal(), session.hints()
     lines = ["Click something that is ringed, or a button. Space rolls. Esc quits."]
     if hints:
@@ -93,25 +93,25 @@ def _ask(screen: Screen, session: GameSession) -> int:
                 best = hints.values[action] == max(hints.values.values())
                 canvas.box((left + width - 52, top - 15, 58, 20), ACCENT if best else INK, WHITE, 10, 1)
                 canvas.text(f"{hints.values[action]:+.3f}", (left + width - 23, top - 5), 14, WHITE, "center")
-        event = _show(screen, canvas, lines)
+        event = _show(window, canvas, lines)
         if event.type == pygame.KEYDOWN:
             if event.key in (pygame.K_SPACE, pygame.K_RETURN) and canvas.default_action is not None:
                 return canvas.default_action
-        elif (clicked := _hit(canvas.actions, screen.on_canvas(event.pos))) is not None:
+        elif (clicked := _hit(canvas.actions, window.on_canvas(event.pos))) is not None:
             return clicked
-        elif (die := _hit(canvas.toggles, screen.on_canvas(event.pos))) is not None:
+        elif (die := _hit(canvas.toggles, window.on_canvas(event.pos))) is not None:
             selected ^= 1 << die  # one bit for each die
 
 
 def browse(replay: Replay) -> None:
     index, last = 0, len(replay.actions)
     moves = {pygame.K_RIGHT: 1, pygame.K_SPACE: 1, pygame.K_LEFT: -1, pygame.K_HOME: -last, pygame.K_END: last}
-    with _opened(replay.game.title) as screen:
+    with _opened(replay.game.title) as window:
         while True:
             state = replay.states[index][0]
             lines = [f"Step {index} of {last}. Arrow keys, Home and End move; Esc quits."]
             if index < last and (action := replay.actions[index]) is not None:
                 lines.append(f"Next: {replay.game.describe_action(state, action)}")
-            event = _show(screen, paint(replay.game, state, replay.names, footer=FOOTER), lines)
+            event = _show(window, paint(replay.game, state, replay.names, footer=FOOTER), lines)
             step = moves.get(event.key, 0) if event.type == pygame.KEYDOWN else 1
             index = min(max(index + step, 0), last)

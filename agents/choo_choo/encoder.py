@@ -124,6 +124,3 @@ def _encode(
                 _add_tile(players, kinds[kind, 0], counts[kind] * kinds[kind, 1] / 2, average)
         for feature in range(_TILE):
             average[feature] /= unseen
-
-
-ENCODER = ChooChooEncoder

@@ -78,7 +78,7 @@ class TranspositionTable(NamedTuple):
 
 
 class _Solver:
-    def __init__(self, game: Game) -> None:
+    def __init__(self, game: ChooChoo) -> None:
         self.game, self.lock = game, threading.Lock()
         effects = np.zeros((len(game.tiles), 2), np.int64)
         _tile_effects(game.params, effects)

@@ -1,11 +1,13 @@
 """A trained policy as plain arrays, played with NumPy alone."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from railgym.agents.base import Agent, knowledge
+from railgym.agents.base import Agent
+from railgym.agents.games import game_agents
+from railgym.agents.networks.encoders import Encoder, PlainEncoder
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
 from railgym.utils.arrays import Array
@@ -22,26 +24,9 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 SYMMETRIC, PLAIN = "symmetric-v0", "plain"
 
 
-class Encoder(Protocol):
-    """Turns observations into a network's inputs, and says which output stands for each action."""
-
-    num_features: int
-    num_outputs: int
-
-    def encode(self, observations: Array) -> tuple[Array, Array]: ...
-
-
-class PlainEncoder:
-    def __init__(self, game: Game) -> None:
-        self.num_features, self.num_outputs = game.layout.size, game.num_actions
-
-    def encode(self, observations: Array) -> tuple[Array, Array]:
-        return observations, np.arange(self.num_outputs)[None]
-
-
 def make_encoder(name: object, game: Game) -> Encoder:
     plain = check_choice("view", name, (SYMMETRIC, PLAIN)) == PLAIN
-    return PlainEncoder(game) if plain else knowledge(game, "encoder").ENCODER(game)
+    return PlainEncoder(game) if plain else game_agents(game).encoder(game)
 
 
 class Network(Agent):
@@ -80,8 +65,9 @@ class Network(Agent):
         """The network's output for each public action."""
         values, order = self.encoder.encode(observations)
         for depth, (weight, bias) in enumerate(self.actor):
-            values = (ACTIVATIONS[self.activation](values) if depth else values) @ weight.T
-            values += bias
+            if depth > 0:
+                values = ACTIVATIONS[self.activation](values)
+            values = values @ weight.T + bias
         return np.take_along_axis(values, order, axis=1)
 
     def decide(self, decisions: Decisions) -> Array:

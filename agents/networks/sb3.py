@@ -12,6 +12,7 @@ from railgym.agents.base import Agent
 from railgym.agents.networks.mlp import ACTIVATIONS, PLAIN, Layers, Network
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
+from railgym.envs.core.tiles import TileGame
 from railgym.envs.registry import GAMES, load_game
 from railgym.utils.arrays import Array
 from railgym.utils.validation import brief
@@ -54,7 +55,10 @@ class TorchPolicyAgent(Agent):
 def from_sb3(model: Any, game: str | None = None, **options: Any) -> Agent:
     """An agent that plays the best legal action of a PPO, A2C, MaskablePPO or DQN model, as it is now.
 
-    The rules are taken from the model's environment or its spaces; name them if neither tells.
+    Args:
+        model: The SB3 model. Later training does not change the agent.
+        game: The game that the model plays. By default it is taken from the model's environment or its spaces.
+        **options: The rule options that go with `game`.
     """
     policy = getattr(model, "policy", None)
     if not hasattr(policy, "q_net") and not hasattr(policy, "action_net"):
@@ -93,7 +97,8 @@ def _rules_of(model: Any) -> Game | None:
         return env.get_attr("game", 0)[0]
     if hasattr(model.policy, "game"):
         return model.policy.game
-    known = [kind({"components": tiles}) for kind in GAMES.values() for tiles in kind.tile_sets]
+    tile_games = [kind for kind in GAMES.values() if issubclass(kind, TileGame)]
+    known = [kind({"components": tiles}) for kind in tile_games for tiles in kind.tile_sets]
     return next((game for game in known if _fits(model.policy, game)), None)
 
 
@@ -163,7 +168,13 @@ def load_weights(agent: Network, policy: Any) -> None:
 
 
 def to_sb3(agent: Any, env: Any = None, **arguments: Any) -> Any:
-    """A MaskablePPO model with a stored agent's weights, ready to learn on `env`. `arguments` go to MaskablePPO."""
+    """A MaskablePPO model with a stored agent's weights, ready to learn on `env`.
+
+    Args:
+        agent: A stored network, or the agent `pretrained`.
+        env: The environment to learn on. By default it is `make_single` with the agent's rules.
+        **arguments: Keywords for MaskablePPO, such as `learning_rate`.
+    """
     from sb3_contrib import MaskablePPO
 
     from railgym.envs.adapters.single_agent import SingleEnv

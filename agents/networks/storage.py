@@ -116,7 +116,12 @@ def _split(numbers: np.ndarray[Any, Any], manifest: dict[str, Any]) -> list[Laye
 
 
 def save(agent: object, folder: files.PathLike) -> None:
-    """Store a trained agent without pickle, in a folder that is new or empty."""
+    """Store a trained agent without pickle, so that `load(folder)` gives it back.
+
+    Args:
+        agent: A network from training or from `from_sb3`.
+        folder: A folder that is new or empty.
+    """
     folder = Path(folder)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ValueError(f"{folder} already exists; an agent is saved only to a new or empty folder")

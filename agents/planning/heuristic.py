@@ -1,8 +1,9 @@
-"""How both games' searches value a position at which they stop looking."""
+"""How a search values a position at which they stop looking."""
 
 import math
 
 from railgym.envs.core.jit import inlined_rule
+from railgym.envs.core.rewards import win_reward
 from railgym.envs.core.state import share
 from railgym.utils.arrays import Array, Record
 
@@ -26,4 +27,4 @@ def estimate_rewards(params: Record, state: Record, spread: float, out: Array) -
             out[seat] = 1.0 if out[seat] == top else math.exp((out[seat] - top) / spread)
         total += out[seat]
     for seat in range(players):
-        out[seat] = (players * out[seat] / total - 1) / (players - 1) + POINT * (state.scores[seat] - mean)
+        out[seat] = win_reward(players, out[seat], total) + POINT * (state.scores[seat] - mean)

@@ -4,19 +4,22 @@ from typing import Any
 
 import numpy as np
 
-from railgym.agents.base import TIE, NotSolved, ValueAgent, best_actions, knowledge
+from railgym.agents.base import TIE, NotSolved, ValueAgent, best_actions
+from railgym.agents.games import Solver, game_agents
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
 from railgym.utils.arrays import Array
 
 
-def solver(game: Game) -> Any:
-    """A game's `exact` module: `check_rules`, `check_whole_game`, and `q_values`, which gives values and haste."""
+def solver(game: Game) -> Solver:
+    found = game_agents(game).solver
+    if found is None:
+        raise NotSolved(game, "this game has no solver")
     if game.num_players != 2:
         raise NotSolved(game, "only two-player games are")
     if game.options["reward"] != "win":
         raise NotSolved(game, "only the 'win' reward is")
-    return knowledge(game, "solver")
+    return found
 
 
 class Optimal(ValueAgent):

@@ -1,6 +1,7 @@
-"""Expectimax on the compiled rules, for every game and rule set."""
+"""The agent that looks ahead on the compiled rules, in every game and rule set."""
 
-from railgym.agents.base import ValueAgent, knowledge
+from railgym.agents.base import ValueAgent
+from railgym.agents.games import game_agents
 from railgym.envs.adapters.players import Decisions
 from railgym.utils.arrays import Array
 from railgym.utils.validation import check_int
@@ -27,4 +28,4 @@ class Search(ValueAgent):
             self.name = f"{self.name} with {self.nodes:,} nodes"
 
     def q_values(self, decisions: Decisions) -> Array:
-        return knowledge(decisions.game, "search").q_values(decisions, self.nodes)
+        return game_agents(decisions.game).search(decisions, self.nodes)

@@ -33,16 +33,18 @@ class Pretrained(Agent):
         self._last: tuple[Game, Network] | None = None
 
     def network_for(self, game: Game) -> Network:
-        if game.options["components"] != "standard":
+        task = nearest_task(game)
+        if task is None or game.options["components"] != "standard":
             raise ValueError(f"pretrained fits only the standard tiles, not {game}; train an agent, or use 'search'")
-        return _shipped(nearest_task(game).name)
+        return _shipped(task.name)
 
     def check_rules(self, game: Game) -> None:
         self.network_for(game)
 
     def remark(self, game: Game) -> str | None:
-        own = self.network_for(game).remark(game)
-        remark = own and f"plays its nearest network, {nearest_task(game).name}, which {own}"
+        network = self.network_for(game)
+        own = network.remark(game)
+        remark = None if own is None else f"plays its nearest network, {network.record['task']}, which {own}"
         self._remarked.add(remark)
         return remark
 

@@ -12,9 +12,6 @@ from railgym.utils.validation import check_choice
 
 _FOLDER = Path(__file__).parent
 
-# How much a difference in an option counts when the nearest task is sought; any other counts 1.
-_WEIGHTS = {"mode": 100, "letters": 100, "face_down": 10}
-
 
 @dataclass(frozen=True)
 class Task:
@@ -37,7 +34,7 @@ def tasks() -> dict[str, Task]:
 
 
 def find_task(name: object) -> Task:
-    suite = tasks()
+    suite = {task.name: task for task, _ in _suite_rules()}
     return suite[check_choice("task", name, suite)]
 
 
@@ -46,16 +43,15 @@ def _suite_rules() -> list[tuple[Task, dict[str, Any]]]:
     return [(task, task.rules().play_options) for task in tasks().values()]
 
 
-def nearest_task(game: Game) -> Task:
-    def distance(options: dict[str, Any]) -> int:
-        players = sorted((options["num_players"], game.num_players))
-        differing = [name for name, value in options.items() if value != game.options[name]]
-        # Two players are a different game from three; four and five are not.
-        return (
-            sum(_WEIGHTS.get(name, 1) for name in differing)
-            + players[1]
-            - players[0]
-            + 2 * (players[0] == 2 < players[1])
-        )
+def nearest_task(game: Game) -> Task | None:
+    """The task whose rules differ least from these, or None if the game has no task."""
+    weights = {option.name: option.weight for option in game.known_options}
 
-    return min(((t, o) for t, o in _suite_rules() if t.game == game.name), key=lambda pair: distance(pair[1]))[0]
+    def distance(options: dict[str, Any]) -> int:
+        fewer, more = sorted((options["num_players"], game.num_players))
+        total = sum(weights[name] for name, value in options.items() if value != game.options[name]) + more - fewer
+        # Two players are a different game from three; four and five are not.
+        return total + 2 if fewer == 2 and more > 2 else total
+
+    distances = {task.name: distance(options) for task, options in _suite_rules() if task.game == game.name}
+    return find_task(min(distances, key=distances.__getitem__)) if distances else None

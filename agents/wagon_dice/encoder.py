@@ -178,6 +178,3 @@ def _encode(
         if 0 < tiles_left <= 5:
             turn[_FEW_LEFT + tiles_left - 1] = 1
         turn[_ODD_LEFT] = tiles_left % 2
-
-
-ENCODER = WagonDiceEncoder

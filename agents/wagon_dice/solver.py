@@ -38,7 +38,7 @@ def _counts(game: Game) -> Array:
 def check_rules(game: Game) -> None:
     if game.options["letters"] != "off":
         raise NotSolved(game, "Wagon Dice is solved only with letters off")
-    if not game.has_named_tiles:
+    if isinstance(game.options["components"], list):
         solve(game)  # only listing the pools shows whether they are too many
 
 

@@ -79,8 +79,8 @@ class Batch:
             except BadAction as error:
                 raise BadAction(f"game {row}: {error}") from None
             raise ValueError(f"game {row}: {game.explain_illegal(self._states[row : row + 1], action)}")
-        tables = (game.params, game.initial_state, self._states, self._finals, self._rngs)
-        arguments = (*tables, actions, active, self.autoreset, *outputs)
+        arrays = (game.params, game.initial_state, self._states, self._finals, self._rngs)
+        arguments = (*arrays, actions, active, self.autoreset, *outputs)
         row = max(run_in_slices(game.engine.step_games, arguments, self.num_games, self.threads))
         if row != NONE:
             reason = game.explain_illegal(self._finals[row : row + 1], int(actions[row]))

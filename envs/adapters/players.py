@@ -1,18 +1,18 @@
 """What the environments ask of an agent, and how they ask it."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol
 
 import numpy as np
 
 from railgym.envs.adapters.aec import RailEnv
 from railgym.envs.core.game import Game
+from railgym.envs.core.jit import Function
 from railgym.envs.core.rng import derive_seed
 from railgym.utils.arrays import Array
 from railgym.utils.validation import brief, check_action
 
 
-@runtime_checkable
 class Player(Protocol):
     """All that a user's own agent needs."""
 
@@ -32,21 +32,14 @@ class Decisions:
         return Decisions(self.game, self.states.take(rows), self.noise[rows])
 
 
-@runtime_checkable
 class BatchPlayer(Protocol):
     """An agent that decides many games at once, as railgym's own do."""
-
-    def check_rules(self, game: Game) -> None:
-        """Raise a ValueError that says why, if the agent cannot play this rule set."""
 
     def decide(self, decisions: Decisions) -> Array:
         """One action for each position."""
 
 
 class RandomPlayer:
-    def check_rules(self, game: Game) -> None:
-        pass
-
     def decide(self, decisions: Decisions) -> Array:
         return decisions.game.pick_legal(decisions.states, decisions.noise)[0]
 
@@ -58,9 +51,6 @@ class ChooseAdapter:
         self.player = player
         self._scratch = RailEnv(game, render_mode="ansi")
 
-    def check_rules(self, game: Game) -> None:
-        pass
-
     def decide(self, decisions: Decisions) -> Array:
         actions = np.empty(len(decisions.states), np.int64)
         for row, word in enumerate(decisions.noise.tolist()):
@@ -69,31 +59,18 @@ class ChooseAdapter:
         return actions
 
 
-def ask_opponent(opponent: BatchPlayer, decisions: Decisions) -> Array:
-    """A learner gains nothing from an opponent's forfeit, so an illegal action is an error here."""
-    game, actions = decisions.game, opponent.decide(decisions)
-    legal = game.are_legal(decisions.states, actions)
-    if not legal.all():
-        bad = int(legal.argmin())
-        action = check_action(actions[bad], game.num_actions)
-        if game.options["on_illegal"] != "random":
-            raise ValueError(f"an opponent's {game.explain_illegal(decisions.states[bad : bad + 1], action)}")
-    return actions
+def calls_decide(choose: Function) -> Function:
+    """Marks a `choose` that only calls `decide`, so that whole batches may skip it. An override loses the mark."""
+    vars(choose)["calls_decide"] = True
+    return choose
 
 
-def as_batch_player(player: object, game: Game) -> BatchPlayer:
+def as_batch_player(player: Any, game: Game) -> BatchPlayer:
     """Any agent, checked against the rules and ready to decide in batches."""
-    if isinstance(player, type) or not isinstance(player, Player | RandomPlayer):
+    if isinstance(player, type) or not callable(getattr(player, "choose", None)):
         hint = f"; use agents.load({player!r})" if isinstance(player, str) else ""
         raise ValueError(f"an agent is an object with a choose(env) method, not {brief(player)}{hint}")
-    if isinstance(player, BatchPlayer) and not _overrides_choose(type(player)):
+    if getattr(player.choose, "calls_decide", False):
         player.check_rules(game)
         return player
-    assert isinstance(player, Player)
     return ChooseAdapter(player, game)
-
-
-def _overrides_choose(kind: type) -> bool:
-    """Whether `choose` may differ from `decide`: in a user's subclass, or a wrapper that forwards attributes."""
-    owner = next((base for base in kind.__mro__ if "choose" in vars(base)), None)
-    return owner is not None and not owner.__module__.startswith("railgym.")

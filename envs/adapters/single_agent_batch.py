@@ -1,11 +1,13 @@
 """A batch of games as one learner sees them: the core of the Gymnasium and the SB3 view."""
 
-from typing import Any
+import functools
+from typing import Any, Literal
 
 import numpy as np
 
 from railgym.envs.adapters.batch import Batch
-from railgym.envs.adapters.players import RandomPlayer, as_batch_player, ask_opponent
+from railgym.envs.adapters.opponents import LEARNER, ask_opponent, play_agents
+from railgym.envs.adapters.players import RandomPlayer, as_batch_player
 from railgym.envs.core.game import Game
 from railgym.envs.core.rng import check_seed
 from railgym.envs.core.state import FORFEITED, LIVE, TRUNCATED
@@ -16,7 +18,7 @@ _DRAWING_SEATS = 1  # a salt that keeps the draw of seats apart from the opponen
 
 
 class SingleAgentBatch:
-    """Plays the opponents' steps, and the learner's forced ones except its first of each game."""
+    """Plays the opponents' steps. It also plays the learner's forced steps, except the first step of a game."""
 
     def __init__(self, game: Game, size: int, opponents: Any, seat: int | None, seed: int | None) -> None:
         self.game = game
@@ -26,17 +28,15 @@ class SingleAgentBatch:
         self.batch = Batch(game, size, seed, autoreset=False)
         self._seed: int | None = check_seed(seed)
         self.seats = np.zeros(size, np.int64)
-        self._seated = np.zeros((size, game.num_players), np.int64)  # a random number for each chair
+        self._draws = np.zeros((size, game.num_players), np.int64)  # a random number for each seat picks its opponent
         self._owed = np.zeros(size, np.float64)
         self._rows = np.arange(size, dtype=np.int64)
 
     def set_opponents(self, opponents: Any) -> None:
-        pool = (
-            opponents if isinstance(opponents, list | tuple) else [RandomPlayer() if opponents is None else opponents]
-        )
+        pool = opponents if isinstance(opponents, list | tuple) else [opponents]
         if not pool:
             raise ValueError("opponents must be an agent or a list of at least one")
-        self._opponents = [as_batch_player(opponent, self.game) for opponent in pool]
+        self._opponents = [RandomPlayer()] if opponents is None else [as_batch_player(one, self.game) for one in pool]
 
     def reset(self, seed: int | None, positions: dict[int, Any]) -> None:
         """Start new games, those in `positions` from there."""
@@ -51,17 +51,17 @@ class SingleAgentBatch:
         self._draw_seats(self._rows)
         if self.fixed_seat is None:
             self.seats[list(given)] = self.batch.states["player"][list(given)]
-        self._play_until_learner(self._rows, play_forced=False)
+        self._begin(self._rows)
 
     def restart(self, rows: Array) -> None:
         self.batch.reset_rows(rows)
         self._draw_seats(rows)
-        self._play_until_learner(rows, play_forced=False)
+        self._begin(rows)
 
     def step(self, actions: Any) -> tuple[Array, Array, Array]:
         """Returns the learner's rewards, terminated and truncated. Ended games wait for `restart`."""
         self._owed += self.batch.step(actions)[0][self._rows, self.seats]
-        self._play_until_learner(self._rows, play_forced=True)
+        self._play_until_learner(self._rows, forced="learner")
         rewards, self._owed = self._owed, np.zeros_like(self._owed)
         status = self.batch.states["status"]
         return rewards, (status != LIVE) & (status != TRUNCATED), status == TRUNCATED
@@ -77,47 +77,32 @@ class SingleAgentBatch:
     def _draw_seats(self, rows: Array) -> None:
         players = self.game.num_players
         drawn = [self.batch.noise(rows, _DRAWING_SEATS + chair) >> np.uint64(1) for chair in range(players + 1)]
-        self._seated[rows] = np.transpose(drawn[:players])
+        self._draws[rows] = np.transpose(drawn[:players])
         self.seats[rows] = drawn[players] % np.uint64(players) if self.fixed_seat is None else self.fixed_seat
         self._owed[rows] = 0
 
-    def _play_until_learner(self, rows: Array, play_forced: bool) -> None:
-        batch, game = self.batch, self.game
-        actions = np.zeros(batch.num_games, np.int64)
-        while True:
-            states = batch.states.take(rows)
-            forced_actions, choices = game.pick_legal(states)
-            theirs = (choices > 0) & (states["player"] != self.seats[rows])
-            moving = theirs | ((choices == 1) & play_forced)
-            if not moving.any():
-                return
-            actions[rows] = forced_actions
-            self._ask_opponents(rows[theirs], actions)
-            rows = rows[moving]
-            active = np.zeros(batch.num_games, np.bool_)
-            active[rows] = True
-            self._owed += batch.step(actions, active)[0][self._rows, self.seats]
+    def _play_until_learner(self, rows: Array, forced: Literal["nobody", "learner"]) -> None:
+        seating = self._draws % len(self._opponents)
+        seating[self._rows, self.seats] = LEARNER
+        ask = functools.partial(ask_opponent, self.batch, self._opponents)
+        self._owed += play_agents(self.batch, rows, seating, ask, forced)[self._rows, self.seats]
 
-    def _ask_opponents(self, rows: Array, actions: Array) -> None:
-        chosen = self._seated[rows, self.batch.states["player"][rows]] % len(self._opponents)
-        for index, opponent in enumerate(self._opponents):
-            mine = rows[chosen == index]
-            if len(mine):
-                actions[mine] = ask_opponent(opponent, self.batch.decisions(mine))
+    def _begin(self, rows: Array) -> None:
+        """Play up to the learner's first step. In a game like Pig, luck alone can end a game before that."""
+        self._play_until_learner(rows, forced="nobody")
+        ended = rows[self.batch.states["status"][rows] != LIVE]
+        if len(ended):
+            self.restart(ended)
 
 
 def _check_learner_moves(game: Game, seat: int, start: Array | None = None) -> None:
     """Refuse rules, or a starting state, under which the game can end before `seat` has had a turn."""
-    position = game.initial_state if start is None else start
-    turns = (seat - int(position["player"][0])) % game.num_players
+    state = (game.initial_state if start is None else start)[0]
+    turns = (seat - int(state["player"])) % game.num_players
     if turns == 0:
         return
-    if int(position["turn"][0]) + turns >= game.options["max_turns"]:
+    cause = game.why_may_end_within(turns, start)
+    if int(state["turn"]) + turns >= game.options["max_turns"]:
         cause = f"max_turns={game.options['max_turns']}"
-    elif game.tiles_left(position[0]) <= turns:
-        cause = f"only {game.tiles_left(position[0])} tiles to play for"
-    elif game.options["end_when_decided"] and (start is not None or game.may_be_decided_within(turns)):
-        cause = "end_when_decided" + (" and these tiles" if start is None else " and a given position")
-    else:
-        return
-    raise ValueError(f"with {cause} the game can end before a learner in seat {seat} has moved")
+    if cause:
+        raise ValueError(f"with {cause} the game can end before a learner in seat {seat} has moved")

@@ -32,11 +32,6 @@ _SWITCHES = (
     ((150, 105, 200), regular(6)),
     (WHITE, regular(8, 0.5)),
 )
-_MODES = {"die": "with the die", "wishes": "Switch Wishes", "switcher": "Switcher"}
-
-
-def subtitle(game: ChooChoo) -> str:
-    return _MODES[game.options["mode"]] + (", face down" if game.options["face_down"] else "")
 
 
 def draw(canvas: Canvas, game: ChooChoo, state: Record, scene: Scene) -> None:

@@ -1,36 +1,48 @@
-"""Choo Choo as the adapters see it."""
+"""Choo Choo as a `Game`: its options, its set-up, and its positions and text."""
 
 from collections.abc import Sequence
-from types import ModuleType
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from railgym.envs.choo_choo import components, observation, position, rules, text
 from railgym.envs.choo_choo.rules import PLATFORMS, STATIONS
 from railgym.envs.core import bits
-from railgym.envs.core.game import Game, Position, Tile
+from railgym.envs.core.game import Position, Rules
 from railgym.envs.core.layout import Field
 from railgym.envs.core.options import Option, common_options
 from railgym.envs.core.state import NONE
+from railgym.envs.core.tiles import COMPONENTS, Tile, TileGame
 from railgym.utils.arrays import Array, Record
 
+if TYPE_CHECKING:
+    from railgym.envs.rendering.canvas import Canvas, Scene
 
-class ChooChoo(Game):
+
+class ChooChoo(TileGame):
     name = "choo_choo"
     title = "Choo Choo"
     max_players = STATIONS
     known_options = (
         *common_options(max_players),
-        Option("mode", "die", "who sets the switches", choices=("die", "wishes", "switcher")),
-        Option("face_down", False, "the tiles lie face down"),
+        COMPONENTS,
+        Option("mode", "die", "who sets the switches", ("die", "wishes", "switcher"), always_shown=True, weight=100),
+        Option("face_down", False, "the tiles lie face down", weight=10),
         Option("idle_limit", 8, "empty trips before the die takes over", within=(1, 1000), may_be_none=True),
     )
     tile_sets = components.TILE_SETS
     position_keys = position.KEYS
     decision_kinds = ("switch", "station")
-    rules: ClassVar[ModuleType] = rules
-    observation: ClassVar[ModuleType] = observation
+    compiled_rules = Rules(
+        rules.PARAMS,
+        rules.STATE,
+        rules.legal_actions,
+        rules.apply_action,
+        rules.num_chance_outcomes,
+        rules.apply_chance,
+        observation.observe,
+        rules.restore,
+    )
 
     def check_tiles(self, tiles: Sequence[Any]) -> list[Tile]:
         return components.check_tiles(tiles)
@@ -43,7 +55,7 @@ class ChooChoo(Game):
     def set_up(self, params: Record, initial_state: Record) -> None:
         if self.options["components"] == "mini" and self.num_players != 2:
             raise ValueError(f"components='mini' is for two players, not num_players={self.num_players}")
-        size = len(self.tiles)
+        size = params["num_tiles"] = len(self.tiles)
         kinds = {kind: index for index, kind in enumerate(observation.kinds(self.tiles))}
         params["passengers"][:size] = [tile["passengers"] for tile in self.tiles]
         params["tickets"][:size] = [bits.pack(tile["tickets"]) for tile in self.tiles]
@@ -97,13 +109,22 @@ class ChooChoo(Game):
     def describe_event(self, state: Record) -> str:
         return text.event(state, self.tiles, self.num_players)
 
+    def subtitle(self) -> str:
+        mode = {"die": "with the die", "wishes": "Switch Wishes", "switcher": "Switcher"}[self.options["mode"]]
+        return f"{mode}, face down" if self.options["face_down"] else mode
+
+    def draw(self, canvas: "Canvas", state: Record, scene: "Scene") -> None:
+        from railgym.envs.choo_choo import drawing  # it imports pygame, which is slow
+
+        drawing.draw(canvas, self, state, scene)
+
     def tiles_left(self, state: Record) -> int:
         return int(state["heights"].sum()) + int(state["carrying"] != NONE)
 
     def may_be_decided_within(self, turns: int) -> bool:
-        # A tile adds to one side of "lead > passengers left" as well if it can go to the leader.
+        # A delivered tile lowers the passengers left. It also raises the lead if it can go to the leader.
         for seat in range(self.num_players):
-            swings = sorted(tile["passengers"] * (1 + (seat in tile["tickets"])) for tile in self.tiles)
+            swings = sorted(tile["passengers"] * (2 if seat in tile["tickets"] else 1) for tile in self.tiles)
             if sum(swings[-turns:]) > self.most_points():
                 return True
         return False

@@ -31,6 +31,7 @@ _SET_UPS = len(_HOLE_ORDERS) * _SETTINGS
 
 PARAMS = record(
     **PARAMS_FIELDS,
+    num_tiles=np.int32,
     mode=np.int32,
     face_down=np.int32,
     idle_limit=np.int32,  # 0 for none

@@ -1,7 +1,8 @@
-"""Plays any game: checks actions, throws the dice, ends games and pays rewards.
+"""Plays any game: checks actions, samples chance, ends games and pays rewards.
 
-This module is a template (see `compiling.specialise`), compiled once for each game's `rules` and
-`observation`. The kernels trust their arguments' shapes, which the adapters check.
+This module is a template (see `jit.specialise`), which is compiled once for each game's `Rules`. The kernels trust
+their arguments' shapes, which the adapters check. Python cannot pass a single record cheaply, so a kernel takes the
+game's `params` inside `params_array`, an array of one element.
 """
 
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from railgym.envs.core import bits
 from railgym.envs.core.jit import inlined_rule, kernel, rule
+from railgym.envs.core.rewards import margin_reward, win_reward
 from railgym.envs.core.rng import agent_noise, random_int, random_word, start_game, start_turn, to_range
 from railgym.envs.core.state import (
     FINISHED,
@@ -28,7 +30,6 @@ from railgym.envs.core.state import (
 from railgym.utils.arrays import Array, Record
 
 rules: Any = globals().get("rules")
-observation: Any = globals().get("observation")
 
 REFUSED = -1  # what `step_one` returns for an illegal action under on_illegal="raise"
 
@@ -70,7 +71,7 @@ def write_mask(params: Record, state: Record, seat: int, mask: Array) -> None:
 def write_observation(params: Record, state: Record, seat: int, out: Array) -> None:
     for index in range(len(out)):
         out[index] = 0
-    observation.observe(params, state, seat, out)
+    rules.observe(params, state, seat, out)
 
 
 @inlined_rule
@@ -88,7 +89,7 @@ def update_status(params: Record, state: Record) -> None:
 
 @inlined_rule
 def sample_chance(params: Record, state: Record, rng: Record) -> None:
-    """Let chance have its say until a player is to move."""
+    """Apply random chance outcomes until a player is to move."""
     while True:
         outcomes = rules.num_chance_outcomes(params, state)
         if outcomes == 0:
@@ -98,7 +99,7 @@ def sample_chance(params: Record, state: Record, rng: Record) -> None:
 
 @rule
 def reset_game(params: Record, state: Record, rng: Record) -> None:
-    """Set up the next game of this stream on a copy of the blank state."""
+    """Set up the next game of this stream on a copy of the initial state."""
     start_game(rng)
     sample_chance(params, state, rng)
     start_turn(rng, 0)
@@ -130,12 +131,12 @@ def add_rewards(params: Record, state: Record, rewards: Array) -> bool:
         rewards[state.player] -= 1 if params.reward == WIN else params.total_points
     elif params.reward == WIN and state.status == FINISHED:
         for seat in range(players):
-            rewards[seat] += (players * share(params, state, seat) - 1) / (players - 1)
+            rewards[seat] += win_reward(players, share(params, state, seat), 1)
     elif params.reward == POINTS and state.gain:
         rewards[state.gainer] += state.gain
     elif params.reward == MARGIN and state.gain:
         for seat in range(players):
-            rewards[seat] += state.gain if seat == state.gainer else -state.gain / (players - 1)
+            rewards[seat] += margin_reward(players, state.gain if seat == state.gainer else 0, state.gain)
     else:
         return False
     return True
@@ -217,7 +218,9 @@ def find_invalid_action(
     outside = 0
     for row in range(len(actions)):
         outside |= actions[row] | (size - 1 - actions[row])  # negative if any action is outside
-    for row in range(len(states) if strict or outside < 0 else 0):
+    if outside >= 0 and not strict:
+        return NONE
+    for row in range(len(states)):
         if active[row] and states[row].status == LIVE:
             inside = 0 <= actions[row] < size
             if not inside or (strict and not is_legal(params_array[0], states[row], actions[row])):
@@ -293,3 +296,17 @@ def pick_legal(params_array: Array, states: Array, words: Array, actions: Array,
 def write_noise(rngs: Array, rows: Array, salt: np.uint64, out: Array) -> None:
     for index in range(len(rows)):
         out[index] = random_word(agent_noise(rngs[rows[index]]), salt)
+
+
+@kernel
+def write_shares(params_array: Array, states: Array, out: Array) -> None:
+    """Each seat's part of the win in ended games."""
+    params = params_array[0]
+    for row in range(len(states)):
+        for seat in range(params.num_players):
+            if states[row].status == TRUNCATED:
+                out[row, seat] = 1 / params.num_players
+            elif states[row].status == FORFEITED:
+                out[row, seat] = 0 if seat == states[row].player else 1 / (params.num_players - 1)
+            else:
+                out[row, seat] = share(params, states[row], seat)

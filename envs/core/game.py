@@ -1,34 +1,52 @@
-"""What a game provides to the adapters, and what they all need of it.
+"""The interface that a game implements, and what the engine then gives it.
 
-A `Game` is one rule set: a game with checked options and tiles. It never changes; positions live in
+A `Game` is one rule set: a game with checked options. It never changes; positions live in
 arrays of its state record.
 """
 
 import functools
-import os
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from types import ModuleType
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import gymnasium
 import numpy as np
 
 from railgym.envs.core import engine
-from railgym.envs.core.jit import specialise
+from railgym.envs.core.jit import rule, specialise
 from railgym.envs.core.layout import POINTS_PER_UNIT, Field, Layout, score_fields
 from railgym.envs.core.options import MAX_TURNS, Option, check_options
+from railgym.envs.core.rewards import win_reward
 from railgym.envs.core.state import FINISHED, FORFEITED, LIVE, NONE, TRUNCATED
-from railgym.envs.core.tiles import read_tiles
 from railgym.utils.arrays import Array, Record
-from railgym.utils.validation import check_int, check_mapping, unknown_name
+from railgym.utils.validation import check_int, check_mapping
+
+if TYPE_CHECKING:
+    from railgym.envs.rendering.canvas import Canvas, Scene
 
 Position = dict[str, Any]
-Tile = dict[str, Any]
 
 # These options change what is paid and refused, but not how a game is best played.
 BOOKKEEPING_OPTIONS = ("reward", "end_when_decided", "max_turns", "on_illegal")
+
+
+@rule
+def _restore_nothing(params: Record, state: Record) -> None:
+    pass
+
+
+class Rules(NamedTuple):
+    """A game's records and compiled rule functions. Each function takes `params` and `state` first."""
+
+    params_dtype: np.dtype[Any]
+    state_dtype: np.dtype[Any]
+    legal_actions: Callable[[Record, Record], tuple[int, int]]  # two sets of bits: actions 0 to 63, and 64 to 127
+    apply_action: Callable[[Record, Record, int], None]
+    num_chance_outcomes: Callable[[Record, Record], int]  # all equally likely; 0 when a player is to move
+    apply_chance: Callable[[Record, Record, int], None]
+    observe: Callable[[Record, Record, int, Array], None]  # writes a seat's observation into an array of zeros
+    restore: Callable[[Record, Record], None] = _restore_nothing  # completes a state after `read_position`
 
 
 class Game(ABC):
@@ -36,53 +54,37 @@ class Game(ABC):
     title: ClassVar[str]
     max_players: ClassVar[int]
     known_options: ClassVar[tuple[Option, ...]]
-    tile_sets: ClassVar[Mapping[str, list[Tile]]]
     position_keys: ClassVar[tuple[str, ...]]  # besides "player" and "turn"
-    decision_kinds: ClassVar[tuple[str, ...]]
-    rules: ClassVar[ModuleType]  # BOARD, STATE, legal_actions, act, chances, resolve, restore
-    observation: ClassVar[ModuleType]  # observe
+    compiled_rules: ClassVar[Rules]
+    decision_kinds: ClassVar[tuple[str, ...]] = ("move",)
+    tiles: Sequence[dict[str, Any]] = ()  # only a `TileGame` has any
 
     def __init__(self, options: Mapping[str, Any]) -> None:
-        self.options = check_options(self.known_options, options)
+        self.options = self.check_options(options)
         self.num_players: int = self.options["num_players"]
-        self.tiles = self._load_tiles(self.options["components"])
-        named = [name for name, tiles in self.tile_sets.items() if tiles == self.tiles]
-        self.options["components"] = named[0] if named else self.tiles
         self.layout = Layout([*self.observed_fields(), *score_fields(self.max_players, self.most_points())])
         self.action_names = tuple(self.name_actions())
         self.num_actions = len(self.action_names)
-        self.engine = specialise(engine, rules=self.rules, observation=self.observation)
-        self.params = np.zeros(1, self.rules.PARAMS)
-        self.initial_state = np.zeros(1, self.rules.STATE)  # the table before chance has set it up
+        self.engine = specialise(engine, self.compiled_rules)
+        self.params = np.zeros(1, self.compiled_rules.params_dtype)
+        self.initial_state = np.zeros(1, self.compiled_rules.state_dtype)  # before chance has set it up
         self._fill_common()
         self.set_up(self.params[0], self.initial_state[0])
         self.initial_state["points_left"] = self.params["total_points"]
 
     @abstractmethod
-    def check_tiles(self, tiles: Sequence[Any]) -> list[Tile]:
-        """A user's list of tiles in the form of `tile_sets`."""
-
-    @abstractmethod
     def set_up(self, params: Record, initial_state: Record) -> None:
-        """Fill in the game's own fields of the board, `total_points` too, and of the blank state."""
+        """Fill in the game's own fields of `params`, `total_points` too, and of the initial state."""
 
     @abstractmethod
     def observed_fields(self) -> list[Field]: ...
 
     @abstractmethod
     def most_points(self) -> int:
-        """A bound on any score with these tiles, whatever the other options."""
+        """A bound on any score that does not depend on the options, so that the observation space does not either."""
 
     @abstractmethod
     def name_actions(self) -> list[str]: ...
-
-    @abstractmethod
-    def describe_action(self, state: Record, action: int) -> str:
-        """A legal action in the words of this position. Actions with the same effect get the same words."""
-
-    @abstractmethod
-    def kind_of_decision(self, played: Array, better: Array) -> Array:
-        """For choices between two actions, an index into `decision_kinds`."""
 
     @abstractmethod
     def write_position(self, state: Record) -> Position:
@@ -90,37 +92,50 @@ class Game(ABC):
 
     @abstractmethod
     def read_position(self, position: Position, state: Record) -> None:
-        """Check the values of `position_keys` and put them into a blank state."""
+        """Check the values of `position_keys` and put them into a copy of the initial state."""
 
-    @abstractmethod
+    # A game may override the methods below. Their defaults are enough to play it.
+
+    def check_options(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        return check_options(self.known_options, given)
+
+    def describe_action(self, state: Record, action: int) -> str:
+        """A legal action in the words of this position. Actions with the same effect get the same words."""
+        return self.action_names[action]
+
     def describe_board(self, state: Record) -> list[str]:
         """The position as lines of ASCII text."""
+        return [f"{key}: {value}" for key, value in self.write_position(state).items()]
 
-    @abstractmethod
     def describe_event(self, state: Record) -> str:
         """What the last step did; empty if there was none."""
+        return ""
 
-    @abstractmethod
-    def tiles_left(self, state: Record) -> int:
-        """The tiles that are still to be scored. A turn scores at most one."""
+    def subtitle(self) -> str:
+        return ""
 
-    @abstractmethod
-    def may_be_decided_within(self, turns: int) -> bool:
-        """Whether `end_when_decided` could end a game within its first round, after `turns` turns."""
+    def draw(self, canvas: "Canvas", state: Record, scene: "Scene") -> None:
+        for row, line in enumerate(self.describe_board(state)):
+            canvas.text(line, (24, 130 + 32 * row), 22)
+        for column, action in enumerate(scene.legal):
+            canvas.button(action, (24 + 180 * column, 620, 170, 46), self.action_names[action])
+
+    def kind_of_decision(self, played: Array, better: Array) -> Array:
+        """For choices between two actions, an index into `decision_kinds`."""
+        return np.zeros(len(played), np.int64)
+
+    def why_may_end_within(self, turns: int, start: Array | None) -> str | None:
+        """What could end a game within `turns` turns, apart from `max_turns`. `start` is None for a new game."""
+        return None
+
+    def check_has_move(self, state: Array) -> None:  # noqa: B027 - most games have nothing to check
+        """Refuse a completed state in which the rules would already have moved on."""
 
     def luck_warning(self) -> str | None:
         """A note for rule sets in which skill hardly matters."""
         return None
 
-    def _load_tiles(self, components: Any) -> list[Tile]:
-        if isinstance(components, list | tuple):
-            return self.check_tiles(components)
-        if isinstance(components, str) and components in self.tile_sets:
-            return self.tile_sets[components]
-        is_word = isinstance(components, str) and components.isalnum() and not os.path.exists(components)
-        if is_word or not isinstance(components, str | os.PathLike):
-            raise unknown_name("components", components, [*self.tile_sets, "the path of a TOML file"])
-        return read_tiles(components, self.check_tiles)
+    # The rest is the same for every game.
 
     def _fill_common(self) -> None:
         params = self.params[0]
@@ -128,7 +143,6 @@ class Game(ABC):
         for name, value in self.options.items():
             if name in params.dtype.names and value is not None:
                 params[name] = choices[name].index(value) if choices[name] else value
-        params["num_tiles"] = len(self.tiles)
         params["point"] = 1 / POINTS_PER_UNIT
         for name, where in self.layout.slices.items():
             params["at"][name] = where.start
@@ -143,18 +157,13 @@ class Game(ABC):
         return self
 
     def __str__(self) -> str:
-        """The game with its player count and every option that is not at its default."""
-        shown = self.options | ({} if self.has_named_tiles else {"components": f"{len(self.tiles)} own tiles"})
-        changed = [
-            f"{option.name}={shown[option.name]}"
-            for option in self.known_options
-            if option.name in ("num_players", "mode") or shown[option.name] != option.default
-        ]
-        return f"{self.name} ({', '.join(changed)})"
-
-    @property
-    def has_named_tiles(self) -> bool:
-        return isinstance(self.options["components"], str)
+        """The game with its main options, and every other one that is not at its default."""
+        shown = []
+        for option in self.known_options:
+            value = self.options[option.name]
+            if option.always_shown or value != option.default:
+                shown.append(f"{option.name}={f'{len(value)} own tiles' if isinstance(value, list) else value}")
+        return f"{self.name} ({', '.join(shown)})"
 
     @functools.cached_property
     def play_options(self) -> dict[str, Any]:
@@ -206,16 +215,13 @@ class Game(ABC):
 
     def shares(self, states: Array) -> Array:
         """Each seat's part of the win in ended games: even if truncated, nothing for one who forfeits."""
-        scores = self.scores(states)
-        winners = scores == scores.max(axis=1, keepdims=True)
-        winners[states["status"] == TRUNCATED] = True
-        forfeited = states["status"] == FORFEITED
-        winners[forfeited] = np.arange(self.num_players) != states["player"][forfeited, None]
-        return winners / winners.sum(axis=1, keepdims=True)
+        shares = np.empty((len(states), self.num_players))
+        self.engine.write_shares(self.params, states, shares)
+        return shares
 
     def win_rewards(self, states: Array) -> Array:
         """The "win" reward of each seat in finished games."""
-        return (self.num_players * self.shares(states) - 1) / (self.num_players - 1)
+        return win_reward(self.num_players, self.shares(states), 1)
 
     def position(self, state: Record) -> Position:
         return {"player": int(state["player"]), "turn": int(state["turn"]), **self.write_position(state)}
@@ -237,9 +243,6 @@ class Game(ABC):
         except ValueError as error:
             raise ValueError(f"bad position: {error}") from None
         return state
-
-    def check_has_move(self, state: Array) -> None:  # noqa: B027 - most games have nothing to check
-        """Refuse a completed state in which the rules would already have moved on."""
 
     def _successors(self, state: Array, outcomes: int, probability: float) -> Iterator[tuple[float, Array]]:
         """Every way that chance can go on from a state in which it has this many `outcomes`."""
@@ -276,6 +279,11 @@ class Game(ABC):
 
     def describe(self, state: Record) -> str:
         """The `ansi` rendering."""
-        turn = state["turn"] + (state["status"] in (LIVE, FORFEITED))
-        lines = [f"{self.title}, turn {turn}: {self.describe_status(state)}", self.describe_event(state)]
+        lines = [f"{self.title}, {describe_turn(state)}: {self.describe_status(state)}", self.describe_event(state)]
         return "\n".join([*filter(None, lines), *self.describe_board(state)])
+
+
+def describe_turn(state: Record) -> str:
+    """People count turns from 1, and a game that has ended stays at its last turn."""
+    is_under_way = state["status"] in (LIVE, FORFEITED)
+    return f"turn {state['turn'] + 1 if is_under_way else state['turn']}"

@@ -1,4 +1,4 @@
-"""The layout of an observation: one table that drives the encoder, the named slices and the docs."""
+"""The layout of an observation: one list of fields that drives the compiled code, the named slices and the docs."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ SCORE_FIELD_NAMES = ("seats", "mover", "scores", "leads", "points_left")
 
 
 def score_fields(seats: int, most_points: int) -> list[Field]:
-    """What every game shows of the players, which `common.observe_table` writes."""
+    """What every game shows of the players, which `state.observe_scores` writes."""
     most = most_points / POINTS_PER_UNIT
     unit = f"÷ {POINTS_PER_UNIT}"
     return [

@@ -19,6 +19,8 @@ class Option:
     choices: tuple[str, ...] = ()
     within: tuple[int, int] | None = None
     may_be_none: bool = False
+    always_shown: bool = False  # a rule set's name includes it, even at its default
+    weight: int = 1  # how much a different value counts when the nearest task is sought
 
     def check(self, value: object) -> Any:
         if value is None and self.may_be_none:
@@ -32,12 +34,11 @@ class Option:
 
 def common_options(max_players: int) -> tuple[Option, ...]:
     return (
-        Option("num_players", 2, "number of players", within=(2, max_players)),
+        Option("num_players", 2, "number of players", within=(2, max_players), always_shown=True),
         Option("reward", "win", "what the environment pays", choices=("win", "points", "margin")),
         Option("end_when_decided", False, "end as soon as the winner is certain"),
         Option("max_turns", 10_000, "truncate after this many turns", within=(1, MAX_TURNS)),
         Option("on_illegal", "forfeit", "what a masked action does", choices=("forfeit", "raise", "random")),
-        Option("components", "standard", "standard, mini, or a TOML file of tiles"),
     )
 
 

@@ -1,4 +1,4 @@
-"""Each game's dice: a counter-based random stream, kept apart from the position.
+"""Each game's random number generator (rng): a counter-based stream, kept apart from the state.
 
 A stream's key is a hash of (seed, slot, game number). Its counter restarts from the turn number as each
 turn opens, so two games on one key keep meeting the same luck even after their players choose differently.
@@ -76,5 +76,5 @@ def random_int(rng: Record, limit: int) -> int:
 
 @inlined_rule
 def agent_noise(rng: Record) -> np.uint64:
-    """A word for agents to break ties with: fixed by the stream's state, unrelated to its dice."""
+    """A word for agents to break ties with: fixed by the stream's state, unrelated to its other draws."""
     return random_word(random_word(~rng.key, rng.counter), rng.slot)

@@ -1,4 +1,4 @@
-"""The part of the board and of the state that every game has, and the rules that touch only that part."""
+"""The part of the parameters and of the state that every game has, and the rules that touch only that part."""
 
 from typing import Any
 
@@ -16,7 +16,6 @@ LIVE, FINISHED, TRUNCATED, FORFEITED = range(4)  # state.status
 
 PARAMS_FIELDS: dict[str, Any] = {
     "num_players": np.int32,
-    "num_tiles": np.int32,
     "reward": np.int32,
     "on_illegal": np.int32,
     "end_when_decided": np.int32,
@@ -77,7 +76,7 @@ def share(params: Record, state: Record, seat: int) -> float:
 
 @inlined_rule
 def observe_scores(params: Record, state: Record, seat: int, out: Array) -> None:
-    """Write the fields of `layout.table_fields`."""
+    """Write the fields of `layout.score_fields`."""
     at, point = params.at, params.point
     for steps in range(params.num_players):
         other = seat_after(params, seat, steps)

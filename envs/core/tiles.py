@@ -1,13 +1,65 @@
-"""A user's own tiles, from a TOML file."""
+"""Games that are played with a set of tiles, which users can replace with their own from a TOML file."""
 
+import os
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
+from railgym.envs.core.game import Game
+from railgym.envs.core.options import Option
 from railgym.utils import files
-from railgym.utils.validation import brief, check_mapping, error_context, is_int
+from railgym.utils.arrays import Array, Record
+from railgym.utils.validation import brief, check_mapping, error_context, is_int, unknown_name
 
 MAX_BYTES = 256 * 1024
 _SPELLINGS = {"color": "colour"}
+
+Tile = dict[str, Any]
+COMPONENTS = Option("components", "standard", "standard, mini, or a TOML file of tiles")
+
+
+class TileGame(Game):
+    """It lists `COMPONENTS` among its options."""
+
+    tile_sets: ClassVar[Mapping[str, list[Tile]]]
+
+    @abstractmethod
+    def check_tiles(self, tiles: Sequence[Any]) -> list[Tile]:
+        """A user's list of tiles in the form of `tile_sets`."""
+
+    @abstractmethod
+    def tiles_left(self, state: Record) -> int:
+        """The tiles that are still to be scored. A turn scores at most one."""
+
+    @abstractmethod
+    def may_be_decided_within(self, turns: int) -> bool:
+        """Whether `end_when_decided` could end a game within its first round, after `turns` turns."""
+
+    def check_options(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        self.options = super().check_options(given)
+        self.tiles = self._load_tiles(self.options["components"])
+        named = [name for name, tiles in self.tile_sets.items() if tiles == self.tiles]
+        return self.options | {"components": named[0] if named else self.tiles}
+
+    def why_may_end_within(self, turns: int, start: Array | None) -> str | None:
+        tiles_left = self.tiles_left((self.initial_state if start is None else start)[0])
+        if tiles_left <= turns:
+            return f"only {tiles_left} tiles to play for"
+        if self.options["end_when_decided"] and start is not None:
+            return "end_when_decided and a given position"
+        if self.options["end_when_decided"] and self.may_be_decided_within(turns):
+            return "end_when_decided and these tiles"
+        return None
+
+    def _load_tiles(self, components: Any) -> list[Tile]:
+        if isinstance(components, list | tuple):
+            return self.check_tiles(components)
+        if isinstance(components, str) and components in self.tile_sets:
+            return self.tile_sets[components]
+        is_word = isinstance(components, str) and components.isalnum() and not os.path.exists(components)
+        if is_word or not isinstance(components, str | os.PathLike):
+            raise unknown_name("components", components, [*self.tile_sets, "the path of a TOML file"])
+        return read_tiles(components, self.check_tiles)
 
 
 def read_tiles(path: files.PathLike, check: Callable[[Sequence[Any]], list[Any]]) -> list[Any]:

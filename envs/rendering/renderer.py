@@ -1,6 +1,5 @@
 """Turns a state into what `render()` returns: text, pixels, or a picture on the screen."""
 
-import importlib
 import io
 import re
 import sys
@@ -8,8 +7,7 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from railgym.envs.core.game import Game
-from railgym.envs.core.state import FORFEITED, LIVE
+from railgym.envs.core.game import Game, describe_turn
 from railgym.utils.arrays import Record
 from railgym.utils.validation import check_choice
 
@@ -31,13 +29,11 @@ def paint(
     """A picture of a state, on a canvas with `footer` spare rows of pixels below it."""
     from railgym.envs.rendering.canvas import HEIGHT, Canvas, Scene
 
-    drawing = importlib.import_module(f"railgym.envs.{game.name}.drawing")
     names = names or [f"player_{seat}" for seat in range(game.num_players)]
     canvas = Canvas(HEIGHT + footer)
-    turn = f"turn {state['turn'] + (state['status'] in (LIVE, FORFEITED))}"
-    title = "  ·  ".join(filter(None, [game.title, drawing.subtitle(game), turn]))
+    title = "  ·  ".join(filter(None, [game.title, game.subtitle(), describe_turn(state)]))
     canvas.header(title, with_names(game.describe_status(state), names), with_names(game.describe_event(state), names))
-    drawing.draw(canvas, game, state, Scene(names, legal, selected))
+    game.draw(canvas, state, Scene(names, legal, selected))
     return canvas
 
 
@@ -88,10 +84,10 @@ class Renderer:
             self._cell[1].update(image)
 
     def _show_in_window(self, state: Record) -> None:
-        from railgym.envs.rendering.window import Screen
+        from railgym.envs.rendering.window import Window
 
         canvas = paint(self.game, state)
-        self._window = self._window or Screen(self.game.title, canvas.size)
+        self._window = self._window or Window(self.game.title, canvas.size)
         self._window.show(canvas)
         if self._window.is_real and self._window.closed_within(1 / FRAMES_A_SECOND):
             self.close()

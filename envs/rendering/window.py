@@ -6,7 +6,7 @@ import time
 from railgym.envs.rendering.canvas import PAPER, Canvas, Point, pygame
 
 
-class Screen:
+class Window:
     def __init__(self, title: str, size: tuple[int, int]) -> None:
         os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")  # Ctrl-C and SIGTERM stay the program's
         os.environ.setdefault("SDL_MOUSE_FOCUS_CLICKTHROUGH", "1")

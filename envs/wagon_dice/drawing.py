@@ -28,10 +28,6 @@ _POOL = (432, 108, 644, 268)
 _TRAINS_TOP, _TRAINS_HEIGHT = 388, 300
 
 
-def subtitle(game: WagonDice) -> str:
-    return f"{game.options['letters']} letters" if game.with_letters else ""
-
-
 def draw(canvas: Canvas, game: WagonDice, state: Record, scene: Scene) -> None:
     _dice(canvas, state, scene)
     _pool(canvas, game, state, scene)

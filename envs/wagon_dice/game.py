@@ -1,34 +1,48 @@
-"""Wagon Dice as the adapters see it."""
+"""Wagon Dice as a `Game`: its options, its set-up, and its positions and text."""
 
 from collections.abc import Sequence
-from types import ModuleType
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 from railgym.envs.core import bits
-from railgym.envs.core.game import Game, Position, Tile
+from railgym.envs.core.game import Position, Rules
 from railgym.envs.core.layout import Field
 from railgym.envs.core.options import Option, common_options
 from railgym.envs.core.state import MAX_PLAYERS, NONE
+from railgym.envs.core.tiles import COMPONENTS, Tile, TileGame
 from railgym.envs.wagon_dice import components, observation, position, rules, text
 from railgym.utils.arrays import Array, Record
 
 MAX_BONUS = 100
 
+if TYPE_CHECKING:
+    from railgym.envs.rendering.canvas import Canvas, Scene
 
-class WagonDice(Game):
+
+class WagonDice(TileGame):
     name = "wagon_dice"
     title = "Wagon Dice"
     max_players = MAX_PLAYERS
     known_options = (
         *common_options(max_players),
-        Option("letters", "off", "which joins of letters earn a bonus", choices=("off", "next", "ascending")),
+        COMPONENTS,
+        Option(
+            "letters", "off", "which joins of letters earn a bonus", choices=("off", "next", "ascending"), weight=100
+        ),
         Option("letter_bonus", 1, "points for each such join", within=(0, MAX_BONUS)),
     )
     tile_sets = components.TILE_SETS
     position_keys = position.KEYS
     decision_kinds = ("keep", "tile")
-    rules: ClassVar[ModuleType] = rules
-    observation: ClassVar[ModuleType] = observation
+    compiled_rules = Rules(
+        rules.PARAMS,
+        rules.STATE,
+        rules.legal_actions,
+        rules.apply_action,
+        rules.num_chance_outcomes,
+        rules.apply_chance,
+        observation.observe,
+        rules.restore,
+    )
 
     @property
     def with_letters(self) -> bool:
@@ -55,8 +69,9 @@ class WagonDice(Game):
             params["exactly"][colour, length] = bits.pack(numbers)
             params["shorter"][colour, length + 1 :] |= bits.pack(numbers)
             params["alike"][numbers] = 0 if self.with_letters else bits.pack(numbers)
-        params["num_letters"] = len(alphabet)
-        params["letter_bonus"] *= self.with_letters
+        params["num_tiles"], params["num_letters"] = len(self.tiles), len(alphabet)
+        if not self.with_letters:
+            params["letter_bonus"] = 0
         params["total_points"] = sum(tile["length"] + params["letter_bonus"] for tile in self.tiles)
         initial_state["pool"] = bits.pack(range(len(self.tiles)))
         initial_state["offered"] = initial_state["pool"] if self.with_letters else bits.pack(map(min, kinds.values()))
@@ -92,6 +107,14 @@ class WagonDice(Game):
 
     def describe_event(self, state: Record) -> str:
         return text.event(state, self.tiles, self.num_players, self.with_letters)
+
+    def subtitle(self) -> str:
+        return f"{self.options['letters']} letters" if self.with_letters else ""
+
+    def draw(self, canvas: "Canvas", state: Record, scene: "Scene") -> None:
+        from railgym.envs.wagon_dice import drawing  # it imports pygame, which is slow
+
+        drawing.draw(canvas, self, state, scene)
 
     def tiles_left(self, state: Record) -> int:
         return len(self.tiles) - int(state["num_won"])

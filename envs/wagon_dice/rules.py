@@ -27,6 +27,7 @@ NOTHING, ROLLED, STOPPED, MISSED, GAVE_UP, TOOK = range(6)  # state.event
 
 PARAMS = record(
     **PARAMS_FIELDS,
+    num_tiles=np.int32,
     letters=np.int32,
     letter_bonus=np.int32,  # 0 with letters off
     at=offsets_dtype(["pool", "dice", "values", "rolls", "last_letters", "letters"]),

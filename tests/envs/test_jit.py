@@ -4,7 +4,11 @@ import os
 import shutil
 
 import pytest
-from support import ROOT, python
+from support import ROOT, python, started
+
+from railgym import agents
+from railgym.envs.core.fingerprint import fingerprint
+from railgym.envs.core.jit import KERNELS
 
 FIRST_ROLL = """
 import sys
@@ -64,3 +68,11 @@ if child:
 """
     parent, child = python("-c", code).stdout.split()
     assert parent == child != "0"
+
+
+def test_every_kernel_is_defined_below_all_that_it_calls():
+    """A kernel's cache entry is named when it is defined, so it would miss a function that is defined later."""
+    for game in ("choo_choo", "wagon_dice"):
+        agents.load("greedy").choose(started(game))
+    assert len(KERNELS) > 30
+    assert [kernel for kernel in KERNELS if not kernel.__qualname__.endswith(fingerprint(kernel))] == []
