@@ -1,19 +1,23 @@
-"""The agents of a tournament, in a form that can be sent to another process or machine."""
+"""The agents of a tournament: from their names to their moves. An `Entrant` can be sent to another process."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
+
+import numpy as np
 
 from railgym.agents.base import Agent
-from railgym.agents.factories import Factory, find_factory
+from railgym.agents.factories import AgentFailed, Factory, describe_error, find_factory
 from railgym.agents.networks import storage
 from railgym.agents.networks.mlp import Network
 from railgym.agents.registry import OWN_CLASSES, exists, is_collection, load, resolve
 from railgym.agents.runs import is_run
-from railgym.envs.adapters.players import as_batch_player
+from railgym.envs.adapters.players import BatchPlayer, ChooseAdapter, Decisions, as_batch_player
 from railgym.envs.core.game import Game
+from railgym.envs.core.state import NONE
+from railgym.utils.arrays import Array
 from railgym.utils.validation import brief, check_str
 
 SUBMISSION_FACTORY = "make_agent"
@@ -130,3 +134,53 @@ def shared_options(entrants: Sequence[Entrant], game: str) -> dict[str, Any]:
     ]
     first = trained[0] if trained else {}
     return {name: value for name, value in first.items() if all(other[name] == value for other in trained)}
+
+
+class RunningAgent(Protocol):
+    fault: str | None  # the first thing that went wrong
+
+    def decide(self, decisions: Decisions) -> Array:
+        """An action for each position, or NONE where the entrant forfeits."""
+
+    def close(self) -> None: ...
+
+
+class LocalAgent:
+    """An entrant that runs in this process. If `lenient`, an error in it forfeits the game instead of being raised."""
+
+    def __init__(self, entrant: Entrant, game: Game, seed: int, lenient: bool) -> None:
+        self.fault = entrant.defect
+        self._lenient = lenient
+        self._player: BatchPlayer | None = None
+        if entrant.defect is None:
+            try:
+                self._player = as_batch_player(entrant.factory(seed) if entrant.factory else entrant.agent, game)
+            except (AgentFailed, ValueError) as error:
+                self.fault = str(error)
+
+    def decide(self, decisions: Decisions) -> Array:
+        size = len(decisions.states)
+        if self._player is None:
+            return np.full(size, NONE, np.int64)
+        if not self._lenient:
+            return self._player.decide(decisions)
+        if size == 1 or not isinstance(self._player, ChooseAdapter):
+            try:
+                return self._ask(self._player, decisions)
+            except (Exception, SystemExit) as error:
+                if size == 1:
+                    self.fault = self.fault or f"raised {describe_error(error)}"
+                    return np.full(1, NONE, np.int64)
+        # One at a time, so that only the games in which it fails are lost.
+        return np.concatenate([self.decide(decisions.subset([row])) for row in range(size)])
+
+    @staticmethod
+    def _ask(player: BatchPlayer, decisions: Decisions) -> Array:
+        actions: Any = player.decide(decisions)
+        outside = (actions < 0) | (actions >= decisions.game.num_actions)
+        if outside.any():
+            raise ValueError(f"action {actions[outside][0]} is outside the action space")
+        return actions
+
+    def close(self) -> None:
+        pass

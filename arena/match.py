@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from railgym.arena.entrants import Entrant
-from railgym.arena.execution.local_agent import LocalAgent, RunningAgent
+from railgym.arena.entrants import Entrant, LocalAgent, RunningAgent
 from railgym.arena.execution.subprocess_agent import SubprocessAgent
 from railgym.arena.schedule import seat_chairs
 from railgym.arena.stats.regret import RegretTracker

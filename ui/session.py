@@ -9,7 +9,7 @@ import numpy as np
 from railgym.agents.base import NotSolved
 from railgym.agents.planning.optimal import Optimal
 from railgym.agents.planning.search import Search
-from railgym.arena.execution.local_agent import RunningAgent
+from railgym.arena.entrants import RunningAgent
 from railgym.arena.replay import Replay
 from railgym.envs.core.game import Game
 from railgym.envs.core.state import NONE

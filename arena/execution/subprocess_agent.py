@@ -19,8 +19,7 @@ import numpy as np
 
 from railgym.agents.baselines import Greedy
 from railgym.agents.factories import describe_error
-from railgym.arena.entrants import Entrant
-from railgym.arena.execution.local_agent import LocalAgent
+from railgym.arena.entrants import Entrant, LocalAgent
 from railgym.arena.execution.workers import ONE_THREAD, exit_with_parent, pack
 from railgym.envs.adapters.aec import RailEnv
 from railgym.envs.adapters.players import Decisions
