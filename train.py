@@ -10,6 +10,7 @@ examples:
 import itertools
 import sys
 import tomllib
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,9 +19,10 @@ from railgym.agents.runs import read_run_config
 from railgym.agents.tasks import tasks
 from railgym.arena.execution.workers import Workers
 from railgym.training.config import DEFAULT_MINUTES, make_config
-from railgym.training.run import Interrupted, run_with_progress_bar, train
+from railgym.training.run import run_with_progress_bar, train
 from railgym.training.run_folder import RunFolder
 from railgym.training.settings import read_settings
+from railgym.training.signals import Interrupted
 from railgym.training.sweep import sweep
 from railgym.ui import cli
 
@@ -67,6 +69,9 @@ def _new_folder(stem: str) -> Path:
 
 def _sweep(flags: Any, asked: dict[str, Any], typed: list[str]) -> int:
     names = list(tasks()) if flags.tasks == ["all"] else flags.tasks or [flags.task]
+    for one, several in (("task", "tasks"), ("seed", "seeds")):
+        if getattr(flags, one) is not None and getattr(flags, several):
+            warnings.warn(f"--{one} has no effect beside --{several}", stacklevel=1)
     pairs = dict.fromkeys(itertools.product(names, flags.seeds or [flags.seed]))
     configs = [make_config(flags.game, **asked | {"task": task, "seed": seed}) for task, seed in pairs]
     out, workers = flags.out or _new_folder("sweep"), Workers(flags.workers, flags.cluster)
@@ -87,14 +92,14 @@ def _command(arguments: Sequence[str] | None) -> int:
         return _sweep(flags, asked, typed)
     config = make_config(flags.game, stored=read_run_config(flags.out) if flags.resume else None, **asked)
     out = flags.out or _new_folder(config.game.name)
-    RunFolder(out).check_available(flags.resume)
+    RunFolder(out).check_available(config.to_dict(), flags.resume)
     cli.say(f"Training {config.game} with the settings of {config.task}, into {out}")
     if warning := config.game.luck_warning():
         cli.say(warning)
     try:
         progress = run_with_progress_bar(config, out, None, resume=flags.resume, command=typed)
     except Interrupted as stop:
-        cli.say(f"Stopped after a checkpoint. To carry on, add: --out {out} --resume")
+        cli.say(f"Stopped. To carry on from the last checkpoint, add: --out {out} --resume")
         return 128 + stop.signal_number
     best = progress["best"]
     cli.say(f"Finished: {progress['steps']:,} steps in {progress['seconds']:.0f} s.")

@@ -2,8 +2,7 @@
 
 import contextlib
 import importlib.util
-import signal
-import threading
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,25 +11,19 @@ from threadpoolctl import threadpool_limits
 
 from railgym.agents.networks.mlp import Network
 from railgym.agents.registry import load
-from railgym.agents.runs import read_progress, read_run_config
+from railgym.agents.runs import read_run_config
 from railgym.envs.adapters.players import as_batch_player
 from railgym.envs.core.game import Game
 from railgym.training.config import RunConfig, make_config
 from railgym.training.evaluation import CheckpointEvaluator
 from railgym.training.run_folder import RunFolder
+from railgym.training.settings import check_resources
+from railgym.training.signals import StopSignal
 from railgym.utils import files
 from railgym.utils.progress import progress_bar
 
 # Scores a checkpoint: a number, or figures to log, among them the "score" that picks the best one.
 Evaluator = Callable[[Any], dict[str, float] | float]
-
-
-class Interrupted(KeyboardInterrupt):
-    """A signal stopped the run, after a checkpoint."""
-
-    def __init__(self, signal_number: int) -> None:
-        super().__init__(signal_number)
-        self.signal_number = signal_number
 
 
 class LoadedAgents(NamedTuple):
@@ -66,26 +59,23 @@ def run_training(
 ) -> dict[str, Any]:
     """Train into the folder `out`, and return what its progress.json then says."""
     run, settings = RunFolder(out), config.settings
-    run.check_available(resume)
-    run.check_unchanged(config.to_dict())
-    if not (read_progress(run.path) or {}).get("finished"):
-        loaded_agents = loaded_agents or load_agents(config)
-        evaluator = make_evaluator(config) if settings.evaluations else None
-    with run.locked(config.to_dict(), resume), _caught_signals() as signals:
-        if not (read_progress(run.path) or {}).get("finished"):
-            from railgym.training.trainer import Trainer
+    run.check_available(config.to_dict(), resume)
+    if run.is_complete():
+        return run.progress()
+    loaded_agents = loaded_agents or load_agents(config)
+    check_resources(settings, config.game)
+    evaluator = make_evaluator(config) if settings.evaluations and not run.is_finished() else None
+    from railgym.training.trainer import Trainer
 
-            assert loaded_agents is not None
-            opponents = [as_batch_player(opponent, config.game) for opponent in loaded_agents.opponents]
-            with _torch_threads(settings.threads):
-                trainer = Trainer(config, run, policy, policy_kwargs or {}, loaded_agents.start)
-                trainer.command = command
-                trainer.train(opponents, evaluator, callback, lambda: bool(signals), report)
-        progress = read_progress(run.path)
-    assert progress is not None
-    if not progress["finished"]:
-        raise Interrupted(signals[0])
-    return progress
+    with run.locked(config.to_dict(), resume), StopSignal() as stop, _torch_threads(settings.threads):
+        opponents = [as_batch_player(opponent, config.game) for opponent in loaded_agents.opponents]
+        trainer = Trainer(config, run, policy, policy_kwargs or {}, loaded_agents.start)
+        trainer.command = command
+        if trainer.progress.finished:
+            trainer.publish()  # one of its files has been lost
+        else:
+            trainer.train(opponents, evaluator, callback, stop, report)
+    return run.progress()
 
 
 def _starting_network(name: str, game: Game) -> Network:
@@ -110,26 +100,9 @@ def _torch_threads(count: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-@contextlib.contextmanager
-def _caught_signals() -> Iterator[list[int]]:
-    """Note Ctrl-C and SIGTERM, to stop at the next whole update. A second Ctrl-C stops at once."""
-    caught: list[int] = []
-
-    def note(number: int, frame: object) -> None:
-        if caught and number == signal.SIGINT:
-            raise KeyboardInterrupt
-        caught.append(number)
-
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, note) for number in numbers}
-    try:
-        yield caught
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-
 def run_with_progress_bar(config: RunConfig, out: Path, evaluator: Evaluator | None, **details: Any) -> dict[str, Any]:
+    if evaluator is not None and not config.settings.evaluations:
+        warnings.warn("the evaluator is never called, since the setting evaluations is 0", stacklevel=3)
     with progress_bar("training") as show:
 
         def report(fraction: float, progress: Any) -> None:

@@ -2,21 +2,23 @@
 
 import contextlib
 import shutil
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from railgym.agents.networks import storage
 from railgym.agents.networks.mlp import Network
-from railgym.agents.runs import PROGRESS, RUN_VERSION, SETTINGS, read_run_config
+from railgym.agents.runs import PROGRESS, RUN_VERSION, SETTINGS, read_progress, read_run_config
 from railgym.utils import files
+from railgym.utils.locks import file_lock
 from railgym.utils.validation import brief
 
 CHECKPOINT = "checkpoint.pt"
 MODEL = "model.zip"
 LOCK = ".lock"
+LOGS = "logs"
+SNAPSHOTS = "checkpoints"
 KEPT_SNAPSHOTS = 8
 
 
@@ -24,48 +26,90 @@ class RunFolder:
     def __init__(self, path: files.PathLike) -> None:
         self.path = Path(path)
 
-    def check_available(self, resume: bool) -> None:
+    def progress(self) -> dict[str, Any]:
+        return read_progress(self.path) or {"steps": 0, "finished": False}
+
+    def has_begun(self) -> bool:
+        """Whether the folder holds any fruit of training. Until it does, another run may take its place."""
+        return any((self.path / name).exists() for name in (CHECKPOINT, PROGRESS, MODEL, storage.MANIFEST, SNAPSHOTS))
+
+    def is_finished(self) -> bool:
+        return bool(self.progress()["finished"])
+
+    def is_complete(self) -> bool:
+        """Whether the run is finished, and no file that its checkpoint could write again is lost or damaged."""
+        can_rewrite = (self.path / CHECKPOINT).exists()
+        if not self.is_finished() or (can_rewrite and not zipfile.is_zipfile(self.path / MODEL)):
+            return False
+        if (self.path / SNAPSHOTS).exists() or any(self.path.glob("policy-*.f32")):  # else it never stored arrays
+            try:
+                storage.read(self.path)
+            except ValueError:
+                if not can_rewrite:
+                    raise
+                return False
+        return True
+
+    def check_available(self, config: dict[str, Any], resume: bool) -> None:
+        """Refuse a folder in which this run would replace anything."""
         if self.path.exists() and not self.path.is_dir():
             raise ValueError(f"{self.path} already exists and is not a folder")
         files.check_writable(self.path / SETTINGS)
-        if (self.path / SETTINGS).exists():
-            if not resume:
-                raise ValueError(f"{self.path} already holds a run; choose another --out, or pass --resume")
-        elif any(path.name != LOCK and path.suffix != ".partial" for path in self.path.glob("*")):
-            raise ValueError(f"{self.path} already exists and is not empty; choose another --out")
-
-    def check_unchanged(self, config: dict[str, Any]) -> None:
-        if differences := list(_differences(read_run_config(self.path) or {}, config)):
+        stored = read_run_config(self.path)
+        if stored is None or not self.has_begun():
+            ours = (LOCK,) if stored is None else (LOCK, SETTINGS, LOGS)
+            others = [p for p in self.path.glob("*") if not p.name.startswith(ours) and p.suffix != ".partial"]
+            if others and not (stored and resume):
+                raise ValueError(f"{self.path} already exists and is not empty; choose another --out")
+        elif not resume:
+            raise ValueError(f"{self.path} already holds a run; choose another --out, or pass --resume")
+        elif differences := list(_differences(stored, config)):
             raise ValueError(f"cannot resume {self.path} with changed settings: {'; '.join(differences)}")
+        elif not (self.path / CHECKPOINT).exists() and not self.is_finished():
+            raise self.cannot_resume("is missing")
+
+    def cannot_resume(self, reason: str) -> ValueError:
+        advice = f"to train its agent further, pass --start-from {self.path} and a new --out"
+        return ValueError(f"{self.path / CHECKPOINT} {reason}, so resuming would lose the trained agent; {advice}")
 
     @contextlib.contextmanager
     def locked(self, config: dict[str, Any], resume: bool) -> Iterator[None]:
-        """Lock the folder, and store the config or check it against the stored one."""
-        self.check_available(resume)
+        """Keep other writers out, and store the config. A run that fails before it begins leaves nothing."""
+        is_new = not self.path.exists()
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / LOCK)
         try:
-            lock.acquire(timeout=0)
-        except filelock.Timeout:
-            raise ValueError(f"another process is training in {self.path}") from None
-        try:
-            self.check_available(resume)
-            self.check_unchanged(config)
-            if read_run_config(self.path) is None:
-                files.write_json(self.path / SETTINGS, files.format_header("run", RUN_VERSION) | config)
-            for leftover in self.path.rglob(".*.partial"):
-                leftover.unlink()
-            yield
+            with contextlib.ExitStack() as stack:
+                try:
+                    stack.enter_context(file_lock(self.path / LOCK, 0))
+                except TimeoutError:
+                    raise ValueError(f"another process is training in {self.path}") from None
+                self.check_available(config, resume)
+                if not self.has_begun():
+                    stack.callback(self._withdraw_if_not_begun)
+                    files.write_json(self.path / SETTINGS, files.format_header("run", RUN_VERSION) | config)
+                for leftover in self.path.rglob(".*.partial"):
+                    leftover.unlink()
+                yield
         finally:
-            lock.release()
+            if is_new:
+                with contextlib.suppress(OSError):  # it is not empty
+                    self.path.rmdir()
+
+    def _withdraw_if_not_begun(self) -> None:
+        if not self.has_begun():
+            for path in [self.path / SETTINGS, *self.path.glob(f"{LOGS}/events.out.tfevents.*"), self.path / LOCK]:
+                with contextlib.suppress(OSError):
+                    path.unlink()
+            with contextlib.suppress(OSError):
+                (self.path / LOGS).rmdir()
 
     def write_progress(self, progress: dict[str, Any]) -> None:
         files.write_json(self.path / PROGRESS, files.format_header("progress", RUN_VERSION) | progress)
 
     def write_snapshot(self, agent: Network, steps: int) -> None:
         """Keep the newest few scored checkpoints as agents of their own."""
-        storage.write(agent, self.path / "checkpoints" / f"step-{steps:012d}")
-        for old in sorted(self.path.glob("checkpoints/step-*"))[:-KEPT_SNAPSHOTS]:
+        storage.write(agent, self.path / SNAPSHOTS / f"step-{steps:012d}")
+        for old in sorted(self.path.glob(f"{SNAPSHOTS}/step-*"))[:-KEPT_SNAPSHOTS]:
             shutil.rmtree(old)
 
 

@@ -1,13 +1,17 @@
 """The settings of a training run, with their ranges."""
 
 import dataclasses
+import os
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from railgym.envs.adapters.batch import MAX_GAMES
+from railgym.envs.core.game import Game
 from railgym.utils import files
+from railgym.utils.memory import GIGABYTE, check_memory
 from railgym.utils.validation import (
     brief,
     check_bool,
@@ -20,6 +24,7 @@ from railgym.utils.validation import (
 )
 
 MAX_ROLLOUT = 4_000_000  # num_envs * n_steps
+_KEYS_OF_A_RUN = ("format", "version", "game", "options", "seed", "steps", "minutes", "task", "start_from")
 
 
 def _setting(default: Any, low: float, high: float, meaning: str) -> Any:
@@ -80,13 +85,38 @@ def _check(field: dataclasses.Field[Any], value: Any) -> Any:
 
 
 def read_settings(path: files.PathLike) -> dict[str, Any]:
-    """A file of settings, at its top level or under `[settings]`; a task's file and a run's settings.json are such."""
+    """The settings in a file: at its top level, under `[settings]`, or both. A run's settings.json is such a file."""
     with error_context(path):
         read = files.read_json if Path(path).suffix.lower() == ".json" else files.read_toml
-        data = read(path, files.MEGABYTE)
-        data = files.lower_keys(data).get("settings", data) if isinstance(data, dict) else data
-        if not isinstance(data, dict) or not data:
-            raise ValueError(f"the settings must be a table of names and values, not {brief(data)}")
-        data = files.lower_keys(data)
+        data = files.lower_keys(_check_is_mapping(read(path, files.MEGABYTE)))
+        if "settings" in data:
+            inner = files.lower_keys(_check_is_mapping(data.pop("settings"), may_be_empty=True))
+            outer = {name: value for name, value in data.items() if name not in _KEYS_OF_A_RUN}
+            if "format" not in data and (unused := [name for name in data if name in _KEYS_OF_A_RUN]):
+                warnings.warn(f"only the settings in {path} are used, not its {' and '.join(unused)}", stacklevel=2)
+            for name in outer.keys() & inner.keys():
+                if outer[name] != inner[name]:
+                    raise ValueError(f"{brief(name)} is given twice, above [settings] and under it")
+            data = _check_is_mapping(outer | inner)
         Settings().changed(data)
         return data
+
+
+def _check_is_mapping(data: Any, may_be_empty: bool = False) -> dict[str, Any]:
+    if not isinstance(data, dict) or not (data or may_be_empty):
+        raise ValueError(f"the settings must be a table of names and values, not {brief(data)}")
+    return data
+
+
+def check_resources(settings: Settings, game: Game) -> None:
+    """Refuse settings that this machine cannot run."""
+    cores = os.cpu_count() or 1
+    if settings.threads > max(4 * cores, 32):
+        raise ValueError(f"threads is {settings.threads}, but this machine has {cores} cores; use at most that many")
+    samples = settings.num_envs * settings.n_steps
+    # The samples are held twice while they are joined. The actor and the critic each keep their activations.
+    rollout = samples * 2 * (4 * game.layout.size + game.num_actions + 40 * game.num_players)
+    activations = 4 * (3 * game.layout.size + 8 * game.num_actions + 2 * sum(settings.layers) + max(settings.layers))
+    minibatch = samples // max(samples // settings.batch_size, 1)
+    rows = max(1.5 * minibatch, settings.num_envs * (1 + settings.retries) / 2)
+    check_memory("training", GIGABYTE / 2 + rollout + rows * activations, "lower num_envs, batch_size or layers")

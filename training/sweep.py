@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from railgym.agents.runs import read_progress, read_run_config
+from railgym.agents.runs import SETTINGS
 from railgym.arena.execution.workers import Workers
 from railgym.training.config import RunConfig
 from railgym.training.evaluation import CheckpointEvaluator
 from railgym.training.run import LoadedAgents, load_agents, run_training
-from railgym.training.run_folder import LOCK, RunFolder
+from railgym.training.run_folder import LOCK, LOGS, RunFolder
 from railgym.utils import files
 
 
@@ -30,11 +30,11 @@ def sweep(
     jobs = {}
     for config in configs:
         run = RunFolder(out / config.task / f"seed-{config.seed}")
-        run.check_available(resume)
-        run.check_unchanged(config.to_dict())
-        if (read_progress(run.path) or {}).get("finished"):
+        run.check_available(config.to_dict(), resume)
+        if run.is_finished():
+            run_training(config, run.path, CheckpointEvaluator, resume=True)  # it only repairs lost files
             yield run.path
-        elif workers.cluster is not None and read_run_config(run.path):
+        elif workers.cluster is not None and run.has_begun():
             raise ValueError(f"{run.path} was begun on this machine; finish it without --cluster")
         else:
             jobs[run.path] = _Job(config, load_agents(config), None if workers.cluster else run.path, command)
@@ -64,4 +64,9 @@ def _unpack(contents: dict[str, bytes], path: Path) -> None:
     for name, data in contents.items():
         with files.atomic_write(partial / name) as file:
             file.write(data)
+    path.mkdir(exist_ok=True)
+    for name in (SETTINGS, LOCK):  # of a run that never began
+        (path / name).unlink(missing_ok=True)
+    shutil.rmtree(path / LOGS, ignore_errors=True)
+    path.rmdir()
     partial.replace(path)

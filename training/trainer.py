@@ -1,7 +1,9 @@
 """The training loop: schedules, evaluations, the pool of past selves, and checkpoints."""
 
+import contextlib
 import copy
 import io
+import math
 import time
 import warnings
 from collections.abc import Callable
@@ -14,18 +16,20 @@ from stable_baselines3.common.logger import configure
 from railgym.agents.base import Agent
 from railgym.agents.networks import sb3, storage
 from railgym.agents.networks.mlp import Network
-from railgym.agents.policies import SymmetricPolicy
-from railgym.agents.runs import RUN_VERSION
 from railgym.envs.adapters.players import BatchPlayer
 from railgym.envs.core.rng import derive_seed
+from railgym.training.algorithms.policy_choice import choose_policy
 from railgym.training.algorithms.ppo import SelfPlayPPO
+from railgym.training.checkpoint import read_checkpoint, write_checkpoint
 from railgym.training.config import RunConfig
-from railgym.training.run_folder import CHECKPOINT, MODEL, RunFolder
+from railgym.training.run_folder import CHECKPOINT, LOGS, MODEL, RunFolder
 from railgym.training.self_play import SelfPlayEnv
+from railgym.training.signals import Interrupted, StopSignal
 from railgym.utils import files
 from railgym.utils.validation import check_float, check_mapping
 
 CHECKPOINT_SECONDS = 60
+UPDATE_GRACE_SECONDS = 5  # after a signal; an update that takes longer is given up
 LOGGED_POINTS = 300  # in a run of any length
 
 
@@ -45,15 +49,8 @@ class Trainer:
         self, config: RunConfig, run: RunFolder, policy: Any, policy_kwargs: dict[str, Any], start: Network | None
     ) -> None:
         self.config, self.run, self.settings = config, run, config.settings
-        game = config.game
-        if start is not None:
-            policy, policy_kwargs = sb3.policy_arguments(start)
-        elif policy is None:
-            policy = SymmetricPolicy if self.settings.symmetry else "MlpPolicy"
-            policy_kwargs = {"net_arch": list(self.settings.layers), "activation_fn": torch.nn.ReLU} | policy_kwargs
-        if isinstance(policy, type) and issubclass(policy, SymmetricPolicy):
-            policy_kwargs = {"game": game.name, "options": game.options} | policy_kwargs
-        self.model = SelfPlayPPO(game, self.settings, config.seed, policy, policy_kwargs)
+        policy, policy_kwargs = choose_policy(config.game, self.settings, policy, policy_kwargs, start)
+        self.model = SelfPlayPPO(config.game, self.settings, config.seed, policy, policy_kwargs)
         if start is not None:
             sb3.load_weights(start, self.model.policy)
         self.progress = Progress()
@@ -74,10 +71,10 @@ class Trainer:
         opponents: list[BatchPlayer],
         evaluate: Callable[[Agent], Any] | None,
         callbacks: Any,
-        should_stop: Callable[[], bool],
+        stop: StopSignal,
         report: Callable[[float, Progress], None],
     ) -> None:
-        """Carry on until the run is finished or `should_stop`. Either way, a checkpoint is left."""
+        """Carry on until the run is finished or a signal stops it."""
         model, progress = self.model, self.progress
         progress.starts += 1
         seed = derive_seed("training", self.config.seed, progress.starts)
@@ -88,37 +85,43 @@ class Trainer:
             SelfPlayEnv(game, self.settings, derive_seed("spare", seed), opponents, size * retries) if retries else None
         )
         env.pool = [self._agent(weights) for weights in self.pool]
-        model.set_logger(configure(str(self.run.path / "logs"), ["tensorboard"]))
+        model.set_logger(configure(str(self.run.path / LOGS), ["tensorboard"]))
         model.num_timesteps = progress.steps
-        _, callback = model._setup_learn((self.config.steps or 2**62) - progress.steps, callbacks, False)
-        callback.on_training_start({"self": model}, {})
-        self._checkpoint()
+        model.start_callbacks(callbacks, self.config.steps or 2**62)
         model.evaluate_states(game, env.batch.states)  # any compiling is not training time
-        began, saved, logged = time.monotonic() - progress.seconds, progress.seconds, self.fraction_done()
-        while not progress.finished and not should_stop():
-            going_on = model.collect_rollout(env, retry_env, callback)
-            if going_on:
-                model.update(self.fraction_done())
-            progress.steps, progress.seconds = model.num_timesteps, time.monotonic() - began
-            progress.finished = self.fraction_done() >= 1 or not going_on
-            stage = int(min(self.fraction_done(), 1) * self.settings.evaluations)
-            scored = stage > progress.stage or progress.finished
-            if scored:
-                progress.stage = stage
-                self._score(evaluate)
-                env.pool = [self._agent(weights) for weights in self.pool]
-            if scored or progress.seconds - saved >= CHECKPOINT_SECONDS:
+        began, saved, logged = time.monotonic() - progress.seconds, -math.inf, self.fraction_done()
+        with contextlib.closing(model.logger):
+            while not progress.finished and stop.number is None:
+                going_on, before = True, progress.seconds
+                if self.fraction_done() < 1:  # else only the last evaluation is missing
+                    with stop.interruptible(UPDATE_GRACE_SECONDS):
+                        going_on = model.collect_rollout(env, retry_env)
+                        if going_on:
+                            model.update(self.fraction_done())
+                progress.steps, progress.seconds = model.num_timesteps, time.monotonic() - began
+                is_last = self.fraction_done() >= 1 or not going_on
+                stage = int(min(self.fraction_done(), 1) * self.settings.evaluations)
+                scored = stage > progress.stage or is_last
+                if scored:
+                    with contextlib.suppress(Interrupted):
+                        self._score(evaluate, stop)
+                        progress.stage, progress.finished = stage, is_last
+                    env.pool = [self._agent(weights) for weights in self.pool]
+                was_slow = progress.seconds - before > UPDATE_GRACE_SECONDS  # so a signal may cut off the next one
+                if scored or was_slow or stop.number is not None or progress.seconds - saved >= CHECKPOINT_SECONDS:
+                    self._checkpoint()
+                    saved = progress.seconds
+                if scored or self.fraction_done() - logged >= 1 / LOGGED_POINTS:
+                    model.logger.record("time/fps", progress.steps / progress.seconds)
+                    model.logger.dump(progress.steps)
+                    logged = self.fraction_done()
+                report(min(self.fraction_done(), 1), progress)
+            if not progress.finished:
                 self._checkpoint()
-                saved = progress.seconds
-            if scored or self.fraction_done() - logged >= 1 / LOGGED_POINTS:
-                model.logger.record("time/fps", progress.steps / progress.seconds)
-                model.logger.dump(progress.steps)
-                logged = self.fraction_done()
-            report(min(self.fraction_done(), 1), progress)
+            with contextlib.suppress(Interrupted), stop.interruptible(grace=1):
+                model.callback.on_training_end()
         if not progress.finished:
-            self._checkpoint()
-        callback.on_training_end()
-        model.logger.close()
+            stop.raise_if_noted()
 
     def _weights(self) -> dict[str, Any]:
         return copy.deepcopy(self.model.policy.state_dict())
@@ -143,12 +146,13 @@ class Trainer:
         agent.record["command"] = self.command
         return agent
 
-    def _score(self, evaluate: Callable[[Agent], Any] | None) -> None:
+    def _score(self, evaluate: Callable[[Agent], Any] | None, stop: StopSignal) -> None:
         progress, weights = self.progress, self._weights()
         agent = self._agent(weights)
         point: dict[str, float] = {"steps": progress.steps, "seconds": round(progress.seconds, 2)}
         if evaluate is not None:
-            found = evaluate(agent)
+            with stop.interruptible(grace=1):
+                found = evaluate(agent)
             found = found if isinstance(found, dict) else {"score": found}
             check_mapping("the evaluator's result", found, ["score"], optional=list(found))
             scores = {name: check_float(f"the evaluator's {name}", found[name], -1e18, 1e18) for name in found}
@@ -165,14 +169,13 @@ class Trainer:
 
     def _checkpoint(self) -> None:
         """The checkpoint is the one source of truth; every other file is written from it, and after it."""
-        state = files.format_header("checkpoint", RUN_VERSION) | {
+        state = {
             "progress": vars(self.progress),
             "parts": {name: part.state_dict() for name, part in self.model.parts().items()},
             "pool": self.pool,
             "best": self.best_weights,
         }
-        with files.atomic_write(self.run.path / CHECKPOINT) as file:
-            torch.save(state, file)
+        write_checkpoint(self.run.path / CHECKPOINT, state)
         self.publish()
 
     def publish(self) -> None:
@@ -186,7 +189,7 @@ class Trainer:
             warnings.warn(f"this run's agent is stored only as {MODEL}: {agent.why_not_storable}", stacklevel=1)
         archive = io.BytesIO()
         self.model.policy.load_state_dict(best)
-        self.model.save(archive)
+        self.model.save_for_fine_tuning(archive)
         self.model.policy.load_state_dict(current)
         with files.atomic_write(self.run.path / MODEL) as file:
             file.write(archive.getvalue())
@@ -194,12 +197,13 @@ class Trainer:
 
     def _restore(self) -> None:
         path = self.run.path / CHECKPOINT
+        state = read_checkpoint(path)
         try:
-            state = torch.load(path, weights_only=True)
-            files.check_format(state, "checkpoint", RUN_VERSION)
             for name, part in self.model.parts().items():
                 part.load_state_dict(state["parts"][name])
-            self.progress, self.pool, self.best_weights = (Progress(**state["progress"]), state["pool"], state["best"])
+            self.progress, self.pool, self.best_weights = Progress(**state["progress"]), state["pool"], state["best"]
         except Exception as error:
             reason = " ".join(str(error).split())[:200]
             raise ValueError(f"{path} is damaged, or is for another policy: {reason}") from error
+        if self.progress.steps < self.run.progress()["steps"]:
+            raise self.run.cannot_resume("is older than the run's other files")

@@ -1,6 +1,8 @@
 """Training loses nothing to Ctrl-C, SIGTERM or kill -9, and is repeatable."""
 
 import json
+import os
+import random
 import shutil
 import signal
 import subprocess
@@ -9,10 +11,11 @@ import sys
 import pytest
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
-from support import DATA, ROOT, TINY, wait_for
+from support import DATA, ROOT, TINY, python, wait_for
 
 from railgym import agents
 from railgym.train import main, train
+from railgym.training.checkpoint import read_checkpoint
 
 
 def stored(folder, name):
@@ -95,3 +98,94 @@ def test_a_damaged_checkpoint_is_refused_and_kept(tmp_path):
     with pytest.raises(ValueError, match="checkpoint.pt is damaged"):
         train(out=run, resume=True)
     assert (run / "checkpoint.pt").read_bytes() == b"PK" and agents.load(run)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
+
+
+@pytest.mark.parametrize("also_lost", [[], ["progress.json"], ["progress.json", "manifest.json"]])
+def test_resuming_without_a_checkpoint_is_refused(tmp_path, also_lost):
+    run = tmp_path / "run"
+    with pytest.raises(KeyboardInterrupt):
+        train(task="wishes-2p", steps=2048, out=run, settings=TINY, callback=Watcher(stop_at=1280))
+    for name in ["checkpoint.pt", *also_lost]:
+        (run / name).unlink()
+    before = contents(run)
+    with pytest.raises(ValueError, match="checkpoint.pt is missing.*--start-from"):
+        train(out=run, resume=True)
+    assert contents(run) == before
+
+
+def test_an_older_checkpoint_never_replaces_the_agent(tmp_path):
+    run = shutil.copytree(DATA / "run-v1", tmp_path / "run")
+    with pytest.raises(KeyboardInterrupt):
+        train(out=run, resume=True, callback=Watcher(stop_at=768))
+    shutil.copy(DATA / "run-v1" / "checkpoint.pt", run)
+    with pytest.raises(ValueError, match="checkpoint.pt is older.*--start-from"):
+        train(out=run, resume=True)
+
+
+@pytest.mark.parametrize("lost", ["manifest.json", "policy-*.f32", "model.zip", "progress.json"])
+def test_a_finished_run_rewrites_a_lost_file(tmp_path, lost):
+    finished = train(task="wishes-2p", steps=512, out=tmp_path, settings=TINY)
+    weights = stored(tmp_path, "manifest")["sha256"]
+    next(tmp_path.glob(lost)).unlink()
+    assert train(out=tmp_path, resume=True) == finished
+    assert agents.load(tmp_path) and stored(tmp_path, "manifest")["sha256"] == weights and list(tmp_path.glob(lost))
+
+
+def as_plain(state):
+    return json.dumps(state, default=torch.Tensor.tolist)
+
+
+def test_a_checkpoint_with_seeded_damage_reads_the_same_or_is_refused(tmp_path):
+    whole, generator, refused = (DATA / "run-v1" / "checkpoint.pt").read_bytes(), random.Random(0), 0
+    expected = read_checkpoint(DATA / "run-v1" / "checkpoint.pt")
+    for case in range(int(os.environ.get("RAILGYM_FUZZ_CASES", 300))):
+        data, at = bytearray(whole), generator.randrange(len(whole))
+        if case % 4 == 0:
+            data[at : at + 4096] = bytes(len(data[at : at + 4096]))
+        elif case % 4 == 1:
+            del data[at:]
+        else:
+            data[at if case % 4 == 2 else -at // 5] ^= 1 << generator.randrange(8)  # the zip's directory is at its end
+        (tmp_path / "checkpoint.pt").write_bytes(data)
+        try:
+            found = read_checkpoint(tmp_path / "checkpoint.pt")
+        except ValueError as error:
+            assert "checkpoint.pt is damaged" in str(error)
+            refused += 1
+        else:
+            assert as_plain(found) == as_plain(expected)
+    assert refused > 150
+
+
+def test_a_checkpoint_that_cannot_be_written_gets_one_line(tmp_path):
+    """A limit on the size of files stands in for a full quota."""
+    run = shutil.copytree(DATA / "run-v1", tmp_path / "run")
+    train(out=shutil.copytree(run, tmp_path / "warm"), resume=True)  # so that nothing is left to compile
+    code = "import resource, sys; resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))"
+    ran = python("-c", f"{code}; from railgym.train import main; sys.exit(main())", "--out", run, "--resume")
+    assert ran.returncode == 2 and "Traceback" not in ran.stderr and "checkpoint.pt" in ran.stderr.splitlines()[-1]
+    assert train(out=run, resume=True)["finished"]
+
+
+@pytest.mark.parametrize("where", ["evaluation", "update"])
+def test_sigterm_cuts_long_work_short(tmp_path, where, monkeypatch):
+    monkeypatch.setattr("railgym.training.trainer.UPDATE_GRACE_SECONDS", 0.2)
+
+    def endless(*arguments):
+        signal.raise_signal(signal.SIGTERM)
+        wait_for(lambda: False, 60)
+
+    class Hanging(BaseCallback):
+        def _on_step(self):
+            return self.num_timesteps < 300 or endless()
+
+    slow = {"evaluator": endless} if where == "evaluation" else {"callback": Hanging()}
+    with pytest.raises(KeyboardInterrupt):
+        train(task="wishes-2p", steps=512, out=tmp_path, settings=TINY | {"evaluations": 1}, **slow)
+    assert stored(tmp_path, "progress")["steps"] == (512 if where == "evaluation" else 256)
+    progress = train(out=tmp_path, resume=True)
+    assert progress["finished"] and [point["steps"] for point in progress["curve"]] == [512]

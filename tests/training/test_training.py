@@ -1,11 +1,12 @@
 """Self-play and its run folder."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
 from sb3_contrib import MaskablePPO
-from support import LOPSIDED_CHOO, LOPSIDED_DICE, TINY, legal, random_steps, started
+from support import DATA, LOPSIDED_CHOO, LOPSIDED_DICE, TINY, legal, random_steps, started
 
 from railgym import agents, arena
 from railgym.train import main, train
@@ -93,3 +94,55 @@ def test_bad_input_gets_one_line_and_leaves_nothing(arguments, message, tmp_path
     assert main([*arguments.split(), "--out", tmp_path / "run"]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line and not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"num_envs": 100_000, "layers": [2048, 2048], "batch_size": 400_000}, r"need about \d\d\.\d GB"),
+        ({"threads": 256}, "2 cores"),
+    ],
+)
+def test_a_run_too_large_for_the_machine_is_refused(tmp_path, monkeypatch, settings, message):
+    monkeypatch.setattr("railgym.utils.memory.memory_limit", lambda: 8 << 30)
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    with pytest.raises(ValueError, match=message):
+        train("wagon_dice", steps=1, out=tmp_path / "run", settings=settings)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_run_that_never_began_leaves_no_claim(tmp_path):
+    with pytest.raises(ValueError, match="nothing to learn"):
+        train("choo_choo", steps=9, out=tmp_path / "a", components=[{"passengers": 1, "tickets": [0]}] * 4)
+    assert not (tmp_path / "a").exists()
+    (tmp_path / "killed").mkdir()
+    shutil.copy(DATA / "run-v1" / "settings.json", tmp_path / "killed")
+    assert train("wagon_dice", steps=1, out=tmp_path / "killed", settings=TINY | {"evaluations": 0})["finished"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("entropy = 0.5\n[settings]\nepochs = 3", None),
+        ("entropi = 0.5\n[settings]\nepochs = 3", "did you mean 'entropy'"),
+        ("epochs = 2\n[settings]\nepochs = 3", "given twice"),
+    ],
+)
+def test_no_line_of_a_settings_file_is_ignored(tmp_path, capsys, text, message):
+    (tmp_path / "mine.toml").write_text(text)
+    quick = ["--task", "wishes-2p", "--steps", "1", "--set", "evaluations=0"]
+    code = main([*quick, "--settings", tmp_path / "mine.toml", "--out", tmp_path / "a"])
+    if message:
+        assert code == 2 and message in capsys.readouterr().err
+    else:
+        assert main([*quick, "--settings", tmp_path / "a" / "settings.json", "--out", tmp_path / "b"]) == 0
+        settings = json.loads((tmp_path / "b" / "settings.json").read_text())["settings"]
+        assert (settings["entropy"], settings["epochs"]) == (0.5, 3)
+
+
+def test_start_from_applies_what_it_can_and_names_the_rest(tmp_path):
+    keywords = {"net_arch": [3], "optimizer_kwargs": {"weight_decay": 0.25}}
+    asked = {"start_from": "pretrained", "policy": "MlpPolicy", "policy_kwargs": keywords}
+    with pytest.warns(UserWarning, match=r"no effect: the setting layers, policy_kwargs\['net_arch'\], policy"):
+        train(task="wishes-2p", steps=1, out=tmp_path, settings=TINY | {"evaluations": 0}, **asked)
+    assert MaskablePPO.load(tmp_path / "model.zip").policy.optimizer.param_groups[0]["weight_decay"] == 0.25

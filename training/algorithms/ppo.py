@@ -1,17 +1,18 @@
 """MaskablePPO that learns from every seat of `SelfPlayEnv`."""
 
+import copy
 from typing import Any
 
 import numpy as np
 import torch
 from sb3_contrib import MaskablePPO
-from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.utils import update_learning_rate
 from torch import Tensor, nn
 
 from railgym.envs.adapters.sb3_vec import RailVecEnv
 from railgym.envs.core.game import Game
 from railgym.envs.core.state import FINISHED, TRUNCATED
+from railgym.training.algorithms.episodes import EpisodeMonitor
 from railgym.training.gae import by_seat, compute_gae
 from railgym.training.self_play import SelfPlayEnv
 from railgym.training.settings import Settings
@@ -24,7 +25,7 @@ _ADAM: dict[str, Any] = {"eps": 1e-5, "fused": True}
 class SelfPlayPPO(MaskablePPO):
     """The policy is an ordinary one. A second head on its critic, kept outside it, predicts the other seats' returns.
 
-    It saves as a plain MaskablePPO, with a tenth of the first learning rate, which suits fine-tuning.
+    The update reads its coefficients from SB3's usual attributes, so that callbacks can change them.
     """
 
     def __init__(self, game: Game, settings: Settings, seed: int, policy: Any, policy_kwargs: dict[str, Any]) -> None:
@@ -34,7 +35,8 @@ class SelfPlayPPO(MaskablePPO):
         super().__init__(
             policy,
             spaces,
-            learning_rate=settings.learning_rate / 10,
+            learning_rate=settings.learning_rate,
+            ent_coef=settings.entropy,
             n_steps=settings.n_steps,
             batch_size=settings.batch_size,
             n_epochs=settings.epochs,
@@ -48,10 +50,27 @@ class SelfPlayPPO(MaskablePPO):
         self.rivals = nn.Linear(self.policy.value_net.in_features, game.num_players - 1)
         self.rivals_optimizer = torch.optim.Adam(self.rivals.parameters(), **_ADAM)
         self.samples: list[Tensor] = []
+        self.batch_size: int = settings.batch_size
+        self.lr_schedule = lambda remaining: settings.learning_rate * remaining
+        self._known_learning_rate: Any = self.learning_rate
+        self._scheduled_ent_coef: float | None = self.ent_coef  # None once a callback has set its own
 
     def _excluded_save_params(self) -> list[str]:
         ours = ["settings", "rivals", "rivals_optimizer", "samples", "_last_obs", "_last_episode_starts"]
+        ours += ["callback", "_episodes", "lr_schedule", "_known_learning_rate", "_scheduled_ent_coef"]
         return [*super()._excluded_save_params(), *ours]
+
+    def save_for_fine_tuning(self, file: Any) -> None:
+        """It loads as a plain MaskablePPO, with a tenth of the first learning rate and no entropy bonus."""
+        saved = copy.copy(self)
+        saved.learning_rate, saved.ent_coef = self.settings.learning_rate / 10, 0.0
+        saved.save(file)
+
+    def start_callbacks(self, callbacks: Any, total_timesteps: int) -> None:
+        _, self.callback = self._setup_learn(total_timesteps - self.num_timesteps, callbacks, False)
+        self._episodes = None if callbacks is None else EpisodeMonitor()
+        given = {"self": self, "total_timesteps": total_timesteps, "reset_num_timesteps": self.num_timesteps == 0}
+        self.callback.on_training_start(given, {})
 
     def parts(self) -> dict[str, Any]:
         """All that has a `state_dict` and must be restored to carry on."""
@@ -95,11 +114,11 @@ class SelfPlayPPO(MaskablePPO):
         return values * (states["status"] != FINISHED)[:, None]
 
     @torch.no_grad()
-    def collect_rollout(self, env: SelfPlayEnv, retry_env: SelfPlayEnv | None, callback: BaseCallback) -> bool:
+    def collect_rollout(self, env: SelfPlayEnv, retry_env: SelfPlayEnv | None) -> bool:
         """Collect one rollout, and play each move again in `retry_env`. Returns False if a callback stops it."""
         game, states = env.game, env.batch.states
         self.policy.set_training_mode(False)
-        callback.on_rollout_start()
+        self.callback.on_rollout_start()
         steps, turns, retried = [], [], []
         for _ in range(self.n_steps):
             movers = states["player"].astype(np.int64)
@@ -109,17 +128,20 @@ class SelfPlayPPO(MaskablePPO):
                 returns = retry_env.retry(env, chosen.numpy()) + self.predict_values(game, retry_env.batch.states)
                 retried.append(returns.reshape(-1, *values.shape))
             outcome = env.step(chosen.numpy())
-            own = outcome.rewards[np.arange(len(states)), movers]
+            self.num_timesteps += len(states)
+            if self._episodes is not None:
+                seen: dict[str, Any] = {"obs_tensor": observations, "action_masks": masks.numpy(), "actions": chosen.numpy()}
+                seen |= self._episodes.step_locals(env, movers, outcome)
+                self.callback.update_locals(seen)
+                if not self.callback.on_step():
+                    return False
+                self._update_info_buffer(seen["infos"], outcome.ended)
             if len(outcome.truncated):
                 cut_off = outcome.finals[outcome.finals["status"] == TRUNCATED]
                 outcome.rewards[outcome.truncated] += self.predict_values(game, cut_off)
             taken = log_probs.gather(1, chosen[:, None])[:, 0]
             steps.append((observations, masks, chosen, taken, outcome.rewards, values, movers, outcome.ended))
             turns += outcome.finals["turn"].tolist()
-            self.num_timesteps += len(states)
-            callback.update_locals({"actions": chosen.numpy(), "rewards": own, "dones": outcome.ended, "infos": []})
-            if not callback.on_step():
-                return False
         columns = list(zip(*steps))
         rewards, values, movers, ended = map(np.stack, columns[4:])
         values = np.concatenate([values, self.predict_values(game, states)[None]])
@@ -130,42 +152,55 @@ class SelfPlayPPO(MaskablePPO):
         self.samples = [*map(torch.cat, columns[:4]), *(torch.from_numpy(array).float() for array in learned)]
         if turns:
             self.logger.record_mean("rollout/turns_per_game", float(np.mean(turns)))
-        callback.on_rollout_end()
+        self.callback.on_rollout_end()
         return True
+
+    def _follow_schedules(self, remaining: float) -> float:
+        """Set `ent_coef` and return the learning rate. A value that a callback has set replaces its schedule."""
+        if self.ent_coef == self._scheduled_ent_coef:
+            self.ent_coef = self._scheduled_ent_coef = self.settings.entropy * remaining
+        else:
+            self._scheduled_ent_coef = None
+        if self.learning_rate is not self._known_learning_rate:
+            self._known_learning_rate = self.learning_rate
+            self._setup_lr_schedule()
+        return self.lr_schedule(remaining)
 
     def update(self, progress: float) -> None:
         """PPO's clipped update on the last rollout, with the schedules at `progress`, from 0 to 1."""
-        settings, remaining = self.settings, max(1 - progress, 0.0)
+        remaining = max(1 - progress, 0.0)
         self._current_progress_remaining = remaining
+        learning_rate = self._follow_schedules(remaining)
+        clip_range = self.clip_range(remaining) if callable(self.clip_range) else self.clip_range
         optimizers = [self.policy.optimizer, self.rivals_optimizer]
         for optimizer in optimizers:
-            update_learning_rate(optimizer, settings.learning_rate * remaining)
+            update_learning_rate(optimizer, learning_rate)
         parameters = [*self.policy.parameters(), *self.rivals.parameters()]
         self.policy.set_training_mode(True)
         size = len(self.samples[0])
-        for _ in range(settings.epochs):
-            for rows in torch.randperm(size).tensor_split(max(size // settings.batch_size, 1)):
+        for _ in range(self.n_epochs):
+            for rows in torch.randperm(size).tensor_split(max(size // self.batch_size, 1)):
                 observations, masks, chosen, before, advantages, targets = (
                     x.index_select(0, rows) for x in self.samples
                 )
                 log_probs, values = self.predict_all(observations, masks)
                 ratio = (log_probs.gather(1, chosen[:, None])[:, 0] - before).exp()
                 advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
-                clipped = ratio.clamp(1 - settings.clip_range, 1 + settings.clip_range)
+                clipped = ratio.clamp(1 - clip_range, 1 + clip_range)
                 gain = torch.min(ratio * advantages, clipped * advantages).mean()
                 entropy = -(log_probs.softmax(dim=1) * log_probs).sum(dim=1).mean()
                 value_loss = (values - targets).square().mean()
-                loss = self.vf_coef * value_loss - gain - settings.entropy * remaining * entropy
+                loss = self.vf_coef * value_loss - gain - self.ent_coef * entropy
                 for optimizer in optimizers:
                     optimizer.zero_grad()
                 loss.backward()
                 nn.utils.clip_grad_norm_(parameters, self.max_grad_norm, error_if_nonfinite=True, foreach=True)
                 for optimizer in optimizers:
                     optimizer.step()
-        self._n_updates += settings.epochs
+        self._n_updates += self.n_epochs
         self.logger.record_mean("train/value_loss", value_loss.item())
         self.logger.record_mean("train/entropy", entropy.item())
-        self.logger.record("train/learning_rate", settings.learning_rate * remaining)
+        self.logger.record("train/learning_rate", learning_rate)
 
 
 def _sample(log_probs: Tensor, masks: Tensor) -> Tensor:

@@ -1,0 +1,39 @@
+"""Which SB3 policy a run trains, given its settings and what the user passed."""
+
+import warnings
+from typing import Any
+
+import torch
+
+from railgym.agents.networks import sb3
+from railgym.agents.networks.mlp import Network
+from railgym.agents.policies import SymmetricPolicy
+from railgym.envs.core.game import Game
+from railgym.training.settings import Settings
+
+
+def choose_policy(
+    game: Game, settings: Settings, policy: Any, policy_kwargs: dict[str, Any], start: Network | None
+) -> tuple[Any, dict[str, Any]]:
+    """The policy class and its keywords. Warns of whatever is overruled."""
+    overruled = []
+    if start is not None or policy is not None or "net_arch" in policy_kwargs:
+        shaping = ("layers",) if start is None and policy is None else ("layers", "symmetry")
+        overruled = [f"the setting {name}" for name in shaping if getattr(settings, name) != getattr(Settings(), name)]
+    if start is not None:
+        stored_policy, shape = sb3.policy_arguments(start)
+        fixed = [name for name in policy_kwargs if name in shape or "extractor" in name or "network" in name]
+        overruled += [f"policy_kwargs[{name!r}]" for name in fixed if policy_kwargs[name] != shape.get(name)]
+        if policy not in (None, stored_policy):
+            overruled.append("policy")
+        policy = stored_policy
+        policy_kwargs = {name: value for name, value in policy_kwargs.items() if name not in fixed} | shape
+    elif policy is None:
+        policy = SymmetricPolicy if settings.symmetry else "MlpPolicy"
+        policy_kwargs = {"net_arch": list(settings.layers), "activation_fn": torch.nn.ReLU} | policy_kwargs
+    if overruled:
+        cause = "policy and policy_kwargs decide" if start is None else "start_from decides"
+        warnings.warn(f"{cause} the network, so this has no effect: {', '.join(overruled)}", stacklevel=1)
+    if isinstance(policy, type) and issubclass(policy, SymmetricPolicy):
+        policy_kwargs = {"game": game.name, "options": game.options} | policy_kwargs
+    return policy, policy_kwargs

@@ -1,0 +1,47 @@
+"""The file `checkpoint.pt`: a zip of tensors and plain values, which is read without running code from it."""
+
+import io
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from railgym.agents.runs import RUN_VERSION
+from railgym.utils import files
+from railgym.utils.validation import brief, check_mapping, error_context
+
+MAX_BYTES = 4096 * files.MEGABYTE
+
+
+def write_checkpoint(path: Path, state: dict[str, Any]) -> None:
+    data = io.BytesIO()  # torch would turn a full disk into an error that names no file
+    torch.save(files.format_header("checkpoint", RUN_VERSION) | state, data)
+    with files.atomic_write(path) as file:
+        file.write(data.getbuffer())
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    """Its tensors come back on the CPU, wherever they were saved."""
+    with error_context(path):
+        data = files.read_bytes(path, MAX_BYTES)
+    try:
+        state = torch.load(_verified_copy(data), map_location="cpu", weights_only=True)
+    except Exception as error:
+        advice = "train on from the run's agent with --start-from, into a new folder"
+        raise ValueError(f"{path} is damaged ({brief(str(error))}); {advice}") from error
+    with error_context(path):
+        files.check_format(state, "checkpoint", RUN_VERSION)
+        return check_mapping("the checkpoint", state, ("progress", "parts", "pool", "best"), optional=list(state))
+
+
+def _verified_copy(data: bytes) -> io.BytesIO:
+    """Torch ignores a zip's checksums. So it gets a new zip of the members, each of which has passed its checksum."""
+    copy = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(data)) as stored, zipfile.ZipFile(copy, "w") as verified:
+        if sum(member.file_size for member in stored.infolist()) > MAX_BYTES:
+            raise ValueError("it unpacks to more than the limit")
+        for member in stored.infolist():
+            verified.writestr(member.filename, stored.read(member))
+    copy.seek(0)
+    return copy
