@@ -130,7 +130,11 @@ class SelfPlayPPO(MaskablePPO):
             outcome = env.step(chosen.numpy())
             self.num_timesteps += len(states)
             if self._episodes is not None:
-                seen: dict[str, Any] = {"obs_tensor": observations, "action_masks": masks.numpy(), "actions": chosen.numpy()}
+                seen: dict[str, Any] = {
+                    "obs_tensor": observations,
+                    "action_masks": masks.numpy(),
+                    "actions": chosen.numpy(),
+                }
                 seen |= self._episodes.step_locals(env, movers, outcome)
                 self.callback.update_locals(seen)
                 if not self.callback.on_step():
