@@ -42,7 +42,7 @@ class Agent(ABC):
         """Raise a ValueError that says why, if the agent cannot play this rule set."""
 
     def remark(self, game: Game) -> str | None:
-        """A note for the results if the agent is playing outside the rules it was made for."""
+        """A note for the results if the agent may be playing outside the conditions that it was made for."""
         return None
 
     @calls_decide

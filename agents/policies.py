@@ -45,13 +45,22 @@ class _SymmetricBody(MlpExtractor):
 class SymmetricPolicy(MaskableActorCriticPolicy):
     """A MaskablePPO policy that knows a game's symmetries. It takes the public observations, not normalised.
 
-    Use it with `policy_kwargs={"game": "wagon_dice", "options": {...}}`.
+    Use it with `policy_kwargs={"game": "wagon_dice", "options": {...}}`. The options shape its inputs, so they
+    stay as they are when it goes on to learn other rules; `trained_options` then records those.
     """
 
     encoder_name = SYMMETRIC
 
-    def __init__(self, *args: Any, game: str, options: Mapping[str, Any] | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *args: Any,
+        game: str,
+        options: Mapping[str, Any] | None = None,
+        trained_options: Mapping[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
         self.game = load_game(game, **(options or {}))
+        self.trained_for = self.game if trained_options is None else load_game(game, **trained_options)
         kwargs.setdefault("net_arch", [128, 128])
         kwargs.setdefault("activation_fn", nn.ReLU)
         super().__init__(*args, **kwargs)
@@ -70,4 +79,5 @@ class SymmetricPolicy(MaskableActorCriticPolicy):
         self.optimizer = self.optimizer_class(self.parameters(), lr=lr_schedule(1), **self.optimizer_kwargs)  # type: ignore[call-arg]
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
-        return super()._get_constructor_parameters() | {"game": self.game.name, "options": self.game.options}
+        rules = {"game": self.game.name, "options": self.game.options, "trained_options": self.trained_for.options}
+        return super()._get_constructor_parameters() | rules

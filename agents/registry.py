@@ -6,8 +6,9 @@ from typing import Any
 from railgym.agents.base import Agent
 from railgym.agents.baselines import Greedy, Random
 from railgym.agents.factories import Factory, find_factory
-from railgym.agents.networks import sb3, storage
+from railgym.agents.networks import storage, zips
 from railgym.agents.networks.mlp import Network
+from railgym.agents.networks.torch_agent import TorchPolicyAgent
 from railgym.agents.planning.optimal import Optimal
 from railgym.agents.planning.search import Search
 from railgym.agents.pretrained import Pretrained
@@ -29,7 +30,7 @@ BUILT_IN: dict[str, type[Agent]] = {
 }
 
 # Agents of exactly these classes run only our own code. A subclass may run any.
-OWN_CLASSES = {*BUILT_IN.values(), Network, sb3.TorchPolicyAgent}
+OWN_CLASSES = {*BUILT_IN.values(), Network, TorchPolicyAgent}
 
 
 def exists(name: str) -> bool:
@@ -67,7 +68,7 @@ def load(name: files.PathLike, seed: int | None = None, *, trust_zip: bool = Fal
     Args:
         name: A built-in agent such as "greedy", a run folder, an SB3 zip, `module:factory` or `file.py:factory`.
         seed: Breaks ties in `choose`, and is passed to a factory.
-        trust_zip: Allows an SB3 zip, which can run any code when it is opened.
+        trust_zip: Allows an SB3 zip and the `vecnormalize.pkl` beside it, which can run any code when opened.
         **settings: For a built-in agent. Only `search` has one: `nodes`, its budget.
     """
     source = resolve(name)
@@ -88,4 +89,4 @@ def _load_path(path: Path, trust_zip: bool) -> Any:
         raise ValueError(f"{path} is not an agent: give a run folder or module:factory")
     if not trust_zip:
         raise ValueError(f"opening {path} can run any code in it; if you trust it, pass --trust-zip (trust_zip=True)")
-    return sb3.open_zip(path)
+    return zips.open_zip(path)

@@ -4,6 +4,7 @@ from typing import Any
 
 from stable_baselines3.common.callbacks import BaseCallback
 
+from railgym.agents.base import Agent
 from railgym.agents.networks.sb3 import from_sb3
 from railgym.agents.planning.optimal import Optimal
 from railgym.arena.scoring import distance_from_perfect, scoring_options
@@ -44,6 +45,7 @@ class RegretCallback(BaseCallback):
                 "the training environment is not railgym's; name the game, as in RegretCallback('wagon_dice')"
             )
         Optimal().check_rules(self.rules.with_options(**scoring_options(self.rules)))
+        self._agent()  # a model that cannot play is refused now, and not at the first measurement
         self._next_step = self.model.num_timesteps + self.every
 
     def _on_step(self) -> bool:
@@ -57,9 +59,11 @@ class RegretCallback(BaseCallback):
             self.history.pop()  # there has been an update since
         self._measure()
 
+    def _agent(self) -> Agent:
+        return from_sb3(self.model, self.rules.name, **self.rules.options)
+
     def _measure(self) -> None:
-        agent = from_sb3(self.model, self.rules.name, **self.rules.options)
-        figures = distance_from_perfect(agent, self.rules, self.games, self.seed)
+        figures = distance_from_perfect(self._agent(), self.rules, self.games, self.seed)
         for name, value in figures.items():
             self.logger.record(f"eval/{name}", value)
         self.logger.dump(self.model.num_timesteps)

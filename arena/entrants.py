@@ -12,6 +12,8 @@ from railgym.agents.base import Agent
 from railgym.agents.factories import AgentFailed, Factory, describe_error, find_factory
 from railgym.agents.networks import storage
 from railgym.agents.networks.mlp import Network
+from railgym.agents.networks.torch_agent import TorchPolicyAgent
+from railgym.agents.networks.trained import TrainedAgent
 from railgym.agents.registry import OWN_CLASSES, exists, is_collection, load, resolve
 from railgym.agents.runs import is_run
 from railgym.envs.adapters.players import BatchPlayer, ChooseAdapter, Decisions, as_batch_player
@@ -45,6 +47,8 @@ class Entrant:
             return f"{Path(self.factory.module).name}:{self.factory.function}"
         if isinstance(self.agent, Network):
             return f"network {storage.checksum(self.agent)[:12]}"
+        if isinstance(self.agent, TorchPolicyAgent):
+            return f"{self.agent.name} {self.agent.checksum()[:12]}"
         return self.agent.name if isinstance(self.agent, Agent) else type(self.agent).__name__
 
     def check_rules(self, game: Game) -> str | None:
@@ -126,12 +130,9 @@ def _submissions(folder: Path, prefix: str, trust_zip: bool) -> list[Entrant]:
 
 
 def shared_options(entrants: Sequence[Entrant], game: str) -> dict[str, Any]:
-    """The options of play on which all the stored agents for this game agree."""
-    trained = [
-        entrant.agent.game.play_options
-        for entrant in entrants
-        if isinstance(entrant.agent, Network) and entrant.agent.game.name == game and entrant.folder
-    ]
+    """The options of play on which all the stored agents for this game agree, if their rules are known."""
+    stored = [e.agent.trained_for for e in entrants if isinstance(e.agent, TrainedAgent) and e.folder]
+    trained = [rules.play_options for rules in stored if rules is not None and rules.name == game]
     first = trained[0] if trained else {}
     return {name: value for name, value in first.items() if all(other[name] == value for other in trained)}
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from railgym.agents.base import Agent
 from railgym.agents.games import game_agents
 from railgym.agents.networks.encoders import Encoder, PlainEncoder
+from railgym.agents.networks.trained import TrainedAgent
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
 from railgym.utils.arrays import Array
@@ -29,8 +29,12 @@ def make_encoder(name: object, game: Game) -> Encoder:
     return PlainEncoder(game) if plain else game_agents(game).encoder(game)
 
 
-class Network(Agent):
-    """Plays the legal action with the highest output. `critic` and `record` are kept only to be saved."""
+class Network(TrainedAgent):
+    """Plays the legal action with the highest output. `critic` and `record` are kept only to be saved.
+
+    `game` is the rule set that its encoder is made for. It differs from `trained_for` if the network went on to
+    learn other rules, or if its rules are unknown.
+    """
 
     def __init__(
         self,
@@ -47,7 +51,7 @@ class Network(Agent):
         self.activation = check_choice("activation", activation, ACTIVATIONS)
         self.actor, self.critic = actor, critic or []
         self.record = record or {}  # how it was made: seed, steps, command, library versions
-        self.name = name
+        self.name, self.trained_for = name, game
         _check_layers("actor", self.actor, self.encoder.num_features, self.encoder.num_outputs)
         if self.critic:
             _check_layers("critic", self.critic, self.encoder.num_features, 1)
@@ -55,11 +59,11 @@ class Network(Agent):
     def check_rules(self, game: Game) -> None:
         if game.name != self.game.name:
             raise ValueError(f"{self.name} was trained for {self.game.name} and cannot play {game.name}")
-        if game.tiles != self.game.tiles:
+        if self.trained_for is None and self.encoder_name == PLAIN:
+            if (game.layout.size, game.num_actions) != (self.game.layout.size, self.game.num_actions):
+                raise ValueError(f"{self.name} was trained on other tiles: its spaces are not those of {game}")
+        elif game.tiles != self.game.tiles:
             raise ValueError(f"{self.name} was trained on other tiles: it is for {self.game}, not {game}")
-
-    def remark(self, game: Game) -> str | None:
-        return None if game.play_options == self.game.play_options else f"was trained for {self.game}"
 
     def outputs(self, observations: Array) -> Array:
         """The network's output for each public action."""

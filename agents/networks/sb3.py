@@ -1,78 +1,107 @@
 """Stable-Baselines3 models in and out. Torch is imported only when one is handled."""
 
-import copy
-import json
-import zipfile
-from pathlib import Path
+import warnings
 from typing import Any
 
-import numpy as np
+import gymnasium
 
 from railgym.agents.base import Agent
-from railgym.agents.networks.mlp import ACTIVATIONS, PLAIN, Layers, Network
-from railgym.envs.adapters.players import Decisions
+from railgym.agents.networks.mlp import PLAIN, Network
+from railgym.agents.networks.observations import changing_wrappers, check_fits, doubts, fits
+from railgym.agents.networks.torch_agent import TorchPolicyAgent, copy_policy
+from railgym.agents.networks.trained import TrainedAgent
+from railgym.agents.networks.weights import export_weights, load_weights, policy_arguments
 from railgym.envs.core.game import Game
 from railgym.envs.core.tiles import TileGame
-from railgym.envs.registry import GAMES, load_game
-from railgym.utils.arrays import Array
-from railgym.utils.validation import brief
+from railgym.envs.registry import GAMES, game_class
+from railgym.utils.validation import brief, check_mapping
 
+__all__ = [
+    "TorchPolicyAgent",
+    "copy_policy",
+    "export_weights",
+    "from_sb3",
+    "load_weights",
+    "policy_arguments",
+    "to_sb3",
+]
 
-class TorchPolicyAgent(Agent):
-    """A model whose network we cannot copy into arrays, and so play through a copy of its policy."""
-
-    name = "sb3"
-
-    def __init__(self, policy: Any, normaliser: Any, why_not_storable: str) -> None:
-        super().__init__(0)
-        self.policy, self.normaliser, self.why_not_storable = (
-            copy_policy(policy),
-            copy.deepcopy(normaliser),
-            why_not_storable,
-        )
-
-    def check_rules(self, game: Game) -> None:
-        if not _fits(self.policy, game):
-            raise ValueError(f"the model's spaces are not those of {game}")
-
-    def decide(self, decisions: Decisions) -> Array:
-        import torch
-
-        self.check_rules(decisions.game)
-        observations, masks = decisions.game.observe(decisions.states)
-        if self.normaliser is not None:
-            observations = self.normaliser.normalize_obs(observations)
-        self.policy.set_training_mode(False)
-        with torch.no_grad():
-            tensor = self.policy.obs_to_tensor(observations)[0]
-            if hasattr(self.policy, "q_net"):
-                outputs = self.policy.q_net(tensor)
-            else:
-                outputs = self.policy.get_distribution(tensor).distribution.logits
-        return np.where(masks, outputs.cpu().numpy(), -np.inf).argmax(axis=1)
+ALGORITHMS = "PPO, A2C, MaskablePPO, TRPO, DQN, QRDQN or ARS"
 
 
 def from_sb3(model: Any, game: str | None = None, **options: Any) -> Agent:
-    """An agent that plays the best legal action of a PPO, A2C, MaskablePPO or DQN model, as it is now.
+    """An agent that plays the best legal action of a model, as it is now.
+
+    It warns if the model seems to have learned from other observations than those that it will get.
 
     Args:
-        model: The SB3 model. Later training does not change the agent.
+        model: A PPO, A2C, MaskablePPO, TRPO, DQN, QRDQN or ARS model. Later training does not change the agent.
         game: The game that the model plays. By default it is taken from the model's environment or its spaces.
-        **options: The rule options that go with `game`.
+        **options: The rule options that it was trained for, where they are not those of its environment.
     """
-    policy = getattr(model, "policy", None)
-    if not hasattr(policy, "q_net") and not hasattr(policy, "action_net"):
-        raise ValueError(f"from_sb3 takes a PPO, A2C, MaskablePPO or DQN model, not {brief(model)}")
-    rules = _rules_of(model) if game is None else load_game(game, **options)
-    if rules is not None and not _fits(policy, rules):
-        raise ValueError(f"the model's spaces are not those of {rules}")
-    normaliser = model.get_vec_normalize_env()
-    if normaliser is not None and normaliser.norm_obs:
-        return TorchPolicyAgent(policy, normaliser, "its observations go through VecNormalize")
-    if rules is None:
+    check_playable(model)
+    agent = convert(model, known_rules(model, game, options), model.get_vec_normalize_env())
+    for note in agent.notes:
+        warnings.warn(f"the model {note}", stacklevel=2)
+    return agent
+
+
+def check_playable(model: Any) -> None:
+    policy: Any = getattr(model, "policy", None)
+    if hasattr(policy, "lstm_actor"):
+        raise ValueError(
+            "a recurrent model such as RecurrentPPO needs a memory of the game, "
+            f"but an agent sees only the present position; use {ALGORITHMS}"
+        )
+    if not any(hasattr(policy, part) for part in ("q_net", "quantile_net", "action_net")):
+        raise ValueError(f"from_sb3 takes a {ALGORITHMS} model, not {brief(model)}")
+    if not isinstance(policy.action_space, gymnasium.spaces.Discrete):
+        raise ValueError(f"the model's actions are {brief(policy.action_space)}, but a game's are Discrete")
+
+
+def known_rules(model: Any, game: str | None, options: dict[str, Any]) -> Game | None:
+    """The rules that the model or the caller states; None if neither does."""
+    own = _game_of(model.get_env()) or getattr(model.policy, "trained_for", None)
+    kind = None if game is None else game_class(game)
+    if isinstance(own, Game) and kind in (None, type(own)):
+        return own.with_options(**options)
+    if kind is not None:
+        return kind(options)
+    if not options:
+        return None
+    similar = fitting_game(model.policy)
+    if similar is None:
+        raise ValueError(f"name the game that {', '.join(options)} belongs to, as in from_sb3(model, 'wagon_dice')")
+    return similar.with_options(**options)
+
+
+def fitting_game(policy: Any) -> Game | None:
+    """A rule set with the policy's spaces. Its options are only a guess, since they hardly change the spaces."""
+    tile_games = [kind for kind in GAMES.values() if issubclass(kind, TileGame)]
+    candidates = (kind({"components": tiles}) for kind in tile_games for tiles in kind.tile_sets)
+    return next((game for game in candidates if fits(policy, game)), None)
+
+
+def convert(model: Any, rules: Game | None, wrapper: Any) -> TrainedAgent:
+    """The agent for a model with these rules and this `VecNormalize`. Either may be None."""
+    game = rules or fitting_game(model.policy)
+    if game is not None:
+        check_fits("the model's", model.policy, game)
+    agent = _snapshot(model, game, wrapper)
+    agent.trained_for, agent.notes = rules, tuple(doubts(model, game, wrapper))
+    return agent
+
+
+def _snapshot(model: Any, game: Game | None, wrapper: Any) -> TrainedAgent:
+    policy = model.policy
+    if wrapper is not None and wrapper.norm_obs:
+        if isinstance(wrapper.obs_rms, dict):
+            raise ValueError("the model's observations are a Dict, but a game's are a Box")
+        return TorchPolicyAgent(policy, wrapper, "its observations go through VecNormalize")
+    if game is None:
         return TorchPolicyAgent(policy, None, "its rules are not known; pass them, as in from_sb3(model, 'wagon_dice')")
     try:
-        agent = export_weights(policy, rules)
+        agent = export_weights(policy, game)
     except ValueError as error:
         return TorchPolicyAgent(policy, None, str(error))
     agent.name = type(model).__name__
@@ -80,91 +109,13 @@ def from_sb3(model: Any, game: str | None = None, **options: Any) -> Agent:
     return agent
 
 
-def copy_policy(policy: Any) -> Any:
-    """A copy for playing: without the optimiser, or the last distribution, whose graph torch cannot copy."""
-    left_out = [policy.optimizer, getattr(getattr(policy, "action_dist", None), "distribution", None)]
-    return copy.deepcopy(policy, dict.fromkeys(map(id, left_out)))
-
-
-def _fits(policy: Any, game: Game) -> bool:
-    same_shape = getattr(policy.observation_space, "shape", None) == (game.layout.size,)
-    return same_shape and getattr(policy.action_space, "n", None) == game.num_actions
-
-
-def _rules_of(model: Any) -> Game | None:
-    env = model.get_env()
-    if env is not None and env.has_attr("game"):
-        return env.get_attr("game", 0)[0]
-    if hasattr(model.policy, "game"):
-        return model.policy.game
-    tile_games = [kind for kind in GAMES.values() if issubclass(kind, TileGame)]
-    known = [kind({"components": tiles}) for kind in tile_games for tiles in kind.tile_sets]
-    return next((game for game in known if _fits(model.policy, game)), None)
-
-
-def export_weights(policy: Any, game: Game) -> Network:
-    """A copy of an SB3 policy as arrays. Raises a ValueError that names any part that cannot be copied."""
-    from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
-    from stable_baselines3.common.policies import ActorCriticPolicy
-    from stable_baselines3.common.torch_layers import FlattenExtractor
-    from stable_baselines3.dqn.policies import DQNPolicy
-
-    from railgym.agents.policies import SymmetricPolicy
-
-    if type(policy) not in (SymmetricPolicy, MaskableActorCriticPolicy, ActorCriticPolicy, DQNPolicy):
-        raise ValueError(f"its policy is of the class {type(policy).__name__}")
-    if policy.features_extractor_class is not FlattenExtractor:
-        raise ValueError(f"it has a features extractor, {policy.features_extractor_class.__name__}")
-    critic: list[Any]
-    if type(policy) is DQNPolicy:
-        actor, critic = list(policy.q_net.q_net), []
+def _game_of(env: Any) -> Game | None:
+    """The rules of a VecEnv or a Gymnasium environment, if it is one of ours."""
+    if hasattr(env, "get_attr"):
+        game = env.get_attr("game", 0)[0] if env.has_attr("game") else None
     else:
-        actor, critic = _modules(policy)
-    kinds = {repr(module).removesuffix("()") for module in actor[1::2] + critic[1::2]} or {"Tanh"}
-    names = {"LeakyReLU(negative_slope=0.01)": "LeakyReLU", "ELU(alpha=1.0)": "ELU"}
-    activation = names.get(min(kinds), min(kinds))
-    if len(kinds) > 1 or activation not in ACTIVATIONS:
-        raise ValueError(f"its activation is {', '.join(sorted(kinds))}, not one of {', '.join(ACTIVATIONS)}")
-    if type(policy) is SymmetricPolicy:
-        return Network(policy.game, policy.encoder_name, activation, _arrays(actor), _arrays(critic))
-    return Network(game, PLAIN, activation, _arrays(actor), _arrays(critic))
-
-
-def _modules(policy: Any) -> tuple[list[Any], list[Any]]:
-    """The actor and the critic, each as linear layers with activations between them."""
-    body = policy.mlp_extractor
-    return [*body.policy_net, getattr(body, "head", policy.action_net)], [*body.value_net, policy.value_net]
-
-
-def _arrays(modules: list[Any]) -> Layers:
-    if any(type(module).__name__ != "Linear" or module.bias is None for module in modules[::2]):
-        raise ValueError("its network is not a plain stack of linear layers")
-    return [(m.weight.detach().cpu().numpy().copy(), m.bias.detach().cpu().numpy().copy()) for m in modules[::2]]
-
-
-def policy_arguments(agent: Network) -> tuple[Any, dict[str, Any]]:
-    """The policy class and `policy_kwargs` of a model that can hold this agent's weights."""
-    import torch
-
-    from railgym.agents.policies import SymmetricPolicy
-
-    actor = [len(bias) for _, bias in agent.actor[:-1]]
-    critic = [len(bias) for _, bias in agent.critic[:-1]] if agent.critic else actor
-    arguments = {"net_arch": {"pi": actor, "vf": critic}, "activation_fn": getattr(torch.nn, agent.activation)}
-    if agent.encoder_name == PLAIN:
-        return "MlpPolicy", arguments
-    return SymmetricPolicy, arguments | {"game": agent.game.name, "options": agent.game.options}
-
-
-def load_weights(agent: Network, policy: Any) -> None:
-    """Put an agent's weights into a policy made with its `policy_arguments`."""
-    import torch
-
-    with torch.no_grad():
-        for modules, layers in zip(_modules(policy), (agent.actor, agent.critic)):
-            for module, (weight, bias) in zip(modules[::2], layers):
-                module.weight.copy_(torch.tensor(weight))
-                module.bias.copy_(torch.tensor(bias))
+        game = getattr(getattr(env, "unwrapped", None), "game", None)
+    return game if isinstance(game, Game) else None
 
 
 def to_sb3(agent: Any, env: Any = None, **arguments: Any) -> Any:
@@ -173,41 +124,67 @@ def to_sb3(agent: Any, env: Any = None, **arguments: Any) -> Any:
     Args:
         agent: A stored network, or the agent `pretrained`.
         env: The environment to learn on. By default it is `make_single` with the agent's rules.
-        **arguments: Keywords for MaskablePPO, such as `learning_rate`.
+        **arguments: Keywords for MaskablePPO, such as `learning_rate`. `policy_kwargs` may hold whatever leaves
+            the network as it is, such as `optimizer_class`.
     """
     from sb3_contrib import MaskablePPO
 
     from railgym.envs.adapters.single_agent import SingleEnv
 
+    if env is not None and not isinstance(getattr(env, "observation_space", None), gymnasium.Space):
+        raise ValueError(f"env must come from make_single or make_vec, not {brief(env)}")
     if hasattr(agent, "network_for"):
-        if env is None:
+        rules = _game_of(env)
+        if rules is None:
             raise ValueError("pretrained has a network for each task, so to_sb3 needs the env to choose by")
-        agent = agent.network_for(env.get_attr("game", 0)[0] if hasattr(env, "num_envs") else env.unwrapped.game)
+        agent = agent.network_for(rules)
     if not isinstance(agent, Network):
         raise ValueError(f"only a stored network can become an SB3 model, not {brief(agent)}")
+    if "policy" in arguments:
+        raise ValueError("to_sb3 takes no policy, because the agent's weights decide it")
+    if env is None:
+        env = SingleEnv(agent.trained_for or agent.game)
+        if agent.trained_for is None:
+            warnings.warn(f"the agent's rules are unknown, so it learns {agent.game}; pass an env", stacklevel=2)
+    check_fits("the environment's", env, agent.game)
     policy, policy_kwargs = policy_arguments(agent)
-    env = SingleEnv(agent.game) if env is None else env
-    if not _fits(env, agent.game):
-        raise ValueError(f"the environment's spaces are not those of {agent.game}")
+    rules = _game_of(env)
+    if agent.encoder_name != PLAIN and rules is not None and rules.play_options != agent.game.play_options:
+        policy_kwargs["trained_options"] = rules.options
+    arguments["policy_kwargs"] = _merge_policy_kwargs(policy_kwargs, arguments.get("policy_kwargs"))
     arguments.setdefault("device", "cpu")
-    model = MaskablePPO(policy, env, policy_kwargs=policy_kwargs, **arguments)
+    try:
+        model = MaskablePPO(policy, env, **arguments)
+    except TypeError as error:
+        raise ValueError(f"MaskablePPO cannot be made with these arguments: {error}") from error
+    _check_observations(agent, model)
     load_weights(agent, model.policy)
     return model
 
 
-def open_zip(path: Path) -> Agent:
-    """This unpickles, so it is for trusted files only."""
-    from sb3_contrib import MaskablePPO
-    from stable_baselines3 import DQN, PPO
+def _merge_policy_kwargs(needed: dict[str, Any], given: Any) -> dict[str, Any]:
+    from stable_baselines3.common.torch_layers import FlattenExtractor
 
-    try:
-        with zipfile.ZipFile(path) as archive:
-            data = json.loads(archive.read("data"))
-        module = data["policy_class"]["__module__"]
-        masked = "maskable" in module or "railgym" in module or "Maskable" in str(data.get("rollout_buffer_class"))
-        model = (MaskablePPO if masked else DQN if "exploration_rate" in data else PPO).load(path, device="cpu")
-    except Exception as error:
-        raise ValueError(f"{path} is not a PPO, MaskablePPO or DQN zip: {brief(str(error))}") from error
-    agent = from_sb3(model)
-    agent.name = str(path)
-    return agent
+    if given is None:
+        return needed
+    given = dict(check_mapping("policy_kwargs", given, (), given if isinstance(given, dict) else ()))
+    if isinstance(given.get("net_arch"), list):
+        given["net_arch"] = dict.fromkeys(("pi", "vf"), given["net_arch"])
+    for key, value in (needed | {"features_extractor_class": FlattenExtractor}).items():
+        if given.get(key, value) != value:
+            raise ValueError(f"policy_kwargs cannot change {key}: the agent's weights need {brief(value)}")
+    return given | needed
+
+
+def _check_observations(agent: Network, model: Any) -> None:
+    """The weights were trained on the game's own observations, and our encoders can read no others."""
+    changes = changing_wrappers(model.get_env())
+    wrapper = model.get_vec_normalize_env()
+    if wrapper is not None and wrapper.norm_obs:
+        if agent.encoder_name != PLAIN:
+            raise ValueError(f"{agent.name} cannot read normalised observations; use VecNormalize(env, norm_obs=False)")
+        changes.append("VecNormalize")
+    if model.observation_space != agent.game.observation_box():
+        changes.append("another observation space")
+    if changes:
+        warnings.warn(f"{agent.name} learned from raw observations, but env has {', '.join(changes)}", stacklevel=3)

@@ -10,23 +10,26 @@ import hashlib
 import importlib.metadata
 import platform
 import re
+import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from railgym.agents.networks.mlp import Layers, Network
-from railgym.agents.networks.sb3 import TorchPolicyAgent
+from railgym.agents.networks.torch_agent import TorchPolicyAgent
 from railgym.envs.registry import stored_game
 from railgym.utils import files
-from railgym.utils.validation import brief, check_int, check_list, check_mapping, check_str, error_context
+from railgym.utils.validation import brief, check_bool, check_int, check_list, check_mapping, check_str, error_context
 
 VERSION = 1
 MANIFEST = "manifest.json"
 MAX_WEIGHTS = 256 * files.MEGABYTE
 MAX_LAYERS = 64
+MAX_NOTES, MAX_NOTE_LENGTH = 16, 10_000
 
 _KEYS = ("format", "version", "game", "options", "view", "activation", "actor", "critic", "sha256")
+_OPTIONAL_KEYS = ("rules_known", "trained_options", "observation_notes")
 _LIBRARIES = ("railgym", "numpy", "numba", "pettingzoo", "gymnasium", "torch", "stable-baselines3", "sb3-contrib")
 
 
@@ -71,6 +74,12 @@ def write(agent: Network, folder: Path) -> None:
         "sha256": digest,
         "versions": library_versions(),
     }
+    if agent.trained_for is None:
+        manifest["rules_known"] = False
+    elif agent.trained_for.play_options != agent.game.play_options:
+        manifest["trained_options"] = agent.trained_for.options
+    if agent.notes:
+        manifest["observation_notes"] = list(agent.notes)
     with files.atomic_write(folder / _weights_name(digest)) as file:
         file.write(data)
     files.write_json(folder / MANIFEST, manifest | agent.record)
@@ -96,8 +105,15 @@ def read(folder: Path) -> Network:
             raise ValueError("cut off or damaged: its checksum is not the manifest's")
     with error_context(folder / MANIFEST):
         actor, critic = _split(np.frombuffer(data, "<f4"), manifest)
-        record = {key: value for key, value in manifest.items() if key not in _KEYS}
-        return Network(game, manifest["view"], manifest["activation"], actor, critic, record, name=str(folder))
+        record = {key: value for key, value in manifest.items() if key not in _KEYS + _OPTIONAL_KEYS}
+        agent = Network(game, manifest["view"], manifest["activation"], actor, critic, record, name=str(folder))
+        if not check_bool("rules_known", manifest.get("rules_known", True)):
+            agent.trained_for = None
+        elif "trained_options" in manifest:
+            agent.trained_for = stored_game({"game": game.name, "options": manifest["trained_options"]})
+        notes = check_list("observation_notes", manifest.get("observation_notes", []), 0, MAX_NOTES)
+        agent.notes = tuple(check_str("each of observation_notes", note, MAX_NOTE_LENGTH) for note in notes)
+        return agent
 
 
 def _split(numbers: np.ndarray[Any, Any], manifest: dict[str, Any]) -> list[Layers]:
@@ -130,3 +146,6 @@ def save(agent: object, folder: files.PathLike) -> None:
     if not isinstance(agent, Network):
         raise ValueError(f"only a network, from training or from_sb3, can be saved, not {brief(agent)}")
     write(agent, folder)
+    if agent.trained_for is None:
+        advice = "to record them, name them, as in from_sb3(model, 'choo_choo', mode='wishes')"
+        warnings.warn(f"{folder} is saved with its rules unknown; {advice}", stacklevel=2)

@@ -1,0 +1,72 @@
+"""Copying weights between SB3 policies and our arrays. Torch is imported only when that is done."""
+
+from typing import Any
+
+from railgym.agents.networks.mlp import ACTIVATIONS, PLAIN, Layers, Network
+from railgym.envs.core.game import Game
+
+
+def export_weights(policy: Any, game: Game) -> Network:
+    """A copy of an SB3 policy as arrays. Raises a ValueError that names any part that cannot be copied."""
+    from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
+    from stable_baselines3.common.policies import ActorCriticPolicy
+    from stable_baselines3.common.torch_layers import FlattenExtractor
+    from stable_baselines3.dqn.policies import DQNPolicy
+
+    from railgym.agents.policies import SymmetricPolicy
+
+    if type(policy) not in (SymmetricPolicy, MaskableActorCriticPolicy, ActorCriticPolicy, DQNPolicy):
+        raise ValueError(f"its policy is of the class {type(policy).__name__}")
+    if policy.features_extractor_class is not FlattenExtractor:
+        raise ValueError(f"it has a features extractor, {policy.features_extractor_class.__name__}")
+    critic: list[Any]
+    if type(policy) is DQNPolicy:
+        actor, critic = list(policy.q_net.q_net), []
+    else:
+        actor, critic = _modules(policy)
+    kinds = {repr(module).removesuffix("()") for module in actor[1::2] + critic[1::2]} or {"Tanh"}
+    names = {"LeakyReLU(negative_slope=0.01)": "LeakyReLU", "ELU(alpha=1.0)": "ELU"}
+    activation = names.get(min(kinds), min(kinds))
+    if len(kinds) > 1 or activation not in ACTIVATIONS:
+        raise ValueError(f"its activation is {', '.join(sorted(kinds))}, not one of {', '.join(ACTIVATIONS)}")
+    layout, encoder = (policy.game, policy.encoder_name) if type(policy) is SymmetricPolicy else (game, PLAIN)
+    agent = Network(layout, encoder, activation, _arrays(actor), _arrays(critic))
+    agent.trained_for = game
+    return agent
+
+
+def _modules(policy: Any) -> tuple[list[Any], list[Any]]:
+    """The actor and the critic, each as linear layers with activations between them."""
+    body = policy.mlp_extractor
+    return [*body.policy_net, getattr(body, "head", policy.action_net)], [*body.value_net, policy.value_net]
+
+
+def _arrays(modules: list[Any]) -> Layers:
+    if any(type(module).__name__ != "Linear" or module.bias is None for module in modules[::2]):
+        raise ValueError("its network is not a plain stack of linear layers")
+    return [(m.weight.detach().cpu().numpy().copy(), m.bias.detach().cpu().numpy().copy()) for m in modules[::2]]
+
+
+def policy_arguments(agent: Network) -> tuple[Any, dict[str, Any]]:
+    """The policy class and `policy_kwargs` of a model that can hold this agent's weights."""
+    import torch
+
+    from railgym.agents.policies import SymmetricPolicy
+
+    actor = [len(bias) for _, bias in agent.actor[:-1]]
+    critic = [len(bias) for _, bias in agent.critic[:-1]] if agent.critic else actor
+    arguments = {"net_arch": {"pi": actor, "vf": critic}, "activation_fn": getattr(torch.nn, agent.activation)}
+    if agent.encoder_name == PLAIN:
+        return "MlpPolicy", arguments
+    return SymmetricPolicy, arguments | {"game": agent.game.name, "options": agent.game.options}
+
+
+def load_weights(agent: Network, policy: Any) -> None:
+    """Put an agent's weights into a policy made with its `policy_arguments`."""
+    import torch
+
+    with torch.no_grad():
+        for modules, layers in zip(_modules(policy), (agent.actor, agent.critic)):
+            for module, (weight, bias) in zip(modules[::2], layers):
+                module.weight.copy_(torch.tensor(weight))
+                module.bias.copy_(torch.tensor(bias))

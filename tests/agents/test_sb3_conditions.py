@@ -1,0 +1,235 @@
+"""A model plays as it was trained, or says why it may not: its observations, its rules and its algorithm."""
+
+import json
+import pickle
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from sb3_contrib import ARS, QRDQN, TRPO, MaskablePPO, RecurrentPPO
+from stable_baselines3 import A2C, DQN, PPO
+from stable_baselines3.common.callbacks import CheckpointCallback
+from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
+from support import random_steps, started
+
+from railgym import agents, arena, envs
+from railgym.arena.callback import RegretCallback
+
+pytestmark = pytest.mark.filterwarnings("error:.*(observations|VecNormalize|statistics|unknown)")
+
+ROLLOUTS = {"n_steps": 8, "batch_size": 16}
+REPLAY = {"learning_starts": 8, "buffer_size": 100}
+DETAILS = {A2C: {}, ARS: {"n_delta": 1, "zero_policy": False}, DQN: REPLAY, QRDQN: REPLAY}
+
+
+def wishes(size=2):
+    return envs.make_vec("choo_choo", size, mode="wishes", on_illegal="random", seed=0)
+
+
+def learned(env, algorithm=MaskablePPO, callback=None):
+    return algorithm("MlpPolicy", env, seed=0, **DETAILS.get(algorithm, ROLLOUTS)).learn(32, callback=callback)
+
+
+def zipped(model, path):
+    model.save(path)
+    return agents.load(path, trust_zip=True)
+
+
+def choices(agent):
+    env = started("choo_choo", mode="wishes")
+    return [agent.choose(env) for _ in random_steps(env, 0, 60)]
+
+
+def report(agent, **options):
+    return " ".join(arena.evaluate("choo_choo", [agent, "random"], 2, trust_zip=True, **options)["notes"])
+
+
+@pytest.fixture(scope="module")
+def normalised():
+    return learned(VecNormalize(wishes()))
+
+
+def preferences(model, observation):
+    batch = torch.tensor(observation[None])
+    if isinstance(model, ARS):
+        return model.policy.action_net(batch)
+    if isinstance(model, QRDQN):
+        return model.quantile_net(batch).mean(1)
+    if isinstance(model, DQN):
+        return model.q_net(batch)
+    return model.policy.get_distribution(batch).distribution.logits
+
+
+@pytest.mark.parametrize("algorithm", [MaskablePPO, PPO, A2C, TRPO, DQN, QRDQN, ARS])
+@pytest.mark.parametrize("normalise", [False, True])
+def test_a_model_and_its_zip_choose_as_sb3_does(tmp_path, algorithm, normalise):
+    vec = wishes(1 if algorithm is ARS else 2)
+    vec = VecNormalize(vec) if normalise else vec
+    model = learned(vec, algorithm)
+    if normalise:
+        vec.save(tmp_path / "vecnormalize.pkl")
+    live, stored = agents.from_sb3(model), zipped(model, tmp_path / "model.zip")
+    env = started("choo_choo", mode="wishes")
+    for _ in random_steps(env, 0, 60):
+        seen = env.observe(env.agent_selection)
+        observation = vec.normalize_obs(seen["observation"]) if normalise else seen["observation"]
+        values = preferences(model, observation).detach().numpy()[0]
+        assert values.argmax() == model.predict(observation, deterministic=True)[0]
+        assert live.choose(env) == stored.choose(env) == np.where(seen["action_mask"], values, -np.inf).argmax()
+
+
+@pytest.mark.parametrize(
+    "name", ["vec_normalize.pkl", "a_vecnormalize.pkl", "a/vecnormalize.pkl", "zoo/vecnormalize.pkl"]
+)
+def test_statistics_are_found_and_named(tmp_path, normalised, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    if "zoo" in name:
+        (tmp_path / "zoo" / "config.yml").touch()
+    normalised.get_env().save(tmp_path / name)
+    agent = zipped(normalised, tmp_path / "a.zip")
+    assert choices(agent) == choices(agents.from_sb3(normalised))
+    assert str(tmp_path / name) in report(agent)
+
+
+def test_a_checkpoint_plays_with_its_own_statistics(tmp_path):
+    model = learned(VecNormalize(wishes()), callback=CheckpointCallback(8, tmp_path, save_vecnormalize=True))
+    model.get_env().save(tmp_path / "vecnormalize.pkl")
+    assert "rl_model_vecnormalize_16_steps.pkl" in report(tmp_path / "rl_model_16_steps.zip")
+
+
+@pytest.mark.parametrize(("algorithm", "norm_obs"), [(MaskablePPO, True), (MaskablePPO, False), (DQN, True)])
+def test_missing_statistics_are_reported_even_after_saving(tmp_path, algorithm, norm_obs):
+    model = learned(VecNormalize(wishes(), norm_obs=norm_obs), algorithm)
+    with pytest.warns(UserWarning, match="VecNormalize"):
+        assert "VecNormalize" in report(zipped(model, tmp_path / "a.zip"))
+    with pytest.warns(UserWarning, match="VecNormalize"):
+        agents.save(agents.from_sb3(algorithm.load(tmp_path / "a.zip"), mode="wishes"), tmp_path / "agent")
+    assert "VecNormalize" in report(tmp_path / "agent")
+
+
+@pytest.mark.parametrize("algorithm", [MaskablePPO, DQN])
+def test_another_models_statistics_are_left_out(tmp_path, normalised, algorithm):
+    normalised.get_env().save(tmp_path / "vecnormalize.pkl")
+    model = learned(wishes(), algorithm)
+    with pytest.warns(UserWarning, match="vecnormalize.pkl is not used"):
+        assert choices(zipped(model, tmp_path / "a.zip")) == choices(agents.from_sb3(model))
+
+
+@pytest.mark.parametrize("content", [b"", b"damaged", pickle.dumps([1])])
+def test_bad_statistics_are_named_and_never_opened_without_trust(tmp_path, normalised, content):
+    (tmp_path / "vecnormalize.pkl").write_bytes(content)
+    with pytest.raises(ValueError, match="vecnormalize.pkl"):
+        zipped(normalised, tmp_path / "a.zip")
+    with pytest.raises(ValueError, match="--trust-zip"):
+        agents.load(tmp_path / "a.zip")
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda env: gymnasium.wrappers.TransformObservation(env, lambda seen: seen / 2, None),
+        lambda env: gymnasium.wrappers.RescaleObservation(env, np.float32(-1), np.float32(1)),
+        gymnasium.wrappers.NormalizeObservation,
+    ],
+)
+def test_changed_observations_are_reported(tmp_path, wrap):
+    env = wrap(envs.make_single("choo_choo", mode="wishes"))
+    model = MaskablePPO("MlpPolicy", env, n_steps=8, batch_size=8, seed=0).learn(8)
+    with pytest.warns(UserWarning, match=type(env).__name__):
+        agents.from_sb3(model)
+    with pytest.warns(UserWarning, match="other observations"):
+        assert "other observations" in report(zipped(model, tmp_path / "a.zip"))
+
+
+def test_the_callback_warns_and_refuses_before_any_training():
+    env = envs.make_single("wagon_dice", components="mini", on_illegal="random")
+    model = PPO("MlpPolicy", gymnasium.wrappers.NormalizeObservation(env))
+    with pytest.raises(UserWarning, match="NormalizeObservation"):
+        model.learn(8, callback=RegretCallback())
+    recurrent = RecurrentPPO("MlpLstmPolicy", env)
+    with pytest.raises(ValueError, match="recurrent"):
+        recurrent.learn(8, callback=RegretCallback())
+    assert model.num_timesteps == recurrent.num_timesteps == 0
+
+
+def test_models_that_need_the_past_are_refused_with_the_cause(tmp_path):
+    models = {
+        "recurrent": RecurrentPPO("MlpLstmPolicy", wishes()),
+        "stack 3 frames": PPO("MlpPolicy", VecFrameStack(wishes(), 3)),
+    }
+    for cause, model in models.items():
+        with pytest.raises(ValueError, match=cause):
+            agents.from_sb3(model)
+        with pytest.raises(ValueError, match=cause):
+            report(zipped(model, tmp_path / "a.zip"))
+
+
+def test_a_normalised_model_scores_the_same_with_two_workers(normalised):
+    agent = pickle.loads(pickle.dumps(agents.from_sb3(normalised)))
+    one, two = (arena.evaluate("choo_choo", [agent, "random"], 40, mode="wishes", workers=n) for n in (1, 2))
+    assert one.agents[0].points == two.agents[0].points
+
+
+def test_guessed_rules_are_never_a_fact(tmp_path):
+    model = learned(wishes())
+    agent = zipped(model, tmp_path / "a.zip")
+    with pytest.warns(UserWarning, match="rules unknown"):
+        agents.save(agent, tmp_path / "guessed")
+    assert json.loads((tmp_path / "guessed" / "manifest.json").read_text())["rules_known"] is False
+    agents.save(agents.from_sb3(model), tmp_path / "known")
+    for entrant in (tmp_path / "a.zip", tmp_path / "guessed"):
+        notes = report(entrant, mode="wishes")
+        assert "rules unknown" in notes and "mode=die" not in notes
+        results = arena.evaluate("choo_choo", [entrant, tmp_path / "known"], 2, trust_zip=True)
+        assert results["options"]["mode"] == "wishes"
+    with pytest.warns(UserWarning, match="rules are unknown"):
+        agents.to_sb3(agent)
+
+
+def test_stated_rules_are_applied(tmp_path):
+    model = MaskablePPO("MlpPolicy", wishes())
+    model.save(tmp_path / "a.zip")
+    loaded = MaskablePPO.load(tmp_path / "a.zip")
+    for agent in (agents.from_sb3(model, "choo_choo"), agents.from_sb3(loaded, mode="wishes")):
+        assert "mode=wishes" in report(agent) and "trained for" not in report(agent, mode="wishes")
+    assert agents.from_sb3(model, num_players=3).game.num_players == 3
+    for subject in (model, loaded):
+        with pytest.raises(ValueError, match="mdoe"):
+            agents.from_sb3(subject, mdoe="wishes")
+
+
+def test_a_fine_tuned_network_has_the_rules_that_it_went_on_to_learn(tmp_path):
+    pretrained = agents.load("pretrained")
+    model = agents.to_sb3(pretrained, envs.make_vec("choo_choo", 2, mode="wishes", num_players=3))
+    agents.save(agents.from_sb3(model), tmp_path / "agent")
+    for agent in (agents.from_sb3(model), zipped(model, tmp_path / "a.zip"), agents.load(tmp_path / "agent")):
+        assert "num_players=3" in report(agent, mode="wishes")
+        assert choices(agent) == choices(pretrained)
+
+
+def test_to_sb3_takes_what_leaves_the_network_as_it_is():
+    pretrained = agents.load("pretrained")
+    vec = VecNormalize(wishes(), norm_obs=False)
+    model = agents.to_sb3(pretrained, vec, policy_kwargs={"optimizer_class": torch.optim.SGD})
+    assert isinstance(model.policy.optimizer, torch.optim.SGD)
+    assert choices(agents.from_sb3(model)) == choices(pretrained)
+    with pytest.raises(ValueError, match="norm_obs=False"):
+        agents.to_sb3(pretrained, VecNormalize(wishes()))
+    with pytest.warns(UserWarning, match="raw observations, but env has VecNormalize"):
+        agents.to_sb3(agents.from_sb3(MaskablePPO("MlpPolicy", wishes())), VecNormalize(wishes()))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"policy_kwargs": {"net_arch": [3]}}, "net_arch"),
+        ({"policy_kwargs": {"typo": 1}}, "typo"),
+        ({"policy_kwargs": 3}, "policy_kwargs"),
+        ({"policy": "MlpPolicy"}, "no policy"),
+        ({"env": "choo_choo"}, "make_vec"),
+    ],
+)
+def test_to_sb3_names_what_it_cannot_take(arguments, cause):
+    with pytest.raises(ValueError, match=cause):
+        agents.to_sb3(agents.load("pretrained"), **{"env": wishes()} | arguments)
