@@ -61,6 +61,11 @@ def could_be_raw(observations: Array, game: Game) -> bool:
     return bool(inside and np.all(observations[:, game.layout.slices["seats"].start] == 1))
 
 
+def is_closed(env: Any) -> bool:
+    """Whether a VecEnv's processes have ended, so that it can be asked nothing."""
+    return getattr(env.unwrapped, "closed", False) is True
+
+
 def changing_wrappers(env: Any) -> list[str]:
     """The wrappers of a VecEnv that are made to change observations, apart from its outermost `VecNormalize`."""
     from stable_baselines3.common.vec_env import DummyVecEnv, VecEnvWrapper, VecNormalize
@@ -78,7 +83,7 @@ def changing_wrappers(env: Any) -> list[str]:
             if isinstance(layer, gymnasium.ObservationWrapper) and not is_harmless:
                 names.append(type(layer).__name__)
             layer = layer.env
-    elif any(env.env_is_wrapped(gymnasium.ObservationWrapper)):
+    elif not is_closed(env) and any(env.env_is_wrapped(gymnasium.ObservationWrapper)):
         names.append("an ObservationWrapper")
     return names
 

@@ -7,7 +7,7 @@ import gymnasium
 
 from railgym.agents.base import Agent
 from railgym.agents.networks.mlp import PLAIN, Network
-from railgym.agents.networks.observations import changing_wrappers, check_fits, doubts, fits
+from railgym.agents.networks.observations import changing_wrappers, check_fits, doubts, fits, is_closed
 from railgym.agents.networks.torch_agent import TorchPolicyAgent, copy_policy
 from railgym.agents.networks.trained import TrainedAgent
 from railgym.agents.networks.weights import export_weights, load_weights, policy_arguments
@@ -112,7 +112,7 @@ def _snapshot(model: Any, game: Game | None, wrapper: Any) -> TrainedAgent:
 def _game_of(env: Any) -> Game | None:
     """The rules of a VecEnv or a Gymnasium environment, if it is one of ours."""
     if hasattr(env, "get_attr"):
-        game = env.get_attr("game", 0)[0] if env.has_attr("game") else None
+        game = env.get_attr("game", 0)[0] if not is_closed(env) and env.has_attr("game") else None
     else:
         game = getattr(getattr(env, "unwrapped", None), "game", None)
     return game if isinstance(game, Game) else None

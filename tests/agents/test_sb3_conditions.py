@@ -1,5 +1,6 @@
 """A model plays as it was trained, or says why it may not: its observations, its rules and its algorithm."""
 
+import functools
 import json
 import pickle
 
@@ -10,7 +11,7 @@ import torch
 from sb3_contrib import ARS, QRDQN, TRPO, MaskablePPO, RecurrentPPO
 from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.callbacks import CheckpointCallback
-from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
+from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack, VecNormalize
 from support import random_steps, started
 
 from railgym import agents, arena, envs
@@ -233,3 +234,12 @@ def test_to_sb3_takes_what_leaves_the_network_as_it_is():
 def test_to_sb3_names_what_it_cannot_take(arguments, cause):
     with pytest.raises(ValueError, match=cause):
         agents.to_sb3(agents.load("pretrained"), **{"env": wishes()} | arguments)
+
+
+def test_a_model_outlives_the_processes_of_its_environment():
+    vec = SubprocVecEnv([functools.partial(envs.make_single, "choo_choo", mode="wishes")], "spawn")
+    model = MaskablePPO("MlpPolicy", vec)
+    before = choices(agents.from_sb3(model))
+    vec.close()
+    assert choices(agents.from_sb3(model, "choo_choo", mode="wishes")) == before
+    assert "rules unknown" in report(agents.from_sb3(model))
