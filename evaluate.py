@@ -20,6 +20,7 @@ from railgym.arena.benchmark import DEFAULT_GAMES, OPPONENTS, Benchmark
 from railgym.arena.execution.workers import Workers
 from railgym.arena.tournament import Tournament
 from railgym.ui import cli
+from railgym.ui.outputs import check_outputs, named_outputs, write_outputs
 from railgym.utils.progress import progress_bar
 
 _REPORTS = ("json", "csv", "html")
@@ -42,11 +43,12 @@ def _parser() -> cli.Parser:
     cli.add_worker_flags(parser)
     add = parser.add_argument_group("reports").add_argument
     for kind in _REPORTS:
-        add(f"--{kind}", metavar="FILE", help=f"also write the results as {kind.upper()}")
+        add(f"--{kind}", action="append", metavar="FILE", help=f"also write the results as {kind.upper()}")
     add("--replays", metavar="FOLDER", help="save the first games of each table as replays")
     add("--replay-games", type=int, default=1, metavar="N", help="how many, in whole rotations (default: one rotation)")
     add = parser.add_argument_group("the benchmark").add_argument
-    add("--benchmark", metavar="AGENT", help=f"an agent or a folder of runs, for {DEFAULT_GAMES} games on each task")
+    meaning = f"an agent or a folder of runs, for {DEFAULT_GAMES} games on each task"
+    add("--benchmark", action=cli.Once, metavar="AGENT", help=meaning)
     add("--tasks", nargs="+", metavar="TASK", help="only these tasks")
     add("--opponents", nargs="+", metavar="AGENT", help=f"(default: {' '.join(OPPONENTS)}); optimal is added if known")
     return parser
@@ -66,10 +68,16 @@ def _plan(flags: argparse.Namespace, options: dict[str, Any]) -> Tournament | Be
 
 
 def _command(arguments: Sequence[str] | None) -> None:
-    flags, options = _parser().read(arguments)
-    reports = {kind: getattr(flags, kind) for kind in _REPORTS if getattr(flags, kind) is not None}
-    cli.check_outputs(flags, _REPORTS)
+    parser = _parser()
+    flags, options = parser.read(arguments)
+    reports = named_outputs(flags, _REPORTS)
+    agents = flags.agents if flags.benchmark is None else [flags.benchmark, *(flags.opponents or OPPONENTS)]
+    check_outputs(reports, {"components": parser.given.get("components", [])}, agents, flags.replays, flags.journal)
     workers, plan = Workers(flags.workers, flags.cluster), _plan(flags, options)
+    if flags.replays is None:
+        parser.warn_unused(flags, ["replay_games"], "without --replays")
+    if flags.benchmark is not None:
+        parser.warn_unused(flags, ["total_games", "replays"], "with --benchmark")
     cli.say(f"Playing {plan.num_games:,} games.")
     try:
         with workers, progress_bar("playing") as show:
@@ -77,9 +85,12 @@ def _command(arguments: Sequence[str] | None) -> None:
     except KeyboardInterrupt:
         cli.say("To carry on, run the same command with --resume.")
         raise
-    for kind, path in reports.items():
-        getattr(results, f"save_{kind}")(path)
+    failed = write_outputs(reports, {kind: getattr(results, f"save_{kind}") for kind in _REPORTS})
     print(results)
+    if failed:
+        raise ValueError(
+            "to get the missing reports without playing again, correct their paths and run the command with --resume"
+        )
     plan.remove_journal()
 
 

@@ -74,12 +74,13 @@ def garbled(draw, data):
     return data[:start] + junk + data[start + draw(st.sampled_from([0, 1, 7, len(data)])) :]
 
 
-def loads_or_refuses(read):
+def loads_or_refuses(read, naming=""):
     try:
         read()
     except ValueError as error:
         assert 0 < len(str(error)) < 2000 and type(error).__module__.split(".")[0] in ("builtins", "railgym")
         assert not isinstance(error, UnicodeError)
+        assert naming in str(error)
 
 
 @settings(max_examples=300)
@@ -155,7 +156,46 @@ def test_files(sample, data):
             shutil.copytree(sample.parent, folder, dirs_exist_ok=True)
         path = Path(folder, sample.name)
         path.write_bytes(data.draw(content))
-        loads_or_refuses(lambda: READERS[sample](path))
+        # A sound settings.json may still ask for what training refuses, and that message is about the setting.
+        loads_or_refuses(lambda: READERS[sample](path), naming="" if READERS[sample] is resume else folder)
+
+
+@settings(max_examples=200)
+@given(st.data())
+@pytest.mark.parametrize(
+    "sample", [sample for sample in READERS if sample.suffix == ".toml"], ids=lambda path: path.name
+)
+def test_toml_files_with_a_value_changed(sample, data):
+    lines = sample.read_text().splitlines()
+    number = data.draw(st.sampled_from([number for number, line in enumerate(lines) if " = " in line]))
+    lines[number] = f"{lines[number].partition('=')[0]}= {json.dumps(data.draw(values))}"
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, sample.name)
+        path.write_text("\n".join(lines))
+        loads_or_refuses(lambda: READERS[sample](path), naming=str(path))
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("a.toml", "entropy = 0.1\nsymmetry = True", "TOML writes true"),
+        ("a.json", '{"symmetry": False}', "JSON writes false"),
+        ("a.json", " \n", "is empty"),
+        ("a.toml", "```toml\n```", "is empty"),
+        ("a.json", "{\\rtf1\\ansi \\{\\}}", "rich text"),
+        ("a.toml", "PK\x03\x04", "Word document"),
+        ("a.json", "<!DOCTYPE html>", "web page"),
+    ],
+)
+def test_the_cause_is_named(tmp_path, name, text, cause):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(ValueError, match=f"{name}: .*{cause}"):
+        read_settings(tmp_path / name)
+
+
+def test_json_pasted_with_its_code_fence_loads(tmp_path):
+    (tmp_path / "game.json").write_text(f"```json\n{(DATA / 'replay-v1.json').read_text()}\n```")
+    assert arena.load_replay(tmp_path / "game.json").actions == arena.load_replay(DATA / "replay-v1.json").actions
 
 
 @given(changed(tomllib.loads((ROOT / "agents/tasks/dice-2p.toml").read_text())["settings"] | {"layers": [8, 8]}))

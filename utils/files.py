@@ -2,9 +2,17 @@
 
 import codecs
 import contextlib
+import errno
+import io
+import itertools
 import json
 import os
+import re
 import secrets
+import shutil
+import stat
+import sys
+import time
 import tomllib
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -16,6 +24,30 @@ PathLike = str | os.PathLike[str]
 MEGABYTE = 1 << 20
 # What word processors and web pages put in, unseen, for spaces and quotes. It is undone if a file does not parse.
 _TYPOGRAPHY = str.maketrans("\u00a0\u202f\u201c\u201d\u201e\u2018\u2019", '  """\'\'', "\u200b\ufeff")
+_CODE_FENCE = re.compile(r"^[ \t]*(?:```|~~~)[`~]*[ \t]*\w*[ \t]*$", re.MULTILINE)
+_OTHER_FORMATS = {
+    "{\\rtf": "rich text (RTF)",
+    "PK\x03\x04": "a Word document or another zip archive",
+    "%PDF": "a PDF",
+    "<": "a web page or XML",
+}
+_TOML_STRING_OR_COMMENT = re.compile(
+    r"""
+      "{3} (?: \\. | [^\\] )*? (?: "{3,5} | \\?\Z )
+    | '{3} .*? (?: '{3,5} | \Z )
+    | " (?: \\. | [^"\\\n] )* "?
+    | ' [^'\n]* '?
+    | \# [^\n]*
+    """,
+    re.DOTALL | re.VERBOSE,
+)
+_MAX_KEY_DEPTH = 500  # tomllib's memory grows with the square of a dotted key's length
+_PYTHON_BOOLEAN = re.compile(r"[=:\[,]\s*(True|False|TRUE|FALSE)\b")
+_REPLACE_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8)  # seconds
+
+
+class KeptElsewhere(OSError):
+    """A file could not be replaced. It is as it was, and the message says where the new data is."""
 
 
 def read_bytes(path: PathLike, limit: int) -> bytes:
@@ -47,16 +79,43 @@ def decode(data: bytes) -> str:
     raise ValueError("not a text file in UTF-8 or UTF-16")
 
 
+def _read_text(path: PathLike, limit: int) -> str:
+    data = read_bytes(path, limit)
+    for start, kind in _OTHER_FORMATS.items():
+        if data.removeprefix(codecs.BOM_UTF8).startswith(start.encode()):
+            raise ValueError(f"it was saved as {kind}; save it as plain text")
+    return decode(data)
+
+
 def _parse(path: PathLike, limit: int, language: str, parser: Callable[[str], Any]) -> Any:
-    text = decode(read_bytes(path, limit))
+    text = _read_text(path, limit)
+    tidied, fences = _CODE_FENCE.subn("", text.translate(_TYPOGRAPHY))
+    if not tidied.strip():
+        raise ValueError("the file is empty")
     try:
         with contextlib.suppress(ValueError):
             return parser(text)
-        return parser(text.translate(_TYPOGRAPHY))
+        with contextlib.suppress(ValueError):
+            return parser(_CODE_FENCE.sub("", text))
+        return parser(tidied)
     except RecursionError:
         raise ValueError(f"not valid {language}: nested too deeply") from None
     except ValueError as error:
-        raise ValueError(f"not valid {language}: {str(error)[:200]}") from None
+        advice = _advice(str(error), tidied, language)
+        if fences and not advice:
+            advice = "; keep only what is inside the code fence (```)"
+        raise ValueError(f"not valid {language}: {str(error)[:200]}{advice}") from None
+
+
+def _advice(message: str, text: str, language: str) -> str:
+    """What to add to a parser's message, which gives only a position."""
+    position = re.search(r"line (\d+),? column \d+( \(char \d+)?\)$", message)
+    if position is None:
+        return ""
+    line = text.split("\n")[int(position[1]) - 1]
+    if boolean := _PYTHON_BOOLEAN.search(line):
+        return f"; {language} writes {boolean[1].lower()}, not {boolean[1]}"
+    return ""
 
 
 def read_json(path: PathLike, limit: int) -> Any:
@@ -65,8 +124,9 @@ def read_json(path: PathLike, limit: int) -> Any:
 
 def read_toml(path: PathLike, limit: int, lower: bool = False) -> dict[str, Any]:
     def parse(text: str) -> dict[str, Any]:
-        if any(line.count(".") > 500 for line in text.split("\n")):
-            raise RecursionError  # tomllib's memory grows with the square of a dotted key's length
+        keys_and_values = re.split("[\n=,]", _TOML_STRING_OR_COMMENT.sub("", text))
+        if any(part.count(".") > _MAX_KEY_DEPTH for part in keys_and_values):
+            raise RecursionError
         return tomllib.loads(text.lower() if lower else text)
 
     return _parse(path, limit, "TOML", parse)
@@ -99,18 +159,86 @@ def check_format(data: Any, kind: str, newest: int) -> None:
 
 @contextlib.contextmanager
 def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
-    """Open a file that appears under `path` whole, or not at all."""
-    path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
+    """Open a file that appears under `path` whole, or not at all.
+
+    A symbolic link is followed, and a stream such as a pipe is written into. An OSError names `path`. If the file
+    cannot be replaced, as on Windows while another program has it open, the error is a `KeptElsewhere`.
+    """
+    try:
+        with _write_stream(path) if is_stream(path) else _write_file(Path(os.path.realpath(path))) as file:
+            yield file
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+
+
+def is_stream(path: PathLike) -> bool:
+    """Whether a path is to be written into and never replaced: a pipe, a device, or this process's own output."""
+    try:
+        mode = os.stat(path).st_mode
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)) or _standard_stream(path) is not None
+
+
+def _standard_stream(path: PathLike) -> IO[str] | None:
+    """Standard output or standard error, if it goes to `path`."""
+    for stream in (sys.__stdout__, sys.__stderr__):
+        with contextlib.suppress(OSError, ValueError):
+            if stream and os.path.samestat(found := os.stat(path), os.fstat(stream.fileno())) and found.st_ino:
+                return stream
+    return None
+
+
+@contextlib.contextmanager
+def _write_stream(path: PathLike) -> Iterator[IO[bytes]]:
+    buffer = io.BytesIO()  # some writers seek, which a pipe cannot
+    yield buffer
+    stream = _standard_stream(path)
+    if stream:
+        stream.flush()
+    with open(os.dup(stream.fileno()) if stream else path, "wb") as file:
+        file.write(buffer.getvalue())
+
+
+@contextlib.contextmanager
+def _write_file(path: Path) -> Iterator[IO[bytes]]:
+    if path.is_dir():
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+    with contextlib.suppress(FileExistsError):  # a file is in the way, which `open` says more clearly
+        path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{secrets.token_hex(6)}.partial")
     try:
         with open(partial, "wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        os.replace(partial, path)
+        with contextlib.suppress(OSError):
+            shutil.copymode(path, partial)
+        _replace(partial, path)
     finally:
-        partial.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def _replace(partial: Path, path: Path) -> None:
+    for pause in _REPLACE_PAUSES:
+        try:
+            os.replace(partial, path)
+            return
+        except PermissionError:
+            time.sleep(pause)
+        except OSError:
+            break
+    try:
+        os.replace(partial, path)
+    except OSError as error:
+        names = (path.with_stem(f"{path.stem}.kept-{number}") for number in itertools.count(1))
+        kept = next(name for name in names if not os.path.lexists(name))
+        os.rename(partial, kept)
+        cause = f"{error.strerror}; is it open in another program?"
+        raise KeptElsewhere(f"cannot replace {path} ({cause}), so the new data is in {kept}") from None
 
 
 def write_text(path: PathLike, text: str) -> None:
@@ -124,9 +252,16 @@ def write_json(path: PathLike, data: Any, indent: int | None = 1) -> None:
 
 def check_writable(path: PathLike) -> None:
     """Refuse an output path now, rather than after the work that was to go there."""
-    path = Path(path)
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if path.is_dir():
+    try:
+        if is_stream(path):
+            if _standard_stream(path) is None and not os.access(path, os.W_OK):
+                raise ValueError(f"cannot write {path}: it is read-only")
+            return
+    except OSError as error:
+        raise ValueError(f"cannot write {path}: {error.strerror}") from None
+    target = Path(os.path.realpath(path))
+    if target.is_dir():
         raise ValueError(f"cannot write {path}: it is a folder")
+    folder = next(parent for parent in target.parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise ValueError(f"cannot write {path}: {folder} is not a writable folder")

@@ -18,6 +18,7 @@ import numpy as np
 
 from railgym.utils import files
 from railgym.utils.arrays import Array
+from railgym.utils.locks import file_lock
 
 VERSION = 1
 _HEADER = 4096
@@ -66,19 +67,14 @@ def _build(path: Path, asked: str, compute: Callable[[], Solution]) -> Solution:
 
 @contextlib.contextmanager
 def _only_writer(path: Path) -> Iterator[None]:
-    import filelock
-
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(path.with_suffix(".lock"))
-    try:
-        lock.acquire(timeout=1)
-    except filelock.Timeout:
-        print("railgym: waiting for another process that is solving the same game.", file=sys.stderr)
-        lock.acquire()
-    try:
+    lock = path.with_suffix(".lock")
+    with contextlib.ExitStack() as held:
+        try:
+            held.enter_context(file_lock(lock, 1))
+        except TimeoutError:
+            print("railgym: waiting for another process that is solving the same game.", file=sys.stderr)
+            held.enter_context(file_lock(lock, None))
         yield
-    finally:
-        lock.release()
 
 
 def _checksum(asked: str, shapes: Any, parts: list[Array]) -> str:

@@ -26,6 +26,8 @@ SAVED_AS = {
     "upper": lambda text: text.upper().encode(),
     "mixed": lambda text: text.replace("[[tiles]]", "[[Tiles]]", 3).replace("colour", "Color").encode(),
     "pasted": lambda text: text.replace(" = ", "\u00a0=\u00a0").replace('"red"', "\u201cred\u201d").encode(),
+    "fenced": lambda text: f"```toml\n{text}```\n".encode(),
+    "dotted comment": lambda text: f"# it's {'.' * 501}\n{text}".encode(),
     "numbers": lambda text: text.replace('"red"', "0").encode(),
 }
 
@@ -53,7 +55,11 @@ def test_the_example_files_give_the_standard_game_however_they_are_saved(tmp_pat
         ("wagon_dice", "[[tiles]]", "[[tile]]", "'tile'"),
         ("wagon_dice", "colour = 0", "colour = ", "not valid TOML.*line 8"),
         ("wagon_dice", SMALL["wagon_dice"], SMALL["wagon_dice"] * 22, "1 to 64 tiles, not 66"),
-        ("wagon_dice", SMALL["wagon_dice"], "", "lacks the key 'tiles'"),
+        ("wagon_dice", SMALL["wagon_dice"], "", "is empty"),
+        ("wagon_dice", SMALL["wagon_dice"], "# none yet", "lacks the key 'tiles'"),
+        ("wagon_dice", "[[tiles]]", "{\\rtf1\\ansi [[tiles]]", "rich text"),
+        ("wagon_dice", "[[tiles]]", "Here it is:\n```toml\n[[tiles]]", "code fence"),
+        ("wagon_dice", "colour = 0", '"#".' * 30_000 + "a = 0", "nested too deeply"),
         ("wagon_dice", "colour = 0", "#" * 300_000, "larger than"),
         ("wagon_dice", "colour = 0", "a." * 30_000 + "a = 0", "nested too deeply"),
         ("choo_choo", "[1, 2]", "[]", "tile 1: tickets"),
