@@ -10,7 +10,6 @@ examples:
 import itertools
 import sys
 import tomllib
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -42,7 +41,13 @@ def _parser() -> cli.Parser:
     add("--opponents", nargs="+", metavar="AGENT", help="train against these instead of itself")
     add("--pool", type=int, metavar="N", help="also train against N frozen past selves")
     add("--start-from", metavar="AGENT", help="fine-tune a stored network")
-    add("--settings", metavar="FILE", help="a TOML file of settings that override the task's")
+    add(
+        "--settings",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a TOML file of settings that override the task's",
+    )
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="override one setting")
     add("--tasks", nargs="+", metavar="TASK", help="a sweep over these tasks, or all, into OUT/TASK/seed-SEED")
     add("--seeds", nargs="+", type=int, metavar="SEED", help="a sweep over these seeds")
@@ -51,16 +56,27 @@ def _parser() -> cli.Parser:
 
 
 def _overrides(flags: Any) -> dict[str, Any]:
-    settings = read_settings(flags.settings) if flags.settings else {}
-    for assignment in flags.set:
-        name, _, value = assignment.partition("=")
-        try:
-            parsed = tomllib.loads(f"value = {value.lower() if value in ('True', 'False') else value}")["value"]
-        except (ValueError, RecursionError):
-            parsed = value
-        settings[name.strip().replace("-", "_")] = parsed
-    named = {"opponents": flags.opponents, "pool_size": flags.pool}
-    return settings | {name: value for name, value in named.items() if value is not None}
+    """Later files override earlier ones, and flags override all files."""
+    settings: dict[str, Any] = {}
+    for path in flags.settings:
+        settings |= read_settings(path)
+    typed = [_parse_assignment(assignment) for assignment in flags.set]
+    typed += [pair for pair in [("opponents", flags.opponents), ("pool_size", flags.pool)] if pair[1] is not None]
+    last = dict(typed)
+    for name, value in typed:
+        if value != last[name]:
+            cli.warn(f"the setting {name} is given twice; {last[name]} is used, not {value}")
+    return settings | last
+
+
+def _parse_assignment(assignment: str) -> tuple[str, Any]:
+    """The value is read as in TOML, or else as plain text."""
+    name, _, text = assignment.partition("=")
+    try:
+        value = tomllib.loads(f"value = {text.lower() if text in ('True', 'False') else text}")["value"]
+    except (ValueError, RecursionError):
+        value = text
+    return name.strip().replace("-", "_"), value
 
 
 def _new_folder(stem: str) -> Path:
@@ -68,10 +84,10 @@ def _new_folder(stem: str) -> Path:
 
 
 def _sweep(flags: Any, asked: dict[str, Any], typed: list[str]) -> int:
-    names = list(tasks()) if flags.tasks == ["all"] else flags.tasks or [flags.task]
+    names = [task for name in flags.tasks or [flags.task] for task in (tasks() if name == "all" else [name])]
     for one, several in (("task", "tasks"), ("seed", "seeds")):
         if getattr(flags, one) is not None and getattr(flags, several):
-            warnings.warn(f"--{one} has no effect beside --{several}", stacklevel=1)
+            cli.warn(f"--{one} has no effect beside --{several}")
     pairs = dict.fromkeys(itertools.product(names, flags.seeds or [flags.seed]))
     configs = [make_config(flags.game, **asked | {"task": task, "seed": seed}) for task, seed in pairs]
     out, workers = flags.out or _new_folder("sweep"), Workers(flags.workers, flags.cluster)

@@ -133,7 +133,9 @@ class Trainer:
         try:
             return sb3.export_weights(policy, self.config.game)
         except ValueError as error:
-            return sb3.TorchPolicyAgent(policy, None, str(error))
+            agent = sb3.TorchPolicyAgent(policy, None, str(error))
+            agent.trained_for = self.config.game
+            return agent
 
     def _recorded(self, agent: Network, point: dict[str, float] | None) -> Network:
         point = point or {"steps": self.progress.steps, "seconds": self.progress.seconds}
@@ -175,8 +177,13 @@ class Trainer:
             "pool": self.pool,
             "best": self.best_weights,
         }
-        write_checkpoint(self.run.path / CHECKPOINT, state)
-        self.publish()
+        try:
+            write_checkpoint(self.run.path / CHECKPOINT, state)
+            self.publish()
+        except files.KeptElsewhere as error:  # another program has the file open; the next checkpoint tries again
+            if self.progress.finished:
+                raise
+            warnings.warn(str(error), stacklevel=1)
 
     def publish(self) -> None:
         """Write the best agent so far, or the current one until one has been scored."""

@@ -1,7 +1,9 @@
 """Self-play and its run folder."""
 
 import json
+import os
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -146,3 +148,27 @@ def test_start_from_applies_what_it_can_and_names_the_rest(tmp_path):
     with pytest.warns(UserWarning, match=r"no effect: the setting layers, policy_kwargs\['net_arch'\], policy"):
         train(task="wishes-2p", steps=1, out=tmp_path, settings=TINY | {"evaluations": 0}, **asked)
     assert MaskablePPO.load(tmp_path / "model.zip").policy.optimizer.param_groups[0]["weight_decay"] == 0.25
+
+
+def test_no_repeated_setting_is_dropped_in_silence(tmp_path, capsys):
+    (tmp_path / "a.toml").write_text("entropy = 0.5")
+    (tmp_path / "b.toml").write_text("evaluations = 0")
+    files = ["--settings", tmp_path / "a.toml", "--settings", tmp_path / "b.toml"]
+    flags = ["--task", "wishes-2p", "--steps", "1", "--set", "epochs=2", "--set", "epochs=3"]
+    assert main([*flags, *files, "--out", tmp_path / "run"]) == 0 and "given twice" in capsys.readouterr().err
+    settings = json.loads((tmp_path / "run" / "settings.json").read_text())["settings"]
+    assert (settings["entropy"], settings["evaluations"], settings["epochs"]) == (0.5, 0, 3)
+
+
+def test_a_file_that_another_program_holds_open_does_not_end_the_run(tmp_path, monkeypatch):
+    replace, refused = os.replace, []
+
+    def busy_at_first(source, target):
+        if Path(target).name == "progress.json" and not list(tmp_path.glob("*.kept-*")):
+            refused.append(target)
+            raise PermissionError(13, "in use")
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", busy_at_first)
+    with pytest.warns(UserWarning, match="progress.kept-1.json"):
+        assert train(task="wishes-2p", steps=600, out=tmp_path, settings=TINY)["finished"] and refused

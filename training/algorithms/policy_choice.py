@@ -35,5 +35,5 @@ def choose_policy(
         cause = "policy and policy_kwargs decide" if start is None else "start_from decides"
         warnings.warn(f"{cause} the network, so this has no effect: {', '.join(overruled)}", stacklevel=1)
     if isinstance(policy, type) and issubclass(policy, SymmetricPolicy):
-        policy_kwargs = {"game": game.name, "options": game.options} | policy_kwargs
+        policy_kwargs = {"game": game.name, "options": game.options, "trained_options": game.options} | policy_kwargs
     return policy, policy_kwargs
