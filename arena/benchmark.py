@@ -1,6 +1,7 @@
 """The benchmark: an agent, or a folder of runs, over the task suite against fixed, versioned opponents."""
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,10 @@ from railgym.agents.registry import is_collection
 from railgym.agents.tasks import Task, find_task, tasks
 from railgym.arena.entrants import Entrant, load_entrants
 from railgym.arena.execution.workers import Workers
+from railgym.arena.groups import Group, group_runs
 from railgym.arena.reports.results import RESULTS_VERSION, Results
 from railgym.arena.stats.aggregates import across_seeds
+from railgym.arena.stats.intervals import SHARE
 from railgym.arena.tournament import Tournament
 from railgym.envs.core.rng import check_seed
 from railgym.utils import files
@@ -40,24 +43,30 @@ class Benchmark:
         games = DEFAULT_GAMES if games is None else games
         shared: dict[str, Any] = {"seed": check_seed(seed), "move_seconds": move_seconds, "journal": journal}
         names = list(tasks()) if task_names is None else check_list("tasks", task_names, 1, 99)
-        chosen = [find_task(name) for name in names]
+        chosen = list({task.name: task for task in map(find_task, names)}.values())
         self.opponents = [check_str("each opponent", name) for name in check_list("opponents", opponents, 1, 99)]
         self.seed = shared["seed"]
         self.name, entrants = _entrants(agent, trust_zip)
-        self.matches: dict[tuple[str, str], list[Tournament]] = {}
+        self.matches: dict[tuple[str, str, str], list[Tournament]] = {}  # by task, rival and group
         placed: set[str] = set()
         for task in chosen:
             rivals = [*self.opponents, "optimal"] if _is_solved(task) else self.opponents
             fitting = [entrant for entrant in entrants if _belongs(entrant, task, alone=len(entrants) == 1)]
             placed |= {entrant.name for entrant in fitting}
-            for entrant, rival in itertools.product(fitting, rivals):
+            groups = group_runs(fitting) if len(entrants) > 1 else [Group((), None, fitting)]
+            members = [(group.label, entrant) for group in groups for entrant in group.runs]
+            for rival, (label, entrant) in itertools.product(dict.fromkeys(rivals), members):
                 settings: Any = shared | task.rules().options | {"regret": rival == "optimal"}
                 match = Tournament(task.game, [entrant, rival], games, **settings)
-                self.matches.setdefault((task.name, rival), []).append(match)
+                self.matches.setdefault((task.name, rival, label), []).append(match)
         if not self.matches:
             raise ValueError(f"{self.name} fits none of the tasks {', '.join(task.name for task in chosen)}")
         self.notes = [f"{e.name} was left out: it fits none of these tasks." for e in entrants if e.name not in placed]
-        missed = [task.name for task in chosen if (task.name, self.opponents[0]) not in self.matches]
+        self.several_groups = len({label for _, _, label in self.matches}) > 1
+        if self.several_groups:
+            self.notes.append("A group holds the runs of one folder whose settings differ by the seed alone.")
+        played = {name for name, _, _ in self.matches}
+        missed = [task.name for task in chosen if task.name not in played]
         if missed:
             self.notes.append(f"Not played, for want of an agent that fits: {', '.join(missed)}.")
         self.num_games = sum(match.num_games for group in self.matches.values() for match in group)
@@ -69,7 +78,7 @@ class Benchmark:
             if progress:
                 progress(done + games)
 
-        for (task, rival), matches in self.matches.items():
+        for (task, rival, label), matches in self.matches.items():
             runs = []
             for match in matches:
                 runs.append(match.play(workers, resume, report)["agents"][0])
@@ -77,7 +86,8 @@ class Benchmark:
                 if match.remarks[0]:
                     remarks.append(f"{task}: {match.entrants[0].name} {match.remarks[0]}.")
             faults += [f"{run['name']} forfeited: {run['fault']}" for run in runs if run["fault"]]
-            lines += _lines(task, rival, 1 / matches[0].game.num_players, runs)
+            subject = {"task": task, "group": label or "."} if self.several_groups else {"task": task}
+            lines += _lines(subject, rival, 1 / matches[0].game.num_players, runs)
         how = "With one run, an interval is over its games; with several, it is over the runs."
         data = files.format_header("benchmark", RESULTS_VERSION) | {
             "agent": self.name,
@@ -122,7 +132,7 @@ def _is_solved(task: Task) -> bool:
     return True
 
 
-def _lines(task: str, rival: str, fair_share: float, runs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+def _lines(subject: dict[str, str], rival: str, fair_share: float, runs: list[dict[str, Any]]) -> list[dict[str, Any]]:
     measures = {
         f"score against {rival}": [{"mean": run["score"], "low": run["low"], "high": run["high"]} for run in runs]
     }
@@ -132,9 +142,10 @@ def _lines(task: str, rival: str, fair_share: float, runs: list[dict[str, Any]])
         measures["regret"] = [{key: run["regret"][key] for key in ("mean", "low", "high")} for run in runs]
     lines = []
     for measure, figures in measures.items():
-        line = {"task": task, "measure": measure, "fair_share": None if measure == "regret" else fair_share}
+        line = {**subject, "measure": measure, "fair_share": None if measure == "regret" else fair_share}
+        bounds = (0.0, math.inf) if measure == "regret" else SHARE
         overall = (
-            across_seeds([figure["mean"] for figure in figures])
+            across_seeds([figure["mean"] for figure in figures], bounds)
             if len(runs) > 1
             else dict.fromkeys(("mean", "iqm"), figures[0])
         )
@@ -160,7 +171,7 @@ def benchmark(
     """Score an agent on the task suite, against fixed opponents.
 
     Args:
-        agent: An agent or its name, or a folder of runs.
+        agent: An agent or its name, or a folder of runs. Only runs that differ by their seed alone share a line.
         games: How many games to play on each task against each opponent. The default is 6,000.
         tasks: The names of the tasks to play. The default is all of them.
         opponents: The opponents' names. `optimal` is added where a task is solved.

@@ -1,13 +1,12 @@
 """Plays one chunk of a tournament. Its outcome depends on nothing but the `Chunk`."""
 
 import contextlib
-import random
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from railgym.arena.entrants import Entrant, LocalAgent, RunningAgent
+from railgym.arena.execution.global_seeds import seeded_globals
 from railgym.arena.execution.subprocess_agent import SubprocessAgent
 from railgym.arena.schedule import seat_chairs
 from railgym.arena.stats.regret import RegretTracker
@@ -52,12 +51,14 @@ def play_chunk(chunk: Chunk) -> Tally:
     wanted = np.repeat(deals % chunk.deals_per_table < chunk.recorded_deals, players)
     records: dict[int, list[int]] = {row: [] for row in np.flatnonzero(wanted).tolist()}
     tracker = RegretTracker(game, batch.states) if chunk.regret else None
-    with _seeded_globals(derive_seed("globals", chunk.seed, chunk.deals.start)), contextlib.ExitStack() as stack:
+    with contextlib.ExitStack() as stack:
+        reseed = stack.enter_context(seeded_globals(derive_seed("globals", chunk.seed, chunk.deals.start)))
         agents: dict[int, RunningAgent] = {}
         for number, entrant in chunk.entrants.items():
             seed = derive_seed("entrant", chunk.seed, chunk.deals.start, number) % 2**32
             agents[number] = start_agent(entrant, game, seed, chunk.move_seconds)
             stack.callback(agents[number].close)
+        reseed()
         steps = _play_out(batch, seating, agents, tracker, records)
     tally = count_games(game, batch.states, chunk.tables, table_of_deal, chairs, tracker.measures() if tracker else {})
     tally.worst = tracker.worst if tracker else []
@@ -103,16 +104,3 @@ def _legal_or_forfeit(agent: RunningAgent, decisions: Decisions) -> Array:
             agent.fault = agent.fault or game.explain_illegal(decisions.states[bad : bad + 1], int(actions[bad]))
             actions[~legal] = NONE
     return actions
-
-
-@contextlib.contextmanager
-def _seeded_globals(seed: int) -> Iterator[None]:
-    """Make entrants that use `random` or `numpy.random` repeatable, and leave the caller's state as it was."""
-    before = random.getstate(), np.random.get_state()
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
-    try:
-        yield
-    finally:
-        random.setstate(before[0])
-        np.random.set_state(before[1])

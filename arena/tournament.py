@@ -10,6 +10,7 @@ import numpy as np
 
 from railgym.agents.planning.optimal import Optimal
 from railgym.arena.entrants import Entrant, load_entrants, shared_options
+from railgym.arena.execution.global_seeds import seeded_globals
 from railgym.arena.execution.journal import Journal
 from railgym.arena.execution.subprocess_agent import stop_subprocess
 from railgym.arena.execution.workers import Workers
@@ -18,7 +19,8 @@ from railgym.arena.replay import Replay
 from railgym.arena.reports.results import Results
 from railgym.arena.reports.summary import summarise
 from railgym.arena.schedule import make_schedule
-from railgym.arena.stats.tally import Tally
+from railgym.arena.stats.regret import measure_names
+from railgym.arena.stats.tally import Tally, sum_shapes
 from railgym.envs.core.rng import check_seed, derive_seed
 from railgym.envs.core.state import NONE
 from railgym.envs.registry import game_class
@@ -83,7 +85,7 @@ class Tournament:
                 return None
             raise
         if entrant.factory and not entrant.submitted:
-            with contextlib.closing(start_agent(entrant, self.game, 0, self.move_seconds)) as seat:
+            with seeded_globals(0), contextlib.closing(start_agent(entrant, self.game, 0, self.move_seconds)) as seat:
                 if seat.fault:
                     raise ValueError(f"{entrant.name} cannot play: {seat.fault}")
         return remark
@@ -109,7 +111,8 @@ class Tournament:
 
     def play(self, workers: Workers, resume: bool = True, progress: Callable[[int], None] | None = None) -> Results:
         """`progress` is told the number of games played so far. The journal stays until `remove_journal` is called."""
-        tally = self.journal.read() if self.journal and resume else Tally()
+        shapes = sum_shapes(self.schedule.tables, measure_names(self.game) if self.regret else [])
+        tally = self.journal.read(shapes) if self.journal and resume else Tally()
         try:
             for part in workers.map(play_chunk, self._chunks(tally.deals)):
                 for record in part.records:

@@ -1,8 +1,11 @@
 """A tournament's progress on disk, so that an interrupted one can carry on.
 
-The file is an .npz without pickles, named after a hash of everything that bears on the results.
+The file is an .npz without pickles, named after a hash of everything that bears on the results. Its zip comment is the
+SHA-256 of all the bytes before it. A journal without a comment is checked by the zip's own checksums.
 """
 
+import hashlib
+import io
 import json
 import time
 import warnings
@@ -12,10 +15,14 @@ from typing import Any
 
 import numpy as np
 
+from railgym.arena.reports.schema import check_journal
 from railgym.arena.stats.tally import Tally
 from railgym.utils import files
 
 VERSION = 1
+MAX_BYTES = 1024 * files.MEGABYTE
+_DIGEST_SIZE = 64
+_ZIP_END, _ZIP_END_SIZE = b"PK\x05\x06", 22  # a zip's last record, which closes with the length of its comment
 
 
 class Journal:
@@ -23,18 +30,13 @@ class Journal:
         self.path = Path(folder) / f"tournament-{fingerprint}.npz"
         self._next_save = 0.0
 
-    def read(self) -> Tally:
-        """The tally so far. A damaged journal only means that its games are played again."""
+    def read(self, shapes: dict[str, tuple[int, ...]]) -> Tally:
+        """The tally so far, whose sums must have these shapes. The games of a damaged journal are played again."""
         if not self.path.exists():
             return Tally()
         try:
-            with np.load(self.path, allow_pickle=False) as stored:
-                sums = dict(stored)
-            rest = json.loads(sums.pop("rest").tobytes())
-            files.check_format(rest, "journal", VERSION)
-            faults = {int(entrant): fault for entrant, fault in rest["faults"].items()}
-            return Tally(sums, deals=rest["deals"], steps=rest["steps"], faults=faults, worst=rest["worst"])
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+            return _decode(files.read_bytes(self.path, MAX_BYTES), shapes)
+        except Exception as error:  # zipfile and NumPy raise errors of many kinds for damaged bytes
             warnings.warn(f"{self.path} cannot be read ({error}), so its games are played again", stacklevel=1)
             return Tally()
 
@@ -43,12 +45,9 @@ class Journal:
         began = time.monotonic()
         if began < self._next_save and not now:
             return
-        rest = files.format_header("journal", VERSION)
-        rest |= {"deals": tally.deals, "steps": tally.steps, "faults": tally.faults, "worst": tally.worst}
         try:
             with files.atomic_write(self.path) as file:
-                arrays: dict[str, Any] = tally.sums | {"rest": np.frombuffer(json.dumps(rest).encode(), np.uint8)}
-                np.savez(file, **arrays)
+                file.write(_encode(tally))
             self._next_save = began + max(0.5, 20 * (time.monotonic() - began))
         except OSError as error:
             warnings.warn(f"progress cannot be saved in {self.path.parent}: {error}", stacklevel=1)
@@ -57,3 +56,39 @@ class Journal:
     def remove(self) -> None:
         if self.path.exists():
             self.path.unlink(missing_ok=True)
+
+
+def _digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).hexdigest().encode()
+
+
+def _encode(tally: Tally) -> bytes:
+    rest = files.format_header("journal", VERSION)
+    rest |= {"deals": tally.deals, "steps": tally.steps, "faults": tally.faults, "worst": tally.worst}
+    arrays: dict[str, Any] = tally.sums | {"rest": np.frombuffer(json.dumps(rest).encode(), np.uint8)}
+    archive = io.BytesIO()
+    np.savez(archive, **arrays)
+    data = archive.getvalue()[:-2] + _DIGEST_SIZE.to_bytes(2, "little")
+    return data + _digest(data)
+
+
+def _decode(data: bytes, shapes: dict[str, tuple[int, ...]]) -> Tally:
+    if data[-_ZIP_END_SIZE:].startswith(_ZIP_END):
+        intact = zipfile.ZipFile(io.BytesIO(data)).testzip() is None
+    else:
+        intact = data[-_DIGEST_SIZE:] == _digest(data[:-_DIGEST_SIZE])
+    if not intact:
+        raise ValueError("its checksum is wrong")
+    with np.load(io.BytesIO(data), allow_pickle=False) as stored:
+        sums = dict(stored)
+    rest = json.loads(sums.pop("rest").tobytes())
+    files.check_format(rest, "journal", VERSION)
+    check_journal(rest)
+    if {name: values.shape for name, values in sums.items()} != shapes:
+        raise ValueError("its sums are not those of this tournament")
+    if not all(values.dtype == float and np.isfinite(values).all() for values in sums.values()):
+        raise ValueError("its sums are not all real numbers")
+    if rest["deals"] != round(2 * sums["ahead"][:, 0, 0].sum()):  # in every deal, an entrant ties with itself
+        raise ValueError("its sums do not match its count of deals")
+    faults = {int(entrant): fault for entrant, fault in rest["faults"].items()}
+    return Tally(sums, deals=rest["deals"], steps=rest["steps"], faults=faults, worst=rest["worst"])

@@ -9,7 +9,6 @@ import json
 import os
 import pickle
 import queue
-import random
 import subprocess
 import sys
 import threading
@@ -20,7 +19,9 @@ import numpy as np
 from railgym.agents.baselines import Greedy
 from railgym.agents.factories import describe_error
 from railgym.arena.entrants import Entrant, LocalAgent
-from railgym.arena.execution.workers import ONE_THREAD, exit_with_parent, pack
+from railgym.arena.execution.children import ONE_THREAD, exit_with_parent
+from railgym.arena.execution.global_seeds import seeded_globals
+from railgym.arena.execution.workers import pack
 from railgym.envs.adapters.aec import RailEnv
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
@@ -62,7 +63,7 @@ class _Subprocess:
     def send(self, *request: Any) -> None:
         assert self.process.stdin is not None
         with contextlib.suppress(OSError):  # `answer` reports that it has gone
-            self.process.stdin.write(pickle.dumps(request))
+            self.process.stdin.write(pickle.dumps(pickle.dumps(request)))  # the outer one only frames it
             self.process.stdin.flush()
 
     def answer(self, seconds: float | None) -> Any:
@@ -153,24 +154,33 @@ class SubprocessAgent:
 
 def serve(parent: int) -> None:
     """The host's side. What entrants print goes to standard error, and they have no standard input."""
-    exit_with_parent(parent)
-    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w", buffering=1)
+    pipe, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+
+    def read_requests() -> None:
+        with contextlib.suppress(pickle.UnpicklingError):  # the parent ended in the middle of one
+            while True:
+                requests.put(pickle.load(pipe))
+
+    exit_with_parent(parent, read_requests)
     seats: dict[int, tuple[LocalAgent, Game]] = {}
-    while requests.peek(1):
-        match pickle.load(requests):
+    seeding = contextlib.ExitStack()
+    while True:
+        match pickle.loads(requests.get()):
             case "warm", game:
                 _warm_up(game)
                 print("null", file=answers)
             case "open", number, entrant, game, seed:
-                random.seed(seed)
-                np.random.seed(seed)
+                seeding.close()
+                reseed = seeding.enter_context(seeded_globals(seed))
                 try:
                     seats[number] = LocalAgent(pickle.loads(entrant), game, seed, lenient=True), game
                     fault = seats[number][0].fault
                 except Exception as error:
                     fault = f"could not be loaded: {describe_error(error)}"
+                reseed()
                 print(json.dumps(fault), file=answers)
             case "decide", number, states, noise:
                 seat, game = seats[number]

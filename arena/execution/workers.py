@@ -4,21 +4,18 @@ import collections
 import contextlib
 import importlib.metadata
 import itertools
-import os
 import pickle
-import signal
 import threading
-import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from railgym.arena.execution.cluster import connect, is_lost, scheduler_error
 from railgym.utils.validation import check_int, check_str
 
 MAX_WORKERS = 1024
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 _one_job_at_a_time = threading.RLock()  # jobs seed global generators, which a Dask worker's threads would share
 
@@ -37,15 +34,12 @@ class Workers:
 
     def __enter__(self) -> "Workers":
         if self.cluster is not None:
-            self._client = self._stack.enter_context(_connect(self.cluster))
+            self._client = self._stack.enter_context(connect(self.cluster))
             self._executor = self._client.get_executor(pure=False)
         elif self.count > 1:
-            import loky
+            from railgym.arena.execution.pool import process_pool
 
-            pid = os.getpid()
-            pool = loky.ProcessPoolExecutor(self.count, initializer=exit_with_parent, initargs=(pid,), env=ONE_THREAD)
-            self._stack.callback(pool.shutdown, kill_workers=True)
-            self._executor = pool
+            self._executor = self._stack.enter_context(process_pool(self.count))
         else:
             self._stack.enter_context(threadpool_limits(1, user_api="blas"))  # so sums round as in a worker
         return self
@@ -57,18 +51,19 @@ class Workers:
         if self._executor is None:
             yield from map(function, jobs)
             return
-        threads = self.count if self._client is None else max(sum(self._client.nthreads().values()), 4)
-        submitted = (self._executor.submit(_run, _version(), function, pack(job)) for job in jobs)
-        running = collections.deque(itertools.islice(submitted, 4 * threads))
-        while running:
-            try:
-                result = running.popleft().result()
+        try:
+            threads = self.count if self._client is None else max(sum(self._client.nthreads().values()), 4)
+            submitted = (self._executor.submit(_run, _version(), function, pack(job)) for job in jobs)
+            running = collections.deque(itertools.islice(submitted, 4 * threads))
+            while running:
+                yield running.popleft().result()
                 running.extend(itertools.islice(submitted, 1))
-            except Exception as error:
-                if isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker":
-                    raise OSError("a worker process died; if an entrant ended it, pass --move-seconds") from error
-                raise
-            yield result
+        except Exception as error:
+            if isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker":
+                raise OSError("a worker process died; if an entrant ended it, pass --move-seconds") from error
+            if self.cluster is not None and is_lost(self._client, error):
+                raise scheduler_error(self.cluster, "was lost") from error
+            raise
 
 
 def pack(value: object) -> bytes:
@@ -89,26 +84,3 @@ def _run(version: str, function: Callable[[Any], Any], job: bytes) -> Any:
         raise ValueError(f"a worker has railgym {_version()}, but this is {version}; install the same on all")
     with _one_job_at_a_time, threadpool_limits(1, user_api="blas"):
         return function(pickle.loads(job))
-
-
-def _connect(address: str) -> Any:
-    try:
-        from distributed import Client
-    except ImportError:
-        raise ValueError("a cluster needs Dask: install railgym with the extra [cluster]") from None
-    if not address.strip():
-        raise ValueError("cluster must be the scheduler's address, such as tcp://HOST:8786")
-    return Client(address, timeout=10, set_as_default=False)
-
-
-def exit_with_parent(parent: int) -> None:
-    """Leave Ctrl-C to the parent process, and end this one when that is gone, even by kill -9."""
-
-    def watch() -> None:
-        while os.getppid() == first_parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    first_parent = parent if os.name == "posix" else os.getppid()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()

@@ -101,15 +101,20 @@ def worst_moves(data: ResultData, each: int) -> list[tuple[str, list[str]]]:
 
 def _suite(data: ResultData) -> ReportTable:
     several_runs = any(len(line["runs"]) > 1 for line in data["lines"])
-    header = ["task", "measure", "fair share", "mean", "95% interval"]
+    several_groups = any(line.get("group") for line in data["lines"])
+    names = ["task", "group", "measure"] if several_groups else ["task", "measure"]
+    header = [*names, "fair share", "mean", "95% interval"]
     if several_runs:
         header += ["IQM", "95% interval", "runs"]
     rows = []
     for line in data["lines"]:
         digits = 4 if "regret" in line["measure"] else 3
-        row = [line["task"], line["measure"], f"{line['fair_share']:.3f}" if line.get("fair_share") else "-"]
+        row = [
+            *(line.get(name) or "-" for name in names),
+            f"{line['fair_share']:.3f}" if line.get("fair_share") else "-",
+        ]
         row += [f"{line['mean']['mean']:.{digits}f}", interval(line["mean"], digits)]
         if several_runs:
             row += [f"{line['iqm']['mean']:.{digits}f}", interval(line["iqm"], digits), len(line["runs"])]
         rows.append([*row, line["truncated"], line["forfeits"]])
-    return ReportTable("Results", [*header, "truncated", "forfeits"], rows)
+    return ReportTable("Results", [*header, "truncated", "forfeits"], rows, len(names))

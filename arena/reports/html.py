@@ -55,9 +55,13 @@ def _plot(title: str, figure: Figure) -> str:
     return f'<h2>{_text(title)}</h2>\n<img alt="{_text(title)}" src="{source}">'
 
 
+def _subject(line: ResultData) -> str:
+    return f"{line['task']}, {line['group']}" if line.get("group") else line["task"]
+
+
 def _plots(data: ResultData) -> list[str]:
     if is_benchmark(data):
-        groups = {f"Learning curves: {line['task']}": line["runs"] for line in data["lines"]}
+        groups = {f"Learning curves: {_subject(line)}": line["runs"] for line in data["lines"]}
         sections = []
     elif len(data["agents"]) > PLOTTED_AGENTS:
         return [f"<p>Plots are drawn for up to {PLOTTED_AGENTS} agents.</p>"]
@@ -84,7 +88,9 @@ def as_html(data: ResultData) -> str:
     ]
     if moves:
         moves.insert(0, "<h2>Worst moves</h2>")
-    settings = json.dumps({key: data[key] for key in ("options", "opponents", "versions") if key in data})
+    settings = json.dumps(
+        {key: data[key] for key in ("options", "opponents", "versions") if key in data}, sort_keys=True
+    )
     parts = [
         '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">',
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',

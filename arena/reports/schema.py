@@ -1,33 +1,66 @@
-"""The shape of stored results, as far as the reports rely on it. A key that ends in "?" may be missing or null."""
+"""The shape of stored results, as far as the reports rely on it. A key that ends in "?" may be missing or null.
 
+Checking also puts the keys in the order given here, so that no report depends on their order in a file.
+"""
+
+import contextlib
+from collections.abc import Iterable
 from typing import Any
 
+from railgym.arena.stats.regret import FORFEIT
+from railgym.envs.registry import game_class
 from railgym.utils.validation import brief, check_float, check_int, check_list, check_str
 
 _ESTIMATE = {"mean": float, "low": float, "high": float}
 _OPEN_ESTIMATE = {"mean": float, "low?": float, "high?": float}
 _CURVE = [{"steps": float, "score": float, "greedy?": float}]
 _FIGURES = {
-    **dict.fromkeys(("games", "wins", "ties", "truncated", "forfeits"), int),
+    "games": int,
     **dict.fromkeys(("score", "low", "high"), float),
+    **dict.fromkeys(("wins", "ties", "truncated", "forfeits"), int),
     **dict.fromkeys(("win_rate", "tie_rate", "points"), _ESTIMATE),
 }
 _MOVE = {"loss": float, "played": str, "better": str, "position": {"player": int}, "table": [str]}
+_REGRET = {
+    **_ESTIMATE,
+    "by_kind": {str: float},
+    "score?": _ESTIMATE,
+    "voided_by_truncations?": int,
+    "worst_moves": [_MOVE],
+}
 _AGENT = {
-    **_FIGURES,
     "name": str,
     "agent": str,
+    **_FIGURES,
     "rating": _ESTIMATE,
     "seats": [_FIGURES],
     "versus": [{"agent": int, "ahead": _ESTIMATE}],
+    "fault?": str,
     "curve": _CURVE,
-    "regret?": {**_ESTIMATE, "by_kind": {str: float}, "score?": _ESTIMATE, "worst_moves": [_MOVE]},
+    "regret?": _REGRET,
 }
-_COMMON = {"seed": int, "games": int, "notes": [str], "versions": {str: str}}
+_COMMON = {"format": str, "version": int, "seed": int, "games": int, "notes": [str], "versions": {str: str}}
 _TOURNAMENT = {**_COMMON, "rules": str, "agents": [_AGENT]}
-_RUN = {"name": str, "curve": _CURVE}
-_LINE = {"task": str, "measure": str, "runs": [_RUN], "mean": _OPEN_ESTIMATE, "iqm": _OPEN_ESTIMATE}
-_BENCHMARK = {**_COMMON, "agent": str, "lines": [{**_LINE, "fair_share?": float, "truncated": int, "forfeits": int}]}
+_LINE = {
+    "task": str,
+    "group?": str,
+    "measure": str,
+    "fair_share?": float,
+    "mean": _OPEN_ESTIMATE,
+    "iqm": _OPEN_ESTIMATE,
+    "truncated": int,
+    "forfeits": int,
+    "runs": [{"name": str, "curve": _CURVE}],
+}
+_BENCHMARK = {**_COMMON, "agent": str, "lines": [_LINE]}
+_JOURNAL = {"deals": int, "steps": int, "faults": {str: str}, "worst": [{"agent": int, **_MOVE}]}
+
+
+def _put_in_order(table: dict[str, Any], keys: Iterable[str]) -> None:
+    """Move `keys` to the front, and sort the others."""
+    for key in dict.fromkeys([*keys, *sorted(table)]):
+        if key in table:
+            table[key] = table.pop(key)
 
 
 def _check(name: str, value: Any, shape: Any) -> None:
@@ -45,11 +78,13 @@ def _check(name: str, value: Any, shape: Any) -> None:
     elif str in shape:  # any keys, with values of one shape
         for key, item in value.items():
             _check(f"{name}.{key[:50]}", item, shape[str])
+        _put_in_order(value, ())
     else:
         for marked_key, part in shape.items():
             key = marked_key.removesuffix("?")
             if not marked_key.endswith("?") or value.get(key) is not None:
                 _check(f"{name}.{key}", value.get(key), part)
+        _put_in_order(value, [key.removesuffix("?") for key in shape])
 
 
 def check_tournament(data: Any) -> None:
@@ -62,7 +97,17 @@ def check_tournament(data: Any) -> None:
     for agent in agents:
         for rival in agent["versus"]:
             check_int("an agent in versus", rival["agent"], 0, len(agents) - 1)
+    kinds: tuple[str, ...] = ()
+    with contextlib.suppress(ValueError):  # the game may be one that is not installed here
+        kinds = game_class(data.get("game")).decision_kinds
+    for agent in agents:
+        if agent.get("regret"):
+            _put_in_order(agent["regret"]["by_kind"], [*kinds, FORFEIT])
 
 
 def check_benchmark(data: Any) -> None:
     _check("results", data, _BENCHMARK)
+
+
+def check_journal(data: Any) -> None:
+    _check("journal", data, _JOURNAL)

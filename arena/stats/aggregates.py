@@ -11,7 +11,9 @@ RESAMPLES = 4000
 MAX_RUNS = 10_000
 
 
-def across_seeds(scores: Sequence[float]) -> dict[str, dict[str, float | None]]:
+def across_seeds(
+    scores: Sequence[float], bounds: tuple[float, float] | None = None
+) -> dict[str, dict[str, float | None]]:
     """The mean and the interquartile mean of one score for each run, with 95% bootstrap intervals.
 
     An interval is Student's t times the bootstrap's standard error, since the bootstrap's own percentiles are far too
@@ -19,6 +21,8 @@ def across_seeds(scores: Sequence[float]) -> dict[str, dict[str, float | None]]:
 
     Args:
         scores: One number for each training run, as a list, a tuple or an array.
+        bounds: The lowest and the highest possible score, such as (0, 1) for a share. The intervals are cut to them.
+            Either may be infinite. The default is no bounds.
 
     Returns:
         The keys "mean" and "iqm". Each holds a "mean", a "low" and a "high"; the last two are None for a single run.
@@ -26,15 +30,30 @@ def across_seeds(scores: Sequence[float]) -> dict[str, dict[str, float | None]]:
     from scipy import stats
 
     listed = check_list("scores", scores.tolist() if isinstance(scores, np.ndarray) else scores, 1, MAX_RUNS)
-    values = np.array([check_float("each of scores", score, -1e18, 1e18) for score in listed])
+    lowest, highest = (-math.inf, math.inf) if bounds is None else _check_bounds(bounds)
+    values = np.array(
+        [check_float("each of scores", score, max(lowest, -1e18), min(highest, 1e18)) for score in listed]
+    )
     count = len(values)
     resampled = np.random.default_rng(0).choice(values, (RESAMPLES, count))
     estimates: dict[str, dict[str, float | None]] = {}
     for name, cut in (("mean", 0.0), ("iqm", 0.25)):
-        centre = float(stats.trim_mean(values, cut))
+        centre = float(np.clip(stats.trim_mean(values, cut), lowest, highest))
         estimates[name] = {"mean": centre, "low": None, "high": None}
         if count > 1:
             error = stats.trim_mean(resampled, cut, axis=1).std() * math.sqrt(count / (count - 1))
             half = float(stats.t.ppf(0.975, count - 1) * error)
-            estimates[name] |= {"low": centre - half, "high": centre + half}
+            estimates[name] |= {"low": max(centre - half, lowest), "high": min(centre + half, highest)}
     return estimates
+
+
+def _check_bounds(bounds: object) -> tuple[float, float]:
+    lowest, highest = (
+        float(bound)
+        if isinstance(bound, float) and math.isinf(bound)
+        else check_float("each of bounds", bound, -1e18, 1e18)
+        for bound in check_list("bounds", bounds, 2, 2)
+    )
+    if lowest >= highest:
+        raise ValueError(f"bounds must be a lower and then a higher number, not {lowest:g} and {highest:g}")
+    return lowest, highest

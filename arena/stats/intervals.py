@@ -9,6 +9,7 @@ from railgym.arena.schedule import Schedule
 from railgym.utils.arrays import Array
 
 Z = 1.959964  # a 95% interval reaches this many standard errors to each side
+SHARE = (0.0, 1.0)  # the bounds of a share
 
 
 class Estimate(NamedTuple):
@@ -36,6 +37,8 @@ def estimate(
     else:
         count, dof = len(sums) * deals, len(sums) * (deals - 1)
         sum_of_squares = max(float(weights**2 @ (squares - sums**2 / deals)), 0.0)
+    if bounds == SHARE:  # luck can carry the score that regret implies a little beyond its bounds
+        mean = float(np.clip(mean, *SHARE))
     if dof == 0:  # no degrees of freedom: one observation says nothing about the spread
         return Estimate(mean, min(bounds[0], mean), max(bounds[1], mean))
     variance = sum_of_squares * count / dof / total**2

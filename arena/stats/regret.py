@@ -6,6 +6,7 @@ import numpy as np
 
 from railgym.agents.base import TIE
 from railgym.agents.planning.optimal import Optimal, solver
+from railgym.arena.stats.intervals import SHARE
 from railgym.arena.stats.standings import Standing
 from railgym.arena.stats.tally import WORST_MOVES, keep_worst
 from railgym.envs.core.game import Game
@@ -19,6 +20,11 @@ _BOUNDS = (0.0, 1e9)  # regret is never negative, but has no useful upper bound
 def kinds(game: Game) -> list[str]:
     """The names under which regret is counted."""
     return [*game.decision_kinds, FORFEIT]
+
+
+def measure_names(game: Game) -> list[str]:
+    """What regret adds to a tally: itself, the score that it implies, and its parts."""
+    return ["regret", "implied_score", *(f"regret_{name}" for name in kinds(game))]
 
 
 class RegretTracker:
@@ -60,8 +66,8 @@ class RegretTracker:
     def measures(self) -> dict[str, Array]:
         """The regret, its parts and the score that it implies, each by game and seat."""
         total = self.losses.sum(axis=2)
-        by_kind = {f"regret_{name}": self.losses[..., index] for index, name in enumerate(kinds(self.game))}
-        return {"regret": total, "implied_score": 0.5 + (self.start_values - total) / 2, **by_kind}
+        implied_score = 0.5 + (self.start_values - total) / 2
+        return dict(zip(measure_names(self.game), [total, implied_score, *np.moveaxis(self.losses, 2, 0)]))
 
 
 def regret_figures(standing: Standing, players: list[Any], worst: list[dict[str, Any]]) -> dict[str, Any]:
@@ -73,7 +79,7 @@ def regret_figures(standing: Standing, players: list[Any], worst: list[dict[str,
     return {
         **standing.mean("regret", bounds=_BOUNDS)._asdict(),
         "by_kind": {name: standing.mean(f"regret_{name}", bounds=_BOUNDS).mean for name in kinds(standing.game)},
-        "score": standing.mean("implied_score", bounds=(0, 1), only=perfect)._asdict() if valid else None,
+        "score": standing.mean("implied_score", bounds=SHARE, only=perfect)._asdict() if valid else None,
         "voided_by_truncations": truncated,
         "worst_moves": [{key: value for key, value in move.items() if key != "agent"} for move in worst],
     }

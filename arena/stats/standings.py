@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from railgym.arena.schedule import Schedule
-from railgym.arena.stats.intervals import Estimate, estimate
+from railgym.arena.stats.intervals import SHARE, Estimate, estimate
 from railgym.arena.stats.tally import Tally
 from railgym.envs.core.game import Game
 
@@ -37,7 +37,7 @@ class Standing:
         sums, squares = self.sums[name][where], self.sums[f"{name}_squared"][where]
         games_a_deal = self.copies[only].min() * (self.game.num_players if seat == ALL_SEATS else 1)
         step = 0 if bounds else 1 / games_a_deal
-        return estimate(self.schedule, self.copies[only], sums, squares, bounds or (0, 1), step)
+        return estimate(self.schedule, self.copies[only], sums, squares, bounds or SHARE, step)
 
     def figures(self, seat: int = ALL_SEATS) -> dict[str, Any]:
         """The entrant's score, counts and rates, under the keys that the results use."""
@@ -64,7 +64,7 @@ class Standing:
                 continue
             where = (self.tables[met], self.chairs[met], theirs)
             sums, squares = self.sums["ahead"][where], self.sums["ahead_squared"][where]
-            ahead = estimate(schedule, np.ones(len(sums)), sums, squares, (0, 1), 1 / self.game.num_players)
+            ahead = estimate(schedule, np.ones(len(sums)), sums, squares, SHARE, 1 / self.game.num_players)
             games = len(sums) * schedule.deals * self.game.num_players
             score = self.mean("score", only=met)
             rows.append({"agent": rival, "games": games, "ahead": ahead._asdict(), "score": score._asdict()})

@@ -43,6 +43,14 @@ class Tally:
         self.worst = keep_worst(self.worst + other.worst)
 
 
+def sum_shapes(tables: Array, extra: list[str]) -> dict[str, tuple[int, ...]]:
+    """The shape of each of a whole tournament's sums. `extra` names the measures beyond METRICS."""
+    count, players = tables.shape
+    shapes = dict.fromkeys([*METRICS, *extra], (count, players, players + 1)) | {"ahead": (count, players, players)}
+    squares = {f"{name}_squared": shape for name, shape in shapes.items()}
+    return {**shapes, **squares, "score_products": (count, players, players), "turns": (count,), "ended": (count, 2)}
+
+
 def keep_worst(moves: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Each entrant's WORST_MOVES largest losses, with at most one for each position."""
     kept: dict[int, list[dict[str, Any]]] = {}

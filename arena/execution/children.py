@@ -1,0 +1,35 @@
+"""What every process that the arena starts has in common."""
+
+import contextlib
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+def exit_with_parent(parent: int, read_pipe: Callable[[], object]) -> None:
+    """Leave Ctrl-C to the parent process, and end this one when that is gone, even by kill -9.
+
+    Args:
+        parent: The parent's process id.
+        read_pipe: Reads from a pipe that the parent holds open, until it closes. Every system closes the pipes of a
+            process that ends.
+    """
+
+    def watch_pipe() -> None:
+        with contextlib.suppress(EOFError, OSError):
+            read_pipe()
+        os._exit(1)
+
+    def watch_id() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch_pipe, daemon=True).start()
+    if os.name == "posix":  # there, a fork of the parent could keep the pipe open
+        threading.Thread(target=watch_id, daemon=True).start()

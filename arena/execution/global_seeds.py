@@ -1,0 +1,68 @@
+"""Seeds the global generators of `random`, NumPy and torch, so that entrants that draw from them are repeatable."""
+
+import contextlib
+import random
+import sys
+from collections.abc import Callable, Iterator
+from importlib.machinery import ModuleSpec
+from typing import Any
+
+import numpy as np
+
+
+class TorchSeeder:
+    """Seeds torch's CPU generator without importing torch. On `sys.meta_path`, it does so once an entrant has."""
+
+    def __init__(self) -> None:
+        self._seed = 0
+        self._state_before: Any = None
+
+    def seed(self, seed: int) -> None:
+        self._seed = seed
+        generator = getattr(sys.modules.get("torch"), "default_generator", None)
+        if generator is not None:
+            if self._state_before is None:
+                self._state_before = generator.get_state()
+            generator.manual_seed(seed)
+
+    def restore(self) -> None:
+        if self._state_before is not None:
+            sys.modules["torch"].default_generator.set_state(self._state_before)
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name != "torch":
+            return None
+        later_finders = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        spec: Any = next(filter(None, (finder.find_spec(name, path, target) for finder in later_finders)), None)
+        if spec is None or spec.loader is None:
+            return spec
+        execute = spec.loader.exec_module
+
+        def execute_and_seed(module: Any) -> None:
+            spec.loader.exec_module = execute
+            execute(module)
+            self.seed(self._seed)
+
+        spec.loader.exec_module = execute_and_seed
+        return spec
+
+
+@contextlib.contextmanager
+def seeded_globals(seed: int) -> Iterator[Callable[[], None]]:
+    """Seed the global generators, and leave the caller's state as it was.
+
+    Call the function that this yields once the entrants are loaded. It seeds torch anew, so that their moves do not
+    depend on what an import drew, which happens only once in each process.
+    """
+    before, torch_seeder = (random.getstate(), np.random.get_state()), TorchSeeder()
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    torch_seeder.seed(seed)
+    sys.meta_path.insert(0, torch_seeder)
+    try:
+        yield lambda: torch_seeder.seed(seed ^ 1)
+    finally:
+        sys.meta_path.remove(torch_seeder)
+        torch_seeder.restore()
+        random.setstate(before[0])
+        np.random.set_state(before[1])

@@ -1,0 +1,128 @@
+"""Seeded damage to journals and results files."""
+
+import collections
+import io
+import json
+import random
+import warnings
+
+import numpy as np
+import pytest
+from support import DATA
+
+from railgym import arena
+from railgym.arena.execution.workers import Workers
+from railgym.arena.tournament import Tournament
+
+CASES = [150, pytest.param(3000, marks=pytest.mark.slow)]
+JUNK = [None, [], {}, "x", -1, 0.5, [[]], {"x": 1}, True, 10**400, float("nan")]
+
+
+def damage_bytes(data, generator):
+    data, at = bytearray(data), generator.randrange(len(data))
+    match generator.choice(["flip", "flip", "cut", "zero"]):
+        case "flip":
+            data[at] ^= 1 << generator.randrange(8)
+        case "cut":
+            del data[at:]
+        case "zero":
+            size = min(generator.choice([4, 64, 4096]), len(data) - at)
+            data[at : at + size] = bytes(size)
+    return bytes(data)
+
+
+def damage_document(data, generator, depth=9):
+    document = parent = json.loads(data)
+    for level in range(depth):
+        key = generator.choice(list(parent) if isinstance(parent, dict) else range(len(parent)))
+        if level == depth - 1 or not (isinstance(parent[key], dict | list) and parent[key]) or generator.random() < 0.2:
+            break
+        parent = parent[key]
+    if generator.random() < 0.3:
+        del parent[key]
+    else:
+        parent[key] = generator.choice([junk for junk in JUNK if type(junk) is not type(parent[key])])
+    return json.dumps(document).encode()
+
+
+def damage_arrays(data, generator):
+    arrays = dict(np.load(io.BytesIO(data)))
+    name = generator.choice(list(arrays))
+    values = arrays.pop(name)
+    if generator.random() < 0.4:
+        arrays[name] = values
+        arrays["rest"] = np.frombuffer(damage_document(arrays["rest"].tobytes(), generator, depth=1), np.uint8)
+    elif generator.random() < 0.8:
+        arrays[name] = generator.choice([values[:0], values[None], values.astype(str), values * np.nan])
+    archive = io.BytesIO()
+    np.savez(archive, **arrays)
+    return archive.getvalue()
+
+
+@pytest.mark.parametrize("cases", CASES)
+@pytest.mark.parametrize("checksum", [True, False])
+def test_a_damaged_journal_gives_the_same_results(tmp_path, checksum, cases):
+    settings = {"mode": "wishes", "components": "mini", "regret": True, "journal": tmp_path}
+    tournament, generator = Tournament("choo_choo", ["random", "greedy"], 8, **settings), random.Random(0)
+    counts = collections.Counter()
+    with Workers() as workers:
+        expected = tournament.play(workers)
+        (path,) = tmp_path.iterdir()
+        if not checksum:
+            np.savez(path, **dict(np.load(io.BytesIO(path.read_bytes()))))
+        whole = path.read_bytes()
+        for damage in [None, *generator.choices([damage_bytes, damage_arrays], [3, 1], k=cases)]:
+            data = damage(whole, generator) if damage else whole
+            path.write_bytes(data)
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always")
+                assert tournament.play(workers) == expected
+            replayed = any(f"{path} cannot be read" in str(warning.message) for warning in caught)
+            if data == whole:
+                assert not replayed
+            elif checksum and len(data) == len(whole):
+                assert replayed
+            counts["played again" if replayed else "read"] += 1
+    print(counts)
+
+
+@pytest.mark.parametrize("cases", CASES)
+@pytest.mark.parametrize("name", ["results-v1.json", "benchmark-v1.json"])
+def test_damaged_results_are_refused_by_name_or_read_as_they_stand(tmp_path, name, cases):
+    """Damage can turn one digit into another, and a results file has no checksum that would show it."""
+    whole, path, generator = (DATA / name).read_bytes(), tmp_path / name, random.Random(0)
+    counts = collections.Counter()
+    for damage in generator.choices([damage_bytes, damage_document], k=cases):
+        path.write_bytes(damage(whole, generator))
+        try:
+            results = arena.load_results(path)
+        except ValueError as error:
+            assert str(path) in str(error)
+            counts["refused"] += 1
+            continue
+        stored = json.loads(path.read_bytes().decode("cp1252"))
+        assert json.dumps(results.to_dict(), sort_keys=True) == json.dumps(stored, sort_keys=True)
+        results.save_csv(tmp_path / "out.csv")
+        counts["same table" if str(results) == str(arena.load_results(DATA / name)) else "another table"] += 1
+    assert counts["refused"] > cases / 3
+    print(counts)
+
+
+def forms(results, folder):
+    results.save_csv(folder / "out.csv")
+    results.save_html(folder / "out.html")
+    return str(results), (folder / "out.csv").read_bytes(), (folder / "out.html").read_bytes()
+
+
+@pytest.mark.parametrize("kind", ["tournament", "benchmark"])
+def test_the_order_of_keys_changes_no_report(tmp_path, kind):
+    if kind == "tournament":
+        results = arena.evaluate("choo_choo", ["random", "optimal"], 8, regret=True, mode="wishes", components="mini")
+    else:
+        results = arena.benchmark("greedy", 8, tasks=["wishes-2p"], opponents=["random"])
+    generator = random.Random(0)
+    shuffled = json.loads(
+        json.dumps(results.to_dict()), object_pairs_hook=lambda pairs: dict(generator.sample(pairs, len(pairs)))
+    )
+    (tmp_path / "in.json").write_text(json.dumps(shuffled))
+    assert forms(arena.load_results(tmp_path / "in.json"), tmp_path) == forms(results, tmp_path)

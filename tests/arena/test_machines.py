@@ -1,0 +1,134 @@
+"""Slim containers, killed parents, lost schedulers, and entrants that draw from torch."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import psutil
+import pytest
+from support import ROOT, python, wait_for
+
+from railgym import arena
+from railgym.arena.execution import cluster
+from railgym.evaluate import main
+
+FLAGS = ["--mode", "wishes", "--components", "mini"]
+
+
+def entrant(folder, line):
+    (folder / "entrant.py").write_text(
+        "import os, pathlib, time\n"
+        f"class Agent:\n    def choose(self, env):\n        {line}\n        return env.legal_actions()[0]\n"
+        "def make_agent(seed):\n    return Agent()\n"
+    )
+    return f"{folder / 'entrant.py'}:make_agent"
+
+
+def starting_with(folder, code):
+    """An environment in which every Python process runs `code` first."""
+    (folder / "site").mkdir()
+    (folder / "site" / "sitecustomize.py").write_text(code)
+    paths = [str(folder / "site"), *filter(None, [os.environ.get("PYTHONPATH")])]
+    return os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
+
+
+@pytest.mark.parametrize(("line", "code", "error_lines"), [("pass", 0, 0), ("os._exit(1)", 2, 1)])
+def test_workers_need_neither_psutil_nor_pgrep(tmp_path, line, code, error_lines):
+    env = starting_with(tmp_path, "import sys; sys.modules['psutil'] = None") | {"PATH": ""}
+    arguments = ["choo_choo", entrant(tmp_path, line), "random", *FLAGS, "--games", "48", "--workers", "2"]
+    done = python(ROOT / "evaluate.py", *arguments, env=env)
+    assert (done.returncode, len(done.stderr.splitlines())) == (code, error_lines), done.stderr
+
+
+def test_children_end_with_a_killed_parent_though_getppid_never_changes(tmp_path):
+    env = starting_with(tmp_path, "import os; first = os.getppid(); os.getppid = lambda: first")
+    hanging = entrant(tmp_path, f"pathlib.Path({str(tmp_path / 'moving')!r}).touch(); time.sleep(600)")
+    arguments = ["choo_choo", hanging, "random", *FLAGS, "--games", "4", "--workers", "2", "--move-seconds", "600"]
+    with subprocess.Popen([sys.executable, ROOT / "evaluate.py", *arguments], env=env) as job:
+        try:
+            wait_for((tmp_path / "moving").exists)
+            children = psutil.Process(job.pid).children(recursive=True)
+        finally:
+            job.kill()
+    assert len(children) >= 4
+    wait_for(lambda: not any(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in children))
+
+
+def test_an_unreachable_scheduler_gets_one_line(capsys, monkeypatch):
+    monkeypatch.setattr(cluster, "TIMEOUT", 1)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+        assert main(["choo_choo", "greedy", "random", "--cluster", address]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert f"{address} cannot be reached" in line and "--resume" in line
+
+
+def test_a_lost_scheduler_gets_one_line_and_the_journal_stays(tmp_path):
+    file = tmp_path / "scheduler.json"
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--scheduler-file", file]
+    commands = [["scheduler", "--port", "0"], ["worker", "--no-nanny", "--nthreads", "1"]]
+    processes = [
+        subprocess.Popen([sys.executable, "-m", "dask", *command, *local], cwd=tmp_path, stderr=subprocess.DEVNULL)
+        for command in commands
+    ]
+    try:
+        wait_for(lambda: file.exists() and file.read_text().rstrip().endswith("}"))
+        arguments = ["choo_choo", "greedy", "random", *FLAGS, "--games", "100000000", "--journal", tmp_path]
+        arguments += ["--cluster", json.loads(file.read_text())["address"]]
+        job = subprocess.Popen([sys.executable, ROOT / "evaluate.py", *arguments], stderr=subprocess.PIPE, text=True)
+        processes.append(job)
+        wait_for(lambda: list(tmp_path.glob("*.npz")))
+        processes[0].kill()
+        errors = job.communicate(timeout=120)[1]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+    assert job.returncode == 2 and len(errors.splitlines()) == 1, errors
+    assert "was lost" in errors and "--resume" in errors and list(tmp_path.glob("*.npz"))
+
+
+SAMPLING = """
+class Agent:
+    def __init__(self, torch):
+        self.torch, self.offset = torch, int(torch.randint(99, ()))
+    def choose(self, env):
+        legal = env.legal_actions()
+        return legal[(self.offset + int(self.torch.randint(99, ()))) % len(legal)]
+def make_agent(seed):
+    import torch
+    return Agent(torch)
+"""
+REPEATING = """
+import sys
+from railgym import arena
+def play(entrants, **settings):
+    return arena.evaluate("choo_choo", entrants, 72, mode="wishes", components="mini", **settings)["agents"]
+play(["greedy", "random"])
+assert "torch" not in sys.modules
+entrants = [sys.argv[1], "random"]
+first = play(entrants)
+assert not first[0]["forfeits"] and first == play(entrants) == play(entrants, workers=2)
+assert play(entrants, move_seconds=60) == play(entrants, move_seconds=60, workers=2)
+"""
+
+
+def test_an_entrant_that_imports_torch_in_its_factory_gives_one_score(tmp_path):
+    (tmp_path / "sampling.py").write_text(SAMPLING)  # a submission, so that its first import falls within the games
+    done = python("-c", REPEATING, tmp_path)
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_callers_torch_state_neither_matters_nor_changes(tmp_path):
+    import torch
+
+    (tmp_path / "sampling.py").write_text(SAMPLING)
+    results = []
+    for seed in (1, 2):
+        before = torch.manual_seed(seed).get_state()
+        results.append(arena.evaluate("choo_choo", [f"{tmp_path / 'sampling.py'}:make_agent", "random"], 8))
+        assert torch.equal(torch.get_rng_state(), before)
+    assert results[0] == results[1]
