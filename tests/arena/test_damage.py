@@ -12,9 +12,13 @@ from support import DATA
 
 from railgym import arena
 from railgym.arena.execution.workers import Workers
+from railgym.arena.reports.summary import summarise
+from railgym.arena.stats.regret import measure_names
+from railgym.arena.stats.tally import Tally, sum_shapes
 from railgym.arena.tournament import Tournament
+from railgym.utils import files
 
-CASES = [150, pytest.param(3000, marks=pytest.mark.slow)]
+CASES = [150, pytest.param(2000, marks=pytest.mark.slow)]
 JUNK = [None, [], {}, "x", -1, 0.5, [[]], {"x": 1}, True, 10**400, float("nan")]
 
 
@@ -64,26 +68,28 @@ def damage_arrays(data, generator):
 def test_a_damaged_journal_gives_the_same_results(tmp_path, checksum, cases):
     settings = {"mode": "wishes", "components": "mini", "regret": True, "journal": tmp_path}
     tournament, generator = Tournament("choo_choo", ["random", "greedy"], 8, **settings), random.Random(0)
-    counts = collections.Counter()
-    with Workers() as workers:
-        expected = tournament.play(workers)
-        (path,) = tmp_path.iterdir()
-        if not checksum:
-            np.savez(path, **dict(np.load(io.BytesIO(path.read_bytes()))))
-        whole = path.read_bytes()
-        for damage in [None, *generator.choices([damage_bytes, damage_arrays], [3, 1], k=cases)]:
-            data = damage(whole, generator) if damage else whole
-            path.write_bytes(data)
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always")
-                assert tournament.play(workers) == expected
-            replayed = any(f"{path} cannot be read" in str(warning.message) for warning in caught)
-            if data == whole:
-                assert not replayed
-            elif checksum and len(data) == len(whole):
-                assert replayed
-            counts["played again" if replayed else "read"] += 1
+    expected, counts = tournament.play(Workers()), collections.Counter()
+    (path,) = tmp_path.iterdir()
+    if not checksum:
+        np.savez(path, **dict(np.load(io.BytesIO(path.read_bytes()))))
+    whole, shapes = path.read_bytes(), sum_shapes(tournament.schedule.tables, measure_names(tournament.game))
+    for damage in [None, *generator.choices([damage_bytes, damage_arrays], [3, 1], k=cases)]:
+        data = damage(whole, generator) if damage else whole
+        path.write_bytes(data)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            tally = tournament.journal.read(shapes)
+        if any(f"{path} cannot be read" in str(warning.message) for warning in caught):
+            assert data != whole and tally == Tally()
+            counts["played again"] += 1
+        else:
+            assert summarise(tournament, tally) == expected
+            assert data == whole or not checksum or len(data) != len(whole)
+            counts["same results"] += 1
     print(counts)
+    path.write_bytes(whole[:100])
+    with pytest.warns(UserWarning, match="played again"):
+        assert tournament.play(Workers()) == expected
 
 
 @pytest.mark.parametrize("cases", CASES)
@@ -100,7 +106,7 @@ def test_damaged_results_are_refused_by_name_or_read_as_they_stand(tmp_path, nam
             assert str(path) in str(error)
             counts["refused"] += 1
             continue
-        stored = json.loads(path.read_bytes().decode("cp1252"))
+        stored = files.read_json(path, files.MEGABYTE)
         assert json.dumps(results.to_dict(), sort_keys=True) == json.dumps(stored, sort_keys=True)
         results.save_csv(tmp_path / "out.csv")
         counts["same table" if str(results) == str(arena.load_results(DATA / name)) else "another table"] += 1

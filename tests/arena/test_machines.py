@@ -26,6 +26,10 @@ def entrant(folder, line):
     return f"{folder / 'entrant.py'}:make_agent"
 
 
+def complaints(stderr):
+    return [line for line in stderr.splitlines() if not line.startswith("playing ")]
+
+
 def starting_with(folder, code):
     """An environment in which every Python process runs `code` first."""
     (folder / "site").mkdir()
@@ -39,7 +43,7 @@ def test_workers_need_neither_psutil_nor_pgrep(tmp_path, line, code, error_lines
     env = starting_with(tmp_path, "import sys; sys.modules['psutil'] = None") | {"PATH": ""}
     arguments = ["choo_choo", entrant(tmp_path, line), "random", *FLAGS, "--games", "48", "--workers", "2"]
     done = python(ROOT / "evaluate.py", *arguments, env=env)
-    assert (done.returncode, len(done.stderr.splitlines())) == (code, error_lines), done.stderr
+    assert (done.returncode, len(complaints(done.stderr))) == (code, error_lines), done.stderr
 
 
 def test_children_end_with_a_killed_parent_though_getppid_never_changes(tmp_path):
@@ -87,7 +91,7 @@ def test_a_lost_scheduler_gets_one_line_and_the_journal_stays(tmp_path):
         for process in processes:
             process.kill()
             process.wait()
-    assert job.returncode == 2 and len(errors.splitlines()) == 1, errors
+    assert job.returncode == 2 and len(complaints(errors)) == 1, errors
     assert "was lost" in errors and "--resume" in errors and list(tmp_path.glob("*.npz"))
 
 
