@@ -58,7 +58,7 @@ def _config(run: Entrant) -> dict[str, str] | None:
 
 
 def _flatten(table: dict[str, Any], prefix: str = "") -> dict[str, str]:
-    flat = {}
+    flat: dict[str, str] = {}
     for key, value in table.items():
         if isinstance(value, dict):
             flat |= _flatten(value, f"{prefix}{key}.")
