@@ -64,7 +64,8 @@ def make_single(
 
     Args:
         game: "choo_choo" or "wagon_dice".
-        opponents: An agent, or a list from which each other seat is drawn for each game. None plays at random.
+        opponents: An agent or its name, or a list from which each other seat is drawn for each game. None plays at
+            random.
         seat: The learner's seat. With None it is drawn for each game.
         render_mode: None, "ansi" for text, "rgb_array" for pictures, or "human" for a window.
         **options: The game's rule options, such as `num_players`. docs/environments.md lists them.
@@ -87,7 +88,8 @@ def make_vec(
     Args:
         game: "choo_choo" or "wagon_dice".
         num_envs: How many games to play side by side, at most 1,000,000.
-        opponents: An agent, or a list from which each other seat is drawn for each game. None plays at random.
+        opponents: An agent or its name, or a list from which each other seat is drawn for each game. None plays at
+            random.
         seat: The learner's seat. With None it is drawn for each game.
         seed: Fixes all the dice. With None they are different each time.
         render_mode: None, "ansi" for text, "rgb_array" for pictures, or "human" for a window.
@@ -102,10 +104,14 @@ def make_dice_turn(*, render_mode: str | None = None) -> DiceTurn:
     """One turn of Wagon Dice as a Gymnasium environment with discrete states and a transition table `P`.
 
     Args:
-        render_mode: None, or "ansi" for text.
+        render_mode: None, "ansi" for text, "rgb_array" for pictures, or "human" for a window.
     """
     return DiceTurn(render_mode)
 
+
+# `gymnasium.make` reads an entry point's metadata to offer further render modes, such as "rgb_array_list".
+vars(make_single)["metadata"] = SingleEnv.metadata
+vars(make_dice_turn)["metadata"] = DiceTurn.metadata
 
 register(ChooChoo)
 register(WagonDice)

@@ -39,6 +39,9 @@ class SpielGame(pyspiel.Game):
         )
         super().__init__(self.spiel_type, info, parameters)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.get_parameters(), self.rules)
+
     def new_initial_state(self) -> "SpielState":
         return SpielState(self, self.rules.initial_state)
 
@@ -51,6 +54,17 @@ class SpielState(pyspiel.State):
         super().__init__(game)
         self.rules, self.state = game.rules, state.copy()
         self._outcomes = self.rules.engine.apply(self.rules.params, self.state, NONE, NONE)
+        self._start = None if state is game.rules.initial_state else state.copy()  # where the history begins
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """OpenSpiel's own way names the game by its parameters, which cannot hold a list of tiles."""
+        return _replay, (self.get_game(), self._start, self.history())
+
+    def recall(self) -> str:
+        """All that has happened: the history, after the position where it began if that was no new game."""
+        if self._start is None:
+            return self.history_str()
+        return f"{json.dumps(self.rules.position(self._start[0]))} {self.history_str()}".rstrip()
 
     def current_player(self) -> int:
         if self._outcomes:
@@ -85,6 +99,13 @@ class SpielState(pyspiel.State):
         return f"{position}, awaiting 1 of {self._outcomes}" if self._outcomes else position
 
 
+def _replay(game: SpielGame, start: Array | None, history: list[int]) -> SpielState:
+    state = game.new_initial_state() if start is None else SpielState(game, start)
+    for action in history:
+        state.apply_action(action)
+    return state
+
+
 class _Observer:
     def __init__(self, rules: Game, recalls: bool) -> None:
         self.recalls = recalls
@@ -95,7 +116,7 @@ class _Observer:
         self.tensor[:] = state.rules.observe(state.state, np.array([player]))[0][0]
 
     def string_from(self, state: SpielState, player: int) -> str:
-        return state.history_str() if self.recalls else str(state)
+        return state.recall() if self.recalls else str(state)
 
 
 def spiel_state(env: Any) -> SpielState:

@@ -1,6 +1,5 @@
 """One game as a PettingZoo AEC environment."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,7 +7,8 @@ import gymnasium
 import numpy as np
 from pettingzoo import AECEnv
 
-from railgym.envs.adapters.spaces import Actions, masked_observations
+from railgym.envs.adapters.forfeits import warn_of_forfeit
+from railgym.envs.adapters.spaces import Actions, KeepsActions, masked_observations
 from railgym.envs.core.engine import REFUSED
 from railgym.envs.core.game import Game, Position
 from railgym.envs.core.rng import check_seed, new_rngs
@@ -25,7 +25,7 @@ class NotReset(RuntimeError, AssertionError, AttributeError, gymnasium.error.Res
     """An environment was used before `reset`. It is each of the errors that other libraries raise for that."""
 
 
-class RailEnv(AECEnv):
+class RailEnv(KeepsActions, AECEnv):
     """It checks the order of calls itself, since PettingZoo's wrappers would cost more than a step."""
 
     def __init__(self, game: Game, render_mode: str | None = None) -> None:
@@ -41,7 +41,7 @@ class RailEnv(AECEnv):
         self.observation_spaces = {agent: masked_observations(game, game.num_actions) for agent in self.possible_agents}
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
         self._state = game.initial_state.copy()
-        self._rngs = new_rngs(check_seed(None), _FIRST_SLOT)
+        self._rngs = new_rngs(0, _FIRST_SLOT)  # the first reset seeds it, so copies made before that differ
         self._paid = np.zeros(game.num_players)
         self._rewards_are_zero = True
         self._started = False
@@ -57,7 +57,7 @@ class RailEnv(AECEnv):
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         game = self.game
         given = game.state_at(options["position"]) if options and "position" in options else None
-        if seed is not None:
+        if seed is not None or not self._started:
             self._rngs = new_rngs(check_seed(seed), _FIRST_SLOT)
         if given is None:
             game.engine.reset_games(game.params, game.initial_state, self._state, self._rngs, _FIRST_SLOT)
@@ -118,7 +118,7 @@ class RailEnv(AECEnv):
         self.truncations = dict.fromkeys(self.agents, status == TRUNCATED)
         if status == FORFEITED:
             self.infos[self.agent_selection] = {"illegal_action": action}
-            warnings.warn(f"game forfeited: {self.game.explain_illegal(self._state, action)}", stacklevel=3)
+            warn_of_forfeit(self.game.explain_illegal(self._state, action))
 
     def _step_finished(self, action: Any) -> None:
         self._need_reset("step")

@@ -1,11 +1,11 @@
 """Many games at once, as arrays."""
 
-import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from railgym.envs.adapters.forfeits import warn_of_forfeit
 from railgym.envs.adapters.outputs import Outputs
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.adapters.threads import MAX_THREADS, run_in_slices
@@ -42,7 +42,17 @@ class Batch:
             ((size, game.layout.size), np.float32), ((size, game.num_actions), np.bool_), ((size,), np.int64)
         )
         self._stepped = Outputs(((size, game.num_players), np.float32), ((size,), np.bool_), ((size,), np.bool_))
+        self.on_forfeit: Callable[[str], None] = warn_of_forfeit
         self.reset(check_seed(seed))
+        self._is_blank = seed is None  # never seeded, and nobody has looked at its games yet
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A copy of a blank batch gets dice of its own."""
+        vars(self).update(state)
+        if self._is_blank:
+            self._states, self._finals = self._states.copy(), self._finals.copy()
+            self.reset(check_seed(None))
+            self._is_blank = True
 
     @property
     def num_games(self) -> int:
@@ -54,13 +64,14 @@ class Batch:
             self._rngs = new_rngs(check_seed(seed), self._rows)
         self.reset_rows(self._rows)
         self._finals[:] = self._states
+        self._is_blank = False
 
     def observe(self, seat: Any = None, out: Sequence[Array] | None = None) -> tuple[Array, Array, Array]:
         """Observations, masks and the players to move. `seat` is one observer, or one for each game."""
         game = self.game
         seats = self._check_seats(seat)
         observations, masks, players = self._observed.arrays(out)
-        arguments = (game.params, self._states, seats, observations, masks, players)
+        arguments = (game.params, self.states, seats, observations, masks, players)
         run_in_slices(game.engine.observe_games, arguments, self.num_games, self.threads)
         return observations, masks, players
 
@@ -79,12 +90,11 @@ class Batch:
             except BadAction as error:
                 raise BadAction(f"game {row}: {error}") from None
             raise ValueError(f"game {row}: {game.explain_illegal(self._states[row : row + 1], action)}")
-        arrays = (game.params, game.initial_state, self._states, self._finals, self._rngs)
+        arrays = (game.params, game.initial_state, self.states, self._finals, self._rngs)
         arguments = (*arrays, actions, active, self.autoreset, *outputs)
         row = max(run_in_slices(game.engine.step_games, arguments, self.num_games, self.threads))
         if row != NONE:
-            reason = game.explain_illegal(self._finals[row : row + 1], int(actions[row]))
-            warnings.warn(f"game forfeited: {reason}", stacklevel=2)
+            self.on_forfeit(game.explain_illegal(self._finals[row : row + 1], int(actions[row])))
         return rewards, terminated, truncated
 
     def state(self) -> Array:
@@ -92,10 +102,10 @@ class Batch:
         return self.observe(seat=0)[0]
 
     def scores(self) -> Array:
-        return self.game.scores(self._states)
+        return self.game.scores(self.states)
 
     def position(self, index: int) -> Position:
-        return self.game.position(self._states[check_int("index", index, 0, self.num_games - 1)])
+        return self.game.position(self.states[check_int("index", index, 0, self.num_games - 1)])
 
     def final_scores(self) -> Array:
         """The scores of the game that ended last in each slot; zeros until one has."""
@@ -103,16 +113,18 @@ class Batch:
 
     def final_observations(self, seat: Any = None) -> Array:
         """The last observation of the game that ended last in each slot."""
-        return self.game.observe(self._finals, self._check_seats(seat))[0]
+        return self.game.observe(self.finals, self._check_seats(seat))[0]
 
     # The rest serves railgym's own views, trainer and arena. Rows go through `take`, which checks them.
 
     @property
     def states(self) -> Array:
+        self._is_blank = False
         return self._states
 
     @property
     def finals(self) -> Array:
+        self._is_blank = False
         return self._finals
 
     def reset_rows(self, rows: Array) -> None:
@@ -134,7 +146,7 @@ class Batch:
         self.reset()
 
     def set_state(self, row: int, state: Array) -> None:
-        self._states[row] = state[0]
+        self.states[row] = state[0]
         self.game.engine.start_rng(self._rngs[row, None], int(state["turn"][0]))
 
     def noise(self, rows: Array, salt: int = 0) -> Array:

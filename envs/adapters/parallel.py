@@ -8,13 +8,13 @@ import numpy as np
 from pettingzoo import ParallelEnv
 
 from railgym.envs.adapters.aec import NotReset, RailEnv
-from railgym.envs.adapters.spaces import Actions, masked_observations
+from railgym.envs.adapters.spaces import Actions, KeepsActions, masked_observations
 from railgym.envs.core.game import Game, Position
 from railgym.utils.arrays import Array
 from railgym.utils.validation import check_action, check_mapping
 
 
-class RailParallelEnv(ParallelEnv):
+class RailParallelEnv(KeepsActions, ParallelEnv):
     """There is one more action, the last: "wait". It is the only one that a waiting player's mask allows, and is played
     for them whatever they pass. For the mover it is an illegal action."""
 

@@ -4,23 +4,33 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-import gymnasium
 import numpy as np
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices
 
 from railgym.envs.adapters.aec import NotReset
 from railgym.envs.adapters.batch import MAX_GAMES
+from railgym.envs.adapters.forfeits import warn_user
 from railgym.envs.adapters.single_agent_batch import SingleAgentBatch
-from railgym.envs.core.game import Game
+from railgym.envs.adapters.spaces import Actions, KeepsActions
+from railgym.envs.core.game import Game, Position
 from railgym.envs.core.rng import check_seed
-from railgym.envs.rendering.renderer import Renderer
+from railgym.envs.rendering.renderer import METADATA, Renderer
 from railgym.utils.arrays import Array
 from railgym.utils.validation import check_int
 
-_SHARED_ATTRIBUTES = ("game", "render_mode", "metadata", "spec", "observation_space", "action_space", "action_names")
+_SHARED_ATTRIBUTES = (
+    "game",
+    "render_mode",
+    "metadata",
+    "spec",
+    "observation_space",
+    "action_space",
+    "action_names",
+    "observation_slices",
+)
 
 
-class RailVecEnv(VecEnv):
+class RailVecEnv(KeepsActions, VecEnv):
     def __init__(
         self,
         game: Game,
@@ -42,8 +52,10 @@ class RailVecEnv(VecEnv):
         self._actions: Any = None
         self._returns = np.zeros(num_envs)
         self._lengths = np.zeros(num_envs, np.int64)
+        self._notes: dict[str, dict[int, Any]] = {}  # the user's own attributes, by name and slot
         self._began = time.time()
-        super().__init__(num_envs, game.observation_box(), gymnasium.spaces.Discrete(game.num_actions))
+        super().__init__(num_envs, game.observation_box(), Actions(game.num_actions))
+        self.metadata = dict(METADATA)
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         """Seed the next `reset`. The slots' dice are hashed from this one seed, so nearby seeds share none."""
@@ -55,7 +67,7 @@ class RailVecEnv(VecEnv):
         self._reset_options()
         self._games.reset(self._seeds[0], positions)
         self._reset_seeds()
-        self._returns[:] = self._lengths[:] = 0
+        self._note_new_games(np.arange(self.num_envs))
         observations, self._masks = self._games.observe()
         return observations
 
@@ -69,66 +81,131 @@ class RailVecEnv(VecEnv):
         rewards, terminated, truncated = games.step(self._actions)
         self._returns += rewards
         self._lengths += 1
+        if self.render_mode == "human":
+            self.render()
         dones = terminated | truncated
-        infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
+        infos: list[dict[str, Any]] = [{"TimeLimit.truncated": False} for _ in range(self.num_envs)]
         ended = np.flatnonzero(dones)
         if len(ended):
             finals = self.game.observe(games.batch.states[ended], games.seats[ended])[0]
             elapsed = time.time() - self._began
-            for row, final in zip(ended.tolist(), finals):
-                infos[row] = games.final_info(row, int(self._actions[row])) | {
+            for row, final, info in zip(ended.tolist(), finals, games.final_infos(ended, self._actions)):
+                infos[row] = info | {
                     "terminal_observation": final,
                     "TimeLimit.truncated": bool(truncated[row]),
                     "episode": {"r": float(self._returns[row]), "l": int(self._lengths[row]), "t": elapsed},
                 }
-            self._returns[ended] = self._lengths[ended] = 0
             games.restart(ended)
+            self._note_new_games(ended)
         observations, self._masks = games.observe()
         return observations, rewards.astype(np.float32), dones, infos
+
+    def _note_new_games(self, rows: Array) -> None:
+        self._returns[rows] = self._lengths[rows] = 0
+        for row, seat in zip(rows.tolist(), self._games.seats[rows].tolist()):
+            self.reset_infos[row] = {"seat": seat}
+        if self.render_mode == "human" and 0 in rows:
+            self.render()
 
     def action_masks(self) -> Array:
         if self._masks is None:
             raise NotReset("call reset() before action_masks()")
         return self._masks.copy()
 
+    def _rows(self, indices: VecEnvIndices) -> Sequence[int]:
+        rows = range(self.num_envs)
+        return rows if indices is None else [rows[index] for index in self._get_indices(indices)]
+
     def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> Any:
-        rows = list(self._get_indices(indices))
-        if method_name == "action_masks":
-            return list(self.action_masks()[rows])
-        if method_name == "position":
-            return [self._games.batch.position(row) for row in rows]
-        if method_name == "scores":
-            return self._games.batch.scores()[rows].tolist()
-        if method_name == "render":
-            return [self._renderer.render(self._games.batch.states[row]) for row in rows]
-        raise AttributeError(f"no method {method_name!r}; there are action_masks, position, scores and render")
+        rows = self._rows(indices)
+        if method_name == "action_masks":  # MaskablePPO asks before every step
+            masks = self.action_masks()
+            return list(masks if indices is None else masks[list(rows)])
+        if method_name == "set_opponents":  # one pool for all these slots, so that they decide in one batch
+            self._games.set_opponents(*args, **kwargs, rows=rows)
+            return [None] * len(rows)
+        return [method(*args, **kwargs) for method in self.get_attr(method_name, rows)]
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        rows = list(self._get_indices(indices))
-        if attr_name == "seat":
-            return self._games.seats[rows].tolist()
-        if attr_name == "action_masks":
-            return [lambda row=row: self.action_masks()[row] for row in rows]
+        rows = self._rows(indices)
         if attr_name in _SHARED_ATTRIBUTES:
             return [getattr(self, attr_name)] * len(rows)
-        raise AttributeError(f"these environments have no attribute {attr_name!r}")
+        if attr_name in _SLOT_ATTRIBUTES:
+            return [getattr(_Slot(self, row), attr_name) for row in rows]
+        try:
+            return [self._notes[attr_name][row] for row in rows]
+        except KeyError:
+            known = ", ".join([*_SLOT_ATTRIBUTES, *_SHARED_ATTRIBUTES])
+            raise AttributeError(f"these environments have no attribute {attr_name!r}; they have {known}") from None
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        if attr_name != "opponents" or indices is not None:
-            raise AttributeError("only 'opponents' can be set, and only for all environments at once")
-        self._games.set_opponents(value)
+        rows = self._rows(indices)
+        if attr_name == "opponents":
+            self._games.set_opponents(value, rows)
+        elif attr_name in (*_SHARED_ATTRIBUTES, *_SLOT_ATTRIBUTES):
+            raise AttributeError(
+                f"{attr_name!r} cannot be set; of the environments' own attributes only 'opponents' can"
+            )
+        else:
+            if attr_name not in self._notes:
+                warn_user(f"{attr_name!r} is kept for get_attr, but only 'opponents' changes the games")
+            self._notes.setdefault(attr_name, {}).update(dict.fromkeys(rows, value))
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
         # The final infos carry what a Monitor would add, so SB3's evaluation may rely on them.
         return [wrapper_class.__name__ == "Monitor" for _ in self._get_indices(indices)]
 
     def get_images(self) -> Sequence[Array | None]:
+        if self.render_mode != "rgb_array":
+            warn_user(f"images need render_mode='rgb_array', not {self.render_mode!r}")
+            return [None] * self.num_envs
         return self.env_method("render")
 
     def render(self, mode: str | None = None) -> Any:
-        if self.render_mode == "rgb_array":
-            return super().render(mode)
-        return self.env_method("render", indices=0)[0]
+        """All games in one picture for "rgb_array"; only the first game for "ansi" and "human"."""
+        if self.render_mode in ("ansi", "human") and mode in (None, self.render_mode):
+            return _Slot(self, 0).render()
+        return super().render(mode)
 
     def close(self) -> None:
         self._renderer.close()
+
+
+class _Slot:
+    """One game of a `RailVecEnv`, as `get_attr` and `env_method` see it. The names are those of `SingleEnv`."""
+
+    def __init__(self, vec: RailVecEnv, row: int) -> None:
+        self._vec, self._games, self._row = vec, vec._games, row
+
+    @property
+    def seat(self) -> int:
+        return int(self._games.seats[self._row])
+
+    @property
+    def opponents(self) -> Any:
+        return self._games.opponents(self._row)
+
+    def set_opponents(self, opponents: Any) -> None:
+        self._games.set_opponents(opponents, [self._row])
+
+    def action_masks(self) -> Array:
+        return self._vec.action_masks()[self._row]
+
+    def position(self) -> Position:
+        return self._games.batch.position(self._row)
+
+    def scores(self) -> list[int]:
+        return self._vec.game.scores(self._games.batch.states[self._row]).tolist()
+
+    def render(self) -> Any:
+        return self._vec._renderer.render(self._games.batch.states[self._row])
+
+    def get_wrapper_attr(self, name: str) -> Any:
+        return self._vec.get_attr(name, self._row)[0]
+
+    def set_wrapper_attr(self, name: str, value: Any) -> bool:
+        self._vec.set_attr(name, value, self._row)
+        return True
+
+
+_SLOT_ATTRIBUTES = tuple(name for name in vars(_Slot) if not name.startswith("_"))

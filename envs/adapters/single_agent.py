@@ -7,13 +7,14 @@ import numpy as np
 
 from railgym.envs.adapters.aec import NotReset
 from railgym.envs.adapters.single_agent_batch import SingleAgentBatch
+from railgym.envs.adapters.spaces import Actions, KeepsActions
 from railgym.envs.core.game import Game, Position
 from railgym.envs.rendering.renderer import METADATA, Renderer, as_png
 from railgym.utils.arrays import Array
 from railgym.utils.validation import check_action
 
 
-class SingleEnv(gymnasium.Env[Array, Any]):
+class SingleEnv(KeepsActions, gymnasium.Env[Array, Any]):
     metadata = METADATA
 
     def __init__(
@@ -24,7 +25,7 @@ class SingleEnv(gymnasium.Env[Array, Any]):
         self.render_mode = render_mode
         self._games = SingleAgentBatch(game, 1, opponents, seat, seed=None)
         self.observation_space = game.observation_box()
-        self.action_space = gymnasium.spaces.Discrete(game.num_actions)
+        self.action_space = Actions(game.num_actions)
         self.action_names = game.action_names
         self.observation_slices = dict(game.layout.slices)
         self._mask: Array | None = None
@@ -39,7 +40,7 @@ class SingleEnv(gymnasium.Env[Array, Any]):
             raise NotReset("the game is over; call reset() before step()")
         action = check_action(action, self.game.num_actions)
         rewards, terminated, truncated = self._games.step([action])
-        info = self._games.final_info(0, action) if terminated[0] or truncated[0] else {}
+        info = self._games.final_infos(np.array([0]), [action])[0] if terminated[0] or truncated[0] else {}
         return self._observe(), float(rewards[0]), bool(terminated[0]), bool(truncated[0]), info
 
     def _observe(self) -> Array:
@@ -59,6 +60,19 @@ class SingleEnv(gymnasium.Env[Array, Any]):
     def seat(self) -> int:
         """The learner's seat in this game."""
         return int(self._games.seats[0])
+
+    @property
+    def opponents(self) -> Any:
+        """The opponents as they were given. Assigning to this calls `set_opponents`."""
+        return self._games.opponents(0)
+
+    @opponents.setter
+    def opponents(self, opponents: Any) -> None:
+        self.set_opponents(opponents)
+
+    def set_opponents(self, opponents: Any) -> None:
+        """Play against `opponents` from the next step on: an agent, a name, a list, or None for random play."""
+        self._games.set_opponents(opponents)
 
     def current_state(self) -> Array:
         self.action_masks()

@@ -1,13 +1,16 @@
 """A batch of games as one learner sees them: the core of the Gymnasium and the SB3 view."""
 
 import functools
-from typing import Any, Literal
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from railgym.envs.adapters.batch import Batch
+from railgym.envs.adapters.forfeits import LearnerWarning
 from railgym.envs.adapters.opponents import LEARNER, ask_opponent, play_agents
-from railgym.envs.adapters.players import RandomPlayer, as_batch_player
+from railgym.envs.adapters.players import BatchPlayer, RandomPlayer, as_batch_player
 from railgym.envs.core.game import Game
 from railgym.envs.core.rng import check_seed
 from railgym.envs.core.state import FORFEITED, LIVE, TRUNCATED
@@ -17,6 +20,13 @@ from railgym.utils.validation import check_int
 _DRAWING_SEATS = 1  # a salt that keeps the draw of seats apart from the opponents' noise
 
 
+class _Pool(NamedTuple):
+    """The opponents of some slots, as the user gave them and ready to play."""
+
+    given: Any
+    players: list[BatchPlayer]
+
+
 class SingleAgentBatch:
     """Plays the opponents' steps. It also plays the learner's forced steps, except the first step of a game."""
 
@@ -24,19 +34,43 @@ class SingleAgentBatch:
         self.game = game
         self.fixed_seat = None if seat is None else check_int("seat", seat, 0, game.num_players - 1)
         _check_learner_moves(game, game.num_players - 1 if self.fixed_seat is None else self.fixed_seat)
-        self.set_opponents(opponents)
         self.batch = Batch(game, size, seed, autoreset=False)
-        self._seed: int | None = check_seed(seed)
+        self.batch.on_forfeit = LearnerWarning()
+        self._seed = None if seed is None else check_seed(seed)
+        self._started = False
         self.seats = np.zeros(size, np.int64)
         self._draws = np.zeros((size, game.num_players), np.int64)  # a random number for each seat picks its opponent
         self._owed = np.zeros(size, np.float64)
         self._rows = np.arange(size, dtype=np.int64)
+        self._pools: list[_Pool] = []
+        self._pool_of = np.zeros(size, np.int64)
+        self._seating = np.zeros_like(self._draws)
+        self.set_opponents(opponents)
 
-    def set_opponents(self, opponents: Any) -> None:
-        pool = opponents if isinstance(opponents, list | tuple) else [opponents]
-        if not pool:
-            raise ValueError("opponents must be an agent or a list of at least one")
-        self._opponents = [RandomPlayer()] if opponents is None else [as_batch_player(one, self.game) for one in pool]
+    def opponents(self, row: int) -> Any:
+        return self._pools[self._pool_of[row]].given
+
+    def set_opponents(self, opponents: Any, rows: Sequence[int] | None = None) -> None:
+        """Replace the opponents in these slots, or in all, from their next step on."""
+        listed = opponents if isinstance(opponents, list | tuple) else [opponents]
+        if not listed:
+            raise ValueError("opponents must be an agent, an agent's name, or a list of at least one")
+        players: list[BatchPlayer] = [RandomPlayer()] if opponents is None else [self._as_player(one) for one in listed]
+        self._pool_of[self._rows if rows is None else list(rows)] = len(self._pools)
+        pools = [*self._pools, _Pool(opponents, players)]
+        used, self._pool_of = np.unique(self._pool_of, return_inverse=True)
+        self._pools = [pools[number] for number in used]
+        self._opponents = [player for pool in self._pools for player in pool.players]
+        self._pool_sizes = np.array([len(pool.players) for pool in self._pools])
+        self._pool_starts = self._pool_sizes.cumsum() - self._pool_sizes
+        self._seat_opponents(self._rows)
+
+    def _as_player(self, opponent: Any) -> BatchPlayer:
+        if isinstance(opponent, str | Path):
+            from railgym.agents.registry import load
+
+            opponent = load(opponent, seed=None if self._seed is None else self._seed % 2**32)
+        return as_batch_player(opponent, self.game)
 
     def reset(self, seed: int | None, positions: dict[int, Any]) -> None:
         """Start new games, those in `positions` from there."""
@@ -44,8 +78,10 @@ class SingleAgentBatch:
         for state in given.values():
             if self.fixed_seat is not None:
                 _check_learner_moves(self.game, self.fixed_seat, state)
-        self.batch.reset(self._seed if seed is None else seed)
-        self._seed = None
+        if seed is None and not self._started:
+            seed = check_seed(self._seed)  # drawn only now, so that copies made before the first reset differ
+        self.batch.reset(seed)
+        self._started = True
         for row, state in given.items():
             self.batch.set_state(row, state)
         self._draw_seats(self._rows)
@@ -69,10 +105,14 @@ class SingleAgentBatch:
     def observe(self) -> tuple[Array, Array]:
         return self.game.observe(self.batch.states, self.seats)
 
-    def final_info(self, row: int, action: int) -> dict[str, Any]:
-        state = self.batch.states[row]
-        info = {"seat": int(self.seats[row]), "scores": self.game.scores(state).tolist()}
-        return info | ({"illegal_action": action} if state["status"] == FORFEITED else {})
+    def final_infos(self, rows: Array, actions: Any) -> list[dict[str, Any]]:
+        """The last infos of the ended games in `rows`. `actions` are those of all slots."""
+        states = self.batch.states.take(rows)
+        scores = self.game.scores(states).tolist()
+        infos = [{"seat": seat, "scores": own} for seat, own in zip(self.seats[rows].tolist(), scores)]
+        for index in np.flatnonzero(states["status"] == FORFEITED):
+            infos[index]["illegal_action"] = int(actions[rows[index]])
+        return infos
 
     def _draw_seats(self, rows: Array) -> None:
         players = self.game.num_players
@@ -81,14 +121,18 @@ class SingleAgentBatch:
         self.seats[rows] = drawn[players] % np.uint64(players) if self.fixed_seat is None else self.fixed_seat
         self._owed[rows] = 0
 
+    def _seat_opponents(self, rows: Array) -> None:
+        pools = self._pool_of[rows, None]
+        self._seating[rows] = self._pool_starts[pools] + self._draws[rows] % self._pool_sizes[pools]
+        self._seating[rows, self.seats[rows]] = LEARNER
+
     def _play_until_learner(self, rows: Array, forced: Literal["nobody", "learner"]) -> None:
-        seating = self._draws % len(self._opponents)
-        seating[self._rows, self.seats] = LEARNER
         ask = functools.partial(ask_opponent, self.batch, self._opponents)
-        self._owed += play_agents(self.batch, rows, seating, ask, forced)[self._rows, self.seats]
+        self._owed += play_agents(self.batch, rows, self._seating, ask, forced)[self._rows, self.seats]
 
     def _begin(self, rows: Array) -> None:
         """Play up to the learner's first step. In a game like Pig, luck alone can end a game before that."""
+        self._seat_opponents(rows)
         self._play_until_learner(rows, forced="nobody")
         ended = rows[self.batch.states["status"][rows] != LIVE]
         if len(ended):

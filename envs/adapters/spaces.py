@@ -1,11 +1,14 @@
-"""The spaces of the PettingZoo environments."""
+"""The spaces of the environments."""
 
+import copy
 from typing import Any
 
 import gymnasium
 import numpy as np
 
 from railgym.envs.core.game import Game
+
+_MASK_TYPES = (np.dtype(np.int8), np.dtype(np.bool_))
 
 
 def masked_observations(game: Game, num_actions: int) -> gymnasium.spaces.Dict:
@@ -14,10 +17,24 @@ def masked_observations(game: Game, num_actions: int) -> gymnasium.spaces.Dict:
 
 
 class Actions(gymnasium.spaces.Discrete):
-    """A `Discrete` whose masked `sample` draws the same numbers, but costs no more than a step."""
+    """A `Discrete` whose masked `sample` draws the same numbers, but costs no more than a step and takes bools too.
+
+    It pickles as a plain `Discrete`, so that a model which was saved with it opens without railgym.
+    """
 
     _np_random: Any
     _late_seed: int | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = vars(self).copy()
+        if state.pop("_late_seed", None) is not None:
+            state["_np_random"] = self.np_random
+        return gymnasium.spaces.Discrete, (int(self.n),), state
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Actions":
+        twin = Actions(int(self.n))
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
 
     def seed_later(self, seed: int) -> None:
         """Like `seed`, but free unless a sample is drawn."""
@@ -30,8 +47,20 @@ class Actions(gymnasium.spaces.Discrete):
         return self._np_random
 
     def sample(self, mask: Any = None, *more: Any, **named: Any) -> Any:
-        if not (more or named) and type(mask) is np.ndarray and mask.dtype == np.int8 and mask.ndim == 1:
+        if not (more or named) and type(mask) is np.ndarray and mask.dtype in _MASK_TYPES and mask.ndim == 1:
             legal = mask.nonzero()[0]
             if len(mask) == self.n and 0 < len(legal) == mask.tobytes().count(1):
                 return legal[self.np_random.integers(len(legal))]
+        if isinstance(mask, np.ndarray) and mask.dtype == np.bool_:
+            mask = mask.astype(np.int8)
         return super().sample(mask, *more, **named)
+
+
+class KeepsActions:
+    """A base for environments, which makes their action spaces `Actions` again when they are unpickled."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        for space in (state.get("action_space"), *state.get("action_spaces", {}).values()):
+            if type(space) is gymnasium.spaces.Discrete:
+                space.__class__ = Actions  # in place, since wrappers may hold the same object

@@ -3,20 +3,34 @@
 from collections.abc import Iterable
 from typing import Any
 
-from numba import types
-from numba.extending import intrinsic
+from llvmlite import ir
+from numba import extending, types
 
 from railgym.envs.core.jit import inlined_rule
 
 MAX_TILES = 64
 
 
-@intrinsic
-def _population(typing_context: Any, bits: Any) -> Any:
+def _count_by_loop(bits: int) -> int:
+    members = 0
+    while bits:
+        bits &= bits - 1
+        members += 1
+    return members
+
+
+def _count_by_instruction(typing_context: Any, bits: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.ctpop(arguments[0])
 
     return types.int64(types.int64), emit
+
+
+_population: Any
+if hasattr(extending, "intrinsic") and hasattr(ir.IRBuilder, "ctpop"):
+    _population = extending.intrinsic(_count_by_instruction)
+else:
+    _population = inlined_rule(_count_by_loop)
 
 
 @inlined_rule

@@ -4,21 +4,17 @@ Parameters and states are NumPy records of integers. Compiled code receives them
 cost nothing. No compiled function allocates, which lets us switch reference counting off.
 """
 
-import contextlib
 import functools
 import importlib.util
-import pickle
-import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba.core import caching, event
-from numba.core.runtime import rtsys
 
 from railgym.envs.core.fingerprint import fingerprint
+from railgym.envs.core.numba_extras import announce_compiling, known_options, njit_cached
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,17 +22,17 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 int64: Any = np.int64
 
 KERNELS: list[Callable[..., Any]] = []  # the Python function of every kernel
-_SETTINGS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_SETTINGS = {"error_model": "numpy", **known_options(_nrt=False, no_cfunc_wrapper=True)}
 
 
 def rule(function: Function) -> Function:
     """Compile a function that only other compiled code calls."""
-    return numba.njit(function, no_cpython_wrapper=True, **_SETTINGS)
+    return numba.njit(function, **known_options(no_cpython_wrapper=True), **_SETTINGS)
 
 
 def inlined_rule(function: Function) -> Function:
     """A `rule` on a hot path, which is copied into each of its callers."""
-    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_SETTINGS)
+    return numba.njit(function, **known_options(no_cpython_wrapper=True, forceinline=True), **_SETTINGS)
 
 
 def kernel(function: Function) -> Function:
@@ -47,26 +43,7 @@ def kernel(function: Function) -> Function:
     """
     function.__qualname__ += "_" + fingerprint(function)
     KERNELS.append(function)
-    compiled = numba.njit(function, nogil=True, **_SETTINGS)
-    # A RuntimeError means that neither the package's folder nor the user's cache can be written.
-    with contextlib.suppress(RuntimeError, AttributeError):  # or that NUMBA_DISABLE_JIT is set
-        compiled.enable_caching()
-        if hasattr(caching.FunctionCache, "_load_overload"):
-            compiled._cache = _QuickCache(function)
-    return compiled
-
-
-class _QuickCache(caching.FunctionCache):
-    """Loads machine code without importing Numba's whole compiler, and SciPy with it, which doubles the start-up."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        rtsys.initialize(context)
-        try:
-            return self._load_overload(signature, context)
-        except (OSError, EOFError, pickle.UnpicklingError):  # a damaged entry is compiled again
-            with contextlib.suppress(OSError):
-                self.flush()
-            return None
+    return njit_cached(function, nogil=True, **_SETTINGS)
 
 
 @functools.cache
@@ -82,18 +59,4 @@ def specialise(template: ModuleType, rules: Any) -> Any:
     return module
 
 
-class _Announcer(event.Listener):
-    """Explains, once per process, the pause that a cold cache causes."""
-
-    announced = False
-
-    def on_start(self, started: Any) -> None:
-        if not self.announced and started.data["dispatcher"].py_func in KERNELS:
-            self.announced = True
-            print("railgym: compiling with Numba; the result is cached for later runs.", file=sys.stderr)
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _Announcer())
+announce_compiling(KERNELS)

@@ -38,10 +38,14 @@ def paint(
 
 
 def as_png(game: Game, state: Record) -> bytes:
+    return _png(paint(game, state))
+
+
+def _png(canvas: "Canvas") -> bytes:
     from PIL import Image
 
     data = io.BytesIO()
-    Image.fromarray(paint(game, state).pixels()).save(data, "PNG")
+    Image.fromarray(canvas.pixels()).save(data, "PNG")
     return data.getvalue()
 
 
@@ -56,15 +60,21 @@ class Renderer:
         self._dismissed = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Renderer, (self.game, self.mode)
+        return type(self), (self.game, self.mode)
 
-    def render(self, state: Record) -> Any:
+    def describe(self, state: Any) -> str:
+        return self.game.describe(state)
+
+    def paint(self, state: Any) -> "Canvas":
+        return paint(self.game, state)
+
+    def render(self, state: Any) -> Any:
         if self.mode is None:
             raise ValueError(f"to render, make the environment with a render_mode: {', '.join(RENDER_MODES)}")
         if self.mode == "ansi":
-            return self.game.describe(state)
+            return self.describe(state)
         if self.mode == "rgb_array":
-            return paint(self.game, state).pixels()
+            return self.paint(state).pixels()
         if _in_notebook():
             self._show_inline(state)
         elif not self._dismissed:
@@ -76,7 +86,7 @@ class Renderer:
         from IPython import get_ipython
         from IPython.display import Image, display
 
-        image, cell = Image(as_png(self.game, state)), get_ipython().execution_count
+        image, cell = Image(_png(self.paint(state))), get_ipython().execution_count
         if self._cell is None or self._cell[0] != cell:
             self._cell = cell, display(image, display_id=True)
         else:
@@ -86,7 +96,7 @@ class Renderer:
     def _show_in_window(self, state: Record) -> None:
         from railgym.envs.rendering.window import Window
 
-        canvas = paint(self.game, state)
+        canvas = self.paint(state)
         self._window = self._window or Window(self.game.title, canvas.size)
         self._window.show(canvas)
         if self._window.is_real and self._window.closed_within(1 / FRAMES_A_SECOND):

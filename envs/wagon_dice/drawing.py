@@ -153,3 +153,15 @@ def _train(canvas: Canvas, game: WagonDice, state: Record, seat: int, train: lis
         x += box[2] + 0.1 * unit
         if state["event"] == rules.TOOK and number == state["won"][state["num_won"] - 1]:
             canvas.box(box, None, INK, unit / 7, 2.5)
+
+
+def paint_turn(name: str, dice: tuple[int, ...]) -> Canvas:
+    """A state of `DiceTurn`: its name and its dice, which are blank before and after the turn."""
+    canvas = Canvas(240)
+    canvas.header("One turn of Wagon Dice", name, "")
+    for die in range(rules.DICE):
+        box = (372 + 93 * die, 110, _DIE, _DIE)
+        canvas.box(box, WHITE, INK if dice else FAINT, 14, 2)
+        if dice:
+            _face(canvas, box, die, dice[die])
+    return canvas

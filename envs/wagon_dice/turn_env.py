@@ -3,16 +3,21 @@
 import functools
 from collections import Counter
 from itertools import combinations_with_replacement, permutations
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
 import numpy as np
 
 from railgym.envs.adapters.aec import NotReset
+from railgym.envs.adapters.spaces import Actions, KeepsActions
+from railgym.envs.rendering.renderer import METADATA, Renderer
 from railgym.envs.wagon_dice import rules, text
 from railgym.envs.wagon_dice.game import WagonDice
 from railgym.envs.wagon_dice.rules import COLOURS, FACES, FIRST_TAKE, GIVE_UP, JOKER, MAX_ROLLS
-from railgym.utils.validation import check_action, check_choice
+from railgym.utils.validation import check_action
+
+if TYPE_CHECKING:
+    from railgym.envs.rendering.canvas import Canvas
 
 Dice = tuple[int, ...]
 Transitions = dict[int, dict[int, list[tuple[float, int, float, bool]]]]
@@ -60,21 +65,35 @@ def _build_model() -> tuple[list[tuple[int, Dice]], Transitions]:
     return states, model | {end: {action: [(1.0, end, 0.0, True)] for action in range(FIRST_TAKE)}}
 
 
-class DiceTurn(gymnasium.Env[Any, Any]):
+class _TurnRenderer(Renderer):
+    """Its states are pairs of a name and dice."""
+
+    def describe(self, state: tuple[str, Dice]) -> str:
+        return state[0]
+
+    def paint(self, state: tuple[str, Dice]) -> "Canvas":
+        from railgym.envs.wagon_dice.drawing import paint_turn
+
+        return paint_turn(*state)
+
+
+class DiceTurn(KeepsActions, gymnasium.Env[Any, Any]):
     """State 0 opens the turn, and any action there rolls all four dice. Then actions 0 to 14 keep dice as in the game,
     and 15 takes the longest tile that the dice allow; so does the third roll. The reward is that tile's wagons.
 
     `P[state][action]` lists (probability, next state, reward, terminated).
     """
 
-    metadata = {"render_modes": ["ansi"], "render_fps": 2}  # noqa: RUF012 - as Gymnasium declares it
+    metadata = METADATA
 
     def __init__(self, render_mode: str | None = None) -> None:
         states, model = _build_model()
-        self.render_mode = None if render_mode is None else check_choice("render_mode", render_mode, ["ansi"])
+        self.render_mode = render_mode
+        self._renderer = _TurnRenderer(WagonDice({}), render_mode)
+        self._dice = [*(dice for _, dice in states), ()]
         self.P = {state: {action: list(row) for action, row in rows.items()} for state, rows in model.items()}
         self.observation_space = gymnasium.spaces.Discrete(len(model))
-        self.action_space = gymnasium.spaces.Discrete(FIRST_TAKE)
+        self.action_space = Actions(FIRST_TAKE)
         self.action_names = (*text.action_names([], False)[:GIVE_UP], "take the longest tile")
         faces = [f"roll {rolls}: {' '.join(map(text.face_name, range(4), dice))}" for rolls, dice in states[1:]]
         self.state_names = ("start", *faces, "end")
@@ -82,7 +101,10 @@ class DiceTurn(gymnasium.Env[Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[int, dict[str, Any]]:
         super().reset(seed=seed)
+        self._np_random = self.np_random  # it is made on first use, and a copy from now on must share it
         self._state = 0
+        if self.render_mode == "human":
+            self.render()
         return 0, {}
 
     def step(self, action: Any) -> tuple[int, float, bool, bool, dict[str, Any]]:
@@ -94,7 +116,13 @@ class DiceTurn(gymnasium.Env[Any, Any]):
             if left < 0:
                 break
         _, self._state, reward, terminated = outcome
+        if self.render_mode == "human":
+            self.render()
         return self._state, reward, terminated, False, {}
 
     def render(self) -> Any:
-        return self.state_names[self._state or 0] if self.render_mode else None
+        state = self._state or 0
+        return self._renderer.render((self.state_names[state], self._dice[state])) if self.render_mode else None
+
+    def close(self) -> None:
+        self._renderer.close()

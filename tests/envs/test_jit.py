@@ -76,3 +76,47 @@ def test_every_kernel_is_defined_below_all_that_it_calls():
         agents.load("greedy").choose(started(game))
     assert len(KERNELS) > 30
     assert [kernel for kernel in KERNELS if not kernel.__qualname__.endswith(fingerprint(kernel))] == []
+
+
+def test_a_full_quota_is_mentioned_once(tmp_path):
+    pytest.importorskip("resource")
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))"
+    ran = python("-B", "-c", limit + FIRST_ROLL, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)})
+    assert ran.stdout == python("-c", FIRST_ROLL).stdout != "", ran.stderr
+    assert ran.stderr.count("cache cannot be written") == 1
+
+
+# Numba itself still needs these names, so they are gone only while railgym is imported, or else renamed.
+WITHOUT_PRIVATE_NAMES = """
+import numba, numba.extending
+from llvmlite import ir
+from numba.core import base, caching, cpu, event, runtime
+numba.njit(lambda: 0)()
+load = caching.Cache._load_overload
+del caching.Cache._load_overload
+caching.Cache.load_overload = lambda self, signature, context: load(self, signature, context)
+names = [(runtime, "rtsys"), (event, "Listener"), (caching, "FunctionCache"), (cpu, "CPUTargetOptions")]
+names += [(base.BaseContext, "make_array"), (ir.IRBuilder, "ctpop")]
+hidden = [(owner, name, getattr(owner, name)) for owner, name in names]
+for owner, name in names:
+    delattr(owner, name)
+import railgym.agents.wagon_dice.lanes as lanes
+assert lanes.load.__module__.endswith("plain_lanes")
+for entry in hidden:
+    setattr(*entry)
+"""
+GREEDY_VALUES = """
+from railgym import agents, envs
+env, greedy = envs.make("wagon_dice"), agents.load("greedy", seed=0)
+env.reset(seed=1)
+for _ in range(40):
+    print(greedy.action_values(env))
+    env.step(greedy.choose(env))
+"""
+
+
+def test_numbas_private_names_change_no_result(tmp_path):
+    ran = python("-c", WITHOUT_PRIVATE_NAMES + GREEDY_VALUES, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)})
+    assert ran.returncode == 0, ran.stderr
+    assert ran.stdout == python("-c", GREEDY_VALUES).stdout
+    assert list(tmp_path.rglob("*.nbc"))

@@ -96,8 +96,8 @@ def test_an_opponent_that_meddles_with_its_environment_changes_nothing():
 
 
 def test_bad_opponents_are_named():
-    with pytest.raises(ValueError, match="agents.load"):
-        envs.make_single("choo_choo", opponents="greedy")
+    with pytest.raises(ValueError, match="unknown agent 'gredy'"):
+        envs.make_single("choo_choo", opponents="gredy")
     cheat = agents.from_policy(lambda observations, masks: masks.argmin(axis=1))
     with pytest.raises(ValueError, match="opponent's action"):
         envs.make_single("choo_choo", opponents=cheat, seat=1).reset()
