@@ -7,8 +7,8 @@ import gymnasium
 import numpy as np
 from pettingzoo import AECEnv
 
-from railgym.envs.adapters.forfeits import warn_of_forfeit
 from railgym.envs.adapters.spaces import Actions, KeepsActions, masked_observations
+from railgym.envs.adapters.user_warnings import warn_of_forfeit
 from railgym.envs.core.engine import REFUSED
 from railgym.envs.core.game import Game, Position
 from railgym.envs.core.rng import check_seed, new_rngs

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from railgym.envs.adapters.forfeits import warn_of_forfeit
 from railgym.envs.adapters.outputs import Outputs
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.adapters.threads import MAX_THREADS, run_in_slices
+from railgym.envs.adapters.user_warnings import warn_of_forfeit
 from railgym.envs.core.game import Game, Position
 from railgym.envs.core.rng import check_seed, new_rngs
 from railgym.envs.core.state import NONE

@@ -9,9 +9,9 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices
 
 from railgym.envs.adapters.aec import NotReset
 from railgym.envs.adapters.batch import MAX_GAMES
-from railgym.envs.adapters.forfeits import warn_user
 from railgym.envs.adapters.single_agent_batch import SingleAgentBatch
 from railgym.envs.adapters.spaces import Actions, KeepsActions
+from railgym.envs.adapters.user_warnings import warn_of_no_render_mode, warn_user
 from railgym.envs.core.game import Game, Position
 from railgym.envs.core.rng import check_seed
 from railgym.envs.rendering.renderer import METADATA, Renderer
@@ -198,6 +198,9 @@ class _Slot:
         return self._vec.game.scores(self._games.batch.states[self._row]).tolist()
 
     def render(self) -> Any:
+        if self._vec.render_mode is None:
+            warn_of_no_render_mode()
+            return None
         return self._vec._renderer.render(self._games.batch.states[self._row])
 
     def get_wrapper_attr(self, name: str) -> Any:

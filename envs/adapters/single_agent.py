@@ -8,6 +8,7 @@ import numpy as np
 from railgym.envs.adapters.aec import NotReset
 from railgym.envs.adapters.single_agent_batch import SingleAgentBatch
 from railgym.envs.adapters.spaces import Actions, KeepsActions
+from railgym.envs.adapters.user_warnings import warn_of_no_render_mode
 from railgym.envs.core.game import Game, Position
 from railgym.envs.rendering.renderer import METADATA, Renderer, as_png
 from railgym.utils.arrays import Array
@@ -90,6 +91,9 @@ class SingleEnv(KeepsActions, gymnasium.Env[Array, Any]):
         return self.game.scores(self.current_state())[0].tolist()
 
     def render(self) -> Any:
+        if self.render_mode is None:
+            warn_of_no_render_mode()
+            return None
         return self._renderer.render(self.current_state()[0])
 
     def _repr_png_(self) -> bytes | None:

@@ -8,9 +8,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from railgym.envs.adapters.batch import Batch
-from railgym.envs.adapters.forfeits import LearnerWarning
 from railgym.envs.adapters.opponents import LEARNER, ask_opponent, play_agents
 from railgym.envs.adapters.players import BatchPlayer, RandomPlayer, as_batch_player
+from railgym.envs.adapters.user_warnings import LearnerWarning
 from railgym.envs.core.game import Game
 from railgym.envs.core.rng import check_seed
 from railgym.envs.core.state import FORFEITED, LIVE, TRUNCATED

@@ -10,6 +10,7 @@ import numpy as np
 
 from railgym.envs.adapters.aec import NotReset
 from railgym.envs.adapters.spaces import Actions, KeepsActions
+from railgym.envs.adapters.user_warnings import warn_of_no_render_mode
 from railgym.envs.rendering.renderer import METADATA, Renderer
 from railgym.envs.wagon_dice import rules, text
 from railgym.envs.wagon_dice.game import WagonDice
@@ -121,8 +122,11 @@ class DiceTurn(KeepsActions, gymnasium.Env[Any, Any]):
         return self._state, reward, terminated, False, {}
 
     def render(self) -> Any:
+        if self.render_mode is None:
+            warn_of_no_render_mode()
+            return None
         state = self._state or 0
-        return self._renderer.render((self.state_names[state], self._dice[state])) if self.render_mode else None
+        return self._renderer.render((self.state_names[state], self._dice[state]))
 
     def close(self) -> None:
         self._renderer.close()

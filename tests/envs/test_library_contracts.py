@@ -96,6 +96,8 @@ def test_our_ids_go_wherever_frozen_lake_does(name, monkeypatch):
     assert [frame.dtype for frame in stepped("rgb_array_list").render()] == [np.uint8] * 2
     assert [type(frame) for frame in stepped("ansi_list").render()] == [str] * 2
     assert stepped("human").render() is None
+    with pytest.warns(UserWarning, match="render_mode"):
+        assert stepped(None).render() is None
     stack = functools.partial(wrappers.FrameStackObservation, stack_size=2)
     for wrapper in (wrappers.AddRenderObservation, wrappers.FlattenObservation, wrappers.NormalizeReward, stack):
         stepped("rgb_array", wrapper)
@@ -146,8 +148,7 @@ def test_make_vec_is_like_dummy_vec_env(mode, monkeypatch):
         assert ended > 1
         seen.append([turn for renderer, turn in shown if renderer is shown[0][0]])
         for name in ("position", "scores", "action_masks", "render", "missing"):
-            if name != "render" or mode:
-                seen.append(outcome(vec.env_method, name, indices=[0, -3]))
+            seen.append(outcome(vec.env_method, name, indices=[0, -3]))
         for name in ("render_mode", "action_names", "observation_slices", "opponents", "action_space", "missing"):
             seen += [outcome(vec.get_attr, name, indices) for indices in (None, 1, [2, -1], [], 3)]
         seen += [vec.get_attr("seat", 0), [vec.has_attr(name) for name in ("position", "action_masks", "missing")]]

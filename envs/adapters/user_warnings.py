@@ -1,4 +1,4 @@
-"""Warns of forfeited games, at the user's own line."""
+"""The environments' warnings, given at the user's own line."""
 
 import inspect
 import warnings
@@ -36,3 +36,8 @@ class LearnerWarning:
             advice = 'Use action_masks(), as MaskablePPO does, or make the environment with on_illegal="random".'
             warn_of_forfeit(f"{reason}. {advice} Later forfeits show only as info['illegal_action'].")
             self._unwarned.clear()
+
+
+def warn_of_no_render_mode() -> None:
+    """Gymnasium's own environments only warn when they are asked to render without a mode."""
+    warn_user('render() draws nothing unless the environment is made with a render_mode, such as "rgb_array"')
