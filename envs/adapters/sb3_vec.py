@@ -1,5 +1,6 @@
 """One seat of many games as a native Stable-Baselines3 `VecEnv`. Importing this module imports torch."""
 
+import functools
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -122,7 +123,7 @@ class RailVecEnv(KeepsActions, VecEnv):
             masks = self.action_masks()
             return list(masks if indices is None else masks[list(rows)])
         if method_name == "set_opponents":  # one pool for all these slots, so that they decide in one batch
-            self._games.set_opponents(*args, **kwargs, rows=rows)
+            functools.partial(self._games.set_opponents, rows=rows)(*args, **kwargs)
             return [None] * len(rows)
         return [method(*args, **kwargs) for method in self.get_attr(method_name, rows)]
 

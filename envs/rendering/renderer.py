@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 RENDER_MODES = ("ansi", "rgb_array", "human")
 FRAMES_A_SECOND = 2
-METADATA = {"render_modes": list(RENDER_MODES), "render_fps": FRAMES_A_SECOND}
+METADATA: dict[str, Any] = {"render_modes": list(RENDER_MODES), "render_fps": FRAMES_A_SECOND}
 
 
 def with_names(text: str, names: Sequence[str]) -> str:
