@@ -8,7 +8,7 @@ from typing import Any
 
 from railgym.agents.base import NotSolved
 from railgym.agents.networks import storage
-from railgym.agents.networks.mlp import Network
+from railgym.agents.networks.trained import TrainedAgent
 from railgym.agents.planning.optimal import Optimal
 from railgym.agents.registry import is_collection
 from railgym.agents.tasks import Task, find_task, tasks
@@ -118,10 +118,11 @@ def _belongs(entrant: Entrant, task: Task, alone: bool) -> bool:
     """One agent plays every task that it can. Of several runs, each plays the task that it was trained for."""
     rules = task.rules()
     try:
-        remark = entrant.check_rules(rules)
+        entrant.check_rules(rules)
     except ValueError:
         return False
-    return alone or not isinstance(entrant.agent, Network) or remark is None
+    trained_for = entrant.agent.trained_for if isinstance(entrant.agent, TrainedAgent) else None
+    return alone or trained_for is None or trained_for.play_options == rules.play_options
 
 
 def _is_solved(task: Task) -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -132,7 +133,10 @@ class Tournament:
         replay = Replay(self.game, names, self.seed, slot=number // self.game.num_players)
         for action in actions:
             replay.play(None if action == NONE else action)
-        replay.save(self.replays / f"game-{number:07d}-{'-'.join(str(entrant + 1) for entrant in seated)}.json")
+        try:
+            replay.save(self.replays / f"game-{number:07d}-{'-'.join(str(entrant + 1) for entrant in seated)}.json")
+        except OSError as error:  # the same text each time, so that Python shows it once
+            warnings.warn(f"a replay cannot be saved in {self.replays}: {error.strerror or error}", stacklevel=1)
 
     def remove_journal(self) -> None:
         if self.journal:

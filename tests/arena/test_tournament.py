@@ -136,3 +136,13 @@ def test_agents_must_be_agents():
         with pytest.raises(ValueError, match="agent"):
             arena.evaluate("choo_choo", entrants)
     assert arena.evaluate("choo_choo", {"a": First(), "b": agents.load("random")}, games=2).agents[1].name == "b"
+
+
+def test_replays_that_cannot_be_saved_do_not_end_the_tournament(tmp_path):
+    class Blocking(First):
+        def choose(self, env):
+            (tmp_path / "gone").touch()
+            return super().choose(env)
+
+    with pytest.warns(UserWarning, match="replay cannot be saved"):
+        assert arena.evaluate("choo_choo", [Blocking(), "random"], 4, replays=tmp_path / "gone")["games"] == 4
