@@ -1,9 +1,10 @@
-"""Train an agent by self-play with MaskablePPO.
+"""Train an agent by self-play.
 
 examples:
   railgym-train wagon_dice --minutes 2 --out runs/a
   railgym-train choo_choo --mode switcher --num-players 3 --steps 5000000
   railgym-train --task wishes-2p --set entropy=0.02 --out runs/b --resume
+  railgym-train --task dice-2p --algorithm my_learner.py:Mine --device auto
   railgym-train --tasks all --seeds 1 2 3 --workers 4 --out runs/sweep
 """
 
@@ -17,13 +18,15 @@ from typing import Any
 from railgym.agents.runs import read_run_config
 from railgym.agents.tasks import tasks
 from railgym.arena.execution.workers import Workers
-from railgym.training.config import DEFAULT_MINUTES, make_config
-from railgym.training.run import run_with_progress_bar, train
+from railgym.training.config import DEFAULT_MINUTES, choose_algorithm, make_config
+from railgym.training.learner import Algorithm
+from railgym.training.run import run_training, train
 from railgym.training.run_folder import RunFolder
-from railgym.training.settings import read_settings
+from railgym.training.settings_files import read_settings
 from railgym.training.signals import Interrupted
 from railgym.training.sweep import sweep
 from railgym.ui import cli
+from railgym.utils.progress import progress_bar
 
 __all__ = ["main", "train"]
 
@@ -33,6 +36,8 @@ def _parser() -> cli.Parser:
     add = parser.add_argument
     add("game", nargs="?", help="choo_choo or wagon_dice; not needed with --task or --resume")
     add("--task", help=f"rules and tuned settings: {', '.join(tasks())}")
+    add("--algorithm", metavar="NAME", help="ppo (the default), or your own learner as file.py:Class")
+    add("--device", default="cpu", help="cpu (the default), cuda, mps or auto")
     add("--minutes", type=float, help=f"how long to train (default: {DEFAULT_MINUTES:g})")
     add("--steps", type=int, help="train for this many decisions instead; repeatable by seed")
     add("--seed", type=int, help="(default: 0)")
@@ -55,11 +60,11 @@ def _parser() -> cli.Parser:
     return parser
 
 
-def _overrides(flags: Any) -> dict[str, Any]:
+def _overrides(flags: Any, algorithm: Algorithm) -> dict[str, Any]:
     """Later files override earlier ones, and flags override all files."""
     settings: dict[str, Any] = {}
     for path in flags.settings:
-        settings |= read_settings(path)
+        settings |= read_settings(path, algorithm)
     typed = [_parse_assignment(assignment) for assignment in flags.set]
     typed += [pair for pair in [("opponents", flags.opponents), ("pool_size", flags.pool)] if pair[1] is not None]
     last = dict(typed)
@@ -92,7 +97,7 @@ def _sweep(flags: Any, asked: dict[str, Any], typed: list[str]) -> int:
     configs = [make_config(flags.game, **asked | {"task": task, "seed": seed}) for task, seed in pairs]
     out, workers = flags.out or _new_folder("sweep"), Workers(flags.workers, flags.cluster)
     cli.say(f"Training {len(configs)} runs into {out}")
-    for folder in sweep(configs, out, workers, flags.resume, typed):
+    for folder in sweep(configs, out, workers, flags.resume, typed, flags.device):
         cli.say(f"Finished {folder}")
     return 0
 
@@ -102,18 +107,21 @@ def _command(arguments: Sequence[str] | None) -> int:
     if flags.resume and flags.out is None:
         raise ValueError("--resume needs the run's folder as --out")
     asked = {name: getattr(flags, name) for name in ("task", "steps", "minutes", "seed", "start_from")}
-    asked |= options | {"settings": _overrides(flags)}
+    stored = read_run_config(flags.out) if flags.resume else None
+    algorithm = choose_algorithm(flags.algorithm, stored)
+    asked |= options | {"algorithm": algorithm, "settings": _overrides(flags, algorithm)}
     typed = ["railgym-train", *(sys.argv[1:] if arguments is None else map(str, arguments))]
     if flags.tasks or flags.seeds or flags.cluster or flags.workers != 1:
         return _sweep(flags, asked, typed)
-    config = make_config(flags.game, stored=read_run_config(flags.out) if flags.resume else None, **asked)
+    config = make_config(flags.game, stored=stored, **asked)
     out = flags.out or _new_folder(config.game.name)
     RunFolder(out).check_available(config.to_dict(), flags.resume)
-    cli.say(f"Training {config.game} with the settings of {config.task}, into {out}")
+    cli.say(f"Training {config.game} with the settings of {config.task}, by {algorithm.name}, into {out}")
     if warning := config.game.luck_warning():
         cli.say(warning)
     try:
-        progress = run_with_progress_bar(config, out, None, resume=flags.resume, command=typed)
+        with progress_bar("training") as show:
+            progress = run_training(config, out, resume=flags.resume, device=flags.device, report=show, command=typed)
     except Interrupted as stop:
         cli.say(f"Stopped. To carry on from the last checkpoint, add: --out {out} --resume")
         return 128 + stop.signal_number

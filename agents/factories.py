@@ -28,21 +28,36 @@ class Factory:
     function: str
     source: str | None = None
 
+    def __str__(self) -> str:
+        return f"{self.module}:{self.function}"
+
     def __call__(self, seed: int | None) -> Any:
-        label = f"{self.module}:{self.function}"
+        with self._loading():
+            agent = self._function()(seed=seed)
+        if not callable(getattr(agent, "choose", None)):
+            raise AgentFailed(f"{self} returned {brief(agent)}, which has no choose(env) method")
+        return agent
+
+    def load(self) -> Any:
+        """The function or class itself."""
+        with self._loading():
+            return self._function()
+
+    @contextlib.contextmanager
+    def _loading(self) -> Iterator[None]:
         try:
             with contextlib.nullcontext() if self.source is None else _importing_from(Path(self.module).parent):
-                module = self._import()
-                if not callable(getattr(module, self.function, None)):
-                    raise AgentFailed(f"{self.module} has no function {self.function!r}")
-                agent = getattr(module, self.function)(seed=seed)
+                yield
         except AgentFailed:
             raise
         except (Exception, SystemExit) as error:
-            raise AgentFailed(f"{label} failed to load: {describe_error(error)}") from error
-        if not callable(getattr(agent, "choose", None)):
-            raise AgentFailed(f"{label} returned {brief(agent)}, which has no choose(env) method")
-        return agent
+            raise AgentFailed(f"{self} failed to load: {describe_error(error)}") from error
+
+    def _function(self) -> Any:
+        function = getattr(self._import(), self.function, None)
+        if not callable(function):
+            raise AgentFailed(f"{self.module} has no function or class {self.function!r}")
+        return function
 
     def _import(self) -> types.ModuleType:
         if self.source is None:

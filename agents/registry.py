@@ -13,6 +13,7 @@ from railgym.agents.planning.optimal import Optimal
 from railgym.agents.planning.search import Search
 from railgym.agents.pretrained import Pretrained
 from railgym.agents.runs import is_run
+from railgym.agents.runs.rebuilding import needs_trust, rebuild_agent
 from railgym.envs.core.rng import check_seed
 from railgym.utils import files
 from railgym.utils.validation import brief, check_mapping, unknown_name
@@ -68,7 +69,7 @@ def load(name: files.PathLike, seed: int | None = None, *, trust_zip: bool = Fal
     Args:
         name: A built-in agent such as "greedy", a run folder, an SB3 zip, `module:factory` or `file.py:factory`.
         seed: Breaks ties in `choose`, and is passed to a factory.
-        trust_zip: Allows an SB3 zip and the `vecnormalize.pkl` beside it, which can run any code when opened.
+        trust_zip: Allows an SB3 zip, or a run whose agent is not stored as arrays. Opening those can run any code.
         **settings: For a built-in agent. Only `search` has one: `nodes`, its budget.
     """
     source = resolve(name)
@@ -81,12 +82,12 @@ def load(name: files.PathLike, seed: int | None = None, *, trust_zip: bool = Fal
 
 
 def _load_path(path: Path, trust_zip: bool) -> Any:
-    if path.is_dir() or path.name == storage.MANIFEST:
+    if (path.is_dir() and not needs_trust(path)) or path.name == storage.MANIFEST:
         return storage.read(path if path.is_dir() else path.parent)
     if path.suffix == ".py":
         raise ValueError(f"name the function that makes the agent, as in {path}:make_agent")
-    if path.suffix != ".zip":
+    if path.suffix != ".zip" and not path.is_dir():
         raise ValueError(f"{path} is not an agent: give a run folder or module:factory")
     if not trust_zip:
         raise ValueError(f"opening {path} can run any code in it; if you trust it, pass --trust-zip (trust_zip=True)")
-    return zips.open_zip(path)
+    return rebuild_agent(path) if path.is_dir() else zips.open_zip(path)

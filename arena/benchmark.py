@@ -8,9 +8,10 @@ from typing import Any
 
 from railgym.agents.base import NotSolved
 from railgym.agents.networks import storage
-from railgym.agents.networks.trained import TrainedAgent
 from railgym.agents.planning.optimal import Optimal
 from railgym.agents.registry import is_collection
+from railgym.agents.runs import SETTINGS
+from railgym.agents.runs.rebuilding import needs_trust
 from railgym.agents.tasks import Task, find_task, tasks
 from railgym.arena.entrants import Entrant, load_entrants
 from railgym.arena.execution.workers import Workers
@@ -105,11 +106,12 @@ class Benchmark:
 
 def _entrants(agent: Any, trust_zip: bool) -> tuple[str, list[Entrant]]:
     if is_collection(agent):
-        folders = sorted(manifest.parent for manifest in Path(agent).rglob(storage.MANIFEST))
+        folders = [manifest.parent for manifest in Path(agent).rglob(storage.MANIFEST)]
+        folders = sorted(folders + [file.parent for file in Path(agent).rglob(SETTINGS) if needs_trust(file.parent)])
         runs = [run for run in folders if not set(run.parents) & set(folders) and not run.name.startswith(".")]
         if not runs:
             raise ValueError(f"{agent} holds no run folders")
-        return str(agent), load_entrants([(run.relative_to(agent).as_posix(), run) for run in runs])
+        return str(agent), load_entrants([(run.relative_to(agent).as_posix(), run) for run in runs], trust_zip)
     entrants = load_entrants([agent], trust_zip)
     return entrants[0].name, entrants
 
@@ -121,8 +123,10 @@ def _belongs(entrant: Entrant, task: Task, alone: bool) -> bool:
         entrant.check_rules(rules)
     except ValueError:
         return False
-    trained_for = entrant.agent.trained_for if isinstance(entrant.agent, TrainedAgent) else None
-    return alone or trained_for is None or trained_for.play_options == rules.play_options
+    trained_for = entrant.trained_for
+    return (
+        alone or trained_for is None or (trained_for.name, trained_for.play_options) == (rules.name, rules.play_options)
+    )
 
 
 def _is_solved(task: Task) -> bool:

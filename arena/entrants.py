@@ -1,5 +1,6 @@
 """The agents of a tournament: from their names to their moves. An `Entrant` can be sent to another process."""
 
+import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,10 +16,11 @@ from railgym.agents.networks.mlp import Network
 from railgym.agents.networks.torch_agent import TorchPolicyAgent
 from railgym.agents.networks.trained import TrainedAgent
 from railgym.agents.registry import OWN_CLASSES, exists, is_collection, load, resolve
-from railgym.agents.runs import is_run
+from railgym.agents.runs import CHECKPOINT, is_run, read_run_config
 from railgym.envs.adapters.players import BatchPlayer, ChooseAdapter, Decisions, as_batch_player
 from railgym.envs.core.game import Game
 from railgym.envs.core.state import NONE
+from railgym.envs.registry import stored_game
 from railgym.utils.arrays import Array
 from railgym.utils.validation import brief, check_str
 
@@ -49,7 +51,17 @@ class Entrant:
             return f"network {storage.checksum(self.agent)[:12]}"
         if isinstance(self.agent, TorchPolicyAgent):
             return f"{self.agent.name} {self.agent.checksum()[:12]}"
+        if self.folder and (self.folder / CHECKPOINT).exists():  # rebuilt from it
+            return f"checkpoint {hashlib.sha256((self.folder / CHECKPOINT).read_bytes()).hexdigest()[:12]}"
         return self.agent.name if isinstance(self.agent, Agent) else type(self.agent).__name__
+
+    @property
+    def trained_for(self) -> Game | None:
+        """The rules that its agent was trained for, if they are known."""
+        if isinstance(self.agent, TrainedAgent):
+            return self.agent.trained_for
+        config = read_run_config(self.folder) if self.folder else None
+        return None if config is None else stored_game(config)
 
     def check_rules(self, game: Game) -> str | None:
         """Refuse rules that the agent cannot play; return a remark if they are not its own."""
@@ -131,7 +143,7 @@ def _submissions(folder: Path, prefix: str, trust_zip: bool) -> list[Entrant]:
 
 def shared_options(entrants: Sequence[Entrant], game: str) -> dict[str, Any]:
     """The options of play on which all the stored agents for this game agree, if their rules are known."""
-    stored = [e.agent.trained_for for e in entrants if isinstance(e.agent, TrainedAgent) and e.folder]
+    stored = [entrant.trained_for for entrant in entrants if entrant.folder]
     trained = [rules.play_options for rules in stored if rules is not None and rules.name == game]
     first = trained[0] if trained else {}
     return {name: value for name, value in first.items() if all(other[name] == value for other in trained)}

@@ -13,8 +13,7 @@ from torch import nn
 from railgym import agents
 from railgym.agents.networks.mlp import SYMMETRIC, Network, make_encoder
 from railgym.envs.adapters.players import Decisions
-from railgym.training.self_play import SelfPlayEnv
-from railgym.training.settings import Settings
+from railgym.training.self_play import SelfPlayEnv, SelfPlaySettings
 
 BATCH, MEMORY, GAMES = 1024, 400_000, 2048
 REGRET_UNIT = 0.002  # a loss of this much "win" reward weighs as much as one nat
@@ -41,7 +40,7 @@ def distil(flags: argparse.Namespace) -> Network:
         stack([encoder.num_features, 32, 1]),
     )
     optimizer = torch.optim.AdamW([*actor.parameters(), *critic.parameters()], weight_decay=0.01, fused=True)
-    env = SelfPlayEnv(game, Settings().changed(task.settings), flags.seed, [], GAMES)
+    env = SelfPlayEnv(game, SelfPlaySettings(), flags.seed, [], GAMES)
     inputs, values, stored = torch.zeros(MEMORY, encoder.num_features), torch.zeros(MEMORY, encoder.num_outputs), 0
 
     def play_and_label(labelled: int, by_student: bool) -> None:

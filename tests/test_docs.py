@@ -9,8 +9,9 @@ import pytest
 from support import ROOT
 
 import railgym.train
-from railgym import agents, arena, envs
-from railgym.training.settings import Settings
+from railgym import agents, arena, envs, training
+from railgym.training.algorithms import built_in_learners
+from railgym.training.settings import TrainerSettings
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -26,7 +27,8 @@ def run_page(page):
         exec(compile(code, str(page), "exec"), names)
     for line in "".join(blocks(page, "sh")).splitlines():
         if command := re.match(r"railgym-(train|evaluate) (.*)", line):
-            quick = re.sub(r"--minutes \S+", "--minutes 0.01 --set eval_games=20", command[2])
+            quick = command[2].replace("examples/", f"{ROOT.as_posix()}/examples/")
+            quick = re.sub(r"--minutes \S+", "--minutes 0.01 --set eval_games=20", quick)
             quick = re.sub(r"games \d+", "games 12", quick).replace(
                 "--benchmark", "--tasks wishes-2p --games 12 --benchmark"
             )
@@ -58,17 +60,25 @@ def test_a_games_page_has_its_layout_and_options(name):
 def test_the_api_page_lists_every_public_name():
     page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     names = [
-        f"{package.__name__.split('.')[1]}.{name}" for package in (envs, agents, arena) for name in package.__all__
+        f"{package.__name__.split('.')[1]}.{name}"
+        for package in (envs, agents, arena, training)
+        for name in package.__all__
     ]
     assert [name for name in names if not re.search(rf"^\| `{re.escape(name)}[`(]", page, re.MULTILINE)] == []
 
 
 def test_the_training_page_lists_every_task_and_setting():
     page, tasks = (ROOT / "docs" / "training.md").read_text(encoding="utf-8"), agents.tasks()
-    assert [name for name in [*tasks, *Settings().to_dict()] if f"`{name}`" not in page] == []
+    settings = [
+        *TrainerSettings().to_dict(),
+        *(name for kind in built_in_learners().values() for name in kind.defaults),
+    ]
+    assert [name for name in [*tasks, *settings] if f"`{name}`" not in page] == []
 
 
-@pytest.mark.parametrize("package", [envs, agents, arena, railgym.train], ids=lambda package: package.__name__)
+@pytest.mark.parametrize(
+    "package", [envs, agents, arena, training, railgym.train], ids=lambda package: package.__name__
+)
 def test_public_functions_explain_each_argument(package):
     functions = [getattr(package, name) for name in package.__all__ if name != "main"]
     for function in filter(inspect.isfunction, functions):

@@ -16,7 +16,7 @@ from railgym import agents, arena, envs
 from railgym.agents.runs import read_progress, read_run_config
 from railgym.training.config import make_config
 from railgym.training.run_folder import RunFolder
-from railgym.training.settings import read_settings
+from railgym.training.settings_files import read_settings
 
 EDGES = [
     -1,
@@ -198,7 +198,7 @@ def test_json_pasted_with_its_code_fence_loads(tmp_path):
     assert arena.load_replay(tmp_path / "game.json").actions == arena.load_replay(DATA / "replay-v1.json").actions
 
 
-@given(changed(tomllib.loads((ROOT / "agents/tasks/dice-2p.toml").read_text())["settings"] | {"layers": [8, 8]}))
+@given(changed(tomllib.loads((ROOT / "agents/tasks/dice-2p.toml").read_text())["ppo"] | {"layers": [8, 8]}))
 def test_settings(changes):
     loads_or_refuses(lambda: make_config("wagon_dice", settings=changes))
 

@@ -1,1 +1,6 @@
-"""Self-play training with MaskablePPO."""
+"""Training by self-play: the trainer, its run folders, and the algorithms. Torch is imported only when a run starts."""
+
+from railgym.training.gae import by_seat, compute_gae
+from railgym.training.learner import Learner
+
+__all__ = ["Learner", "by_seat", "compute_gae"]

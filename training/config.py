@@ -1,28 +1,36 @@
-"""What a training run is asked to do, checked before anything is imported or written."""
+"""What a training run is asked to do, checked before anything is written."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from railgym.agents.tasks import Task, find_task, nearest_task, tasks
 from railgym.envs.core.game import Game
 from railgym.envs.core.rng import check_seed
 from railgym.envs.registry import game_class, stored_game
-from railgym.training.settings import Settings
-from railgym.utils.validation import brief, check_float, check_int, check_mapping
+from railgym.training.algorithms import DEFAULT_ALGORITHM
+from railgym.training.learner import Algorithm, find_algorithm
+from railgym.training.settings import TrainerSettings
+from railgym.utils.validation import brief, check_float, check_int
 
 DEFAULT_MINUTES = 5.0
 MAX_MINUTES = 1_000_000
 LONG_MINUTES, LONG_STEPS = 3, 5_000_000
 # Solving the game, or scoring as finely as a long run needs, would take a good part of a short one.
 SHORT_RUN = {"by_regret": False, "evaluations": 4, "eval_games": 2000}
+REWARDS = ("win", "margin", "points")  # a learner with these three settings learns their weighted sum
 POINT_WEIGHT = 0.1  # of an asked-for "points" or "margin" reward: it keeps the returns near 1
 
 
 @dataclass(frozen=True)
 class RunConfig:
     game: Game
-    settings: Settings
+    algorithm: Algorithm
+    settings: TrainerSettings
+    learner_settings: dict[str, Any]
+    opponents: tuple[Any, ...]  # agents or their names; `settings` has only names
     seed: int
     steps: int | None
     minutes: float | None
@@ -30,8 +38,11 @@ class RunConfig:
     start_from: str | None
 
     def to_dict(self) -> dict[str, Any]:
-        rules = {"game": self.game.name, "options": self.game.options}
-        return vars(self) | rules | {"settings": self.settings.to_dict()}
+        """As settings.json holds it."""
+        data = {"game": self.game.name, "options": self.game.options, "algorithm": self.algorithm.name}
+        data |= {"algorithm_source": self.algorithm.source, "settings": self.learner_settings | self.settings.to_dict()}
+        data |= {name: getattr(self, name) for name in ("seed", "steps", "minutes", "task", "start_from")}
+        return json.loads(json.dumps(data))
 
 
 def make_config(
@@ -42,6 +53,7 @@ def make_config(
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
     start_from: Any = None,
+    algorithm: object = None,
     stored: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> RunConfig:
@@ -59,25 +71,53 @@ def make_config(
         steps, minutes = (stored.get("steps"), stored.get("minutes")) if stored else (None, DEFAULT_MINUTES)
     if (steps is None) == (minutes is None):
         raise ValueError("give steps or minutes, not both")
-    base = named or nearest_task(rules) or Task("default", kind.name, {}, {})
-    chosen = Settings().changed(base.settings)
-    if "reward" in options:
-        weight = 1.0 if options["reward"] == "win" else POINT_WEIGHT
-        chosen = chosen.changed({"win": 0, "margin": 0, "points": 0, options["reward"]: weight})
     steps = None if steps is None else check_int("steps", steps, 1, 2**62)
     minutes = None if minutes is None else check_float("minutes", minutes, 0.001, MAX_MINUTES)
-    if (steps or 0) < LONG_STEPS and (minutes or 0) < LONG_MINUTES:
-        chosen = chosen.changed(SHORT_RUN)
-    if stored:
-        chosen = chosen.changed(check_mapping("settings", stored["settings"], (), chosen.to_dict()))
+    seed = check_seed(stored.get("seed", 0) if seed is None else seed)
     if settings is not None and not isinstance(settings, Mapping):
         raise ValueError(f"settings must be a mapping of names to values, not {brief(settings)}")
+    chosen = choose_algorithm(algorithm, stored)
+    base = named or nearest_task(rules) or Task("default", kind.name, {}, {})
+
+    # Each of these overrides those before it.
+    given = base.settings.get("settings", {}) | (base.settings.get(chosen.name, {}) if chosen.is_built_in else {})
+    if "reward" in options and set(REWARDS) <= set(chosen.spellings()):
+        given |= dict.fromkeys(REWARDS, 0) | {options["reward"]: 1.0 if options["reward"] == "win" else POINT_WEIGHT}
+    if (steps or 0) < LONG_STEPS and (minutes or 0) < LONG_MINUTES:
+        given |= SHORT_RUN
+    if stored.get("algorithm") == chosen.name:
+        if not isinstance(stored["settings"], dict):
+            raise ValueError(f"the run's settings must be a mapping, not {brief(stored['settings'])}")
+        given |= stored["settings"]
+    given |= settings or {}
+
+    opponents = given.get("opponents", [])
+    opponents = opponents if isinstance(opponents, list | tuple) else [opponents]
+    if "opponents" in given:
+        given["opponents"] = [_opponent_name(opponent) for opponent in opponents]
+    trainer_settings, learner_settings = chosen.split_settings(given)
+    task = base.name if named else str(stored.get("task", base.name))
+    start_from = stored.get("start_from") if start_from is None else str(start_from)
+    opponents = tuple(opponents or trainer_settings.opponents)
     return RunConfig(
-        rules,
-        chosen.changed(settings or {}),
-        check_seed(stored.get("seed", 0) if seed is None else seed),
-        steps,
-        minutes,
-        base.name if named else str(stored.get("task", base.name)),
-        stored.get("start_from") if start_from is None else str(start_from),
+        rules, chosen, trainer_settings, learner_settings, opponents, seed, steps, minutes, task, start_from
     )
+
+
+def choose_algorithm(given: object, stored: Mapping[str, Any] | None) -> Algorithm:
+    """The one that is given, else that of the run that is resumed, else the default."""
+    if given is not None or not stored:
+        return find_algorithm(DEFAULT_ALGORITHM if given is None else given)
+    try:
+        return find_algorithm(stored["algorithm_source"])
+    except ValueError as error:
+        raise ValueError(
+            f"to resume this run, pass its algorithm {brief(stored['algorithm'])} again: {error}"
+        ) from None
+
+
+def _opponent_name(opponent: Any) -> Any:
+    """An agent object is recorded as <its name>."""
+    if hasattr(opponent, "choose"):
+        return f"<{getattr(opponent, 'name', type(opponent).__name__)}>"
+    return str(opponent) if isinstance(opponent, Path) else opponent

@@ -1,5 +1,7 @@
 """Scores an agent in training against fixed opponents."""
 
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 from railgym.agents.base import NotSolved
@@ -7,6 +9,9 @@ from railgym.arena.scoring import distance_from_perfect, scoring_options
 from railgym.arena.tournament import evaluate
 from railgym.envs.core.rng import derive_seed
 from railgym.training.config import RunConfig
+
+# Scores a checkpoint: a number, or figures to log, among them the "score" that picks the best one.
+Evaluator = Callable[[Any], dict[str, float] | float]
 
 
 class CheckpointEvaluator:
@@ -26,6 +31,8 @@ class CheckpointEvaluator:
         game, scores = self.game, {}
         for opponent, count in (("greedy", self.games), ("random", max(self.games // 20, 1))):
             own = evaluate(game.name, [agent, opponent], count, seed=self.seed, **scoring_options(game)).agents[0]
+            if own.fault:
+                warnings.warn(f"the learner's agent forfeits games: {own.fault}", stacklevel=1)
             scores[opponent] = own.score
             scores |= {f"{opponent}_seat_{seat}": figures["score"] for seat, figures in enumerate(own.seats)}
         if not self.by_regret:

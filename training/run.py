@@ -1,29 +1,22 @@
 """Starts or resumes a training run."""
 
-import contextlib
-import importlib.util
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from threadpoolctl import threadpool_limits
-
 from railgym.agents.networks.mlp import Network
-from railgym.agents.registry import load
+from railgym.agents.registry import exists, load
 from railgym.agents.runs import read_run_config
 from railgym.envs.adapters.players import as_batch_player
 from railgym.envs.core.game import Game
 from railgym.training.config import RunConfig, make_config
-from railgym.training.evaluation import CheckpointEvaluator
+from railgym.training.devices import check_device, check_threads, torch_threads
+from railgym.training.evaluation import CheckpointEvaluator, Evaluator
 from railgym.training.run_folder import RunFolder
-from railgym.training.settings import check_resources
 from railgym.training.signals import StopSignal
 from railgym.utils import files
 from railgym.utils.progress import progress_bar
-
-# Scores a checkpoint: a number, or figures to log, among them the "score" that picks the best one.
-Evaluator = Callable[[Any], dict[str, float] | float]
 
 
 class LoadedAgents(NamedTuple):
@@ -34,47 +27,57 @@ class LoadedAgents(NamedTuple):
 
 
 def load_agents(config: RunConfig) -> LoadedAgents:
-    if not all(map(importlib.util.find_spec, ("torch", "sb3_contrib", "tensorboard"))):
-        raise ValueError("training needs torch, sb3-contrib and tensorboard; install railgym with its dependencies")
-    opponents = [load(name, seed=config.seed % 2**32) for name in config.settings.opponents]
-    for opponent in opponents:
-        as_batch_player(opponent, config.game)
-    return LoadedAgents(
-        opponents, None if config.start_from is None else _starting_network(config.start_from, config.game)
-    )
+    opponents = [_load_opponent(opponent, config) for opponent in config.opponents]
+    start = None if config.start_from is None else _starting_network(config.start_from, config.game)
+    return LoadedAgents(opponents, start)
+
+
+def _load_opponent(opponent: Any, config: RunConfig) -> Any:
+    if isinstance(opponent, str) and opponent.startswith("<") and not exists(opponent):
+        raise ValueError(f"the opponent {opponent} was an object; to resume this run, pass opponents= again")
+    agent = load(opponent, seed=config.seed % 2**32) if isinstance(opponent, str | Path) else opponent
+    as_batch_player(agent, config.game)  # it refuses rules that the agent cannot play
+    return agent
 
 
 def run_training(
     config: RunConfig,
     out: Path,
-    make_evaluator: Callable[[RunConfig], Evaluator],
     *,
     resume: bool = False,
-    policy: Any = None,
-    policy_kwargs: dict[str, Any] | None = None,
-    callback: Any = None,
-    report: Callable[[float, Any], None] = lambda fraction, progress: None,
+    device: str = "cpu",
+    evaluator: Evaluator | None = None,
+    extras: Mapping[str, Any] | None = None,
+    report: Callable[[float, str], None] = lambda fraction, remark: None,
     command: list[str] | None = None,
     loaded_agents: LoadedAgents | None = None,
 ) -> dict[str, Any]:
-    """Train into the folder `out`, and return what its progress.json then says."""
-    run, settings = RunFolder(out), config.settings
-    run.check_available(config.to_dict(), resume)
-    if run.is_complete():
-        return run.progress()
-    loaded_agents = loaded_agents or load_agents(config)
-    check_resources(settings, config.game)
-    evaluator = make_evaluator(config) if settings.evaluations and not run.is_finished() else None
+    """Train into the folder `out`, and return what its progress.json then says.
+
+    `extras` are more keywords for the learner, such as `callback`. Those that are None are left out.
+    """
     from railgym.training.trainer import Trainer
 
-    with run.locked(config.to_dict(), resume), StopSignal() as stop, _torch_threads(settings.threads):
-        opponents = [as_batch_player(opponent, config.game) for opponent in loaded_agents.opponents]
-        trainer = Trainer(config, run, policy, policy_kwargs or {}, loaded_agents.start)
-        trainer.command = command
-        if trainer.progress.finished:
-            trainer.publish()  # one of its files has been lost
-        else:
-            trainer.train(opponents, evaluator, callback, stop, report)
+    run, settings, device = RunFolder(out), config.settings, check_device(device)
+    extras = {name: value for name, value in (extras or {}).items() if value is not None}
+    for name in [*extras, *([] if config.start_from is None else ["start_from"])]:
+        if not config.algorithm.takes(name):
+            raise ValueError(f"the algorithm {config.algorithm.name} cannot use {name}")
+    if evaluator is not None and not settings.evaluations:
+        warnings.warn("the evaluator is never called, since the setting evaluations is 0", stacklevel=3)
+    run.check_available(config.to_dict(), resume)
+    if run.is_complete(has_model=config.algorithm.is_built_in):
+        return run.progress()
+    check_threads(settings.threads)
+    opponents, start = loaded_agents or load_agents(config)
+    if start is not None:
+        extras["start_from"] = start
+    if not settings.evaluations or run.is_finished():
+        evaluator = None
+    elif evaluator is None:
+        evaluator = CheckpointEvaluator(config)
+    with run.locked(config.to_dict(), resume), StopSignal() as stop, torch_threads(settings.threads):
+        Trainer(config, run, device, extras, command).train(opponents, evaluator, stop, report)
     return run.progress()
 
 
@@ -87,44 +90,20 @@ def _starting_network(name: str, game: Game) -> Network:
     return agent
 
 
-@contextlib.contextmanager
-def _torch_threads(count: int) -> Iterator[None]:
-    import torch
-
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        with threadpool_limits(count, user_api="blas"):
-            yield
-    finally:
-        torch.set_num_threads(before)
-
-
-def run_with_progress_bar(config: RunConfig, out: Path, evaluator: Evaluator | None, **details: Any) -> dict[str, Any]:
-    if evaluator is not None and not config.settings.evaluations:
-        warnings.warn("the evaluator is never called, since the setting evaluations is 0", stacklevel=3)
-    with progress_bar("training") as show:
-
-        def report(fraction: float, progress: Any) -> None:
-            score = f", score {progress.curve[-1]['score']:.3f}" if progress.curve else ""
-            show(fraction, f"{progress.steps:,} steps{score}")
-
-        return run_training(
-            config, out, CheckpointEvaluator if evaluator is None else lambda _: evaluator, report=report, **details
-        )
-
-
 def train(
     game: str | None = None,
     *,
     out: files.PathLike,
     task: str | None = None,
+    algorithm: str | type | None = None,
     steps: int | None = None,
     minutes: float | None = None,
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
+    opponents: Any = None,
     start_from: files.PathLike | None = None,
     resume: bool = False,
+    device: str = "cpu",
     policy: Any = None,
     policy_kwargs: dict[str, Any] | None = None,
     callback: Any = None,
@@ -137,12 +116,15 @@ def train(
         game: "choo_choo" or "wagon_dice". It is not needed with `task` or `resume`.
         out: The run folder. It is never overwritten.
         task: The name of a task, which gives the rules and tuned settings.
+        algorithm: "ppo" (the default), a learner class, or "file.py:Class". See docs/algorithms.md.
         steps: How many decisions to train for. The same seed then gives the same weights.
         minutes: Instead of `steps`, how long to train. The default is 5.
         seed: Fixes the first weights and the dice. The default is 0.
         settings: Values that replace the task's settings. docs/training.md lists them.
+        opponents: Agents, or their names, to train against instead of itself.
         start_from: A stored network to fine-tune, or "pretrained".
         resume: Carry on with the run in `out`, or start it if it is missing.
+        device: "cpu", "cuda", "mps" or "auto". A run may be resumed on another device.
         policy: An SB3 policy class, or "MlpPolicy". The default is `SymmetricPolicy`.
         policy_kwargs: Keywords for the policy, as in SB3.
         callback: An SB3 callback, or a list of them.
@@ -150,6 +132,13 @@ def train(
         **options: The game's rule options.
     """
     stored = read_run_config(Path(out)) if resume else None
-    config = make_config(game, task, steps, minutes, seed, settings, start_from, stored, **options)
-    details = {"resume": resume, "policy": policy, "policy_kwargs": policy_kwargs, "callback": callback}
-    return run_with_progress_bar(config, Path(out), evaluator, **details)
+    if opponents is not None:
+        if "opponents" in (settings or {}):
+            raise ValueError("opponents is given twice: as an argument, and in settings")
+        settings = {**(settings or {}), "opponents": opponents}
+    config = make_config(game, task, steps, minutes, seed, settings, start_from, algorithm, stored, **options)
+    extras = {"policy": policy, "policy_kwargs": policy_kwargs, "callback": callback}
+    with progress_bar("training") as show:
+        return run_training(
+            config, Path(out), resume=resume, device=device, evaluator=evaluator, extras=extras, report=show
+        )

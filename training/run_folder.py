@@ -9,13 +9,12 @@ from typing import Any
 
 from railgym.agents.networks import storage
 from railgym.agents.networks.mlp import Network
-from railgym.agents.runs import PROGRESS, RUN_VERSION, SETTINGS, read_progress, read_run_config
+from railgym.agents.runs import CHECKPOINT, MODEL, PROGRESS, RUN_VERSION, SETTINGS, read_progress, read_run_config
+from railgym.agents.runs.rebuilding import LEARNER_FILE
 from railgym.utils import files
 from railgym.utils.locks import file_lock
 from railgym.utils.validation import brief
 
-CHECKPOINT = "checkpoint.pt"
-MODEL = "model.zip"
 LOCK = ".lock"
 LOGS = "logs"
 SNAPSHOTS = "checkpoints"
@@ -36,10 +35,14 @@ class RunFolder:
     def is_finished(self) -> bool:
         return bool(self.progress()["finished"])
 
-    def is_complete(self) -> bool:
+    def is_complete(self, has_model: bool) -> bool:
         """Whether the run is finished, and no file that its checkpoint could write again is lost or damaged."""
         can_rewrite = (self.path / CHECKPOINT).exists()
-        if not self.is_finished() or (can_rewrite and not zipfile.is_zipfile(self.path / MODEL)):
+        if not self.is_finished():
+            return False
+        if can_rewrite and not any((self.path / name).exists() for name in (storage.MANIFEST, MODEL, LEARNER_FILE)):
+            return False
+        if can_rewrite and has_model and not zipfile.is_zipfile(self.path / MODEL):
             return False
         if (self.path / SNAPSHOTS).exists() or any(self.path.glob("policy-*.f32")):  # else it never stored arrays
             try:
@@ -116,6 +119,8 @@ class RunFolder:
 def _differences(stored: dict[str, Any], config: dict[str, Any]) -> Iterator[str]:
     for name, value in config.items():
         before = stored.get(name, value)  # a setting that is newer than the run cannot have changed
+        if name == "algorithm_source":  # the same class may be named in another way, or its file may have moved
+            continue
         if isinstance(value, dict) and isinstance(before, dict):
             yield from _differences(before, value)
         elif before != value:

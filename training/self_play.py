@@ -2,21 +2,34 @@
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from railgym.envs.adapters.batch import Batch
 from railgym.envs.adapters.opponents import LEARNER, ask_opponent, play_agents
-from railgym.envs.adapters.players import BatchPlayer
+from railgym.envs.adapters.players import as_batch_player
 from railgym.envs.core.game import Game
 from railgym.envs.core.rewards import margin_reward
 from railgym.envs.core.rng import derive_seed
 from railgym.envs.core.state import FINISHED, LIVE, TRUNCATED
-from railgym.training.settings import Settings
+from railgym.training.settings import Settings, setting
 from railgym.utils.arrays import Array
 
 MAX_RESTARTS = 2000  # of a game that keeps ending without a choice
+
+
+@dataclass(frozen=True)
+class SelfPlaySettings(Settings):
+    num_envs: int = setting(512, 1, 100_000)
+    win: float = setting(1.0, 0, 100)
+    margin: float = setting(0.0, 0, 100)
+    points: float = setting(0.0, 0, 100)
+    turn_cost: float = setting(0.0, 0, 1)
+    opponents: tuple[str, ...] = setting((), 0, 1000)  # their number tells them from the pool
+    opponent_share: float = setting(1.0, 0, 1)
+    pool_share: float = setting(0.25, 0, 1)
 
 
 class Outcome(NamedTuple):
@@ -29,16 +42,21 @@ class Outcome(NamedTuple):
 class SelfPlayEnv:
     """Every game always waits at a real choice of the learner's: forced steps teach nothing."""
 
-    def __init__(self, game: Game, settings: Settings, seed: int, opponents: Sequence[BatchPlayer], size: int) -> None:
+    def __init__(self, game: Game, settings: SelfPlaySettings, seed: int, agents: Sequence[Any], size: int) -> None:
         self.game, self.settings = game, settings
         self.batch = Batch(game, size, seed, autoreset=False)
-        self.opponents = list(opponents)
-        self.pool: list[BatchPlayer] = []
+        self.set_opponents(agents)
         self._generator = np.random.default_rng(derive_seed("tables", seed))
         self._rows = np.arange(size, dtype=np.int64)
         # Who plays each seat: LEARNER, or an index into opponents + pool.
         self._seating = np.full((size, game.num_players), LEARNER)
         self._restart(self._rows)
+
+    def set_opponents(self, agents: Sequence[Any]) -> None:
+        """The fixed opponents that the settings name, and then the pool of past selves."""
+        players = [as_batch_player(agent, self.game) for agent in agents]
+        fixed = len(self.settings.opponents)
+        self.opponents, self.pool = players[:fixed], players[fixed:]
 
     def step(self, actions: Array) -> Outcome:
         rewards, status = self._play(actions), self.batch.states["status"]

@@ -9,7 +9,7 @@ from pathlib import Path
 from railgym.agents.runs import SETTINGS
 from railgym.arena.execution.workers import Workers
 from railgym.training.config import RunConfig
-from railgym.training.evaluation import CheckpointEvaluator
+from railgym.training.devices import check_device
 from railgym.training.run import LoadedAgents, load_agents, run_training
 from railgym.training.run_folder import LOCK, LOGS, RunFolder
 from railgym.utils import files
@@ -21,23 +21,26 @@ class _Job:
     loaded_agents: LoadedAgents
     out: Path | None  # None on a cluster, whose workers may not see our disk
     command: list[str] | None
+    device: str
 
 
 def sweep(
-    configs: Sequence[RunConfig], out: Path, workers: Workers, resume: bool, command: list[str] | None = None
+    configs: Sequence[RunConfig], out: Path, workers: Workers, resume: bool, command: list[str], device: str
 ) -> Iterator[Path]:
-    """Train each request into out/TASK/seed-SEED, and yield the folders as they are finished."""
+    """Train each config into out/TASK/seed-SEED, and yield the folders as they are finished."""
+    if workers.cluster is None:
+        check_device(device)
     jobs = {}
     for config in configs:
         run = RunFolder(out / config.task / f"seed-{config.seed}")
         run.check_available(config.to_dict(), resume)
         if run.is_finished():
-            run_training(config, run.path, CheckpointEvaluator, resume=True)  # it only repairs lost files
+            run_training(config, run.path, resume=True)  # it only repairs lost files
             yield run.path
         elif workers.cluster is not None and run.has_begun():
             raise ValueError(f"{run.path} was begun on this machine; finish it without --cluster")
         else:
-            jobs[run.path] = _Job(config, load_agents(config), None if workers.cluster else run.path, command)
+            jobs[run.path] = _Job(config, load_agents(config), None if workers.cluster else run.path, command, device)
     with workers:
         for path, contents in zip(jobs, workers.map(_train, jobs.values())):
             if contents:
@@ -48,7 +51,7 @@ def sweep(
 def _train(job: _Job) -> dict[str, bytes]:
     if job.out is not None:
         run_training(
-            job.config, job.out, CheckpointEvaluator, resume=True, loaded_agents=job.loaded_agents, command=job.command
+            job.config, job.out, resume=True, device=job.device, loaded_agents=job.loaded_agents, command=job.command
         )
         return {}
     with tempfile.TemporaryDirectory() as folder:

@@ -1,64 +1,78 @@
-"""The training loop: schedules, evaluations, the pool of past selves, and checkpoints."""
+"""The training loop, for any learner: budgets, evaluations, the pool of past selves, logs and checkpoints."""
 
 import contextlib
 import copy
-import io
+import dataclasses
 import math
 import time
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
-import torch
-from stable_baselines3.common.logger import configure
+import stable_baselines3.common.logger as sb3_logger
+from stable_baselines3.common.utils import set_random_seed
 
-from railgym.agents.base import Agent
-from railgym.agents.networks import sb3, storage
+from railgym.agents.factories import describe_error
+from railgym.agents.networks import storage
 from railgym.agents.networks.mlp import Network
-from railgym.envs.adapters.players import BatchPlayer
+from railgym.agents.runs import CHECKPOINT, MODEL
+from railgym.agents.runs.checkpoint import read_checkpoint, write_checkpoint
+from railgym.agents.runs.rebuilding import LEARNER_FILE, agent_weights, load_agent_weights, write_learner
+from railgym.envs.adapters.players import as_batch_player
 from railgym.envs.core.rng import derive_seed
-from railgym.training.algorithms.policy_choice import choose_policy
-from railgym.training.algorithms.ppo import SelfPlayPPO
-from railgym.training.checkpoint import read_checkpoint, write_checkpoint
 from railgym.training.config import RunConfig
-from railgym.training.run_folder import CHECKPOINT, LOGS, MODEL, RunFolder
-from railgym.training.self_play import SelfPlayEnv
+from railgym.training.evaluation import Evaluator
+from railgym.training.opponents import for_batches
+from railgym.training.run_folder import LOGS, RunFolder
 from railgym.training.signals import Interrupted, StopSignal
 from railgym.utils import files
-from railgym.utils.validation import check_float, check_mapping
+from railgym.utils.validation import check_float, check_int, check_mapping, error_context
 
 CHECKPOINT_SECONDS = 60
 UPDATE_GRACE_SECONDS = 5  # after a signal; an update that takes longer is given up
 LOGGED_POINTS = 300  # in a run of any length
+MAX_IDLE_UPDATES = 10_000  # in a row without a step, in a run by steps
 
 
 @dataclass
 class Progress:
     steps: int = 0
+    simulator_calls: int = 0  # if the learner reports them
     seconds: float = 0.0
     starts: int = 0  # each start plays on dice of its own
     stage: int = 0  # of the run's `evaluations` equal stages, how many are scored
     finished: bool = False
     best: dict[str, float] | None = None
-    curve: list[dict[str, float]] = field(default_factory=list)
+    curve: list[dict[str, float]] = dataclasses.field(default_factory=list)
+
+    def point(self) -> dict[str, float]:
+        point = {"steps": self.steps, "seconds": round(self.seconds, 2)}
+        return point | {"simulator_calls": self.simulator_calls} if self.simulator_calls else point
 
 
 class Trainer:
     def __init__(
-        self, config: RunConfig, run: RunFolder, policy: Any, policy_kwargs: dict[str, Any], start: Network | None
+        self, config: RunConfig, run: RunFolder, device: str, extras: Mapping[str, Any], command: list[str] | None
     ) -> None:
-        self.config, self.run, self.settings = config, run, config.settings
-        policy, policy_kwargs = choose_policy(config.game, self.settings, policy, policy_kwargs, start)
-        self.model = SelfPlayPPO(config.game, self.settings, config.seed, policy, policy_kwargs)
-        if start is not None:
-            sb3.load_weights(start, self.model.policy)
-        self.progress = Progress()
-        self.pool: list[dict[str, Any]] = []  # the weights of past selves
-        self.best_weights: dict[str, Any] | None = None
-        self.command: list[str] | None = None
-        if (run.path / CHECKPOINT).exists():
-            self._restore()
+        self.config, self.run, self.settings, self.command = config, run, config.settings, command
+        state = read_checkpoint(run.path / CHECKPOINT) if (run.path / CHECKPOINT).exists() else None
+        self.progress = Progress(**state["progress"]) if state else Progress()
+        if self.progress.steps < run.progress()["steps"]:
+            raise run.cannot_resume("is older than the run's other files")
+        starts = self.progress.starts
+        seed = (derive_seed("training", config.seed, starts + 1) if starts else config.seed) % 2**32
+        set_random_seed(seed)
+        self.arguments: dict[str, Any] = {"game": config.game.name, "options": config.game.options, "seed": seed}
+        self.arguments["settings"] = config.learner_settings
+        self.learner = config.algorithm.learner_class(**copy.deepcopy(self.arguments), device=device, **extras)
+        self.pool: list[Any] = state["pool"] if state else []  # the weights of past selves
+        self.best_weights: Any = state["best"] if state else None
+        self._pool_agents: list[Any] = []
+        self._best_is_current = self._best_is_published = self._has_warned = False
+        self._idle_updates = 0
+        if state:
+            self._restore(state["parts"])
 
     def fraction_done(self) -> float:
         if self.config.minutes is not None:
@@ -67,150 +81,170 @@ class Trainer:
         return self.progress.steps / self.config.steps
 
     def train(
-        self,
-        opponents: list[BatchPlayer],
-        evaluate: Callable[[Agent], Any] | None,
-        callbacks: Any,
-        stop: StopSignal,
-        report: Callable[[float, Progress], None],
+        self, opponents: list[Any], evaluate: Evaluator | None, stop: StopSignal, report: Callable[[float, str], None]
     ) -> None:
         """Carry on until the run is finished or a signal stops it."""
-        model, progress = self.model, self.progress
+        progress = self.progress
+        if progress.finished:
+            self._publish()  # one of its files has been lost
+            return
         progress.starts += 1
-        seed = derive_seed("training", self.config.seed, progress.starts)
-        torch.manual_seed(seed)
-        game, size, retries = self.config.game, self.settings.num_envs, self.settings.retries
-        env = SelfPlayEnv(game, self.settings, seed, opponents, size)
-        retry_env = (
-            SelfPlayEnv(game, self.settings, derive_seed("spare", seed), opponents, size * retries) if retries else None
-        )
-        env.pool = [self._agent(weights) for weights in self.pool]
-        model.set_logger(configure(str(self.run.path / LOGS), ["tensorboard"]))
-        model.num_timesteps = progress.steps
-        model.start_callbacks(callbacks, self.config.steps or 2**62)
-        model.evaluate_states(game, env.batch.states)  # any compiling is not training time
-        began, saved, logged = time.monotonic() - progress.seconds, -math.inf, self.fraction_done()
-        with contextlib.closing(model.logger):
-            while not progress.finished and stop.number is None:
-                going_on, before = True, progress.seconds
-                if self.fraction_done() < 1:  # else only the last evaluation is missing
-                    with stop.interruptible(UPDATE_GRACE_SECONDS):
-                        going_on = model.collect_rollout(env, retry_env)
-                        if going_on:
-                            model.update(self.fraction_done())
-                progress.steps, progress.seconds = model.num_timesteps, time.monotonic() - began
-                is_last = self.fraction_done() >= 1 or not going_on
-                stage = int(min(self.fraction_done(), 1) * self.settings.evaluations)
-                scored = stage > progress.stage or is_last
-                if scored:
-                    with contextlib.suppress(Interrupted):
-                        self._score(evaluate, stop)
-                        progress.stage, progress.finished = stage, is_last
-                    env.pool = [self._agent(weights) for weights in self.pool]
-                was_slow = progress.seconds - before > UPDATE_GRACE_SECONDS  # so a signal may cut off the next one
-                if scored or was_slow or stop.number is not None or progress.seconds - saved >= CHECKPOINT_SECONDS:
-                    self._checkpoint()
-                    saved = progress.seconds
-                if scored or self.fraction_done() - logged >= 1 / LOGGED_POINTS:
-                    model.logger.record("time/fps", progress.steps / progress.seconds)
-                    model.logger.dump(progress.steps)
-                    logged = self.fraction_done()
-                report(min(self.fraction_done(), 1), progress)
-            if not progress.finished:
-                self._checkpoint()
+        self.logger = sb3_logger.configure(str(self.run.path / LOGS), ["tensorboard"])
+        with contextlib.closing(self.logger):
+            self._set_opponents(opponents)
+            self._call_if_present("on_training_start", self.logger, progress.steps, self.config.steps)
+            self._loop(opponents, evaluate, stop, report)
             with contextlib.suppress(Interrupted), stop.interruptible(grace=1):
-                model.callback.on_training_end()
+                self._call_if_present("on_training_end")
         if not progress.finished:
             stop.raise_if_noted()
 
-    def _weights(self) -> dict[str, Any]:
-        return copy.deepcopy(self.model.policy.state_dict())
+    def _loop(
+        self, opponents: list[Any], evaluate: Evaluator | None, stop: StopSignal, report: Callable[[float, str], None]
+    ) -> None:
+        progress = self.progress
+        began, saved, logged = time.monotonic() - progress.seconds, -math.inf, self.fraction_done()
+        while not progress.finished and stop.number is None:
+            wants_to_stop, before = False, progress.seconds
+            if self.fraction_done() < 1:  # else only the last evaluation is missing
+                with stop.interruptible(UPDATE_GRACE_SECONDS):
+                    wants_to_stop = self._update()
+            progress.seconds = time.monotonic() - began
+            done = min(self.fraction_done(), 1)
+            stage, is_last = int(done * self.settings.evaluations), done == 1 or wants_to_stop
+            is_due = stage > progress.stage or is_last
+            if is_due:
+                with contextlib.suppress(Interrupted):
+                    self._score(evaluate, stop)
+                    progress.stage, progress.finished = stage, is_last
+                self._set_opponents(opponents)
+            was_slow = progress.seconds - before > UPDATE_GRACE_SECONDS  # so a signal may cut off the next one
+            if is_due or was_slow or progress.seconds - saved >= CHECKPOINT_SECONDS:
+                self._checkpoint()
+                saved = progress.seconds
+            if is_due or done - logged >= 1 / LOGGED_POINTS:
+                self.logger.record("time/fps", progress.steps / max(progress.seconds, 1e-9))
+                self.logger.dump(progress.steps)
+                logged = done
+            score = f", score {progress.curve[-1]['score']:.3f}" if progress.curve else ""
+            report(done, f"{progress.steps:,} steps{score}")
+        if saved < progress.seconds:
+            self._checkpoint()
 
-    def _agent(self, weights: dict[str, Any]) -> Agent:
-        """A frozen agent with these weights."""
-        policy = sb3.copy_policy(self.model.policy)
-        policy.load_state_dict(weights)
-        try:
-            return sb3.export_weights(policy, self.config.game)
-        except ValueError as error:
-            agent = sb3.TorchPolicyAgent(policy, None, str(error))
-            agent.trained_for = self.config.game
-            return agent
+    def _call_if_present(self, method: str, *arguments: Any) -> None:
+        if hasattr(self.learner, method):
+            getattr(self.learner, method)(*arguments)
 
-    def _recorded(self, agent: Network, point: dict[str, float] | None) -> Network:
-        point = point or {"steps": self.progress.steps, "seconds": self.progress.seconds}
-        agent.game = self.config.game
-        rivals, mixed = ", ".join(self.settings.opponents), self.settings.opponent_share < 1
-        method = "self-play"
-        if rivals:
-            method = f"self-play and play against {rivals}" if mixed else f"play against {rivals}"
-        agent.record = {"method": method, "task": self.config.task, "seed": self.config.seed, **point}
-        agent.record["command"] = self.command
+    def _set_opponents(self, opponents: list[Any]) -> None:
+        if opponents or self._pool_agents:
+            game = self.config.game
+            self.learner.set_opponents([for_batches(agent, game) for agent in opponents + self._pool_agents])
+
+    def _update(self) -> bool:
+        """Returns whether the learner wants to stop."""
+        name = f"the result of {self.config.algorithm.name}.update"
+        result = self.learner.update(self.fraction_done())
+        figures = check_mapping(name, result, ["steps"], result if isinstance(result, Mapping) else ())
+        steps = check_int(f"steps in {name}", figures.pop("steps"), 0, 2**62)
+        calls = check_int(f"simulator_calls in {name}", figures.pop("simulator_calls", 0), 0, 2**62)
+        self._idle_updates = 0 if steps else self._idle_updates + 1
+        if self._idle_updates > MAX_IDLE_UPDATES and self.config.steps:
+            raise ValueError(f"steps in {name} has been 0 for {MAX_IDLE_UPDATES:,} updates, so the run would never end")
+        self.progress.steps += steps
+        self.progress.simulator_calls += calls
+        self._best_is_current = False
+        wants_to_stop = bool(figures.pop("finished", False))
+        for key, value in figures.items():
+            tag = key if "/" in key else f"train/{key}"
+            try:
+                self.logger.record_mean(tag, float(value.item() if hasattr(value, "item") else value))
+            except (TypeError, ValueError, RuntimeError):
+                self.logger.record(tag, str(value))
+        return wants_to_stop
+
+    def _agent(self) -> Any:
+        agent = self.learner.agent()
+        with error_context(f"{self.config.algorithm.name}.agent()"):
+            as_batch_player(agent, self.config.game)
         return agent
 
-    def _score(self, evaluate: Callable[[Agent], Any] | None, stop: StopSignal) -> None:
-        progress, weights = self.progress, self._weights()
-        agent = self._agent(weights)
-        point: dict[str, float] = {"steps": progress.steps, "seconds": round(progress.seconds, 2)}
+    def _score(self, evaluate: Evaluator | None, stop: StopSignal) -> None:
+        progress, agent, point = self.progress, self._agent(), self.progress.point()
         if evaluate is not None:
             with stop.interruptible(grace=1):
                 found = evaluate(agent)
             found = found if isinstance(found, dict) else {"score": found}
             check_mapping("the evaluator's result", found, ["score"], optional=list(found))
-            scores = {name: check_float(f"the evaluator's {name}", found[name], -1e18, 1e18) for name in found}
-            for name, value in scores.items():
-                self.model.logger.record(f"eval/{name}", value)
-            point |= scores
+            for name, value in found.items():
+                point[name] = check_float(f"the evaluator's {name}", value, -1e18, 1e18)
+                self.logger.record(f"eval/{name}", point[name])
             progress.curve.append(point)
-        if progress.best is None or evaluate is None or point["score"] >= progress.best.get("score", -float("inf")):
-            progress.best, self.best_weights = point, weights
+        if progress.best is None or evaluate is None or point["score"] >= progress.best.get("score", -math.inf):
+            progress.best, self.best_weights = point, agent_weights(self.learner)
+            self._best_is_current, self._best_is_published = True, False
         if isinstance(agent, Network):
-            self.run.write_snapshot(self._recorded(agent, point), progress.steps)
-        if self.settings.pool_size:
-            self.pool = [*self.pool, weights][-self.settings.pool_size :]
+            self.run.write_snapshot(self._with_record(agent, point), progress.steps)
+        if size := self.settings.pool_size:
+            self.pool = [*self.pool, agent_weights(self.learner)][-size:]
+            self._pool_agents = [*self._pool_agents, agent][-size:]
+
+    def _with_record(self, agent: Network, point: dict[str, float]) -> Network:
+        """A copy that says how it was made."""
+        config, rivals = self.config, ", ".join(self.settings.opponents)
+        method = "self-play"
+        if rivals:
+            is_mixed = config.learner_settings.get("opponent_share", 1) != 1
+            method = f"self-play and play against {rivals}" if is_mixed else f"play against {rivals}"
+        agent = copy.copy(agent)
+        agent.trained_for = config.game
+        agent.record = {"algorithm": config.algorithm.name, "method": method, "task": config.task, "seed": config.seed}
+        agent.record |= point | {"command": self.command}
+        return agent
 
     def _checkpoint(self) -> None:
         """The checkpoint is the one source of truth; every other file is written from it, and after it."""
-        state = {
-            "progress": vars(self.progress),
-            "parts": {name: part.state_dict() for name, part in self.model.parts().items()},
-            "pool": self.pool,
-            "best": self.best_weights,
-        }
+        state = {"progress": vars(self.progress), "parts": self.learner.state_dict()}
         try:
-            write_checkpoint(self.run.path / CHECKPOINT, state)
-            self.publish()
+            write_checkpoint(self.run.path / CHECKPOINT, state | {"pool": self.pool, "best": self.best_weights})
+            self._publish()
         except files.KeptElsewhere as error:  # another program has the file open; the next checkpoint tries again
             if self.progress.finished:
                 raise
             warnings.warn(str(error), stacklevel=1)
 
-    def publish(self) -> None:
+    def _publish(self) -> None:
         """Write the best agent so far, or the current one until one has been scored."""
-        current = self._weights()
-        best = self.best_weights or current
-        agent = self._agent(best)
-        if isinstance(agent, Network):
-            storage.write(self._recorded(agent, self.progress.best), self.run.path)
-        elif isinstance(agent, sb3.TorchPolicyAgent) and self.progress.finished:
-            warnings.warn(f"this run's agent is stored only as {MODEL}: {agent.why_not_storable}", stacklevel=1)
-        archive = io.BytesIO()
-        self.model.policy.load_state_dict(best)
-        self.model.save_for_fine_tuning(archive)
-        self.model.policy.load_state_dict(current)
-        with files.atomic_write(self.run.path / MODEL) as file:
-            file.write(archive.getvalue())
+        if self.best_weights is None or (self._best_is_current and not self._best_is_published):
+            self._write_agent()
+        elif not self._best_is_published:
+            current = agent_weights(self.learner)
+            load_agent_weights(self.learner, self.best_weights)
+            try:
+                self._write_agent()
+            finally:
+                load_agent_weights(self.learner, current)
+        self._best_is_published = True
         self.run.write_progress(vars(self.progress) | {"pool": len(self.pool)})
 
-    def _restore(self) -> None:
-        path = self.run.path / CHECKPOINT
-        state = read_checkpoint(path)
+    def _write_agent(self) -> None:
+        agent, algorithm = self._agent(), self.config.algorithm
+        if isinstance(agent, Network):
+            storage.write(self._with_record(agent, self.progress.best or self.progress.point()), self.run.path)
+        elif not self._has_warned:
+            where = MODEL if algorithm.is_built_in else f"{LEARNER_FILE} and {CHECKPOINT}"
+            reason = getattr(agent, "why_not_storable", "it is not a plain network")
+            warnings.warn(f"this run's agent is stored only as {where}, and needs trust_zip: {reason}", stacklevel=1)
+            self._has_warned = True
+        if not isinstance(agent, Network) and not algorithm.is_built_in:
+            write_learner(self.run.path, algorithm.origin, self.arguments)
+        self._call_if_present("save", self.run.path)
+
+    def _restore(self, parts: Any) -> None:
         try:
-            for name, part in self.model.parts().items():
-                part.load_state_dict(state["parts"][name])
-            self.progress, self.pool, self.best_weights = Progress(**state["progress"]), state["pool"], state["best"]
+            for weights in self.pool:
+                load_agent_weights(self.learner, weights)
+                self._pool_agents.append(self._agent())
+            self.learner.load_state_dict(parts)
         except Exception as error:
-            reason = " ".join(str(error).split())[:200]
-            raise ValueError(f"{path} is damaged, or is for another policy: {reason}") from error
-        if self.progress.steps < self.run.progress()["steps"]:
-            raise self.run.cannot_resume("is older than the run's other files")
+            reason = f"is damaged, or is for another policy or learner: {describe_error(error)}"
+            raise ValueError(f"{self.run.path / CHECKPOINT} {reason}") from error

@@ -18,7 +18,7 @@ class Task:
     name: str
     game: str
     options: dict[str, Any]
-    settings: dict[str, Any]  # for training
+    settings: dict[str, dict[str, Any]]  # the trainer's under "settings", and each algorithm's under its name
 
     def rules(self) -> Game:
         return load_game(self.game, **self.options)
@@ -29,7 +29,7 @@ def tasks() -> dict[str, Task]:
     found = {}
     for path in sorted(_FOLDER.glob("*.toml")):
         data = files.read_toml(path, files.MEGABYTE)
-        found[path.stem] = Task(path.stem, data["game"], data["options"], data["settings"])
+        found[path.stem] = Task(path.stem, data.pop("game"), data.pop("options"), data)
     return found
 
 

@@ -153,6 +153,8 @@ def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(tmp_path, mo
     shutil.copytree(trained, "run")
     arguments = ["choo_choo", "a.py:make_agent", "run", "--games", "200"]  # paths that the workers cannot open
     sweep = ["--task", "wishes-2p", "--seeds", "1", "2", "--steps", "600", "--opponents", "run"]
+    shutil.copy(ROOT / "examples" / "a2c.py", "mine.py")
+    own = ["--task", "wishes-2p", "--algorithm", "mine.py:A2C", "--steps", "600", "--set", "eval_games=4"]
     sweep += [f"--set={name}={value}" for name, value in TINY.items()]
     with cluster(tmp_path / "elsewhere") as (address, workers):
         from distributed import Client
@@ -166,6 +168,7 @@ def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(tmp_path, mo
             assert job.poll() is None
             workers[0].kill()
         assert job.returncode == 0 and train_main([*sweep, "--cluster", address, "--out", "far-runs"]) == 0
+        assert train_main([*own, "--cluster", address, "--out", "own"]) == 0 and agents.load("own/wishes-2p/seed-0")
     assert not (markers / str(os.getpid())).exists()
     assert (
         main([*arguments, "--json", "near"]) == 0 and train_main([*sweep, "--workers", "2", "--out", "near-runs"]) == 0

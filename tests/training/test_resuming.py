@@ -14,8 +14,8 @@ from stable_baselines3.common.callbacks import BaseCallback
 from support import DATA, ROOT, TINY, python, wait_for
 
 from railgym import agents
+from railgym.agents.runs.checkpoint import read_checkpoint
 from railgym.train import main, train
-from railgym.training.checkpoint import read_checkpoint
 
 
 def stored(folder, name):

@@ -11,7 +11,7 @@ from support import TINY
 
 from railgym import agents, arena, envs
 from railgym.train import train
-from railgym.training.gae import by_seat, compute_gae
+from railgym.training import by_seat, compute_gae
 
 # Three players. Seat 0 moves twice, the second time handing 2 points to seat 2. Seat 1 then wins 3 and ends the game.
 MOVERS = np.array([[0], [0], [1]])
@@ -58,7 +58,7 @@ def test_tasks_are_open_to_overrides_and_lend_their_settings(tmp_path, asked, ta
     train(steps=1, out=tmp_path, settings=TINY | {"evaluations": 0}, **asked)
     stored = json.loads((tmp_path / "settings.json").read_text())
     assert (stored["task"], stored["options"]["num_players"], stored["settings"]["num_envs"]) == (task, 3, 32)
-    assert stored["settings"]["entropy"] == agents.tasks()[task].settings["entropy"]
+    assert stored["settings"]["entropy"] == agents.tasks()[task].settings["ppo"]["entropy"]
 
 
 def test_a_named_opponent_is_met_from_every_seat(tmp_path):
@@ -155,3 +155,13 @@ def test_each_retry_is_played_and_learned_from(tmp_path):
         (tmp_path / "spy.py.log").unlink()
         weights.append(json.loads((tmp_path / str(retries) / "manifest.json").read_text())["sha256"])
     assert asked[1] == pytest.approx(4 * asked[0], rel=0.15) and weights[0] != weights[1]
+
+
+def test_credit_is_discounted_for_each_step():
+    _, targets = compute_gae(REWARDS, VALUES, MOVERS, ENDED, gae_lambda=1, gamma=0.5)
+    assert targets[:, 0].tolist() == [[0, 0.75, 1], [0, 1.5, 2], [3, 0, 0]]
+
+
+def test_values_without_the_last_step_are_refused():
+    with pytest.raises(ValueError, match=r"values must have the shape \(4, 1, 3\)"):
+        compute_gae(REWARDS, VALUES[:-1], MOVERS, ENDED, gae_lambda=1)

@@ -9,17 +9,18 @@ from railgym.agents.networks import sb3
 from railgym.agents.networks.mlp import Network
 from railgym.agents.policies import SymmetricPolicy
 from railgym.envs.core.game import Game
-from railgym.training.settings import Settings
 
 
 def choose_policy(
-    game: Game, settings: Settings, policy: Any, policy_kwargs: dict[str, Any], start: Network | None
+    game: Game, settings: Any, policy: Any, policy_kwargs: dict[str, Any], start: Network | None
 ) -> tuple[Any, dict[str, Any]]:
     """The policy class and its keywords. Warns of whatever is overruled."""
     overruled = []
     if start is not None or policy is not None or "net_arch" in policy_kwargs:
         shaping = ("layers",) if start is None and policy is None else ("layers", "symmetry")
-        overruled = [f"the setting {name}" for name in shaping if getattr(settings, name) != getattr(Settings(), name)]
+        overruled = [
+            f"the setting {name}" for name in shaping if getattr(settings, name) != getattr(type(settings)(), name)
+        ]
     if start is not None:
         stored_policy, shape = sb3.policy_arguments(start)
         fixed = [name for name in policy_kwargs if name in shape or "extractor" in name or "network" in name]
@@ -29,7 +30,9 @@ def choose_policy(
         policy = stored_policy
         policy_kwargs = {name: value for name, value in policy_kwargs.items() if name not in fixed} | shape
     elif policy is None:
-        policy = SymmetricPolicy if settings.symmetry else "MlpPolicy"
+        # A features extractor is made for the public observations, so it takes the place of our encoder.
+        is_symmetric = settings.symmetry and "features_extractor_class" not in policy_kwargs
+        policy = SymmetricPolicy if is_symmetric or "network_class" in policy_kwargs else "MlpPolicy"
         policy_kwargs = {"net_arch": list(settings.layers), "activation_fn": torch.nn.ReLU} | policy_kwargs
     if overruled:
         cause = "policy and policy_kwargs decide" if start is None else "start_from decides"

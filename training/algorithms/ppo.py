@@ -1,215 +1,290 @@
-"""MaskablePPO that learns from every seat of `SelfPlayEnv`."""
+"""PPO by self-play. The policy is MaskablePPO's, but the rollout and the update are our own: every seat is a sample.
+
+The critic has a second head, kept outside the policy, which predicts the returns of the other seats.
+"""
 
 import copy
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from sb3_contrib import MaskablePPO
-from stable_baselines3.common.utils import update_learning_rate
+from stable_baselines3.common.utils import explained_variance, update_learning_rate
 from torch import Tensor, nn
 
+from railgym.agents.networks import sb3
+from railgym.agents.networks.mlp import Network
+from railgym.envs.adapters.batch import MAX_GAMES
 from railgym.envs.adapters.sb3_vec import RailVecEnv
 from railgym.envs.core.game import Game
+from railgym.envs.core.rng import derive_seed
 from railgym.envs.core.state import FINISHED, TRUNCATED
-from railgym.training.algorithms.episodes import EpisodeMonitor
+from railgym.training.algorithms.policy_choice import choose_policy
+from railgym.training.algorithms.sb3_learner import NoLearn, SB3Learner
 from railgym.training.gae import by_seat, compute_gae
-from railgym.training.self_play import SelfPlayEnv
-from railgym.training.settings import Settings
+from railgym.training.self_play import SelfPlayEnv, SelfPlaySettings
+from railgym.training.settings import setting
 from railgym.utils.arrays import Array
+from railgym.utils.memory import GIGABYTE, check_memory
 
+MAX_ROLLOUT = 4_000_000  # num_envs * n_steps
 _MASKED = -1e8
 _ADAM: dict[str, Any] = {"eps": 1e-5, "fused": True}
 
 
-class SelfPlayPPO(MaskablePPO):
-    """The policy is an ordinary one. A second head on its critic, kept outside it, predicts the other seats' returns.
+@dataclass(frozen=True)
+class PPOSettings(SelfPlaySettings):
+    n_steps: int = setting(16, 1, 100_000)
+    batch_size: int = setting(1024, 2, MAX_ROLLOUT)
+    epochs: int = setting(1, 1, 100)
+    layers: tuple[int, ...] = setting((128, 128), 1, 2048)
+    symmetry: bool = setting(True, 0, 1)
+    learning_rate: float = setting(2e-3, 0, 1)
+    entropy: float = setting(0.05, 0, 10)
+    gamma: float = setting(1.0, 0, 1)
+    gae_lambda: float = setting(0.1, 0, 1)
+    vf_coef: float = setting(0.5, 0, 1000)
+    retries: int = setting(0, 0, 64)
+    clip_range: float = setting(0.2, 0, 10)
 
-    The update reads its coefficients from SB3's usual attributes, so that callbacks can change them.
-    """
+    def __post_init__(self) -> None:
+        if not 2 <= self.num_envs * self.n_steps <= MAX_ROLLOUT:
+            raise ValueError(f"num_envs * n_steps must be from 2 to {MAX_ROLLOUT:,}")
+        if self.num_envs * self.retries > MAX_GAMES:
+            raise ValueError(f"num_envs * retries must be at most {MAX_GAMES:,}")
 
-    def __init__(self, game: Game, settings: Settings, seed: int, policy: Any, policy_kwargs: dict[str, Any]) -> None:
-        self.settings = settings
-        # SB3 wants an environment for its spaces and its callbacks. The games are played on `SelfPlayEnv`.
-        spaces = RailVecEnv(game, settings.num_envs, seat=0, seed=seed)
-        super().__init__(
+    def bytes_needed(self, game: Game) -> float:
+        """The samples are held twice while they are joined. The actor and the critic each keep their activations."""
+        samples = self.num_envs * self.n_steps
+        rollout = samples * 2 * (4 * game.layout.size + game.num_actions + 40 * game.num_players)
+        activations = 4 * (3 * game.layout.size + 8 * game.num_actions + 2 * sum(self.layers) + max(self.layers))
+        minibatch = samples // max(samples // self.batch_size, 1)
+        return GIGABYTE / 2 + rollout + activations * max(1.5 * minibatch, self.num_envs * (1 + self.retries) / 2)
+
+
+class Samples(NamedTuple):
+    observations: Tensor
+    masks: Tensor
+    actions: Tensor
+    log_probs: Tensor
+    advantages: Tensor
+    targets: Tensor
+
+
+class SelfPlayPPO(NoLearn, MaskablePPO):
+    pass
+
+
+class PPO(SB3Learner):
+    """The update reads its coefficients from the SB3 model, so that callbacks can change them."""
+
+    settings_class = PPOSettings
+    defaults = PPOSettings().to_dict()
+
+    def __init__(
+        self,
+        *,
+        game: str,
+        options: dict[str, Any],
+        seed: int,
+        settings: dict[str, Any],
+        device: str,
+        policy: Any = None,
+        policy_kwargs: dict[str, Any] | None = None,
+        callback: Any = None,
+        start_from: Network | None = None,
+    ) -> None:
+        super().__init__(game, options, settings, callback)
+        own, self.device = self.settings, device
+        check_memory("training", own.bytes_needed(self.game), "lower num_envs, batch_size or layers")
+        policy, policy_kwargs = choose_policy(self.game, own, policy, policy_kwargs or {}, start_from)
+        if "optimizer_class" not in policy_kwargs:
+            policy_kwargs = {"optimizer_kwargs": _ADAM} | policy_kwargs
+        model = self.model = SelfPlayPPO(
             policy,
-            spaces,
-            learning_rate=settings.learning_rate,
-            ent_coef=settings.entropy,
-            n_steps=settings.n_steps,
-            batch_size=settings.batch_size,
-            n_epochs=settings.epochs,
-            gamma=1.0,
-            gae_lambda=settings.gae_lambda,
-            clip_range=settings.clip_range,
-            policy_kwargs={"optimizer_kwargs": _ADAM} | policy_kwargs,
-            seed=seed % 2**32,
-            device="cpu",
+            RailVecEnv(self.game, own.num_envs, seat=0, seed=seed),  # only for its spaces, and for callbacks
+            learning_rate=own.learning_rate,
+            n_steps=own.n_steps,
+            batch_size=own.batch_size,
+            n_epochs=own.epochs,
+            gamma=own.gamma,
+            gae_lambda=own.gae_lambda,
+            clip_range=own.clip_range,
+            ent_coef=own.entropy,
+            vf_coef=own.vf_coef,
+            policy_kwargs=policy_kwargs,
+            seed=seed,
+            device=device,
         )
-        self.rivals = nn.Linear(self.policy.value_net.in_features, game.num_players - 1)
+        self.rivals = nn.Linear(model.policy.value_net.in_features, self.game.num_players - 1).to(device)
         self.rivals_optimizer = torch.optim.Adam(self.rivals.parameters(), **_ADAM)
-        self.samples: list[Tensor] = []
-        self.batch_size: int = settings.batch_size
-        self.lr_schedule = lambda remaining: settings.learning_rate * remaining
-        self._known_learning_rate: Any = self.learning_rate
-        self._scheduled_ent_coef: float | None = self.ent_coef  # None once a callback has set its own
-
-    def _excluded_save_params(self) -> list[str]:
-        ours = ["settings", "rivals", "rivals_optimizer", "samples", "_last_obs", "_last_episode_starts"]
-        ours += ["callback", "_episodes", "lr_schedule", "_known_learning_rate", "_scheduled_ent_coef"]
-        return [*super()._excluded_save_params(), *ours]
-
-    def save_for_fine_tuning(self, file: Any) -> None:
-        """It loads as a plain MaskablePPO, with a tenth of the first learning rate and no entropy bonus."""
-        saved = copy.copy(self)
-        saved.learning_rate, saved.ent_coef = self.settings.learning_rate / 10, 0.0
-        saved.save(file)
-
-    def start_callbacks(self, callbacks: Any, total_timesteps: int) -> None:
-        _, self.callback = self._setup_learn(total_timesteps - self.num_timesteps, callbacks, False)
-        self._episodes = None if callbacks is None else EpisodeMonitor()
-        given = {"self": self, "total_timesteps": total_timesteps, "reset_num_timesteps": self.num_timesteps == 0}
-        self.callback.on_training_start(given, {})
+        if start_from is not None:
+            sb3.load_weights(start_from, model.policy)
+        model.lr_schedule = lambda remaining: own.learning_rate * remaining
+        self._known_learning_rate: Any = model.learning_rate
+        self._scheduled_ent_coef: float | None = model.ent_coef  # None once a callback has set its own
+        self._seed = derive_seed("training", seed, 1)
+        torch.manual_seed(self._seed)
 
     def parts(self) -> dict[str, Any]:
-        """All that has a `state_dict` and must be restored to carry on."""
-        policy = self.policy
-        return {
-            "policy": policy,
-            "optimizer": policy.optimizer,
-            "rivals": self.rivals,
-            "rivals_optimizer": self.rivals_optimizer,
-        }
+        policy = self.model.policy
+        parts = {"policy": policy, "optimizer": policy.optimizer}
+        return parts | {"rivals": self.rivals, "rivals_optimizer": self.rivals_optimizer}
 
-    def predict_all(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
+    def model_to_save(self) -> Any:
+        """It has a tenth of the first learning rate and no entropy bonus, which suits fine-tuning."""
+        saved = copy.copy(self.model)
+        saved.learning_rate, saved.ent_coef = self.settings.learning_rate / 10, 0.0
+        return saved
+
+    def set_opponents(self, agents: list[Any]) -> None:
+        self.opponents = agents
+        if hasattr(self, "env"):
+            self.env.set_opponents(agents)
+
+    def on_training_start(self, logger: Any, steps: int, total_steps: int | None) -> None:
+        game, own = self.game, self.settings
+        self.env = SelfPlayEnv(game, own, self._seed, self.opponents, own.num_envs)
+        if own.retries:
+            seed = derive_seed("spare", self._seed)
+            self.retry_env = SelfPlayEnv(game, own, seed, self.opponents, own.num_envs * own.retries)
+        super().on_training_start(logger, steps, total_steps)
+        self.model.policy.set_training_mode(False)
+        self.predict_values(self.env.batch.states)  # any compiling is not training time
+
+    def update(self, fraction_done: float) -> dict[str, Any]:
+        figures: dict[str, Any] = {}
+        before = self.model.num_timesteps
+        samples = self.collect_rollout(figures)
+        if samples is None:
+            figures["finished"] = True
+        else:
+            figures |= self.train(samples, remaining=1 - fraction_done)
+        steps = self.model.num_timesteps - before
+        return figures | {"steps": steps, "simulator_calls": steps * (1 + self.settings.retries)}
+
+    def _tensor(self, array: Array) -> Tensor:
+        return torch.from_numpy(array).to(self.device)
+
+    def evaluate(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
         """The log-probability of each action, and each seat's value, the observer's first."""
-        policy = self.policy
+        policy = self.model.policy
         features = policy.extract_features(observations)
         if policy.share_features_extractor:
             actor, critic = policy.mlp_extractor(features)
         else:
-            actor, critic = (
-                policy.mlp_extractor.forward_actor(features[0]),
-                policy.mlp_extractor.forward_critic(features[1]),
-            )
+            actor = policy.mlp_extractor.forward_actor(features[0])
+            critic = policy.mlp_extractor.forward_critic(features[1])
         logits = torch.where(masks, policy.action_net(actor), _MASKED)
         return logits.log_softmax(dim=1), self._values(critic)
 
     def _values(self, critic: Tensor) -> Tensor:
-        return torch.cat([self.policy.value_net(critic), self.rivals(critic)], dim=1)
+        return torch.cat([self.model.policy.value_net(critic), self.rivals(critic)], dim=1)
 
     @torch.no_grad()
-    def evaluate_states(self, game: Game, states: Array) -> tuple[Tensor, Tensor, Tensor, Array]:
-        observations, masks = map(torch.from_numpy, game.observe(states))
-        log_probs, values = self.predict_all(observations, masks)
-        return observations, masks, log_probs, by_seat(values.numpy(), states["player"].astype(np.int64))
-
-    def predict_values(self, game: Game, states: Array) -> Array:
+    def predict_values(self, states: Array) -> Array:
         """Each seat's value of these states, by the critic alone; 0 once a game is finished."""
-        policy = self.policy
-        features: Any = policy.extract_features(torch.from_numpy(game.observe(states)[0]))
+        policy = self.model.policy
+        features = policy.extract_features(self._tensor(self.game.observe(states)[0]))
         critic = policy.mlp_extractor.forward_critic(features if policy.share_features_extractor else features[1])
-        values = by_seat(self._values(critic).numpy(), states["player"].astype(np.int64))
-        return values * (states["status"] != FINISHED)[:, None]
+        values = by_seat(self._values(critic).cpu().numpy(), states["player"].astype(np.int64))
+        values[states["status"] == FINISHED] = 0
+        return values
 
     @torch.no_grad()
-    def collect_rollout(self, env: SelfPlayEnv, retry_env: SelfPlayEnv | None) -> bool:
-        """Collect one rollout, and play each move again in `retry_env`. Returns False if a callback stops it."""
-        game, states = env.game, env.batch.states
-        self.policy.set_training_mode(False)
+    def collect_rollout(self, figures: dict[str, Any]) -> Samples | None:
+        """Play `n_steps` decisions in every game. Returns None if a callback stops the run."""
+        model, env, states = self.model, self.env, self.env.batch.states
+        model.policy.set_training_mode(False)
         self.callback.on_rollout_start()
-        steps, turns, retried = [], [], []
-        for _ in range(self.n_steps):
+        decisions, results, retried, turns = [], [], [], []
+        for _ in range(model.n_steps):
             movers = states["player"].astype(np.int64)
-            observations, masks, log_probs, values = self.evaluate_states(game, states)
+            observations, masks = map(self._tensor, self.game.observe(states))
+            log_probs, critic_values = self.evaluate(observations, masks)
+            values = by_seat(critic_values.cpu().numpy(), movers)
             chosen = _sample(log_probs, masks)
-            if retry_env is not None:
-                returns = retry_env.retry(env, chosen.numpy()) + self.predict_values(game, retry_env.batch.states)
+            actions = chosen.cpu().numpy()
+            if self.settings.retries:
+                returns = self.retry_env.retry(env, actions)
+                returns += model.gamma * self.predict_values(self.retry_env.batch.states)
                 retried.append(returns.reshape(-1, *values.shape))
-            outcome = env.step(chosen.numpy())
-            self.num_timesteps += len(states)
-            if self._episodes is not None:
-                seen: dict[str, Any] = {
-                    "obs_tensor": observations,
-                    "action_masks": masks.numpy(),
-                    "actions": chosen.numpy(),
-                }
-                seen |= self._episodes.step_locals(env, movers, outcome)
-                self.callback.update_locals(seen)
-                if not self.callback.on_step():
-                    return False
-                self._update_info_buffer(seen["infos"], outcome.ended)
+            outcome = env.step(actions)
+            seen = {"obs_tensor": observations, "action_masks": masks.cpu().numpy(), "actions": actions}
+            if not self.on_step(env, movers, outcome, **seen):
+                return None
             if len(outcome.truncated):
                 cut_off = outcome.finals[outcome.finals["status"] == TRUNCATED]
-                outcome.rewards[outcome.truncated] += self.predict_values(game, cut_off)
-            taken = log_probs.gather(1, chosen[:, None])[:, 0]
-            steps.append((observations, masks, chosen, taken, outcome.rewards, values, movers, outcome.ended))
+                outcome.rewards[outcome.truncated] += model.gamma * self.predict_values(cut_off)
+            decisions.append((observations, masks, chosen, log_probs.gather(1, chosen[:, None])[:, 0]))
+            results.append((outcome.rewards, values, movers, outcome.ended))
             turns += outcome.finals["turn"].tolist()
-        columns = list(zip(*steps))
-        rewards, values, movers, ended = map(np.stack, columns[4:])
-        values = np.concatenate([values, self.predict_values(game, states)[None]])
-        advantages, targets = compute_gae(
-            rewards, values, movers, ended, self.gae_lambda, np.stack(retried) if retried else None
-        )
-        learned = (advantages.reshape(-1), targets.reshape(-1, game.num_players))
-        self.samples = [*map(torch.cat, columns[:4]), *(torch.from_numpy(array).float() for array in learned)]
+        rewards, values, movers, ended = map(np.stack, zip(*results))
+        values = np.concatenate([values, self.predict_values(states)[None]])
+        tries = np.stack(retried) if retried else None
+        advantages, targets = compute_gae(rewards, values, movers, ended, model.gae_lambda, tries, gamma=model.gamma)
+        advantages, targets = advantages.reshape(-1), targets.reshape(-1, self.game.num_players)
+        figures["explained_variance"] = explained_variance(targets[:, 0] - advantages, targets[:, 0])
         if turns:
-            self.logger.record_mean("rollout/turns_per_game", float(np.mean(turns)))
+            figures["rollout/turns_per_game"] = np.mean(turns)
         self.callback.on_rollout_end()
-        return True
+        observations, masks, chosen, log_probs = map(torch.cat, zip(*decisions))
+        learned = (self._tensor(array.astype(np.float32)) for array in (advantages, targets))
+        return Samples(observations, masks, chosen, log_probs, *learned)
 
     def _follow_schedules(self, remaining: float) -> float:
         """Set `ent_coef` and return the learning rate. A value that a callback has set replaces its schedule."""
-        if self.ent_coef == self._scheduled_ent_coef:
-            self.ent_coef = self._scheduled_ent_coef = self.settings.entropy * remaining
+        model = self.model
+        model._current_progress_remaining = remaining
+        if model.ent_coef == self._scheduled_ent_coef:
+            model.ent_coef = self._scheduled_ent_coef = self.settings.entropy * remaining
         else:
             self._scheduled_ent_coef = None
-        if self.learning_rate is not self._known_learning_rate:
-            self._known_learning_rate = self.learning_rate
-            self._setup_lr_schedule()
-        return self.lr_schedule(remaining)
+        if model.learning_rate is not self._known_learning_rate:
+            self._known_learning_rate = model.learning_rate
+            model._setup_lr_schedule()
+        return model.lr_schedule(remaining)
 
-    def update(self, progress: float) -> None:
-        """PPO's clipped update on the last rollout, with the schedules at `progress`, from 0 to 1."""
-        remaining = max(1 - progress, 0.0)
-        self._current_progress_remaining = remaining
-        learning_rate = self._follow_schedules(remaining)
-        clip_range = self.clip_range(remaining) if callable(self.clip_range) else self.clip_range
-        optimizers = [self.policy.optimizer, self.rivals_optimizer]
+    def train(self, samples: Samples, remaining: float) -> dict[str, float]:
+        """PPO's clipped update. `remaining` is the part of the run that is left. Returns figures for the log."""
+        model, learning_rate = self.model, self._follow_schedules(remaining)
+        clip_range = model.clip_range(remaining) if callable(model.clip_range) else model.clip_range
+        optimizers = [model.policy.optimizer, self.rivals_optimizer]
         for optimizer in optimizers:
             update_learning_rate(optimizer, learning_rate)
-        parameters = [*self.policy.parameters(), *self.rivals.parameters()]
-        self.policy.set_training_mode(True)
-        size = len(self.samples[0])
-        for _ in range(self.n_epochs):
-            for rows in torch.randperm(size).tensor_split(max(size // self.batch_size, 1)):
-                observations, masks, chosen, before, advantages, targets = (
-                    x.index_select(0, rows) for x in self.samples
-                )
-                log_probs, values = self.predict_all(observations, masks)
-                ratio = (log_probs.gather(1, chosen[:, None])[:, 0] - before).exp()
-                advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+        parameters = [*model.policy.parameters(), *self.rivals.parameters()]
+        model.policy.set_training_mode(True)
+        size, logged = len(samples.actions), []
+        for _ in range(model.n_epochs):
+            for rows in torch.randperm(size).to(self.device).tensor_split(max(size // model.batch_size, 1)):
+                batch = Samples(*(column.index_select(0, rows) for column in samples))
+                log_probs, values = self.evaluate(batch.observations, batch.masks)
+                log_ratio = log_probs.gather(1, batch.actions[:, None])[:, 0] - batch.log_probs
+                ratio = log_ratio.exp()
+                advantages = (batch.advantages - batch.advantages.mean()) / (batch.advantages.std() + 1e-8)
                 clipped = ratio.clamp(1 - clip_range, 1 + clip_range)
-                gain = torch.min(ratio * advantages, clipped * advantages).mean()
+                policy_loss = -torch.min(ratio * advantages, clipped * advantages).mean()
                 entropy = -(log_probs.softmax(dim=1) * log_probs).sum(dim=1).mean()
-                value_loss = (values - targets).square().mean()
-                loss = self.vf_coef * value_loss - gain - self.ent_coef * entropy
+                value_loss = (values - batch.targets).square().mean()
+                loss = model.vf_coef * value_loss + policy_loss - model.ent_coef * entropy
                 for optimizer in optimizers:
                     optimizer.zero_grad()
                 loss.backward()
-                nn.utils.clip_grad_norm_(parameters, self.max_grad_norm, error_if_nonfinite=True, foreach=True)
+                nn.utils.clip_grad_norm_(parameters, model.max_grad_norm, error_if_nonfinite=True)
                 for optimizer in optimizers:
                     optimizer.step()
-        self._n_updates += self.n_epochs
-        self.logger.record_mean("train/value_loss", value_loss.item())
-        self.logger.record_mean("train/entropy", entropy.item())
-        self.logger.record("train/learning_rate", learning_rate)
+                with torch.no_grad():
+                    approx_kl, clip_fraction = (ratio - 1 - log_ratio).mean(), (clipped != ratio).float().mean()
+                    logged.append(torch.stack([policy_loss, value_loss, entropy, approx_kl, clip_fraction]))
+        model._n_updates += model.n_epochs
+        names = ("policy_gradient_loss", "value_loss", "entropy", "approx_kl", "clip_fraction")
+        return dict(zip(names, torch.stack(logged).mean(dim=0).tolist())) | {"learning_rate": learning_rate}
 
 
 def _sample(log_probs: Tensor, masks: Tensor) -> Tensor:
     if log_probs.isnan().any():
         raise ValueError("training has diverged: the policy gives NaN; try a lower learning_rate")
     cumulative = log_probs.softmax(dim=1).cumsum(dim=1)
-    threshold = torch.rand(len(masks), 1) * cumulative[:, -1:]
-    return ((cumulative >= threshold) & masks).to(torch.uint8).argmax(dim=1)
+    threshold = torch.rand(len(masks), 1).to(masks.device) * cumulative[:, -1:]
+    return ((cumulative >= threshold) & masks).to(torch.int32).argmax(dim=1)

@@ -1,6 +1,8 @@
 """The file `checkpoint.pt`: a zip of tensors and plain values, which is read without running code from it."""
 
 import io
+import pickle
+import re
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,14 @@ MAX_BYTES = 4096 * files.MEGABYTE
 def write_checkpoint(path: Path, state: dict[str, Any]) -> None:
     data = io.BytesIO()  # torch would turn a full disk into an error that names no file
     torch.save(files.format_header("checkpoint", RUN_VERSION) | state, data)
+    try:
+        torch.load(io.BytesIO(data.getvalue()), map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        found = re.search(r"GLOBAL (\S+)", str(error))
+        held = f"something from {found[1]}" if found else "another kind of object"
+        raise ValueError(
+            f"a learner's state_dict may hold only tensors and plain values, but it holds {held}"
+        ) from None
     with files.atomic_write(path) as file:
         file.write(data.getbuffer())
 

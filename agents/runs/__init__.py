@@ -10,6 +10,8 @@ from railgym.utils.validation import check_float, check_list, check_mapping, err
 RUN_VERSION = 1
 SETTINGS = "settings.json"
 PROGRESS = "progress.json"
+CHECKPOINT = "checkpoint.pt"
+MODEL = "model.zip"
 
 
 def is_run(folder: Path) -> bool:
@@ -25,7 +27,8 @@ def read_run_config(folder: Path) -> dict[str, Any] | None:
     with error_context(path):
         data = files.read_json(path, files.MEGABYTE)
         files.check_format(data, "run", RUN_VERSION)
-        return check_mapping("the run", data, ("game", "options", "settings", "seed"), optional=list(data))
+        check_mapping("the run", data, ("game", "options", "settings", "seed"), optional=list(data))
+        return {"algorithm": "ppo", "algorithm_source": "ppo"} | data  # the first runs did not name theirs
 
 
 def read_progress(folder: Path) -> dict[str, Any] | None:

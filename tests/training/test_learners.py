@@ -1,0 +1,149 @@
+"""Users' own learners get all that PPO gets."""
+
+import json
+import signal
+
+import numpy as np
+import pytest
+from support import DATA, ROOT, logged, started
+
+from railgym import agents, arena, envs
+from railgym.train import main, train
+
+A2C = f"{ROOT / 'examples' / 'a2c.py'}:A2C"
+QUICK = {"evaluations": 4, "eval_games": 4}
+
+# Its agent goes to the platform whose number is the count of its updates, so a move shows which state was stored.
+COUNTER = """
+import numpy as np
+from railgym import agents
+
+class Counter:
+    defaults = {"stride": 10}
+    def __init__(self, *, game, options, seed, settings, device):
+        self.updates, self.stride = 0, settings["stride"]
+    def update(self, fraction_done):
+        self.updates += 1
+        return {"steps": self.stride, "simulator_calls": 3 * self.stride, "fraction": fraction_done}
+    def agent(self):
+        wish = 4 + self.updates % 4
+        return agents.from_policy(lambda observations, masks: (2 * masks + (np.arange(11) == wish)).argmax(axis=1))
+    def state_dict(self):
+        return {"updates": self.updates}
+    def load_state_dict(self, state):
+        self.updates = state["updates"]
+"""
+
+
+def counter_class():
+    names = {"__name__": "a_notebook"}
+    exec(COUNTER, names)
+    return names["Counter"]
+
+
+Counter = counter_class()
+
+
+def platform(agent):
+    return agent.choose(started("choo_choo", mode="wishes")) - 4
+
+
+@pytest.mark.parametrize("given_as", ["class", "file"])
+def test_the_best_agent_is_rebuilt_from_its_class_and_checkpoint(tmp_path, given_as):
+    (tmp_path / "mine.py").write_text(COUNTER)
+    algorithm = Counter if given_as == "class" else f"{tmp_path / 'mine.py'}:Counter"
+    run, scores = tmp_path / "run", iter([0.1, 0.9, 0.5, 0.2])
+    with pytest.warns(UserWarning, match="needs trust_zip"):
+        progress = train(task="wishes-2p", algorithm=algorithm, steps=40, out=run, evaluator=lambda _: next(scores))
+    assert (progress["best"]["steps"], progress["simulator_calls"]) == (20, 120)
+    assert logged(run)["train/fraction"] == [0, 0.25, 0.5, 0.75]
+    (tmp_path / "mine.py").unlink()
+    assert platform(agents.load(run, trust_zip=True)) == 2
+    assert arena.evaluate("choo_choo", [run, "random"], 4, trust_zip=True)["options"]["mode"] == "wishes"
+    with pytest.raises(ValueError, match="--trust-zip"):
+        agents.load(run)
+
+
+def test_the_stored_sample_learner_is_rebuilt():
+    assert platform(agents.load(DATA / "learner-v1", trust_zip=True)) == 3
+
+
+@pytest.mark.filterwarnings("ignore:this run's agent")
+def test_resuming_restores_the_state_and_the_pool_on_a_new_seed(tmp_path):
+    seeds, met = [], []
+
+    class Stopping(Counter):
+        def __init__(self, *, seed, **arguments):
+            super().__init__(seed=seed, **arguments)
+            seeds.append(seed)
+
+        def set_opponents(self, opponents):
+            batch = envs.make_batch("choo_choo", 2, mode="wishes")
+            met.append([int(opponent.choose(batch)[0]) - 4 for opponent in opponents])
+
+        def update(self, fraction_done):
+            if self.updates == 1:
+                signal.raise_signal(signal.SIGINT)
+            return super().update(fraction_done)
+
+    class Last:
+        def choose(self, env):
+            return env.legal_actions()[-1]
+
+    asked = {"task": "wishes-2p", "steps": 40, "out": tmp_path, "resume": True, "settings": QUICK | {"pool_size": 2}}
+    with pytest.raises(KeyboardInterrupt):
+        train(algorithm=Stopping, opponents=Last(), seed=7, **asked)
+    for arguments, message in [
+        ({}, "pass its algorithm 'Stopping' again"),
+        ({"algorithm": Stopping}, "pass opponents= again"),
+        ({"algorithm": "ppo"}, "algorithm was 'Stopping'"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            train(**arguments, **asked)
+    assert train(algorithm=Stopping, opponents=[Last()], **asked)["finished"]
+    assert met == [[3], [3, 1], [3, 1, 2], [3, 1, 2], [3, 2, 3], [3, 3, 0]] and seeds[0] == 7 != seeds[1]
+
+
+@pytest.mark.filterwarnings("ignore:this run's agent")
+@pytest.mark.parametrize(
+    ("methods", "arguments", "message"),
+    [
+        ({}, {"callback": []}, "cannot use callback"),
+        ({}, {"policy": "MlpPolicy"}, "cannot use policy"),
+        ({}, {"start_from": "pretrained"}, "cannot use start_from"),
+        ({}, {"opponents": "greedy"}, "no set_opponents"),
+        ({}, {"settings": {"strid": 1}}, "did you mean 'stride'"),
+        ({}, {"settings": {"stride": object()}}, "plain value"),
+        ({}, {"settings": {"stride": 0, "evaluations": 0}, "steps": 1}, "never end"),
+        ({}, {"device": "gpu"}, "unknown device"),
+        ({}, {"device": "cuda:99"}, "not available"),
+        ({"agent": None}, {}, "no method agent"),
+        ({"__init__": lambda self, game: None}, {}, "must take the keywords"),
+        ({"update": lambda self, fraction_done: 5}, {}, "result of Mine.update"),
+        ({"agent": lambda self: 5}, {}, r"Mine.agent\(\)"),
+        ({"state_dict": lambda self: {"a": np.zeros(2)}}, {}, "only tensors and plain values"),
+    ],
+)
+def test_what_a_learner_cannot_use_is_refused(tmp_path, methods, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        train(task="wishes-2p", algorithm=type("Mine", (Counter,), methods), out=tmp_path, **{"steps": 40} | arguments)
+
+
+def test_a_sweep_on_workers_and_its_benchmark(tmp_path):
+    (tmp_path / "mine.py").write_text(COUNTER)
+    (tmp_path / "mine.toml").write_text("[Counter]\nstride = 20")
+    flags = ["--algorithm", f"{tmp_path / 'mine.py'}:Counter", "--settings", tmp_path / "mine.toml", "--steps", "30"]
+    flags += ["--task", "wishes-2p", "--seeds", "1", "2", "--set", "eval_games=4", "--out", tmp_path / "runs"]
+    assert main([*flags, "--workers", "2"]) == 0 and main([*flags, "--resume"]) == 0
+    assert json.loads((tmp_path / "runs" / "wishes-2p" / "seed-2" / "progress.json").read_text())["steps"] == 40
+    (line,) = arena.benchmark(tmp_path / "runs", 4, opponents=["random"], trust_zip=True)["lines"]
+    assert line["task"] == "wishes-2p" and len(line["runs"]) == 2
+
+
+@pytest.mark.parametrize(("players", "least"), [(2, 0.8), (3, 0.55)])
+def test_the_a2c_example_learns(tmp_path, players, least):
+    rules = ["choo_choo", "--mode", "wishes", "--num-players", players]
+    assert main([*rules, "--algorithm", A2C, "--steps", "150000", "--set", "eval_games=60", "--out", tmp_path]) == 0
+    assert arena.evaluate("choo_choo", [tmp_path, "random"], 900).agents[0].low > least
+    (tmp_path / "manifest.json").unlink()
+    assert main(["--out", tmp_path, "--resume"]) == 0 and agents.load(tmp_path)

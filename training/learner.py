@@ -1,0 +1,106 @@
+"""What `train` asks of an algorithm, and how it finds one. docs/algorithms.md explains the interface."""
+
+import inspect
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from railgym.agents.factories import Factory, find_factory
+from railgym.training.algorithms import built_in_learners
+from railgym.training.settings import TrainerSettings
+from railgym.utils.validation import brief, unknown_name
+
+METHODS = ("update", "agent", "state_dict", "load_state_dict")
+ARGUMENTS = ("game", "options", "seed", "settings", "device")
+
+
+class Learner(Protocol):
+    """All that an algorithm must offer. A class need not inherit from this."""
+
+    def __init__(self, *, game: str, options: dict[str, Any], seed: int, settings: dict[str, Any], device: str) -> None:
+        """`game` and `options` are as for `envs.make_batch`. `seed` is new each time that a run is resumed."""
+
+    def update(self, fraction_done: float) -> Mapping[str, Any]:
+        """Play and learn a little. Returns the "steps" that this took, and any other figures to log."""
+
+    def agent(self) -> Any:
+        """A snapshot, which later updates leave as it is."""
+
+    def state_dict(self) -> dict[str, Any]:
+        """Tensors and plain values."""
+
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    """A learner class in a form that can be sent to another machine."""
+
+    name: str
+    source: str  # finds it again, if a name can
+    origin: type | Factory
+    is_built_in: bool = False
+
+    @property
+    def learner_class(self) -> Any:
+        return self.origin if isinstance(self.origin, type) else self.origin.load()
+
+    def takes(self, argument: str) -> bool:
+        return argument in inspect.signature(self.learner_class).parameters
+
+    def spellings(self) -> dict[str, str]:
+        """Its settings by their names in lower case."""
+        return {name.lower(): name for name in getattr(self.learner_class, "defaults", {})}
+
+    def split_settings(self, given: Mapping[str, Any]) -> tuple[TrainerSettings, dict[str, Any]]:
+        """The trainer's settings and the learner's, checked and with the defaults filled in."""
+        kind, trainer_names = self.learner_class, TrainerSettings().to_dict()
+        defaults = getattr(kind, "defaults", None)
+        for name in given:
+            if not isinstance(name, str) or (defaults is not None and name not in defaults | trainer_names):
+                raise unknown_name("setting", name, (defaults or {}) | trainer_names)
+        merged = {**(defaults or {}), **given}
+        trainer = TrainerSettings().changed({name: merged[name] for name in merged if name in trainer_names})
+        own = {name: merged[name] for name in merged if name in (defaults or {}) or name not in trainer_names}
+        if hasattr(kind, "check_settings"):
+            own = kind.check_settings(own)
+        if (trainer.opponents or trainer.pool_size) and not hasattr(kind, "set_opponents"):
+            raise ValueError(f"{self.name} has no set_opponents method, so it cannot use opponents or pool_size")
+        for name, value in own.items():
+            try:
+                json.dumps(value, allow_nan=False)
+            except (TypeError, ValueError, RecursionError):
+                raise ValueError(
+                    f"the setting {name} must be a plain value that JSON can hold: {brief(value)}"
+                ) from None
+        return trainer, own
+
+
+def find_algorithm(algorithm: object) -> Algorithm:
+    """From a built-in name, `module:Class`, `file.py:Class`, or a class."""
+    built_in = built_in_learners()
+    if isinstance(algorithm, Algorithm):
+        return algorithm
+    if isinstance(algorithm, str) and algorithm in built_in:
+        return Algorithm(algorithm, algorithm, built_in[algorithm], is_built_in=True)
+    if isinstance(algorithm, type):
+        found = Algorithm(algorithm.__name__, f"{algorithm.__module__}:{algorithm.__qualname__}", algorithm)
+    elif isinstance(algorithm, str) and (factory := find_factory(algorithm)):
+        found = Algorithm(factory.function, str(factory), factory)
+    else:
+        raise unknown_name("algorithm", algorithm, [*built_in, "file.py:Class", "a learner class"])
+    _check_interface(found.name, found.learner_class)
+    return found
+
+
+def _check_interface(name: str, kind: Any) -> None:
+    missing = [method for method in METHODS if not callable(getattr(kind, method, None))]
+    if missing:
+        raise ValueError(f"{name} is not a learner class: it has no method {', '.join(missing)}")
+    if not isinstance(getattr(kind, "defaults", {}), dict):
+        raise ValueError(f"{name}.defaults must be a dict of settings, not {brief(kind.defaults)}")
+    try:
+        inspect.signature(kind).bind(**dict.fromkeys(ARGUMENTS))
+    except TypeError as error:
+        raise ValueError(f"{name}.__init__ must take the keywords {', '.join(ARGUMENTS)}: {error}") from None

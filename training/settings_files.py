@@ -1,0 +1,46 @@
+"""Reading a user's file of settings."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+from railgym.training.algorithms import DEFAULT_ALGORITHM, built_in_learners
+from railgym.training.learner import Algorithm, find_algorithm
+from railgym.utils import files
+from railgym.utils.validation import brief, error_context
+
+_KEYS_OF_A_RUN = ("format", "version", "game", "options", "seed", "steps", "minutes", "task", "start_from")
+_KEYS_OF_ITS_ALGORITHM = ("algorithm", "algorithm_source")
+
+
+def read_settings(path: files.PathLike, algorithm: Algorithm | None = None) -> dict[str, Any]:
+    """The settings at the file's top level, under `[settings]`, and under the algorithm's name, as in `[ppo]`.
+
+    A run's settings.json and a task's file are such files.
+    """
+    algorithm = algorithm or find_algorithm(DEFAULT_ALGORITHM)
+    with error_context(path):
+        read = files.read_json if Path(path).suffix.lower() == ".json" else files.read_toml
+        data = _check_is_mapping(read(path, files.MEGABYTE))
+        sections = [
+            data.pop(name) for name in list(data) if name.strip().lower() in ("settings", algorithm.name.lower())
+        ]
+        if sections:
+            unused = [name for name in data if name in (*_KEYS_OF_A_RUN, *_KEYS_OF_ITS_ALGORITHM, *built_in_learners())]
+            if unused and "format" not in data:
+                warnings.warn(f"these keys of {path} are not used: {', '.join(unused)}", stacklevel=2)
+            data = {name: value for name, value in data.items() if name not in unused}
+        settings: dict[str, Any] = {}
+        for section in [data, *sections]:
+            section = _check_is_mapping(section, may_be_empty=True)
+            for name, value in files.lower_keys(section, algorithm.spellings()).items():
+                if settings.setdefault(name, value) is not value and settings[name] != value:
+                    raise ValueError(f"{brief(name)} is given twice, in two parts of the file")
+        algorithm.split_settings(_check_is_mapping(settings))
+        return settings
+
+
+def _check_is_mapping(data: Any, may_be_empty: bool = False) -> dict[str, Any]:
+    if not isinstance(data, dict) or not (data or may_be_empty):
+        raise ValueError(f"the settings must be a table of names and values, not {brief(data)}")
+    return data
