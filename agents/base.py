@@ -1,14 +1,17 @@
 """What railgym's agents have in common."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from railgym.envs.adapters.batch import Batch
 from railgym.envs.adapters.players import Decisions, calls_decide
 from railgym.envs.core.game import Game
 from railgym.envs.core.jit import kernel
 from railgym.envs.core.rng import check_seed, to_range
+from railgym.envs.core.state import LIVE
 from railgym.utils.arrays import Array
 
 TIE = 1e-10  # values closer than this are equal
@@ -23,7 +26,7 @@ class NotSolved(ValueError):
 
 
 class Agent(ABC):
-    """Decides for a batch of positions at once; `choose` is the one-game convenience over that.
+    """Decides for a batch of positions at once; `choose` puts an environment or a batch of games to that.
 
     `seed` serves `choose`. In the arena and the single-agent views, their own seed breaks the ties.
     """
@@ -46,16 +49,41 @@ class Agent(ABC):
         return None
 
     @calls_decide
-    def choose(self, env: Any) -> int:
-        """The action for the player to move in `env`, an environment from `envs.make` or one of its siblings."""
-        return int(self.decide(self.decision_in(env))[0])
+    def choose(self, env: Any) -> Any:
+        """The action for the player to move.
+
+        Args:
+            env: An environment from `envs.make` or one of its siblings, which gets an int. Or a batch from
+                `envs.make_batch`, which gets an int64 array with an action for each game, and 0 for an ended one.
+        """
+        actions = self.answer_in(env, self.decide, np.int64(0))
+        return actions if isinstance(env, Batch) else int(actions)
+
+    def answer_in(self, env: Any, compute: Callable[[Decisions], Array], ended: Any) -> Any:
+        """What `compute` gives for an environment, or for each game of a batch. An ended game gets the row `ended`."""
+        decisions = self.decision_in(env)
+        if not isinstance(env, Batch):
+            return compute(decisions)[0]
+        if len(decisions.states) == env.num_games:
+            return compute(decisions)
+        answers = np.full((env.num_games, *np.shape(ended)), ended)
+        if len(decisions.states):
+            answers[_live_rows(env)] = compute(decisions)
+        return answers
+
+    def rules_in(self, env: Any) -> Game:
+        if isinstance(env, Batch):
+            return env.game
+        if not hasattr(getattr(env, "unwrapped", None), "live_state"):
+            wanted = "an environment from envs.make or a batch from envs.make_batch"
+            raise ValueError(f"{self.name} needs {wanted}, not a {type(env).__name__}")
+        return env.unwrapped.game
 
     def decision_in(self, env: Any) -> Decisions:
-        core = getattr(env, "unwrapped", None)
-        if not hasattr(core, "live_state"):
-            raise ValueError(f"{self.name} needs an environment from envs.make, not a {type(env).__name__}")
-        assert core is not None
-        return Decisions(core.game, core.live_state(), self._generator.bit_generator.random_raw(1))
+        """The position of an environment, or those of a batch's live games."""
+        game = self.rules_in(env)
+        states = env.states.take(_live_rows(env)) if isinstance(env, Batch) else env.unwrapped.live_state()
+        return Decisions(game, states, self._generator.bit_generator.random_raw(len(states)))
 
     def __repr__(self) -> str:
         return f"<railgym agent {self.name}>"
@@ -79,10 +107,21 @@ class ValueAgent(Agent):
         """`decide` for positions with a real choice."""
         return best_actions(self.q_values(decisions), decisions.noise)
 
-    def action_values(self, env: Any) -> dict[int, float]:
-        """Each legal action with its value for the player to move in `env`."""
-        values = self.q_values(self.decision_in(env))[0].tolist()
-        return {action: value for action, value in enumerate(values) if value > -np.inf}
+    def action_values(self, env: Any) -> Any:
+        """The value of each action for the player to move.
+
+        Args:
+            env: An environment, which gets a dict of its legal actions. Or a batch, which gets an array of the
+                shape (games, actions), with -inf for the illegal actions and throughout an ended game.
+        """
+        values = self.answer_in(env, self.q_values, np.full(self.rules_in(env).num_actions, -np.inf))
+        if isinstance(env, Batch):
+            return values
+        return {action: value for action, value in enumerate(values.tolist()) if value > -np.inf}
+
+
+def _live_rows(batch: Batch) -> Array:
+    return np.flatnonzero(batch.states["status"] == LIVE)
 
 
 def empty_values(game: Game, states: Array) -> Array:

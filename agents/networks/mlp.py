@@ -8,10 +8,9 @@ import numpy as np
 from railgym.agents.games import game_agents
 from railgym.agents.networks.encoders import Encoder, PlainEncoder
 from railgym.agents.networks.trained import TrainedAgent
-from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
 from railgym.utils.arrays import Array
-from railgym.utils.validation import check_choice
+from railgym.utils.validation import check_bool, check_choice
 
 Layers = list[tuple[Array, Array]]  # (weight, bias), with weights shaped (outputs, inputs) as in torch
 
@@ -20,6 +19,7 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "Tanh": lambda x: np.tanh(x, out=x),
     "LeakyReLU": lambda x: np.maximum(x, np.float32(0.01) * x),
     "ELU": lambda x: np.where(x > 0, x, np.expm1(np.minimum(x, 0))),
+    "SiLU": lambda x: x / 2 * (1 + np.tanh(x / 2)),  # x * sigmoid(x), in a form that cannot overflow
 }
 SYMMETRIC, PLAIN = "symmetric-v0", "plain"
 
@@ -30,10 +30,10 @@ def make_encoder(name: object, game: Game) -> Encoder:
 
 
 class Network(TrainedAgent):
-    """Plays the legal action with the highest output. `critic` and `record` are kept only to be saved.
+    """A stack of linear layers for the actor, and perhaps one for the critic.
 
     `game` is the rule set that its encoder is made for. It differs from `trained_for` if the network went on to
-    learn other rules, or if its rules are unknown.
+    learn other rules, or if its rules are unknown. With `outputs_are_q_values`, the actor is a Q-network.
     """
 
     def __init__(
@@ -45,6 +45,8 @@ class Network(TrainedAgent):
         critic: Layers | None = None,
         record: dict[str, Any] | None = None,
         name: str = "network",
+        *,
+        outputs_are_q_values: bool = False,
     ) -> None:
         super().__init__(0)
         self.game, self.encoder_name, self.encoder = game, encoder, make_encoder(encoder, game)
@@ -52,37 +54,36 @@ class Network(TrainedAgent):
         self.actor, self.critic = actor, critic or []
         self.record = record or {}  # how it was made: seed, steps, command, library versions
         self.name, self.trained_for = name, game
+        self.outputs_are_q_values = check_bool("outputs_are_q_values", outputs_are_q_values)
         _check_layers("actor", self.actor, self.encoder.num_features, self.encoder.num_outputs)
         if self.critic:
             _check_layers("critic", self.critic, self.encoder.num_features, 1)
 
     def check_rules(self, game: Game) -> None:
-        if game.name != self.game.name:
-            raise ValueError(f"{self.name} was trained for {self.game.name} and cannot play {game.name}")
-        if self.trained_for is None and self.encoder_name == PLAIN:
-            if (game.layout.size, game.num_actions) != (self.game.layout.size, self.game.num_actions):
-                raise ValueError(f"{self.name} was trained on other tiles: its spaces are not those of {game}")
-        elif game.tiles != self.game.tiles:
-            raise ValueError(f"{self.name} was trained on other tiles: it is for {self.game}, not {game}")
+        tiles_unknown = self.trained_for is None and self.encoder_name == PLAIN
+        if not tiles_unknown or game.name != self.game.name:
+            self.check_game_and_tiles(self.game, game)
+        elif (game.layout.size, game.num_actions) != (self.game.layout.size, self.game.num_actions):
+            raise ValueError(f"{self.name} was trained on other tiles: its spaces are not those of {game}")
 
     def outputs(self, observations: Array) -> Array:
-        """The network's output for each public action."""
-        values, order = self.encoder.encode(observations)
-        for depth, (weight, bias) in enumerate(self.actor):
+        features, order = self.encoder.encode(observations)
+        return np.take_along_axis(self._forward(self.actor, features), order, axis=1)
+
+    @property
+    def has_critic(self) -> bool:
+        return bool(self.critic)
+
+    def critic_values(self, observations: Array) -> Array:
+        return self._forward(self.critic, self.encoder.encode(observations)[0])[:, 0]
+
+    def _forward(self, layers: Layers, values: Array) -> Array:
+        for depth, (weight, bias) in enumerate(layers):
             if depth > 0:
                 values = ACTIVATIONS[self.activation](values)
-            values = values @ weight.T + bias
-        return np.take_along_axis(values, order, axis=1)
-
-    def decide(self, decisions: Decisions) -> Array:
-        game, states = decisions.game, decisions.states
-        self.check_rules(game)
-        actions, choices = game.pick_legal(states)
-        free = choices > 1
-        if free.any():
-            observations, masks = game.observe(states[free])
-            actions[free] = np.where(masks, np.nan_to_num(self.outputs(observations)), -np.inf).argmax(axis=1)
-        return actions
+            values = values @ weight.T
+            values += bias
+        return values
 
 
 def _check_layers(name: str, layers: Layers, inputs: int, outputs: int) -> None:

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from railgym.agents.networks.mlp import Layers, Network
-from railgym.agents.networks.torch_agent import TorchPolicyAgent
+from railgym.agents.networks.torch_agent import TorchAgent
 from railgym.envs.registry import stored_game
 from railgym.utils import files
 from railgym.utils.validation import brief, check_bool, check_int, check_list, check_mapping, check_str, error_context
@@ -29,7 +29,7 @@ MAX_LAYERS = 64
 MAX_NOTES, MAX_NOTE_LENGTH = 16, 10_000
 
 _KEYS = ("format", "version", "game", "options", "view", "activation", "actor", "critic", "sha256")
-_OPTIONAL_KEYS = ("rules_known", "trained_options", "observation_notes")
+_OPTIONAL_KEYS = ("rules_known", "trained_options", "observation_notes", "outputs_are_q_values")
 _LIBRARIES = ("railgym", "numpy", "numba", "pettingzoo", "gymnasium", "torch", "stable-baselines3", "sb3-contrib")
 
 
@@ -78,6 +78,8 @@ def write(agent: Network, folder: Path) -> None:
         manifest["rules_known"] = False
     elif agent.trained_for.play_options != agent.game.play_options:
         manifest["trained_options"] = agent.trained_for.options
+    if agent.outputs_are_q_values:
+        manifest["outputs_are_q_values"] = True
     if agent.notes:
         manifest["observation_notes"] = list(agent.notes)
     with files.atomic_write(folder / _weights_name(digest)) as file:
@@ -107,6 +109,7 @@ def read(folder: Path) -> Network:
         actor, critic = _split(np.frombuffer(data, "<f4"), manifest)
         record = {key: value for key, value in manifest.items() if key not in _KEYS + _OPTIONAL_KEYS}
         agent = Network(game, manifest["view"], manifest["activation"], actor, critic, record, name=str(folder))
+        agent.outputs_are_q_values = check_bool("outputs_are_q_values", manifest.get("outputs_are_q_values", False))
         if not check_bool("rules_known", manifest.get("rules_known", True)):
             agent.trained_for = None
         elif "trained_options" in manifest:
@@ -135,16 +138,16 @@ def save(agent: object, folder: files.PathLike) -> None:
     """Store a trained agent without pickle, so that `load(folder)` gives it back.
 
     Args:
-        agent: A network from training or from `from_sb3`.
+        agent: A network from training, `from_sb3` or `from_torch`.
         folder: A folder that is new or empty.
     """
     folder = Path(folder)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ValueError(f"{folder} already exists; an agent is saved only to a new or empty folder")
-    if isinstance(agent, TorchPolicyAgent):
+    if isinstance(agent, TorchAgent):
         raise ValueError(f"this model cannot be saved without pickle: {agent.why_not_storable}")
     if not isinstance(agent, Network):
-        raise ValueError(f"only a network, from training or from_sb3, can be saved, not {brief(agent)}")
+        raise ValueError(f"only a network, from training, from_sb3 or from_torch, can be saved, not {brief(agent)}")
     write(agent, folder)
     if agent.trained_for is None:
         advice = "to record them, name them, as in from_sb3(model, 'choo_choo', mode='wishes')"

@@ -1,52 +1,107 @@
-"""Playing an SB3 policy through torch, which is imported only then."""
+"""Playing an SB3 policy or a user's module through torch, which is imported only then."""
 
 import copy
+import functools
 import hashlib
+import itertools
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from railgym.agents.networks.observations import Normaliser, check_fits
 from railgym.agents.networks.trained import TrainedAgent
-from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
 from railgym.utils.arrays import Array
 
 
-class TorchPolicyAgent(TrainedAgent):
-    """A model whose network we cannot copy into arrays, and so play through a copy of its policy."""
+class TorchAgent(TrainedAgent):
+    """A network that we cannot copy into arrays, and so play through torch. `module` is the agent's own copy."""
+
+    def __init__(self, module: Any, why_not_storable: str) -> None:
+        super().__init__(0)
+        self.module, self.why_not_storable = module.eval(), why_not_storable
+
+    def run(self, function: Callable[[Any], Any], observations: Array) -> Array:
+        """Call a part of the module, with the observations on its device and in its dtype."""
+        import torch
+
+        tensors = itertools.chain(self.module.parameters(), self.module.buffers())
+        like = next((tensor for tensor in tensors if tensor.is_floating_point()), torch.empty(0))
+        with torch.no_grad():
+            result = function(torch.as_tensor(observations, dtype=like.dtype, device=like.device))
+        if not isinstance(result, torch.Tensor):
+            raise ValueError(f"it returns a {type(result).__name__}, not a tensor")
+        return result.detach().cpu().double().numpy()
+
+    def checksum(self) -> str:
+        """Of all the numbers that decide its play."""
+        return hashlib.sha256(b"".join(array.tobytes() for array in self._arrays())).hexdigest()
+
+    def _arrays(self) -> list[Array]:
+        import torch
+
+        tensors = [value for value in self.module.state_dict().values() if isinstance(value, torch.Tensor)]
+        return [tensor.cpu().double().numpy() for tensor in tensors]
+
+
+class TorchModuleAgent(TorchAgent):
+    """A user's module, from observations to one number an action."""
+
+    name = "torch"
+    trained_for: Game
+
+    def __init__(self, module: Any, game: Game, why_not_storable: str) -> None:
+        super().__init__(_copy_module(module), why_not_storable)
+        self.trained_for = game
+
+    def check_rules(self, game: Game) -> None:
+        self.check_game_and_tiles(self.trained_for, game)
+
+    def outputs(self, observations: Array) -> Array:
+        outputs = self.run(self.module, observations)
+        wanted = (len(observations), self.trained_for.num_actions)
+        if outputs.shape != wanted:
+            raise ValueError(f"the module's output has the shape {outputs.shape}, not {wanted}")
+        return outputs
+
+
+class TorchPolicyAgent(TorchAgent):
+    """An SB3 policy, with the statistics that normalise its observations."""
 
     name = "sb3"
 
     def __init__(self, policy: Any, normaliser: Any, why_not_storable: str) -> None:
-        super().__init__(0)
-        self.policy, self.why_not_storable = copy_policy(policy), why_not_storable
+        super().__init__(copy_policy(policy), why_not_storable)
+        self.policy.set_training_mode(False)
+        self.outputs_are_q_values = hasattr(policy, "q_net") or hasattr(policy, "quantile_net")
         self.normaliser = Normaliser.copy_of(normaliser) if normaliser is not None and normaliser.norm_obs else None
+
+    @property
+    def policy(self) -> Any:
+        return self.module
+
+    @property
+    def has_critic(self) -> bool:
+        return hasattr(self.policy, "predict_values")
 
     def check_rules(self, game: Game) -> None:
         check_fits("the model's", self.policy, game)
 
-    def decide(self, decisions: Decisions) -> Array:
-        import torch
+    def outputs(self, observations: Array) -> Array:
+        return self.run(functools.partial(_outputs, self.policy), self._normalise(observations))
 
-        self.check_rules(decisions.game)
-        observations, masks = decisions.game.observe(decisions.states)
-        if self.normaliser is not None:
-            observations = self.normaliser.normalize_obs(observations)
-        self.policy.set_training_mode(False)
-        with torch.no_grad():
-            outputs = _outputs(self.policy, self.policy.obs_to_tensor(observations)[0])
-        return np.where(masks, np.nan_to_num(outputs.cpu().numpy()), -np.inf).argmax(axis=1)
+    def critic_values(self, observations: Array) -> Array:
+        return self.run(self.policy.predict_values, self._normalise(observations)).reshape(len(observations))
 
-    def checksum(self) -> str:
-        """Of the weights and the statistics."""
-        import torch
+    def _normalise(self, observations: Array) -> Array:
+        return observations if self.normaliser is None else self.normaliser.normalize_obs(observations)
 
-        tensors = [value for value in self.policy.state_dict().values() if isinstance(value, torch.Tensor)]
-        arrays = [tensor.cpu().double().numpy() for tensor in tensors]
+    def _arrays(self) -> list[Array]:
+        arrays = super()._arrays()
         if self.normaliser is not None:
             arrays += [self.normaliser.mean, self.normaliser.deviation, np.array(self.normaliser.limit)]
-        return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
+        return arrays
 
 
 def _outputs(policy: Any, observations: Any) -> Any:
@@ -63,4 +118,18 @@ def _outputs(policy: Any, observations: Any) -> Any:
 def copy_policy(policy: Any) -> Any:
     """A copy for playing: without the optimiser, or the last distribution, whose graph torch cannot copy."""
     left_out = [getattr(policy, "optimizer", None), getattr(getattr(policy, "action_dist", None), "distribution", None)]
-    return copy.deepcopy(policy, dict.fromkeys(map(id, left_out)))
+    return _copy_module(policy, left_out)
+
+
+def _copy_module(module: Any, left_out: Iterable[Any] = ()) -> Any:
+    import torch
+
+    replacements: dict[int, Any] = dict.fromkeys(map(id, left_out))
+    for part in module.modules():
+        for value in vars(part).values():
+            if isinstance(value, torch.Tensor) and not value.is_leaf:  # a kept result, which torch refuses to copy
+                replacements[id(value)] = value.detach().clone()
+    try:
+        return copy.deepcopy(module, replacements)
+    except (RuntimeError, TypeError) as error:
+        raise ValueError(f"an agent is a snapshot, but this network cannot be copied: {error}") from error

@@ -1,14 +1,90 @@
-"""What is known of how a network was trained, and what the results say about it."""
+"""What all networks have in common, whether NumPy or torch computes them."""
 
-from railgym.agents.base import Agent
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from railgym.agents.base import ValueAgent
+from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
+from railgym.utils.arrays import Array
 
 RULES_UNKNOWN = "does not record the rules that it was trained for (rules unknown)"
 
 
-class TrainedAgent(Agent):
+class TrainedAgent(ValueAgent):
+    """Plays the first of the legal actions with the highest output. Its `action_values` are those outputs."""
+
+    outputs_are_q_values = False  # otherwise they are a policy's logits
     trained_for: Game | None = None  # None if the rules are unknown; never a guess
     notes: tuple[str, ...] = ()  # about its observations; each completes a sentence that starts with its name
+
+    @abstractmethod
+    def outputs(self, observations: Array) -> Array:
+        """The network's output for each public action."""
+
+    @property
+    def has_critic(self) -> bool:
+        return False
+
+    def critic_values(self, observations: Array) -> Array:
+        """The critic's output for each observation. Only a network that `has_critic` is asked."""
+        raise NotImplementedError
+
+    def decide(self, decisions: Decisions) -> Array:
+        self.check_rules(decisions.game)  # also where the move is forced
+        return super().decide(decisions)
+
+    def choose_among(self, decisions: Decisions) -> Array:
+        return self._legal_outputs(decisions).argmax(axis=1)
+
+    def q_values(self, decisions: Decisions) -> Array:
+        self.check_rules(decisions.game)
+        return self._legal_outputs(decisions).astype(np.float64)
+
+    def action_probabilities(self, env: Any) -> Array:
+        """The policy's probability of each action. A Q-network puts all of it on the action that it plays.
+
+        Args:
+            env: An environment, which gets an array of the shape (actions,), or a batch, which gets
+                (games, actions). Illegal actions and ended games have zeros.
+        """
+        return self.answer_in(env, self._probabilities, np.zeros(self.rules_in(env).num_actions))
+
+    def state_values(self, env: Any) -> Any:
+        """The critic's value for the player to move, in the training reward; for a Q-network, the best legal Q-value.
+
+        Args:
+            env: An environment, which gets a float, or a batch, which gets an array with 0 for an ended game.
+        """
+        if not (self.has_critic or self.outputs_are_q_values):
+            raise ValueError(f"{self.name} has no critic, so it has no state values")
+        return self.answer_in(env, self._state_values, 0.0)
+
+    def _legal_outputs(self, decisions: Decisions) -> Array:
+        observations, masks = decisions.game.observe(decisions.states)
+        return np.where(masks, np.nan_to_num(self.outputs(observations)), -np.inf)
+
+    def _probabilities(self, decisions: Decisions) -> Array:
+        values = self.q_values(decisions)
+        if self.outputs_are_q_values:
+            return np.eye(decisions.game.num_actions)[values.argmax(axis=1)]
+        weights = np.exp(values - values.max(axis=1, keepdims=True))
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    def _state_values(self, decisions: Decisions) -> Array:
+        if self.outputs_are_q_values:
+            return self.q_values(decisions).max(axis=1)
+        self.check_rules(decisions.game)
+        return self.critic_values(decisions.game.observe(decisions.states)[0]).astype(np.float64)
+
+    def check_game_and_tiles(self, own: Game, game: Game) -> None:
+        """Refuse another game than `own`, or other tiles."""
+        if game.name != own.name:
+            raise ValueError(f"{self.name} was trained for {own.name} and cannot play {game.name}")
+        if game.tiles != own.tiles:
+            raise ValueError(f"{self.name} was trained on other tiles: it is for {own}, not {game}")
 
     def remark(self, game: Game) -> str | None:
         remarks = list(self.notes)

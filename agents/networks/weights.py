@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from railgym.agents.networks.mlp import ACTIVATIONS, PLAIN, Layers, Network
+from railgym.agents.networks.mlp import PLAIN, Network
+from railgym.agents.networks.stacks import linear_layers, shared_activation
 from railgym.envs.core.game import Game
 
 
@@ -19,18 +20,14 @@ def export_weights(policy: Any, game: Game) -> Network:
         raise ValueError(f"its policy is of the class {type(policy).__name__}")
     if policy.features_extractor_class is not FlattenExtractor:
         raise ValueError(f"it has a features extractor, {policy.features_extractor_class.__name__}")
-    critic: list[Any]
-    if type(policy) is DQNPolicy:
-        actor, critic = list(policy.q_net.q_net), []
-    else:
-        actor, critic = _modules(policy)
-    kinds = {repr(module).removesuffix("()") for module in actor[1::2] + critic[1::2]} or {"Tanh"}
-    names = {"LeakyReLU(negative_slope=0.01)": "LeakyReLU", "ELU(alpha=1.0)": "ELU"}
-    activation = names.get(min(kinds), min(kinds))
-    if len(kinds) > 1 or activation not in ACTIVATIONS:
-        raise ValueError(f"its activation is {', '.join(sorted(kinds))}, not one of {', '.join(ACTIVATIONS)}")
+    if type(policy) is SymmetricPolicy and policy.network_class is not None:
+        raise ValueError(f"it has a network_class, {getattr(policy.network_class, '__name__', 'its own')}")
+    is_dqn = type(policy) is DQNPolicy
+    actor, critic = (list(policy.q_net.q_net), []) if is_dqn else _modules(policy)
+    activation = shared_activation(actor[1::2] + critic[1::2])
     layout, encoder = (policy.game, policy.encoder_name) if type(policy) is SymmetricPolicy else (game, PLAIN)
-    agent = Network(layout, encoder, activation, _arrays(actor), _arrays(critic))
+    critic_layers = linear_layers(critic) if critic else None
+    agent = Network(layout, encoder, activation, linear_layers(actor), critic_layers, outputs_are_q_values=is_dqn)
     agent.trained_for = game
     return agent
 
@@ -39,12 +36,6 @@ def _modules(policy: Any) -> tuple[list[Any], list[Any]]:
     """The actor and the critic, each as linear layers with activations between them."""
     body = policy.mlp_extractor
     return [*body.policy_net, getattr(body, "head", policy.action_net)], [*body.value_net, policy.value_net]
-
-
-def _arrays(modules: list[Any]) -> Layers:
-    if any(type(module).__name__ != "Linear" or module.bias is None for module in modules[::2]):
-        raise ValueError("its network is not a plain stack of linear layers")
-    return [(m.weight.detach().cpu().numpy().copy(), m.bias.detach().cpu().numpy().copy()) for m in modules[::2]]
 
 
 def policy_arguments(agent: Network) -> tuple[Any, dict[str, Any]]:

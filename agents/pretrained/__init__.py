@@ -3,6 +3,7 @@
 import functools
 import warnings
 from pathlib import Path
+from typing import Any
 
 from railgym.agents.base import Agent
 from railgym.agents.networks import storage
@@ -49,10 +50,26 @@ class Pretrained(Agent):
         return remark
 
     def decide(self, decisions: Decisions) -> Array:
-        game, last = decisions.game, self._last
+        return self._network_in_play(decisions.game).decide(decisions)
+
+    def action_values(self, env: Any) -> Any:
+        """The network's logit for each legal action in `env`, an environment or a batch."""
+        return self._network_in_play(self.rules_in(env)).action_values(env)
+
+    def action_probabilities(self, env: Any) -> Array:
+        """The policy's probability of each action in `env`, an environment or a batch."""
+        return self._network_in_play(self.rules_in(env)).action_probabilities(env)
+
+    def state_values(self, env: Any) -> Any:
+        """The critic's value for the player to move in `env`, an environment or a batch."""
+        return self._network_in_play(self.rules_in(env)).state_values(env)
+
+    def _network_in_play(self, game: Game) -> Network:
+        """`network_for`, with one warning if the rules are not the network's own."""
+        last = self._last
         if last is None or last[0] is not game:
             last = self._last = game, self.network_for(game)
             told = set(self._remarked)
             if (remark := self.remark(game)) not in told:
-                warnings.warn(f"pretrained {remark}", stacklevel=3)
-        return last[1].decide(decisions)
+                warnings.warn(f"pretrained {remark}", stacklevel=5)
+        return last[1]
