@@ -13,7 +13,7 @@ from railgym.agents.base import Agent
 from railgym.agents.factories import AgentFailed, Factory, describe_error, find_factory
 from railgym.agents.networks import storage
 from railgym.agents.networks.mlp import Network
-from railgym.agents.networks.torch_agent import TorchPolicyAgent
+from railgym.agents.networks.torch_agent import TorchAgent
 from railgym.agents.networks.trained import TrainedAgent
 from railgym.agents.registry import OWN_CLASSES, exists, is_collection, load, resolve
 from railgym.agents.runs import CHECKPOINT, is_run, read_run_config
@@ -49,7 +49,7 @@ class Entrant:
             return f"{Path(self.factory.module).name}:{self.factory.function}"
         if isinstance(self.agent, Network):
             return f"network {storage.checksum(self.agent)[:12]}"
-        if isinstance(self.agent, TorchPolicyAgent):
+        if isinstance(self.agent, TorchAgent):
             return f"{self.agent.name} {self.agent.checksum()[:12]}"
         if self.folder and (self.folder / CHECKPOINT).exists():  # rebuilt from it
             return f"checkpoint {hashlib.sha256((self.folder / CHECKPOINT).read_bytes()).hexdigest()[:12]}"

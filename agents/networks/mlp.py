@@ -21,6 +21,7 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "ELU": lambda x: np.where(x > 0, x, np.expm1(np.minimum(x, 0))),
     "SiLU": lambda x: x / 2 * (1 + np.tanh(x / 2)),  # x * sigmoid(x), in a form that cannot overflow
 }
+_BLOCK = 512  # rows; the activations of this many stay in the processor's cache
 SYMMETRIC, PLAIN = "symmetric-v0", "plain"
 
 
@@ -67,6 +68,9 @@ class Network(TrainedAgent):
             raise ValueError(f"{self.name} was trained on other tiles: its spaces are not those of {game}")
 
     def outputs(self, observations: Array) -> Array:
+        if len(observations) > _BLOCK:
+            blocks = (observations[start : start + _BLOCK] for start in range(0, len(observations), _BLOCK))
+            return np.concatenate([self.outputs(block) for block in blocks])
         features, order = self.encoder.encode(observations)
         return np.take_along_axis(self._forward(self.actor, features), order, axis=1)
 

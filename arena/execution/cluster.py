@@ -36,7 +36,7 @@ def connect(address: str) -> Iterator[Any]:
 
 def _close(client: Any) -> None:
     with contextlib.suppress(OSError, CancelledError):  # the scheduler has gone, so there is nothing to take leave of
-        client.close()
+        client.close(timeout=TIMEOUT)
 
 
 def is_lost(client: Any, error: Exception) -> bool:

@@ -7,7 +7,7 @@ import itertools
 import pickle
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, wait
 from typing import Any
 
 from threadpoolctl import threadpool_limits
@@ -56,7 +56,7 @@ class Workers:
             submitted = (self._executor.submit(_run, _version(), function, pack(job)) for job in jobs)
             running = collections.deque(itertools.islice(submitted, 4 * threads))
             while running:
-                yield running.popleft().result()
+                yield self._result(running.popleft())
                 running.extend(itertools.islice(submitted, 1))
         except Exception as error:
             if isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker":
@@ -64,6 +64,13 @@ class Workers:
             if self.cluster is not None and is_lost(self._client, error):
                 raise scheduler_error(self.cluster, "was lost") from error
             raise
+
+    def _result(self, future: Future[Any]) -> Any:
+        """A job that is submitted just as the scheduler is lost never ends, so the connection is watched too."""
+        while self._client is not None and not wait([future], timeout=1).done:
+            if self._client.status != "running":
+                raise CancelledError
+        return future.result()
 
 
 def pack(value: object) -> bytes:

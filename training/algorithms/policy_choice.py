@@ -16,7 +16,7 @@ def choose_policy(
 ) -> tuple[Any, dict[str, Any]]:
     """The policy class and its keywords. Warns of whatever is overruled."""
     overruled = []
-    if start is not None or policy is not None or "net_arch" in policy_kwargs:
+    if start is not None or policy is not None or policy_kwargs.keys() & {"net_arch", "network_class"}:
         shaping = ("layers",) if start is None and policy is None else ("layers", "symmetry")
         overruled = [
             f"the setting {name}" for name in shaping if getattr(settings, name) != getattr(type(settings)(), name)
@@ -33,7 +33,8 @@ def choose_policy(
         # A features extractor is made for the public observations, so it takes the place of our encoder.
         is_symmetric = settings.symmetry and "features_extractor_class" not in policy_kwargs
         policy = SymmetricPolicy if is_symmetric or "network_class" in policy_kwargs else "MlpPolicy"
-        policy_kwargs = {"net_arch": list(settings.layers), "activation_fn": torch.nn.ReLU} | policy_kwargs
+        if "network_class" not in policy_kwargs:
+            policy_kwargs = {"net_arch": list(settings.layers), "activation_fn": torch.nn.ReLU} | policy_kwargs
     if overruled:
         cause = "policy and policy_kwargs decide" if start is None else "start_from decides"
         warnings.warn(f"{cause} the network, so this has no effect: {', '.join(overruled)}", stacklevel=1)
