@@ -4,6 +4,7 @@ import os
 import shutil
 import tomllib
 import zipfile
+from pathlib import Path
 
 from support import ROOT, python
 
@@ -24,7 +25,10 @@ def test_the_list_of_packages_is_complete():
 
 def test_the_wheel_has_every_file_and_runs_by_itself(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
-    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "runs"))
+    for folder in FOLDERS:
+        shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for path in filter(Path.is_file, ROOT.iterdir()):
+        shutil.copy(path, source)
     built = python("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, source)
     assert built.returncode == 0, built.stderr
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
