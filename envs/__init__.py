@@ -9,6 +9,7 @@ from railgym.envs.adapters.batch import Batch
 from railgym.envs.adapters.parallel import RailParallelEnv
 from railgym.envs.adapters.single_agent import SingleEnv
 from railgym.envs.choo_choo.game import ChooChoo
+from railgym.envs.core.positions import Positions
 from railgym.envs.registry import load_game, register
 from railgym.envs.wagon_dice.game import WagonDice
 from railgym.envs.wagon_dice.turn_env import DiceTurn
@@ -16,7 +17,7 @@ from railgym.envs.wagon_dice.turn_env import DiceTurn
 if TYPE_CHECKING:
     from railgym.envs.adapters.sb3_vec import RailVecEnv
 
-__all__ = ["make", "make_batch", "make_dice_turn", "make_parallel", "make_single", "make_vec"]
+__all__ = ["Positions", "make", "make_batch", "make_dice_turn", "make_parallel", "make_single", "make_vec"]
 
 
 def make(game: str, *, render_mode: str | None = None, **options: Any) -> RailEnv:

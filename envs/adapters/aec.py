@@ -8,6 +8,7 @@ import numpy as np
 from pettingzoo import AECEnv
 
 from railgym.envs.adapters.spaces import Actions, KeepsActions, masked_observations
+from railgym.envs.adapters.tiles import ShowsTiles
 from railgym.envs.adapters.user_warnings import warn_of_forfeit
 from railgym.envs.core.engine import REFUSED
 from railgym.envs.core.game import Game, Position
@@ -25,7 +26,7 @@ class NotReset(RuntimeError, AssertionError, AttributeError, gymnasium.error.Res
     """An environment was used before `reset`. It is each of the errors that other libraries raise for that."""
 
 
-class RailEnv(KeepsActions, AECEnv):
+class RailEnv(KeepsActions, ShowsTiles, AECEnv):
     """It checks the order of calls itself, since PettingZoo's wrappers would cost more than a step."""
 
     def __init__(self, game: Game, render_mode: str | None = None) -> None:

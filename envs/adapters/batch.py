@@ -8,8 +8,11 @@ import numpy as np
 from railgym.envs.adapters.outputs import Outputs
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.adapters.threads import MAX_THREADS, run_in_slices
+from railgym.envs.adapters.tiles import ShowsTiles
 from railgym.envs.adapters.user_warnings import warn_of_forfeit
 from railgym.envs.core.game import Game, Position
+from railgym.envs.core.outcomes import Outcomes, find_outcomes
+from railgym.envs.core.positions import Positions, check_positions
 from railgym.envs.core.rng import check_seed, new_rngs
 from railgym.envs.core.state import NONE
 from railgym.utils.arrays import Array
@@ -18,7 +21,7 @@ from railgym.utils.validation import BadAction, brief, check_action, check_bool,
 MAX_GAMES = 1_000_000
 
 
-class Batch:
+class Batch(ShowsTiles):
     """`num_games` games under one rule set. Game `i` of a seed is the same in a batch of any size."""
 
     def __init__(
@@ -83,13 +86,7 @@ class Batch:
         active = self._everyone if active is None else self._check_active(active)
         rewards, terminated, truncated = outputs = self._stepped.arrays(out)
         strict = game.options["on_illegal"] == "raise"
-        row = game.engine.find_invalid_action(game.params, self._states, actions, active, game.num_actions, strict)
-        if row != NONE:
-            try:
-                action = check_action(given[row], game.num_actions)
-            except BadAction as error:
-                raise BadAction(f"game {row}: {error}") from None
-            raise ValueError(f"game {row}: {game.explain_illegal(self._states[row : row + 1], action)}")
+        self._refuse_invalid(given, actions, active, strict)
         arrays = (game.params, game.initial_state, self.states, self._finals, self._rngs)
         arguments = (*arrays, actions, active, self.autoreset, *outputs)
         row = max(run_in_slices(game.engine.step_games, arguments, self.num_games, self.threads))
@@ -114,6 +111,43 @@ class Batch:
     def final_observations(self, seat: Any = None) -> Array:
         """The last observation of the game that ended last in each slot."""
         return self.game.observe(self.finals, self._check_seats(seat))[0]
+
+    def get_positions(self, rows: Any = None) -> Positions:
+        """A copy of the games' positions, without their future dice.
+
+        Args:
+            rows: The numbers of the games, or a bool for each game. With None, all games.
+        """
+        return Positions(self.game, self.states.take(self._check_rows(rows)))
+
+    def set_positions(self, positions: Positions | Sequence[Position | Positions], rows: Any = None) -> None:
+        """Go on from these positions, each with fresh dice. If anything is refused, no game changes.
+
+        Args:
+            positions: One position for each of `rows`: `Positions` of the same rules, or a list of position dicts.
+            rows: The numbers of the games to replace, or a bool for each game. With None, all games.
+        """
+        slots, given = self._check_rows(rows), check_positions(self.game, positions)
+        if len(given) != len(slots):
+            raise ValueError(f"{len(given):,} positions were given for {len(slots):,} rows; give one for each row")
+        if rows is not None and len(slots) > 1:
+            counts = np.bincount(slots)
+            if counts.max() > 1:
+                raise ValueError(f"rows names game {counts.argmax()} more than once")
+        self.game.engine.set_games(given, slots, self.states, self._finals, self._rngs)
+
+    def outcomes(self, actions: Any, active: Any = None) -> Outcomes:
+        """The distinct positions that each game's action can lead to, at most 2,000,000 in all. No game changes.
+
+        Args:
+            actions: A legal action for each game. An ended game has no outcomes, and its action is ignored.
+            active: A bool for each game. The games where it is false have no outcomes. With None, all are active.
+        """
+        given = np.asarray(actions)
+        actions = self._check_actions(given)
+        active = self._everyone if active is None else self._check_active(active)
+        self._refuse_invalid(given, actions, active, strict=True)
+        return find_outcomes(self.game, self.states, actions, active)
 
     # The rest serves railgym's own views, trainer and arena. Rows go through `take`, which checks them.
 
@@ -146,8 +180,7 @@ class Batch:
         self.reset()
 
     def set_state(self, row: int, state: Array) -> None:
-        self.states[row] = state[0]
-        self.game.engine.start_rng(self._rngs[row, None], int(state["turn"][0]))
+        self.game.engine.set_games(state, self._rows.take([row]), self.states, self._finals, self._rngs)
 
     def noise(self, rows: Array, salt: int = 0) -> Array:
         """A random word for the decision that each of these games is at."""
@@ -161,6 +194,31 @@ class Batch:
         if actions.dtype.kind not in "iu":
             raise BadAction(f"actions must be integers, not {actions.dtype}")
         return actions.astype(np.int64)  # a private copy cannot change between the check and the step
+
+    def _refuse_invalid(self, given: Array, actions: Array, active: Array, strict: bool) -> None:
+        """Raise for an action outside the space or, if `strict`, an illegal one."""
+        game = self.game
+        row = game.engine.find_invalid_action(game.params, self._states, actions, active, game.num_actions, strict)
+        if row != NONE:
+            try:
+                action = check_action(given[row], game.num_actions)
+            except BadAction as error:
+                raise BadAction(f"game {row}: {error}") from None
+            raise ValueError(f"game {row}: {game.explain_illegal(self._states[row : row + 1], action)}")
+
+    def _check_rows(self, rows: Any) -> Array:
+        if rows is None:
+            return self._rows
+        given = np.atleast_1d(rows)
+        if given.dtype == np.bool_ and given.shape == (self.num_games,):
+            return np.flatnonzero(given)
+        if given.shape == (0,):
+            return self._rows[:0]
+        if given.ndim != 1 or given.dtype.kind not in "iu":
+            raise ValueError(f"rows must be a list of game numbers, or a bool for each game, not {brief(rows)}")
+        check_int("each of rows", given.min(), 0, self.num_games - 1)
+        check_int("each of rows", given.max(), 0, self.num_games - 1)
+        return given.astype(np.int64)
 
     def _check_active(self, active: Any) -> Array:
         active = np.array(active)

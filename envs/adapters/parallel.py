@@ -9,12 +9,13 @@ from pettingzoo import ParallelEnv
 
 from railgym.envs.adapters.aec import NotReset, RailEnv
 from railgym.envs.adapters.spaces import Actions, KeepsActions, masked_observations
+from railgym.envs.adapters.tiles import ShowsTiles
 from railgym.envs.core.game import Game, Position
 from railgym.utils.arrays import Array
 from railgym.utils.validation import check_action, check_mapping
 
 
-class RailParallelEnv(KeepsActions, ParallelEnv):
+class RailParallelEnv(KeepsActions, ShowsTiles, ParallelEnv):
     """There is one more action, the last: "wait". It is the only one that a waiting player's mask allows, and is played
     for them whatever they pass. For the mover it is an illegal action."""
 

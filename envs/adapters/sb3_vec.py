@@ -12,6 +12,7 @@ from railgym.envs.adapters.aec import NotReset
 from railgym.envs.adapters.batch import MAX_GAMES
 from railgym.envs.adapters.single_agent_batch import SingleAgentBatch
 from railgym.envs.adapters.spaces import Actions, KeepsActions
+from railgym.envs.adapters.tiles import ShowsTiles
 from railgym.envs.adapters.user_warnings import warn_of_no_render_mode, warn_user
 from railgym.envs.core.game import Game, Position
 from railgym.envs.core.rng import check_seed
@@ -28,10 +29,11 @@ _SHARED_ATTRIBUTES = (
     "action_space",
     "action_names",
     "observation_slices",
+    "tiles",
 )
 
 
-class RailVecEnv(KeepsActions, VecEnv):
+class RailVecEnv(KeepsActions, ShowsTiles, VecEnv):
     def __init__(
         self,
         game: Game,

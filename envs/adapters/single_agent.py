@@ -8,6 +8,7 @@ import numpy as np
 from railgym.envs.adapters.aec import NotReset
 from railgym.envs.adapters.single_agent_batch import SingleAgentBatch
 from railgym.envs.adapters.spaces import Actions, KeepsActions
+from railgym.envs.adapters.tiles import ShowsTiles
 from railgym.envs.adapters.user_warnings import warn_of_no_render_mode
 from railgym.envs.core.game import Game, Position
 from railgym.envs.rendering.renderer import METADATA, Renderer, as_png
@@ -15,7 +16,7 @@ from railgym.utils.arrays import Array
 from railgym.utils.validation import check_action
 
 
-class SingleEnv(KeepsActions, gymnasium.Env[Array, Any]):
+class SingleEnv(KeepsActions, ShowsTiles, gymnasium.Env[Array, Any]):
     metadata = METADATA
 
     def __init__(

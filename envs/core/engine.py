@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from railgym.envs.core import bits
+from railgym.envs.core.hashing import find_or_add
 from railgym.envs.core.jit import inlined_rule, kernel, rule
 from railgym.envs.core.rewards import margin_reward, win_reward
 from railgym.envs.core.rng import agent_noise, random_int, random_word, start_game, start_turn, to_range
@@ -257,14 +258,94 @@ def step_games(
             add_rewards(params, state, rewards[row])
         terminated[row] = state.status == FINISHED or state.status == FORFEITED
         truncated[row] = state.status == TRUNCATED
-        if stepped and state.status != LIVE:
-            if state.status == FORFEITED:
-                forfeited = row
-            finals[row] = state
+        if active[row] and state.status != LIVE:
+            if stepped:
+                finals[row] = state
+                if state.status == FORFEITED:
+                    forfeited = row
             if autoreset:
                 states[row] = initial_state[0]
                 reset_game(params, state, rngs[row])
     return forfeited
+
+
+@kernel
+def set_games(given: Array, rows: Array, states: Array, finals: Array, rngs: Array) -> None:
+    """Put a given state into each of `rows`, as the next game of that row's stream."""
+    for index in range(len(rows)):
+        row, state = rows[index], given[index]
+        states[row] = state
+        if state.status != LIVE:
+            finals[row] = state
+        start_game(rngs[row])
+        start_turn(rngs[row], state.turn)
+
+
+@kernel
+def expand_games(
+    params_array: Array,
+    states: Array,
+    actions: Array,
+    active: Array,
+    start: int,
+    stack: Array,
+    events: Array,
+    reached: Array,
+    words: Array,
+    table: Array,
+    outcomes: Array,
+) -> tuple[int, int]:
+    """Write the distinct states that the active live games' actions lead to, from game `start` on, while they fit.
+
+    The search is depth first: `stack` holds the state before each chance event, and `events` how far its outcomes
+    have been tried. `words` is `reached` seen as numbers. Returns the first game that is not done, and the number of
+    entries written to `reached` and `outcomes`.
+    """
+    params, count = params_array[0], 0
+    for row in range(start, len(states)):
+        if not active[row] or states[row].status != LIVE:
+            continue
+        first, depth, probability = count, -1, 1.0
+        reached[count] = states[row]
+        reached[count].gain = 0
+        rules.apply_action(params, reached[count], actions[row])
+        while True:
+            state = reached[count]
+            following = rules.num_chance_outcomes(params, state)
+            if following:
+                depth += 1
+                if depth == len(stack):
+                    return row, first
+                stack[depth] = state
+                events[depth].outcomes, events[depth].tried = following, 0
+                events[depth].probability = probability / following
+            else:
+                if state.turn != states[row].turn:
+                    update_status(params, state)
+                rules.clear_drawing(params, state)
+                index = find_or_add(words, table, first, count)
+                if index == count:
+                    outcomes[index].row, outcomes[index].probability = row, 0.0
+                    count += 1
+                    if count == len(reached):
+                        return row, first
+                outcomes[index].probability += probability
+            while depth >= 0 and events[depth].tried == events[depth].outcomes:
+                depth -= 1
+            if depth < 0:
+                break
+            reached[count] = stack[depth]
+            rules.apply_chance(params, reached[count], events[depth].tried)
+            events[depth].tried += 1
+            probability = events[depth].probability
+    return len(states), count
+
+
+@kernel
+def write_rewards(params_array: Array, states: Array, rewards: Array) -> None:
+    """Write the rewards of the step that led to each state into an array of zeros."""
+    for row in range(len(states)):
+        add_rewards(params_array[0], states[row], rewards[row])
 
 
 @kernel

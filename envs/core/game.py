@@ -32,7 +32,7 @@ BOOKKEEPING_OPTIONS = ("reward", "end_when_decided", "max_turns", "on_illegal")
 
 
 @rule
-def _restore_nothing(params: Record, state: Record) -> None:
+def _do_nothing(params: Record, state: Record) -> None:
     pass
 
 
@@ -46,7 +46,9 @@ class Rules(NamedTuple):
     num_chance_outcomes: Callable[[Record, Record], int]  # all equally likely; 0 when a player is to move
     apply_chance: Callable[[Record, Record, int], None]
     observe: Callable[[Record, Record, int, Array], None]  # writes a seat's observation into an array of zeros
-    restore: Callable[[Record, Record], None] = _restore_nothing  # completes a state after `read_position`
+    restore: Callable[[Record, Record], None] = _do_nothing  # completes a state after `read_position`
+    # Clears what a state keeps only for drawing, so that chance outcomes with equal positions have equal states.
+    clear_drawing: Callable[[Record, Record], None] = _do_nothing
 
 
 class Game(ABC):

@@ -42,6 +42,7 @@ class WagonDice(TileGame):
         rules.apply_chance,
         observation.observe,
         rules.restore,
+        rules.clear_drawing,
     )
 
     @property

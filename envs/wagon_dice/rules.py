@@ -197,3 +197,12 @@ def restore(params: Record, state: Record) -> None:
         couple(params, state, state.owner[state.won[index]], state.won[index])
     if state.rolls:
         read_dice(params, state)
+
+
+@inlined_rule
+def clear_drawing(params: Record, state: Record) -> None:
+    state.kept = 0
+    state.event = NOTHING
+    if state.rolls == 0:
+        for die in range(DICE):
+            state.dice[die] = 0
