@@ -5,7 +5,7 @@ import sys
 
 from measuring import machine
 
-PARTS = ("stepping", "scaling", "starting", "learning", "tournament")
+PARTS = ("stepping", "scaling", "branching", "starting", "learning", "tournament")
 ONLY_WHEN_NAMED = ("solving", "strength", "floor", "soak")
 
 if __name__ == "__main__":
