@@ -35,7 +35,8 @@ class Outcomes:
 def find_outcomes(game: Game, states: Array, actions: Array, active: Array) -> Outcomes:
     """The distinct outcomes of the active live games, whose int64 `actions` must be legal."""
     stack, events = np.empty(MAX_CHANCE_EVENTS, states.dtype), np.empty(MAX_CHANCE_EVENTS, _CHANCE_EVENT)
-    state_parts, outcome_parts = [], []
+    state_parts: list[Array] = []
+    outcome_parts: list[Array] = []
     row = total = 0
     while row < len(states):
         reached = np.empty(MAX_OUTCOMES_OF_ACTION + 1, states.dtype)  # the last is room to work in
