@@ -1,0 +1,60 @@
+"""The AlphaZero example is a learner like any other."""
+
+import ast
+import runpy
+
+import pytest
+import torch
+from support import ROOT
+
+from railgym import agents, arena
+from railgym.train import train
+
+EXAMPLE = ROOT / "examples" / "alphazero.py"
+ALGORITHM = f"{EXAMPLE}:AlphaZero"
+SMALL = {"games": 16, "moves": 8, "simulations": 4, "width": 16}
+
+
+def learner(seed=0):
+    kind = runpy.run_path(EXAMPLE)["AlphaZero"]
+    options = {"mode": "wishes", "num_players": 3}
+    return kind(game="choo_choo", options=options, seed=seed, settings=kind.defaults | SMALL, device="cpu")
+
+
+def same_weights(first, second):
+    weights = (each.state_dict()["network"].values() for each in (first, second))
+    return all(torch.equal(a, b) for a, b in zip(*weights))
+
+
+def test_it_imports_only_public_names():
+    imports = [
+        node for node in ast.walk(ast.parse(EXAMPLE.read_text())) if isinstance(node, ast.Import | ast.ImportFrom)
+    ]
+    assert [line for line in map(ast.unparse, imports) if "railgym" in line] == ["from railgym import agents, envs"]
+
+
+@pytest.mark.parametrize("players", [2, 3])
+@pytest.mark.parametrize("game", ["choo_choo", "wagon_dice"])
+def test_a_run_plays_without_pickle(game, players, tmp_path):
+    out = tmp_path / "run"
+    progress = train(game, algorithm=ALGORITHM, steps=256, seed=0, settings=SMALL, out=out, num_players=players)
+    assert progress["steps"] == 256
+    results = arena.evaluate(game, [agents.load(out), "random"], games=12, num_players=players, on_illegal="raise")
+    assert results["steps"] > 0
+
+
+def test_a_short_run_beats_greedy(tmp_path):
+    train(task="wishes-2p", algorithm=ALGORITHM, steps=80_000, seed=0, out=tmp_path / "run")
+    for opponent, floor in (("random", 0.7), ("greedy", 0.55)):
+        results = arena.evaluate("choo_choo", [agents.load(tmp_path / "run"), opponent], games=2000, mode="wishes")
+        assert next(agent for agent in results["agents"] if agent["name"] == opponent)["high"] < 1 - floor
+
+
+def test_a_seed_repeats_and_a_checkpoint_restores():
+    first, second, other = learner(), learner(), learner(seed=1)
+    report = first.update(0)
+    assert second.update(0) == report and same_weights(first, second)
+    assert report["steps"] == 16 * 8 and report["simulator_calls"] >= 5 * report["steps"]
+    assert not same_weights(first, other)
+    other.load_state_dict(first.state_dict())
+    assert same_weights(first, other)
