@@ -35,8 +35,7 @@ class Outcomes:
 def find_outcomes(game: Game, states: Array, actions: Array, active: Array) -> Outcomes:
     """The distinct outcomes of the active live games, whose int64 `actions` must be legal."""
     stack, events = np.empty(MAX_CHANCE_EVENTS, states.dtype), np.empty(MAX_CHANCE_EVENTS, _CHANCE_EVENT)
-    state_parts: list[Array] = []
-    outcome_parts: list[Array] = []
+    state_parts, outcome_parts = [], []
     row = total = 0
     while row < len(states):
         reached = np.empty(MAX_OUTCOMES_OF_ACTION + 1, states.dtype)  # the last is room to work in
@@ -56,14 +55,15 @@ def find_outcomes(game: Game, states: Array, actions: Array, active: Array) -> O
             )
         state_parts.append(as_raw(reached[:count]))
         outcome_parts.append(outcomes[:count])
-    reached = np.concatenate(state_parts).view(states.dtype)
+    after: Array = np.concatenate(state_parts).view(states.dtype)
+    found: Array = np.concatenate(outcome_parts)
     rewards = np.zeros((total, game.num_players), np.float32)
-    game.engine.write_rewards(game.params, reached, rewards)
+    game.engine.write_rewards(game.params, after, rewards)
     return Outcomes(
-        rows=np.concatenate([part["row"] for part in outcome_parts]),
-        probabilities=np.concatenate([part["probability"] for part in outcome_parts]).clip(max=1),
-        positions=Positions(game, reached),
+        rows=found["row"].copy(),
+        probabilities=found["probability"].clip(max=1),
+        positions=Positions(game, after),
         rewards=rewards,
-        terminated=reached["status"] == FINISHED,
-        truncated=reached["status"] == TRUNCATED,
+        terminated=after["status"] == FINISHED,
+        truncated=after["status"] == TRUNCATED,
     )
