@@ -7,12 +7,15 @@ from railgym.agents.choo_choo import greedy as choo_choo_greedy
 from railgym.agents.choo_choo import search as choo_choo_search
 from railgym.agents.choo_choo import solver as choo_choo_solver
 from railgym.agents.choo_choo.encoder import ChooChooEncoder
+from railgym.agents.choo_choo.planning import ChooChooTurns
 from railgym.agents.networks.encoders import Encoder, PlainEncoder
 from railgym.agents.planning import rollouts
+from railgym.agents.planning.turns import TurnModel
 from railgym.agents.wagon_dice import greedy as wagon_dice_greedy
 from railgym.agents.wagon_dice import search as wagon_dice_search
 from railgym.agents.wagon_dice import solver as wagon_dice_solver
 from railgym.agents.wagon_dice.encoder import WagonDiceEncoder
+from railgym.agents.wagon_dice.planning import DiceTurns
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.choo_choo.game import ChooChoo
 from railgym.envs.core.game import Game
@@ -36,11 +39,16 @@ class GameAgents(NamedTuple):
     search: Callable[[Decisions, int], Array] = rollouts.game_values
     encoder: Callable[[Any], Encoder] = PlainEncoder
     solver: Solver | None = None
+    turn_model: Callable[[Any], TurnModel] | None = None
 
 
 GAME_AGENTS: dict[type[Game], GameAgents] = {
-    ChooChoo: GameAgents(choo_choo_greedy.q_values, choo_choo_search.q_values, ChooChooEncoder, choo_choo_solver),
-    WagonDice: GameAgents(wagon_dice_greedy.q_values, wagon_dice_search.q_values, WagonDiceEncoder, wagon_dice_solver),
+    ChooChoo: GameAgents(
+        choo_choo_greedy.q_values, choo_choo_search.q_values, ChooChooEncoder, choo_choo_solver, ChooChooTurns
+    ),
+    WagonDice: GameAgents(
+        wagon_dice_greedy.q_values, wagon_dice_search.q_values, WagonDiceEncoder, wagon_dice_solver, DiceTurns
+    ),
 }
 
 

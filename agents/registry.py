@@ -10,8 +10,10 @@ from railgym.agents.networks import storage, zips
 from railgym.agents.networks.mlp import Network
 from railgym.agents.networks.torch_agent import TorchPolicyAgent
 from railgym.agents.planning.optimal import Optimal
+from railgym.agents.planning.planner import Planner
 from railgym.agents.planning.search import Search
 from railgym.agents.pretrained import Pretrained
+from railgym.agents.pretrained.planner import ShippedPlanner
 from railgym.agents.runs import is_run
 from railgym.agents.runs.rebuilding import needs_trust, rebuild_agent
 from railgym.envs.core.rng import check_seed
@@ -26,12 +28,14 @@ BUILT_IN: dict[str, type[Agent]] = {
     "search": Search,
     "search-v0": Search,
     "optimal": Optimal,
+    "planner": ShippedPlanner,
+    "planner-v0": ShippedPlanner,
     "pretrained": Pretrained,
     "pretrained-v0": Pretrained,
 }
 
 # Agents of exactly these classes run only our own code. A subclass may run any.
-OWN_CLASSES = {*BUILT_IN.values(), Network, TorchPolicyAgent}
+OWN_CLASSES = {*BUILT_IN.values(), Network, Planner, TorchPolicyAgent}
 
 
 def exists(name: str) -> bool:

@@ -15,6 +15,7 @@ from railgym.agents.networks import storage
 from railgym.agents.networks.mlp import Network
 from railgym.agents.networks.torch_agent import TorchAgent
 from railgym.agents.networks.trained import TrainedAgent
+from railgym.agents.planning.planner import Planner
 from railgym.agents.registry import OWN_CLASSES, exists, is_collection, load, resolve
 from railgym.agents.runs import CHECKPOINT, is_run, read_run_config
 from railgym.envs.adapters.players import BatchPlayer, ChooseAdapter, Decisions, as_batch_player
@@ -47,7 +48,7 @@ class Entrant:
         """What the name stood for."""
         if self.factory is not None:
             return f"{Path(self.factory.module).name}:{self.factory.function}"
-        if isinstance(self.agent, Network):
+        if isinstance(self.agent, Network | Planner):
             return f"network {storage.checksum(self.agent)[:12]}"
         if isinstance(self.agent, TorchAgent):
             return f"{self.agent.name} {self.agent.checksum()[:12]}"
@@ -58,7 +59,7 @@ class Entrant:
     @property
     def trained_for(self) -> Game | None:
         """The rules that its agent was trained for, if they are known."""
-        if isinstance(self.agent, TrainedAgent):
+        if isinstance(self.agent, TrainedAgent | Planner):
             return self.agent.trained_for
         config = read_run_config(self.folder) if self.folder else None
         return None if config is None else stored_game(config)

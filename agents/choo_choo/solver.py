@@ -16,11 +16,12 @@ import numpy as np
 
 from railgym.agents.base import NotSolved, empty_values
 from railgym.agents.choo_choo.greedy import effect
+from railgym.agents.choo_choo.track import flips_to_a_tile
 from railgym.agents.planning.cache import Solution, cache_folder, cached
 from railgym.envs.adapters.batch import Batch
 from railgym.envs.choo_choo import rules
 from railgym.envs.choo_choo.game import ChooChoo
-from railgym.envs.choo_choo.rules import DIE, HOLES, PLATFORMS, WISHES, open_platform
+from railgym.envs.choo_choo.rules import DIE, HOLES, PLATFORMS, WISHES
 from railgym.envs.core import bits
 from railgym.envs.core.game import Game
 from railgym.envs.core.jit import inlined_rule, int64, kernel, rule
@@ -380,17 +381,8 @@ def _solve_position(params: Record, table: TranspositionTable, state: Record, va
                     switches = state.switches ^ (1 << hole)
                     value = sign * _trip(table.arrivals[root], later, empty, mover, switches)
                     values[action] += value / HOLES if action == rules.ROLL else value
-                    tie_break[action] = -_flips_to_a_tile(empty, switches)
+                    tie_break[action] = -flips_to_a_tile(empty, switches)
     return True
-
-
-@inlined_rule
-def _flips_to_a_tile(empty: int, switches: int) -> int:
-    fewest = HOLES
-    for target in range(_SETTINGS):
-        if not bits.has(empty, open_platform(target)):
-            fewest = min(fewest, bits.count(target ^ switches))
-    return fewest
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 
 from railgym.agents.games import game_agents
 from railgym.agents.networks.encoders import Encoder, PlainEncoder
-from railgym.agents.networks.trained import TrainedAgent
+from railgym.agents.networks.trained import TrainedAgent, check_game_and_tiles
 from railgym.envs.core.game import Game
 from railgym.utils.arrays import Array
 from railgym.utils.validation import check_bool, check_choice
@@ -56,14 +56,14 @@ class Network(TrainedAgent):
         self.record = record or {}  # how it was made: seed, steps, command, library versions
         self.name, self.trained_for = name, game
         self.outputs_are_q_values = check_bool("outputs_are_q_values", outputs_are_q_values)
-        _check_layers("actor", self.actor, self.encoder.num_features, self.encoder.num_outputs)
+        check_layers("actor", self.actor, self.encoder.num_features, self.encoder.num_outputs)
         if self.critic:
-            _check_layers("critic", self.critic, self.encoder.num_features, 1)
+            check_layers("critic", self.critic, self.encoder.num_features, 1)
 
     def check_rules(self, game: Game) -> None:
         tiles_unknown = self.trained_for is None and self.encoder_name == PLAIN
         if not tiles_unknown or game.name != self.game.name:
-            self.check_game_and_tiles(self.game, game)
+            check_game_and_tiles(self.name, self.game, game)
         elif (game.layout.size, game.num_actions) != (self.game.layout.size, self.game.num_actions):
             raise ValueError(f"{self.name} was trained on other tiles: its spaces are not those of {game}")
 
@@ -72,25 +72,17 @@ class Network(TrainedAgent):
             blocks = (observations[start : start + _BLOCK] for start in range(0, len(observations), _BLOCK))
             return np.concatenate([self.outputs(block) for block in blocks])
         features, order = self.encoder.encode(observations)
-        return np.take_along_axis(self._forward(self.actor, features), order, axis=1)
+        return np.take_along_axis(forward(self.actor, self.activation, features), order, axis=1)
 
     @property
     def has_critic(self) -> bool:
         return bool(self.critic)
 
     def critic_values(self, observations: Array) -> Array:
-        return self._forward(self.critic, self.encoder.encode(observations)[0])[:, 0]
-
-    def _forward(self, layers: Layers, values: Array) -> Array:
-        for depth, (weight, bias) in enumerate(layers):
-            if depth > 0:
-                values = ACTIVATIONS[self.activation](values)
-            values = values @ weight.T
-            values += bias
-        return values
+        return forward(self.critic, self.activation, self.encoder.encode(observations)[0])[:, 0]
 
 
-def _check_layers(name: str, layers: Layers, inputs: int, outputs: int) -> None:
+def check_layers(name: str, layers: Layers, inputs: int, outputs: int) -> None:
     for depth, (weight, bias) in enumerate(layers):
         if weight.ndim != 2 or weight.shape[1] != inputs or bias.shape != weight.shape[:1]:
             raise ValueError(f"layer {depth} of the {name} has the shape {weight.shape}, but gets {inputs} inputs")
@@ -99,3 +91,12 @@ def _check_layers(name: str, layers: Layers, inputs: int, outputs: int) -> None:
         inputs = len(bias)
     if not layers or inputs != outputs:
         raise ValueError(f"the {name} has {inputs} outputs, but this game needs {outputs}")
+
+
+def forward(layers: Layers, activation: str, values: Array) -> Array:
+    for depth, (weight, bias) in enumerate(layers):
+        if depth > 0:
+            values = ACTIVATIONS[activation](values)
+        values = values @ weight.T
+        values += bias
+    return values

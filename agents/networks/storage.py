@@ -18,6 +18,7 @@ import numpy as np
 
 from railgym.agents.networks.mlp import Layers, Network
 from railgym.agents.networks.torch_agent import TorchAgent
+from railgym.agents.planning.planner import AFTERSTATE, Planner
 from railgym.envs.registry import stored_game
 from railgym.utils import files
 from railgym.utils.validation import brief, check_bool, check_int, check_list, check_mapping, check_str, error_context
@@ -50,15 +51,15 @@ def _widths(layers: Layers) -> list[int]:
     return [*(weight.shape[1] for weight, _ in layers[:1]), *(len(bias) for _, bias in layers)]
 
 
-def _weights(agent: Network) -> bytes:
+def _weights(agent: Network | Planner) -> bytes:
     return b"".join(array.astype("<f4").tobytes() for layer in agent.actor + agent.critic for array in layer)
 
 
-def checksum(agent: Network) -> str:
+def checksum(agent: Network | Planner) -> str:
     return hashlib.sha256(_weights(agent)).hexdigest()
 
 
-def write(agent: Network, folder: Path) -> None:
+def write(agent: Network | Planner, folder: Path) -> None:
     """Store an agent, in place of any that the folder holds."""
     data = _weights(agent)
     if len(data) > MAX_WEIGHTS or max(len(agent.actor), len(agent.critic)) > MAX_LAYERS:
@@ -78,9 +79,9 @@ def write(agent: Network, folder: Path) -> None:
         manifest["rules_known"] = False
     elif agent.trained_for.play_options != agent.game.play_options:
         manifest["trained_options"] = agent.trained_for.options
-    if agent.outputs_are_q_values:
+    if isinstance(agent, Network) and agent.outputs_are_q_values:
         manifest["outputs_are_q_values"] = True
-    if agent.notes:
+    if isinstance(agent, Network) and agent.notes:
         manifest["observation_notes"] = list(agent.notes)
     with files.atomic_write(folder / _weights_name(digest)) as file:
         file.write(data)
@@ -90,7 +91,8 @@ def write(agent: Network, folder: Path) -> None:
             stale.unlink()
 
 
-def read(folder: Path) -> Network:
+def read(folder: Path) -> Any:
+    """A `Network` or a `Planner`."""
     if not (folder / MANIFEST).exists():
         raise ValueError(f"{folder} holds no agent: it has no {MANIFEST}")
     with error_context(folder / MANIFEST):
@@ -108,6 +110,8 @@ def read(folder: Path) -> Network:
     with error_context(folder / MANIFEST):
         actor, critic = _split(np.frombuffer(data, "<f4"), manifest)
         record = {key: value for key, value in manifest.items() if key not in _KEYS + _OPTIONAL_KEYS}
+        if manifest["view"] == AFTERSTATE:
+            return Planner(game, critic, record, name=str(folder))
         agent = Network(game, manifest["view"], manifest["activation"], actor, critic, record, name=str(folder))
         agent.outputs_are_q_values = check_bool("outputs_are_q_values", manifest.get("outputs_are_q_values", False))
         if not check_bool("rules_known", manifest.get("rules_known", True)):
@@ -146,7 +150,7 @@ def save(agent: object, folder: files.PathLike) -> None:
         raise ValueError(f"{folder} already exists; an agent is saved only to a new or empty folder")
     if isinstance(agent, TorchAgent):
         raise ValueError(f"this model cannot be saved without pickle: {agent.why_not_storable}")
-    if not isinstance(agent, Network):
+    if not isinstance(agent, Network | Planner):
         raise ValueError(f"only a network, from training, from_sb3 or from_torch, can be saved, not {brief(agent)}")
     write(agent, folder)
     if agent.trained_for is None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from railgym.agents.networks.observations import Normaliser, check_fits
-from railgym.agents.networks.trained import TrainedAgent
+from railgym.agents.networks.trained import TrainedAgent, check_game_and_tiles
 from railgym.envs.core.game import Game
 from railgym.utils.arrays import Array
 
@@ -56,7 +56,7 @@ class TorchModuleAgent(TorchAgent):
         self.trained_for = game
 
     def check_rules(self, game: Game) -> None:
-        self.check_game_and_tiles(self.trained_for, game)
+        check_game_and_tiles(self.name, self.trained_for, game)
 
     def outputs(self, observations: Array) -> Array:
         outputs = self.run(self.module, observations)

@@ -79,13 +79,6 @@ class TrainedAgent(ValueAgent):
         self.check_rules(decisions.game)
         return self.critic_values(decisions.game.observe(decisions.states)[0]).astype(np.float64)
 
-    def check_game_and_tiles(self, own: Game, game: Game) -> None:
-        """Refuse another game than `own`, or other tiles."""
-        if game.name != own.name:
-            raise ValueError(f"{self.name} was trained for {own.name} and cannot play {game.name}")
-        if game.tiles != own.tiles:
-            raise ValueError(f"{self.name} was trained on other tiles: it is for {own}, not {game}")
-
     def remark(self, game: Game) -> str | None:
         remarks = list(self.notes)
         if self.trained_for is None:
@@ -93,3 +86,11 @@ class TrainedAgent(ValueAgent):
         elif game.play_options != self.trained_for.play_options:
             remarks.append(f"was trained for {self.trained_for}")
         return ". It ".join(remarks) or None
+
+
+def check_game_and_tiles(name: str, own: Game, game: Game) -> None:
+    """Refuse another game than `own`, or other tiles."""
+    if game.name != own.name:
+        raise ValueError(f"{name} was trained for {own.name} and cannot play {game.name}")
+    if game.tiles != own.tiles:
+        raise ValueError(f"{name} was trained on other tiles: it is for {own}, not {game}")

@@ -1,6 +1,7 @@
 """The task suite: named rule sets, each with tuned settings in `<name>.toml`."""
 
 import functools
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,12 @@ from railgym.utils import files
 from railgym.utils.validation import check_choice
 
 _FOLDER = Path(__file__).parent
+
+# `pretrained-v0` and runs that name no task choose among these alone, so new tasks change no agent and move no sweep.
+FIRST_TASKS = (
+    *("dice-2p", "dice-4p", "dice-ascending-6p", "dice-next-2p"),
+    *("die-4p", "switcher-2p", "switcher-down-4p", "wishes-2p"),
+)
 
 
 @dataclass(frozen=True)
@@ -43,7 +50,7 @@ def _suite_rules() -> list[tuple[Task, dict[str, Any]]]:
     return [(task, task.rules().play_options) for task in tasks().values()]
 
 
-def nearest_task(game: Game) -> Task | None:
+def nearest_task(game: Game, among: Collection[str] = FIRST_TASKS) -> Task | None:
     """The task whose rules differ least from these, or None if the game has no task."""
     weights = {option.name: option.weight for option in game.known_options}
 
@@ -53,5 +60,6 @@ def nearest_task(game: Game) -> Task | None:
         # Two players are a different game from three; four and five are not.
         return total + 2 if fewer == 2 and more > 2 else total
 
-    distances = {task.name: distance(options) for task, options in _suite_rules() if task.game == game.name}
+    candidates = [(task, options) for task, options in _suite_rules() if task.game == game.name and task.name in among]
+    distances = {task.name: distance(options) for task, options in candidates}
     return find_task(min(distances, key=distances.__getitem__)) if distances else None

@@ -13,6 +13,7 @@ import numpy as np
 from railgym.agents.base import empty_values
 from railgym.agents.planning.heuristic import estimate_rewards
 from railgym.agents.wagon_dice import turn
+from railgym.agents.wagon_dice.turn import write_followers
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core import bits
 from railgym.envs.core.jit import inlined_rule, int64, kernel, rule
@@ -179,9 +180,7 @@ def _expand(params: Record, search: _Search, level: int, depth: int) -> bool:
 @kernel
 def _q_values(params_array: Array, states: Array, search: _Search, values: Array) -> None:
     params = params_array[0]
-    for before in range(params.num_tiles):
-        for tile in range(params.num_tiles):
-            search.followers[before] |= rules.joins(params, before, tile) << tile
+    write_followers(params, search.followers)
     for row in range(len(states)):
         state, mover = states[row], states[row].player
         search.states[0] = state

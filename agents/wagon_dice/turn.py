@@ -24,6 +24,7 @@ from railgym.envs.wagon_dice.rules import (
     ROLL_ALL,
     STOP,
     STOP_DIE,
+    joins,
 )
 from railgym.utils.arrays import Array, Record
 
@@ -184,3 +185,12 @@ def gather(params: Record, offered: int, tiles: Array, payoffs: Array) -> None:
         colour, length = params.colour[tile], params.length[tile]
         payoffs[colour, length] = _larger(payoffs[colour, length], tiles[tile])
         offered &= offered - 1
+
+
+@rule
+def write_followers(params: Record, followers: Array) -> None:
+    """For each tile, the set of tiles that earn the letter bonus behind it."""
+    for before in range(params.num_tiles):
+        for tile in range(params.num_tiles):
+            if joins(params, before, tile):
+                followers[before] |= 1 << tile

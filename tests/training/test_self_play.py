@@ -10,8 +10,9 @@ from stable_baselines3.common.callbacks import BaseCallback
 from support import TINY
 
 from railgym import agents, arena, envs
+from railgym.envs.core.seats import by_seat
 from railgym.train import train
-from railgym.training import by_seat, compute_gae
+from railgym.training import compute_gae
 
 # Three players. Seat 0 moves twice, the second time handing 2 points to seat 2. Seat 1 then wins 3 and ends the game.
 MOVERS = np.array([[0], [0], [1]])
@@ -47,12 +48,17 @@ def test_the_suite():
     found = {(task.game, *task.options.values()) for task in agents.tasks().values()}
     dice = {("wagon_dice", 2), ("wagon_dice", 4), ("wagon_dice", 2, "next"), ("wagon_dice", 6, "ascending")}
     choo = {("choo_choo", *rules) for rules in [(4, "die"), (2, "wishes"), (2, "switcher"), (4, "switcher", True)]}
+    choo |= {("choo_choo", *rules) for rules in [(3, "wishes"), (4, "wishes"), (3, "switcher")]}
     assert found == dice | choo
 
 
 @pytest.mark.parametrize(
     ("asked", "task"),
-    [({"task": "switcher-2p", "num_players": 3}, "switcher-2p"), ({"game": "wagon_dice", "num_players": 3}, "dice-4p")],
+    [
+        ({"task": "switcher-2p", "num_players": 3}, "switcher-2p"),
+        ({"game": "wagon_dice", "num_players": 3}, "dice-4p"),
+        ({"game": "choo_choo", "mode": "wishes", "num_players": 3}, "wishes-2p"),  # as before wishes-3p was a task
+    ],
 )
 def test_tasks_are_open_to_overrides_and_lend_their_settings(tmp_path, asked, task):
     train(steps=1, out=tmp_path, settings=TINY | {"evaluations": 0}, **asked)

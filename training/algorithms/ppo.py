@@ -19,10 +19,11 @@ from railgym.envs.adapters.batch import MAX_GAMES
 from railgym.envs.adapters.sb3_vec import RailVecEnv
 from railgym.envs.core.game import Game
 from railgym.envs.core.rng import derive_seed
+from railgym.envs.core.seats import by_seat
 from railgym.envs.core.state import FINISHED, TRUNCATED
 from railgym.training.algorithms.policy_choice import choose_policy
 from railgym.training.algorithms.sb3_learner import NoLearn, SB3Learner
-from railgym.training.gae import by_seat, compute_gae
+from railgym.training.gae import compute_gae
 from railgym.training.self_play import SelfPlayEnv, SelfPlaySettings
 from railgym.training.settings import setting
 from railgym.utils.arrays import Array

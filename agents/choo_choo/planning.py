@@ -1,0 +1,214 @@
+"""Choo Choo for the planner. A turn is valued before the next tile shows, which saves most of the work.
+
+An action leads to one or more *branches*: a roll of the die, or a face-down tile. In each branch the mover picks the
+best of its afterstates, which differ by the station.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from railgym.agents.base import empty_values
+from railgym.agents.choo_choo import afterstates as encoder
+from railgym.agents.choo_choo.track import flips_to_a_tile
+from railgym.agents.planning.turns import POINT_BONUS, Expansion, Revealed, first_indices
+from railgym.envs.choo_choo import rules
+from railgym.envs.choo_choo.game import ChooChoo
+from railgym.envs.choo_choo.rules import FIRST_DELIVERY, HOLES, NUM_ACTIONS, PLATFORMS, STATIONS
+from railgym.envs.core import bits
+from railgym.envs.core.jit import int64, kernel, rule
+from railgym.envs.core.rewards import margin_reward
+from railgym.envs.core.state import NONE
+from railgym.utils.arrays import Array, Record, record
+
+# After this many empty trips in a row the planner heads for the nearest tile, whatever that costs. So it never stalls.
+PATIENCE = 16
+
+_LINK = record(action=np.int64, branch=np.int64, probability=np.float64)
+
+
+class ChooChooTurns:
+    def __init__(self, game: ChooChoo) -> None:
+        self.game, self.num_features = game, encoder.NUM_FEATURES
+        self.depth = 0 if game.options["face_down"] else 1
+        self._table = encoder.tile_table(game)
+        # Tiles of one kind are the same to the players. In this order, evenly spaced samples are of all sorts.
+        rows = np.column_stack([self._table[:, :, 0].sum(axis=0), *self._table])
+        self._kinds = np.unique(rows, axis=0, return_inverse=True)[1].ravel()
+        self._order = np.argsort(self._kinds, kind="stable")
+
+    def encode(self, afterstates: Array) -> tuple[Array, Array]:
+        return encoder.encode(self.game, self._table, afterstates)
+
+    def reveal(self, afterstates: Array, samples: int, offsets: Array) -> Revealed:
+        room = len(afterstates) * min(samples, len(self.game.tiles))
+        found = Revealed(np.empty(room, afterstates.dtype), np.empty(room, np.int64), np.empty(room))
+        count = _reveal(self.game.params, afterstates, self._sampler(), samples, offsets, *found)
+        return Revealed(*(array[:count] for array in found))
+
+    def expand(self, states: Array, samples: int, offsets: Array) -> Expansion:
+        draws = min(samples, len(self.game.tiles)) if self.game.options["face_down"] else 1
+        room = len(states) * PLATFORMS * draws * (STATIONS - 1)
+        found = np.empty(room, states.dtype), np.empty(room, np.int64), np.empty(room, _LINK)
+        count = _expand(self.game.params, states, self._sampler(), samples, offsets, np.empty(2, states.dtype), found)
+        return Expansion(states, *(array[:count] for array in found))
+
+    def back_up(self, expansion: Expansion, values: Array) -> tuple[Array, Array]:
+        q_values, weights = self._weigh(expansion, values)
+        firsts = first_indices(expansion.rows)
+        return q_values, np.add.reduceat(weights[:, None] * values, firsts)
+
+    def play(self, expansion: Expansion, values: Array, noise: Array) -> Array:
+        weights = self._weigh(expansion, values)[1]
+        # Each row's weights add up to 1, so row r's afterstates cover the stretch from r to r + 1.
+        draws = np.arange(len(noise)) + ((noise >> np.uint64(44)) + 0.5) / 2**20
+        return np.searchsorted(weights.cumsum(), draws)
+
+    def _weigh(self, expansion: Expansion, values: Array) -> tuple[Array, Array]:
+        """Each action's value, and the probability that the best play reaches each afterstate."""
+        q_values, weights = empty_values(self.game, expansion.states), np.zeros(len(values))
+        _choose_stations(self.game.params, *expansion, values, q_values, weights)
+        weights[expansion.links["action"] != q_values.argmax(axis=1)[expansion.rows]] = 0
+        return q_values, weights
+
+    def _sampler(self) -> tuple[Array, ...]:
+        return self._order, self._kinds, np.empty((2, bits.MAX_TILES), np.int64), np.empty(bits.MAX_TILES)
+
+
+@rule
+def _sample_tiles(unseen: int, sampler: tuple[Array, ...], samples: int, offset: float) -> int:
+    """Fill the sampler with chance outcomes and their probabilities, one for each kind. Returns how many."""
+    order, kinds, tiles, probabilities = sampler
+    listed, outcomes, size = tiles[0], tiles[1], 0
+    for tile in order:
+        if bits.has(unseen, tile):
+            listed[size] = tile
+            size += 1
+    samples, count, kind = min(samples, size), 0, -1
+    for sample in range(samples):
+        tile = listed[(int(offset * size * samples) + sample * size) // samples % size]
+        if kinds[tile] != kind:
+            outcomes[count], probabilities[count], kind = bits.count(unseen & ((1 << tile) - 1)), 0.0, kinds[tile]
+            count += 1
+        probabilities[count - 1] += 1 / samples
+    return count
+
+
+@kernel
+def _reveal(
+    params_array: Array,
+    afterstates: Array,
+    sampler: tuple[Array, ...],
+    samples: int,
+    offsets: Array,
+    states: Array,
+    rows: Array,
+    probabilities: Array,
+) -> int:
+    count = 0
+    for row in range(len(afterstates)):
+        after, hidden = afterstates[row], NONE
+        for platform in range(PLATFORMS):
+            if after.heights[platform] and after.tops[platform] == NONE and not params_array[0].face_down:
+                hidden = platform
+        for sample in range(1 if hidden == NONE else _sample_tiles(after.unseen, sampler, samples, offsets[row])):
+            states[count], rows[count], probabilities[count] = after, row, 1.0
+            if hidden != NONE:
+                states[count].tops[hidden] = rules.reveal(states[count], sampler[2][1, sample])
+                probabilities[count] = sampler[3][sample]
+            count += 1
+    return count
+
+
+@rule
+def _add(params: Record, state: Record, found: Any, count: int, row: int, action: int, probability: float) -> int:
+    """Add a branch: one afterstate, or one for each station that is worth a thought. Returns the new count."""
+    afterstates, rows, links = found
+    branch, deliveries = count, 1 << FIRST_DELIVERY
+    if state.carrying != NONE:
+        deliveries = rules.legal_actions(params, state)[0]
+        rivals = deliveries & ((1 << FIRST_DELIVERY + params.num_players - 1) - 1)
+        unowned = deliveries & ~rivals
+        if unowned:  # these are all alike, and with two players they are always best
+            deliveries = 1 << bits.lowest(unowned) | (0 if params.num_players == 2 else rivals)
+    while deliveries:
+        afterstates[count], rows[count] = state, row
+        links[count].action, links[count].branch, links[count].probability = action, branch, probability
+        if state.carrying != NONE:
+            rules.apply_action(params, afterstates[count], bits.lowest(deliveries))
+        deliveries &= deliveries - 1
+        count += 1
+    return count
+
+
+@kernel
+def _expand(
+    params_array: Array, states: Array, sampler: Any, samples: int, offsets: Array, scratch: Array, found: Any
+) -> int:
+    params, count, moved, drawn = params_array[0], int64(0), scratch[0], scratch[1]
+    for row in range(len(states)):
+        state, kinds = states[row], 0
+        if params.face_down and state.carrying == NONE:
+            kinds = _sample_tiles(state.unseen, sampler, samples, offsets[row])
+        legal = rules.legal_actions(params, state)[0]
+        for action in range(NUM_ACTIONS):
+            if not bits.has(legal, action):
+                continue
+            rolls = HOLES if action == rules.ROLL else 1
+            for roll in range(rolls):
+                scratch[0] = state
+                rules.apply_action(params, moved, action)
+                if moved.pending == rules.ROLLING:
+                    rules.apply_chance(params, moved, roll)
+                if moved.pending == rules.BOARDING and params.face_down:
+                    for sample in range(kinds):
+                        scratch[1] = moved
+                        rules.apply_chance(params, drawn, sampler[2][1, sample])
+                        count = _add(params, drawn, found, count, row, action, sampler[3][sample] / rolls)
+                    continue
+                if moved.pending == rules.BOARDING:
+                    rules.depart(params, moved)  # the stack's next tile stays hidden
+                count = _add(params, moved, found, count, row, action, 1 / rolls)
+    return count
+
+
+@rule
+def _bonus(params: Record, state: Record, after: Record) -> float:
+    """A slight taste for points, and for trips that get nearer to a tile."""
+    if after.idle > state.idle:
+        empty = 0
+        for platform in range(PLATFORMS):
+            if after.heights[platform] == 0:
+                empty |= 1 << platform
+        cost = 4.0 if state.idle >= PATIENCE and not rules.die_decides(params, state.idle) else POINT_BONUS
+        return -cost * flips_to_a_tile(empty, after.switches)
+    gained = 0
+    for seat in range(params.num_players):
+        gained += after.scores[seat] - state.scores[seat]
+    own = after.scores[state.player] - state.scores[state.player]
+    return POINT_BONUS * margin_reward(params.num_players, own, gained)
+
+
+@kernel
+def _choose_stations(
+    params_array: Array,
+    states: Array,
+    afterstates: Array,
+    rows: Array,
+    links: Array,
+    values: Array,
+    q_values: Array,
+    weights: Array,
+) -> None:
+    """Give the best afterstate of each branch the branch's probability, and add its value to its action's."""
+    best, best_value = 0, -np.inf
+    for index in range(len(afterstates)):
+        row, link = rows[index], links[index]
+        value = values[index, states[row].player] + _bonus(params_array[0], states[row], afterstates[index])
+        if index == link.branch or value > best_value:
+            best, best_value = index, value
+        if index + 1 == len(afterstates) or links[index + 1].branch != link.branch:
+            weights[best] = link.probability
+            if q_values[row, link.action] == -np.inf:
+                q_values[row, link.action] = 0
+            q_values[row, link.action] += link.probability * best_value

@@ -1,0 +1,151 @@
+"""A value network with look-ahead. It plans each turn against the network's values, with the exact odds."""
+
+import math
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from railgym.agents.base import ValueAgent, best_actions
+from railgym.agents.games import game_agents
+from railgym.agents.networks.mlp import Layers, check_layers, forward
+from railgym.agents.networks.trained import check_game_and_tiles
+from railgym.agents.planning.turns import Revealed, TurnModel, first_indices
+from railgym.envs.adapters.batch import Batch
+from railgym.envs.adapters.players import Decisions
+from railgym.envs.core.game import Game
+from railgym.envs.core.jit import kernel
+from railgym.envs.core.rewards import win_reward
+from railgym.envs.core.state import LIVE
+from railgym.utils.arrays import Array
+
+AFTERSTATE = "afterstate-v0"  # the name of its encoder in a manifest
+ALL = 64  # as a number of samples: every outcome
+_LOOK_AHEAD_SAMPLES = 8
+_BLOCK = 512  # afterstates; the activations of this many stay in the processor's cache
+
+
+def make_turn_model(game: Game) -> TurnModel:
+    kind = game_agents(game).turn_model
+    if kind is None:
+        raise ValueError(f"{game.name} has no turn model, so it cannot be planned")
+    return kind(game)
+
+
+@kernel
+def _write_values(priors: Array, outputs: Array, movers: Array, is_finished: Array, values: Array) -> None:
+    """A softmax gives the shares of the win. The logits start with the mover, and `values` is by seat."""
+    players = values.shape[1]
+    for row in range(len(values)):
+        top, total = -np.inf, 0.0
+        for steps in range(players):
+            logit = priors[row, steps] if is_finished[row] else priors[row, steps] + outputs[row, steps]
+            values[row, (movers[row] + steps) % players] = logit
+            top = logit if logit > top else top
+        for seat in range(players):
+            values[row, seat] = math.exp(values[row, seat] - top)
+            total += values[row, seat]
+        for seat in range(players):
+            values[row, seat] = win_reward(players, values[row, seat], total)
+
+
+def network_values(model: TurnModel, layers: Layers, afterstates: Array) -> Array:
+    """Each seat's expected "win" reward. The network corrects the logits of a rough prior, seat by seat."""
+    values = np.empty((len(afterstates), model.game.num_players))
+    for start in range(0, len(afterstates), _BLOCK):
+        block = afterstates[start : start + _BLOCK]
+        features, priors = model.encode(block)
+        outputs, movers = forward(layers, "ReLU", features), block["player"].astype(np.int64)
+        _write_values(priors, outputs, movers, block["points_left"] == 0, values[start : start + _BLOCK])
+    return values
+
+
+def plan(model: TurnModel, layers: Layers, states: Array, depth: int) -> tuple[Array, Array]:
+    """Each action's value and each seat's, from planning this turn and `depth` more."""
+    expansion = model.expand(states, ALL, np.full(len(states), 0.5))
+    afterstates = expansion.afterstates
+    going_on = np.flatnonzero(afterstates["points_left"])
+    if depth == 0 or len(going_on) == 0:
+        return model.back_up(expansion, network_values(model, layers, afterstates))
+    values = np.empty((len(afterstates), model.game.num_players))
+    if len(going_on) < len(afterstates):
+        values = model.game.win_rewards(afterstates)
+    samples = ALL if model.game.num_players == 2 else _LOOK_AHEAD_SAMPLES
+    revealed = model.reveal(afterstates.take(going_on), samples, np.full(len(going_on), 0.5))
+    values[going_on] = expected_values(revealed, plan(model, layers, revealed.states, depth - 1)[1])
+    return model.back_up(expansion, values)
+
+
+def expected_values(revealed: Revealed, values: Array) -> Array:
+    """The afterstates' values, from those of the states that they become."""
+    firsts = first_indices(revealed.rows)
+    return np.add.reduceat(revealed.probabilities[:, None] * values, firsts)
+
+
+class PlanningAgent(ValueAgent):
+    """Plans as if there were no `max_turns`. Its values depend on nothing but the position."""
+
+    slow = True
+
+    @abstractmethod
+    def plan(self, decisions: Decisions) -> tuple[Array, Array]:
+        """Each action's value, and each seat's."""
+
+    def q_values(self, decisions: Decisions) -> Array:
+        """The plan's slight preferences could take a value past what a game can pay."""
+        values = self.plan(decisions)[0]
+        return np.where(np.isfinite(values), values.clip(-1 / (decisions.game.num_players - 1), 1), values)
+
+    def choose_among(self, decisions: Decisions) -> Array:
+        return best_actions(self.plan(decisions)[0], decisions.noise)
+
+    def seat_values(self, env: Any) -> Array:
+        """Each seat's expected "win" reward, if all play as the planner does.
+
+        Args:
+            env: An environment, which gets an array of the shape (players,), or a batch, which gets
+                (games, players). A game that has ended has its result.
+        """
+        game = self.rules_in(env)
+        values = self.answer_in(env, lambda decisions: self.plan(decisions)[1], np.zeros(game.num_players))
+        if isinstance(env, Batch):
+            ended = env.states["status"] != LIVE
+            values[ended] = game.win_rewards(env.states[ended])
+        return values
+
+
+class Planner(PlanningAgent):
+    """The attributes that it shares with `Network` let it be stored in the same way."""
+
+    encoder_name, activation = AFTERSTATE, "ReLU"
+
+    def __init__(self, game: Game, critic: Layers, record: dict[str, Any] | None = None, name: str = "planner") -> None:
+        super().__init__(0)
+        self.game = self.trained_for = game
+        self.critic, self.record, self.name = critic, record or {}, name
+        self.actor: Layers = []
+        self._model = make_turn_model(game)
+        check_layers("critic", critic, self._model.num_features, game.max_players)
+
+    def check_rules(self, game: Game) -> None:
+        self._model_for(game)
+
+    def remark(self, game: Game) -> str | None:
+        return None if game.play_options == self.game.play_options else f"was trained for {self.game}"
+
+    def plan(self, decisions: Decisions) -> tuple[Array, Array]:
+        model, states = self._model_for(decisions.game), decisions.states
+        size = 64  # positions at a time, which bounds the memory
+        parts = [plan(model, self.critic, states[at : at + size], model.depth) for at in range(0, len(states), size)]
+        q_values, seat_values = map(np.concatenate, zip(*parts))
+        return q_values, seat_values
+
+    def _model_for(self, game: Game) -> TurnModel:
+        model = self._model
+        if model.game is not game and (model.game.name, model.game.options) != (game.name, game.options):
+            check_game_and_tiles(self.name, self.game, game)
+            model = make_turn_model(game)
+            if model.num_features != self._model.num_features:
+                raise ValueError(f"{self.name} was trained for {self.game}, and cannot read the positions of {game}")
+            self._model = model
+        return model

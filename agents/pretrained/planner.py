@@ -1,0 +1,52 @@
+"""The planner that ships with railgym: one value network for each task, under `planner-v0/`."""
+
+import functools
+from pathlib import Path
+from typing import Any
+
+from railgym.agents.networks import storage
+from railgym.agents.planning.planner import Planner, PlanningAgent
+from railgym.agents.tasks import FIRST_TASKS, nearest_task
+from railgym.envs.adapters.players import Decisions
+from railgym.envs.core.game import Game
+from railgym.utils.arrays import Array
+
+FOLDER = Path(__file__).parent / "planner-v0"
+TASKS = (*FIRST_TASKS, "switcher-3p", "wishes-3p", "wishes-4p")
+
+
+class ShippedPlanner(PlanningAgent):
+    """Uses the network of the nearest task, which has also learned the modes and player counts around that task."""
+
+    name = "planner-v0"
+
+    def __init__(self, seed: int | None = None) -> None:
+        super().__init__(seed)
+        self._last: tuple[Game, Planner] | None = None
+
+    def check_rules(self, game: Game) -> None:
+        self.planner_for(game)
+
+    def planner_for(self, game: Game) -> Planner:
+        last = self._last
+        if last is None or last[0] is not game:
+            task = nearest_task(game, TASKS)
+            if task is None or game.options["components"] != "standard":
+                raise ValueError(f"planner fits only the standard tiles, not {game}; train one, or use 'search'")
+            last = self._last = game, _shipped(task.name)
+        return last[1]
+
+    def decision_in(self, env: Any) -> Decisions:
+        self.check_rules(self.rules_in(env))  # also where the move is forced
+        return super().decision_in(env)
+
+    def plan(self, decisions: Decisions) -> tuple[Array, Array]:
+        return self.planner_for(decisions.game).plan(decisions)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_last": None}  # a worker has its own copy of the networks
+
+
+@functools.cache
+def _shipped(task: str) -> Planner:
+    return storage.read(FOLDER / task)

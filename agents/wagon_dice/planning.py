@@ -1,0 +1,238 @@
+"""Wagon Dice for the planner. A turn ends with a tile or a miss, and the three rolls are solved exactly against those.
+
+The network sees how many colours have each kind of pile, so it treats the colours alike.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from railgym.agents.base import empty_values
+from railgym.agents.planning.turns import (
+    POINT_BONUS,
+    Expansion,
+    Revealed,
+    num_standing_features,
+    write_priors,
+    write_standings,
+)
+from railgym.agents.wagon_dice import turn
+from railgym.agents.wagon_dice.turn import write_followers
+from railgym.envs.core import bits
+from railgym.envs.core.jit import inlined_rule, int64, kernel, rule
+from railgym.envs.core.rng import random_word, to_range
+from railgym.envs.core.state import MAX_PLAYERS, NONE, seat_after
+from railgym.envs.wagon_dice import rules
+from railgym.envs.wagon_dice.game import WagonDice
+from railgym.envs.wagon_dice.rules import COLOURS, FIRST_TAKE, GIVE_UP, OFF
+from railgym.utils.arrays import Array, Record
+
+_MISS = bits.MAX_TILES  # in a row of links, which has the afterstate for each tile and then this one
+_EPSILON = 1e-7
+
+# Where each group of features starts. A pile's kind is its number of 2s (up to 3), of 3s (up to 2) and of 4s (up to 1).
+_PILES = num_standing_features(MAX_PLAYERS)
+_LENGTHS = _PILES + 4 * 3 * 2
+_TILES_LEFT = _LENGTHS + 3
+_FEW_TILES = 10
+_POOL = _TILES_LEFT + _FEW_TILES
+_LETTERS = _POOL + 4
+_PER_TRAIN = 6
+
+
+class DiceTurns:
+    def __init__(self, game: WagonDice) -> None:
+        self.game, self.depth = game, 0 if game.with_letters else 1
+        self.num_features = _LETTERS + (1 + _PER_TRAIN * MAX_PLAYERS if game.with_letters else 0)
+        self._followers = np.zeros(bits.MAX_TILES, np.int64)
+        _list_followers(game.params, self._followers)
+
+    def encode(self, afterstates: Array) -> tuple[Array, Array]:
+        features = np.zeros((len(afterstates), self.num_features), np.float32)
+        priors = np.empty((len(afterstates), MAX_PLAYERS), np.float32)
+        _encode(self.game.params, self._followers, afterstates, np.empty((3, MAX_PLAYERS)), features, priors)
+        return features, priors
+
+    def reveal(self, afterstates: Array, samples: int, offsets: Array) -> Revealed:
+        """Nothing is hidden. The first roll belongs to the turn."""
+        return Revealed(afterstates, np.arange(len(afterstates)), np.ones(len(afterstates)))
+
+    def expand(self, states: Array, samples: int, offsets: Array) -> Expansion:
+        room = len(states) * (len(self.game.tiles) + 1)
+        afterstates, rows = np.empty(room, states.dtype), np.empty(room, np.int64)
+        links = np.zeros((len(states), _MISS + 1), np.int64)
+        count = _expand(self.game.params, states, afterstates, rows, links)
+        return Expansion(states, afterstates[:count], rows[:count], links)
+
+    def back_up(self, expansion: Expansion, values: Array) -> tuple[Array, Array]:
+        states = expansion.states
+        q_values, seat_values = empty_values(self.game, states), np.empty((len(states), self.game.num_players))
+        _back_up(self.game.params, states, expansion.links, values, self._scratch(), q_values, seat_values)
+        return q_values, seat_values
+
+    def play(self, expansion: Expansion, values: Array, noise: Array) -> Array:
+        reached = np.empty(len(noise), np.int64)
+        _play(self.game.params, expansion.states.copy(), expansion.links, values, self._scratch(), noise, reached)
+        return reached
+
+    def _scratch(self) -> tuple[Any, ...]:
+        return turn.new_workspace(), turn.new_payoffs(), np.zeros(bits.MAX_TILES), np.zeros(self.game.num_actions)
+
+
+@kernel
+def _list_followers(params_array: Array, followers: Array) -> None:
+    write_followers(params_array[0], followers)
+
+
+@inlined_rule
+def _count(params: Record, tiles: int, colour: int, length: int) -> int:
+    return bits.count(tiles & params.exactly[colour, length])
+
+
+@rule
+def _write_letters(params: Record, followers: Array, state: Record, scores: Array, out: Array) -> None:
+    """For each train: which tiles would earn its bonus, and how many would follow those. Adds the likely bonus."""
+    left, tiles = max(bits.count(state.pool), 1), state.pool
+    while tiles:
+        out[0] += bits.count(state.pool & followers[bits.lowest(tiles)]) / left**2
+        tiles &= tiles - 1
+    for steps in range(params.num_players):
+        last, train = state.last_tile[seat_after(params, state.player, steps)], out[1 + _PER_TRAIN * steps :]
+        joining = 0 if last == NONE else state.pool & followers[last]
+        fraction = bits.count(joining) / left
+        train[0], train[1] = fraction, last == NONE
+        scores[steps] += params.letter_bonus * fraction * (2 - fraction) * min(left / params.num_players, 1.0)
+        for colour in range(COLOURS):
+            for length in range(2, 5):
+                train[length] += min(_count(params, joining, colour, length), 1) / 3
+        tiles = joining
+        while tiles:
+            train[5] += bits.count(state.pool & followers[bits.lowest(tiles)]) / left / bits.count(joining)
+            tiles &= tiles - 1
+
+
+@kernel
+def _encode(
+    params_array: Array, followers: Array, states: Array, scratch: Array, features: Array, priors: Array
+) -> None:
+    params, scores, reach = params_array[0], scratch[0], scratch[1]
+    for row in range(len(states)):
+        state, out = states[row], features[row]
+        for colour in range(COLOURS):
+            twos, threes = _count(params, state.pool, colour, 2), _count(params, state.pool, colour, 3)
+            fours = _count(params, state.pool, colour, 4)
+            out[_PILES + min(twos, 3) * 6 + min(threes, 2) * 2 + min(fours, 1)] += 0.5
+            out[_LENGTHS] += twos / 8
+            out[_LENGTHS + 1] += threes / 6
+            out[_LENGTHS + 2] += fours / 3
+        left = bits.count(state.pool)
+        if 0 < left <= _FEW_TILES:
+            out[_TILES_LEFT + left - 1] = 1
+        wagons = state.points_left - params.letter_bonus * left
+        spread = 0.6 * math.sqrt(wagons + 1 + params.letter_bonus**2 * left)
+        out[_POOL], out[_POOL + 1] = state.points_left / params.total_points, 2 / spread
+        out[_POOL + 2], out[_POOL + 3] = left % 2, wagons % 2
+        for steps in range(params.num_players):
+            scores[steps], reach[steps] = state.scores[seat_after(params, state.player, steps)], state.points_left
+        write_standings(params.num_players, scores, 1.0, spread, out)
+        if params.letters != OFF:
+            _write_letters(params, followers, state, scores, out[_LETTERS:])
+        write_priors(params, state, scores, reach, spread, priors[row])
+
+
+@rule
+def _twin_colour(params: Record, state: Record, colour: int) -> int:
+    """The first colour with the same pile. With letters, no two are the same."""
+    for other in range(colour if params.letters == OFF else 0):
+        is_same = True
+        for length in range(2, 5):
+            is_same &= _count(params, state.pool, other, length) == _count(params, state.pool, colour, length)
+        if is_same:
+            return other
+    return colour
+
+
+@kernel
+def _expand(params_array: Array, states: Array, afterstates: Array, rows: Array, links: Array) -> int:
+    """Tiles of colours with the same pile share one afterstate. Returns the number of afterstates."""
+    params, count = params_array[0], 0
+    for row in range(len(states)):
+        state = states[row]
+        afterstates[count], rows[count], links[row, _MISS] = state, row, count
+        rules.apply_action(params, afterstates[count], int64(GIVE_UP))
+        count += 1
+        for colour in range(COLOURS):
+            twin = _twin_colour(params, state, colour)
+            for length in range(2, 5):
+                tiles = state.offered & params.exactly[colour, length]
+                while tiles:
+                    tile = bits.lowest(tiles)
+                    tiles &= tiles - 1
+                    if twin != colour:
+                        links[row, tile] = links[row, bits.lowest(state.offered & params.exactly[twin, length])]
+                        continue
+                    afterstates[count], rows[count], links[row, tile] = state, row, count
+                    rules.apply_action(params, afterstates[count], FIRST_TAKE + tile)
+                    count += 1
+    return count
+
+
+@rule
+def _solve(
+    params: Record, state: Record, links: Array, values: Array, scratch: Any, seat: int, nudge: float, out: Array
+) -> float:
+    """Write the mover's action values, with `nudge` times the value for `seat` added. Returns the best."""
+    workspace, payoffs, tiles, _ = scratch
+    mover, offered = state.player, state.offered
+    while offered:
+        tile = bits.lowest(offered)
+        offered &= offered - 1
+        tiles[tile] = values[links[tile], mover] + nudge * values[links[tile], seat]
+        tiles[tile] += POINT_BONUS * rules.tile_points(params, state, mover, tile)
+    miss = values[links[_MISS], mover] + nudge * values[links[_MISS], seat]
+    for action in range(len(out)):
+        out[action] = -np.inf
+    turn.write_q_values(params, state, workspace, payoffs, tiles, miss, out)
+    turn.prefer_stopping(out)
+    best = -np.inf
+    for value in out:
+        best = value if value > best else best
+    return best
+
+
+@kernel
+def _back_up(
+    params_array: Array, states: Array, links: Array, values: Array, scratch: Any, q_values: Array, seat_values: Array
+) -> None:
+    """A turn's value is linear in its payoffs while the play stays the same. So a tiny nudge of the payoffs towards
+    another seat's values shows what the mover's best play brings to that seat."""
+    params, last = params_array[0], params_array[0].num_players - 1
+    for row in range(len(states)):
+        best = _solve(params, states[row], links[row], values, scratch, int64(0), 0.0, q_values[row])
+        seat_values[row, last] = 0
+        for seat in range(last):
+            nudged = _solve(params, states[row], links[row], values, scratch, seat, _EPSILON, scratch[3])
+            seat_values[row, seat] = (nudged - best) / _EPSILON
+            seat_values[row, last] -= seat_values[row, seat]  # the rewards add up to zero
+
+
+@kernel
+def _play(
+    params_array: Array, states: Array, links: Array, values: Array, scratch: Any, noise: Array, reached: Array
+) -> None:
+    params, q_values = params_array[0], scratch[3]
+    for row in range(len(states)):
+        state = states[row]
+        turn_number, action = state.turn, int64(0)
+        while state.turn == turn_number:
+            if state.rolls:
+                best = _solve(params, state, links[row], values, scratch, int64(0), 0.0, q_values)
+                action = int64(0)
+                while q_values[action] < best:
+                    action += 1
+            rules.apply_action(params, state, action)
+            outcomes = rules.num_chance_outcomes(params, state)
+            if outcomes:
+                rules.apply_chance(params, state, to_range(random_word(noise[row], np.uint64(state.rolls)), outcomes))
+        reached[row] = links[row, action - FIRST_TAKE if action >= FIRST_TAKE else _MISS]

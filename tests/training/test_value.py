@@ -1,0 +1,79 @@
+"""The `value` learner."""
+
+import json
+import signal
+
+import numpy as np
+import pytest
+from sb3_contrib import MaskablePPO
+from support import LARGEST_CHOO, LARGEST_DICE, LOPSIDED_CHOO, LOPSIDED_DICE, legal, random_steps, started
+
+from railgym import agents, arena
+from railgym.train import train
+
+SMALL = {"num_envs": 32, "layers": [16], "policy_layers": [16], "policy_updates": 1, "evaluations": 0}
+
+
+def test_the_planner_and_the_policy_come_near_perfect_play(tmp_path):
+    settings = {"evaluations": 0, "layers": [64, 64], "policy_layers": [64, 64], "value_updates": 3}
+    train(
+        "choo_choo", mode="wishes", components="mini", algorithm="value", steps=250_000, out=tmp_path, settings=settings
+    )
+    regrets = [
+        arena.evaluate("choo_choo", [agent, "optimal"], 600, regret=True, mode="wishes", components="mini")
+        .agents[0]
+        .regret["mean"]
+        for agent in (tmp_path / "planner", tmp_path, "greedy")
+    ]
+    assert regrets[0] < regrets[2] / 20 and regrets[1] < regrets[2] / 5
+
+
+@pytest.mark.parametrize(
+    ("game", "options"),
+    [
+        ("choo_choo", {"num_players": 4, "face_down": True}),
+        ("choo_choo", {"mode": "switcher", "components": LARGEST_CHOO, "idle_limit": None, "face_down": True}),
+        ("choo_choo", {"mode": "wishes", "components": LOPSIDED_CHOO, "num_players": 3, "max_turns": 5}),
+        ("wagon_dice", {"num_players": 6, "letters": "ascending", "end_when_decided": True}),
+        ("wagon_dice", {"components": LOPSIDED_DICE, "letters": "next", "letter_bonus": 100}),
+        ("wagon_dice", {"components": LARGEST_DICE, "num_players": 5}),
+    ],
+)
+def test_any_rules_leave_an_sb3_policy_and_a_planner(tmp_path, game, options):
+    assert train(game, algorithm="value", steps=4000, out=tmp_path, settings=SMALL, **options)["simulator_calls"] > 0
+    policy, planner = agents.load(tmp_path), agents.load(tmp_path / "planner")
+    model, env = MaskablePPO.load(tmp_path / "model.zip"), started(game, **options)
+    for _ in random_steps(env, 0, 60):
+        seen = env.observe(env.agent_selection)
+        action = int(model.predict(seen["observation"], action_masks=seen["action_mask"], deterministic=True)[0])
+        values = policy.action_values(env)
+        assert values[action] == pytest.approx(max(values.values()), abs=1e-5)
+        assert planner.choose(env) in legal(env) and np.abs(planner.seat_values(env)).max() <= 1 + 1e-6
+
+
+def test_it_repeats_by_seed_and_resumes(tmp_path):
+    def interrupt_once(agent):
+        if not (tmp_path / "c" / "checkpoints").exists():
+            signal.raise_signal(signal.SIGINT)
+        return 0
+
+    asked = {"task": "dice-4p", "algorithm": "value", "steps": 3000, "settings": SMALL | {"evaluations": 2}}
+    for name in "ab":
+        train(out=tmp_path / name, evaluator=lambda agent: 0, **asked)
+    a, b = (json.loads((tmp_path / name / "planner" / "manifest.json").read_text())["sha256"] for name in "ab")
+    assert a == b
+    with pytest.raises(KeyboardInterrupt):
+        train(out=tmp_path / "c", evaluator=interrupt_once, **asked)
+    progress = train(out=tmp_path / "c", resume=True, evaluator=lambda agent: 0)
+    assert (progress["finished"], progress["starts"], len(progress["curve"])) == (True, 2, 2)
+    agents.save(agents.load(tmp_path / "c" / "planner"), tmp_path / "copy")
+    assert arena.evaluate("wagon_dice", [tmp_path / "copy", "greedy"], 4)["options"]["num_players"] == 4
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [({"reward": "points"}, "'win' reward"), ({"opponents": "greedy"}, "opponents"), ({"callback": []}, "callback")],
+)
+def test_what_it_cannot_use_is_refused(tmp_path, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        train("wagon_dice", algorithm="value", steps=1, out=tmp_path, settings=SMALL, **arguments)

@@ -1,0 +1,95 @@
+"""Distillation: an SB3 policy learns a teacher's action values, on positions from the policy's own games."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from sb3_contrib import MaskablePPO
+from torch import nn
+
+from railgym.agents.policies import SymmetricPolicy
+from railgym.envs.adapters.players import Decisions
+from railgym.envs.adapters.sb3_vec import RailVecEnv
+from railgym.envs.core.game import Game
+from railgym.envs.core.rng import derive_seed
+from railgym.training.algorithms.sb3_learner import NoLearn
+from railgym.training.self_play import SelfPlayEnv, SelfPlaySettings
+from railgym.utils.arrays import Array
+
+BATCH_SIZE = 512
+MEMORY = 200_000  # labelled positions
+REGRET_UNIT = 0.002  # a loss of this much "win" reward weighs as much as one nat
+SHARPNESS = 40  # the soft target's temperature is a position's mean gap to the best action, divided by this
+CRITIC_LAYERS = [32]
+_MASKED = -1e4
+
+
+class Student(NoLearn, MaskablePPO):
+    pass
+
+
+class Distiller:
+    """`teacher` gives the action values of some positions, with -inf for the illegal actions."""
+
+    def __init__(
+        self, game: Game, teacher: Callable[[Decisions], Array], layers: Sequence[int], seed: int, device: str
+    ) -> None:
+        self.game, self.teacher, self.device = game, teacher, device
+        self.env = SelfPlayEnv(game, SelfPlaySettings(), derive_seed("student", seed), [], BATCH_SIZE)
+        keywords: dict[str, Any] = {
+            "game": game.name,
+            "options": game.options,
+            "net_arch": {"pi": [*layers], "vf": CRITIC_LAYERS},
+        }
+        keywords |= {"ortho_init": False, "optimizer_kwargs": {"eps": 1e-8, "fused": True}}
+        spaces = RailVecEnv(game, 1, seat=0)
+        self.model = Student(SymmetricPolicy, spaces, gamma=1.0, policy_kwargs=keywords, seed=seed, device=device)
+        policy: Any = self.model.policy
+        self.encoder = policy.mlp_extractor.encoder
+        self.actor = nn.Sequential(*policy.mlp_extractor.policy_net, policy.mlp_extractor.head)
+        self.critic = nn.Sequential(*policy.mlp_extractor.value_net, policy.value_net)
+        self.features = torch.empty((MEMORY, self.encoder.num_features), device=device)
+        self.q_values = torch.empty((MEMORY, self.encoder.num_outputs), device=device)
+        self.labelled = 0
+        self._generator = np.random.default_rng(seed)
+
+    def play_and_label(self, follow_teacher: float) -> int:
+        """Label one position of each game, and play on. Returns how many were labelled.
+
+        The teacher makes the share `follow_teacher` of the moves, and the policy samples the others.
+        """
+        batch, generator = self.env.batch, self._generator
+        q_values = self.teacher(batch.decisions(np.arange(BATCH_SIZE)))
+        features, order = self.encoder.encode(batch.observe()[0])
+        by_output = np.full((BATCH_SIZE, self.encoder.num_outputs), -np.inf, np.float32)
+        np.put_along_axis(by_output, order, q_values, axis=1)
+        slots = torch.arange(self.labelled, self.labelled + BATCH_SIZE, device=self.device) % MEMORY
+        inputs = torch.from_numpy(features).to(self.device)
+        self.features[slots], self.q_values[slots] = inputs, torch.from_numpy(by_output).to(self.device)
+        self.labelled += BATCH_SIZE
+        with torch.no_grad():
+            logits = np.take_along_axis(self.actor(inputs).cpu().numpy(), order, axis=1)
+        sampled = np.where(np.isfinite(q_values), logits + generator.gumbel(size=logits.shape), -np.inf).argmax(axis=1)
+        self.env.step(np.where(generator.random(BATCH_SIZE) < follow_teacher, q_values.argmax(axis=1), sampled))
+        return BATCH_SIZE
+
+    def learn(self, learning_rate: float, fraction_done: float) -> dict[str, float]:
+        """One gradient step on the policy's expected regret, helped at first by imitating the teacher."""
+        rows = torch.randint(min(self.labelled, MEMORY), (BATCH_SIZE,)).to(self.device)
+        features, q_values = self.features.index_select(0, rows), self.q_values.index_select(0, rows)
+        legal, best = q_values > -np.inf, q_values.amax(dim=1, keepdim=True)
+        gaps = torch.where(legal, best - q_values, 0).clamp(max=2)
+        temperature = gaps.sum(dim=1, keepdim=True) / legal.sum(dim=1, keepdim=True) / SHARPNESS + 1e-7
+        target = torch.where(legal, -(gaps / temperature).clamp(max=30), _MASKED).softmax(dim=1)
+        log_probs = torch.where(legal, self.actor(features), _MASKED).log_softmax(dim=1)
+        regret = (log_probs.softmax(dim=1) * gaps).sum(dim=1).mean()
+        imitation = -(target * log_probs).sum(dim=1).mean()
+        critic_loss = (self.critic(features) - best.clamp(-1, 1)).square().mean()
+        optimizer = self.model.policy.optimizer
+        optimizer.param_groups[0]["lr"] = learning_rate * min(20 * fraction_done + 0.1, 1 - fraction_done)
+        optimizer.zero_grad()
+        (regret / REGRET_UNIT + (1.1 - fraction_done) * imitation + critic_loss).backward()
+        nn.utils.clip_grad_norm_(self.actor.parameters(), 1.0)
+        optimizer.step()
+        return {"policy_regret": regret.item(), "imitation_loss": imitation.item()}
