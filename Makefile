@@ -5,12 +5,10 @@ READY := .venv/.ready
 
 .PHONY: demo test test-slow test-bounds test-lowest bench soak compat lint
 
-demo: $(INSTALLED)  ## Train from nothing, then play against random, greedy and the shipped network
+demo: $(INSTALLED)  ## Train from nothing, then measure how far the agent is from perfect play
 	@run=runs/demo-$$(date +%Y%m%d-%H%M%S); \
-	$(BIN)/python train.py --task switcher-2p --minutes 1.5 --out $$run && \
-	$(BIN)/python evaluate.py choo_choo trained=$$run random greedy pretrained --games 2000 --html $$run/report.html && \
-	echo "A report with plots is in $$run/report.html. Now try to beat it:" && \
-	echo "  $(BIN)/python play.py choo_choo human $$run --hints"
+	$(BIN)/python train.py --task dice-2p --algorithm value --minutes 1 --out $$run && \
+	$(BIN)/python examples/how_far_from_perfect.py $$run
 
 test: $(READY)
 	$(BIN)/python -m pytest -n 2 -q

@@ -1,7 +1,7 @@
 """Play agents against each other, with the seats rotated.
 
-An agent is random, greedy, search, optimal, pretrained, a run folder, module:factory, file.py:factory, or a folder of
-submissions. Put NAME= in front to name it.
+An agent is random, greedy, search, planner, optimal, pretrained, a run folder, module:factory, file.py:factory, or a
+folder of submissions. Put NAME= in front to name it.
 
 examples:
   railgym-evaluate wagon_dice runs/a greedy random --games 2000 --json out.json

@@ -4,6 +4,7 @@ examples:
   railgym-train wagon_dice --minutes 2 --out runs/a
   railgym-train choo_choo --mode switcher --num-players 3 --steps 5000000
   railgym-train --task wishes-2p --set entropy=0.02 --out runs/b --resume
+  railgym-train --task dice-2p --algorithm value --out runs/v
   railgym-train --task dice-2p --algorithm my_learner.py:Mine --device auto
   railgym-train --tasks all --seeds 1 2 3 --workers 4 --out runs/sweep
 """
@@ -36,7 +37,7 @@ def _parser() -> cli.Parser:
     add = parser.add_argument
     add("game", nargs="?", help="choo_choo or wagon_dice; not needed with --task or --resume")
     add("--task", help=f"rules and tuned settings: {', '.join(tasks())}")
-    add("--algorithm", metavar="NAME", help="ppo (the default), or your own learner as file.py:Class")
+    add("--algorithm", metavar="NAME", help="ppo (the default), dqn, value, or your own learner as file.py:Class")
     add("--device", default="cpu", help="cpu (the default), cuda, mps or auto")
     add("--minutes", type=float, help=f"how long to train (default: {DEFAULT_MINUTES:g})")
     add("--steps", type=int, help="train for this many decisions instead; repeatable by seed")

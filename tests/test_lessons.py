@@ -12,6 +12,7 @@ from support import ROOT, python, started
 
 from railgym import agents
 from railgym.evaluate import main
+from railgym.train import train
 
 LESSONS = sorted((ROOT / "examples").glob("[0-9]*.py"))
 COMPETITION = ROOT / "examples" / "competition"
@@ -108,3 +109,10 @@ def test_a_class_of_eighty(tmp_path, games):
         {a["games"] for a in found}
     ) == 1
     assert sum(agent["rating"]["mean"] for agent in found[:20]) > sum(agent["rating"]["mean"] for agent in found[60:])
+
+
+@pytest.mark.slow
+def test_the_demo_ends_with_the_distance_from_perfect(tmp_path):
+    train(task="dice-2p", algorithm="value", steps=300_000, out=tmp_path, settings={"evaluations": 0})
+    last = python(ROOT / "examples" / "how_far_from_perfect.py", tmp_path, 200).stdout.splitlines()[-1]
+    assert last.startswith(" the planner scores 0.49") and last.endswith("from perfect.")

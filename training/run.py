@@ -116,7 +116,7 @@ def train(
         game: "choo_choo" or "wagon_dice". It is not needed with `task` or `resume`.
         out: The run folder. It is never overwritten.
         task: The name of a task, which gives the rules and tuned settings.
-        algorithm: "ppo" (the default), a learner class, or "file.py:Class". See docs/algorithms.md.
+        algorithm: "ppo" (the default), "dqn", "value", your own learner class, or "file.py:Class".
         steps: How many decisions to train for. The same seed then gives the same weights.
         minutes: Instead of `steps`, how long to train. The default is 5.
         seed: Fixes the first weights and the dice. The default is 0.

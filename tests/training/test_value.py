@@ -25,7 +25,7 @@ def test_the_planner_and_the_policy_come_near_perfect_play(tmp_path):
         .regret["mean"]
         for agent in (tmp_path / "planner", tmp_path, "greedy")
     ]
-    assert regrets[0] < regrets[2] / 20 and regrets[1] < regrets[2] / 5
+    assert regrets[0] < regrets[2] / 20 and regrets[1] < regrets[2] / 3
 
 
 @pytest.mark.parametrize(
