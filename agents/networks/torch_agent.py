@@ -107,7 +107,8 @@ class TorchPolicyAgent(TorchAgent):
 def _outputs(policy: Any, observations: Any) -> Any:
     """A number for each action; the policy prefers the highest."""
     if hasattr(policy, "q_net"):
-        return policy.q_net(observations)
+        # An agent masks by the rules that it plays, which may differ from those of a MaskedDQNPolicy.
+        return getattr(policy.q_net, "unmasked", policy.q_net)(observations)
     if hasattr(policy, "quantile_net"):
         return policy.quantile_net(observations).mean(dim=1)
     if hasattr(policy, "get_distribution"):

@@ -14,18 +14,19 @@ def export_weights(policy: Any, game: Game) -> Network:
     from stable_baselines3.common.torch_layers import FlattenExtractor
     from stable_baselines3.dqn.policies import DQNPolicy
 
-    from railgym.agents.policies import SymmetricPolicy
+    from railgym.agents.policies import MaskedDQNPolicy, SymmetricPolicy
 
-    if type(policy) not in (SymmetricPolicy, MaskableActorCriticPolicy, ActorCriticPolicy, DQNPolicy):
+    is_ours = type(policy) in (SymmetricPolicy, MaskedDQNPolicy)
+    if not is_ours and type(policy) not in (MaskableActorCriticPolicy, ActorCriticPolicy, DQNPolicy):
         raise ValueError(f"its policy is of the class {type(policy).__name__}")
     if policy.features_extractor_class is not FlattenExtractor:
         raise ValueError(f"it has a features extractor, {policy.features_extractor_class.__name__}")
-    if type(policy) is SymmetricPolicy and policy.network_class is not None:
+    if is_ours and policy.network_class is not None:
         raise ValueError(f"it has a network_class, {getattr(policy.network_class, '__name__', 'its own')}")
-    is_dqn = type(policy) is DQNPolicy
-    actor, critic = (list(policy.q_net.q_net), []) if is_dqn else _modules(policy)
+    is_dqn = isinstance(policy, DQNPolicy)
+    actor, critic = (_q_modules(policy.q_net), []) if is_dqn else _modules(policy)
     activation = shared_activation(actor[1::2] + critic[1::2])
-    layout, encoder = (policy.game, policy.encoder_name) if type(policy) is SymmetricPolicy else (game, PLAIN)
+    layout, encoder = (policy.game, policy.encoder_name) if is_ours else (game, PLAIN)
     critic_layers = linear_layers(critic) if critic else None
     agent = Network(layout, encoder, activation, linear_layers(actor), critic_layers, outputs_are_q_values=is_dqn)
     agent.trained_for = game
@@ -36,6 +37,18 @@ def _modules(policy: Any) -> tuple[list[Any], list[Any]]:
     """The actor and the critic, each as linear layers with activations between them."""
     body = policy.mlp_extractor
     return [*body.policy_net, getattr(body, "head", policy.action_net)], [*body.value_net, policy.value_net]
+
+
+def _q_modules(q_net: Any) -> list[Any]:
+    """The same for a Q-network. A dueling head becomes the one linear layer that it amounts to."""
+    from torch import nn
+
+    if not hasattr(q_net, "head"):
+        return list(q_net.q_net)
+    weight, bias = q_net.head.weight_and_bias()
+    last = nn.Linear(weight.shape[1], len(bias), device="meta")  # so that it draws no random numbers
+    last.weight, last.bias = nn.Parameter(weight.detach()), nn.Parameter(bias.detach())
+    return [*q_net.body, last]
 
 
 def policy_arguments(agent: Network) -> tuple[Any, dict[str, Any]]:

@@ -54,7 +54,8 @@ def _load_model(path: Path) -> Any:
         with zipfile.ZipFile(path) as archive:
             data = json.loads(archive.read("data"))
         module = data["policy_class"]["__module__"]
-        masked = "maskable" in module or "railgym" in module or "Maskable" in str(data.get("rollout_buffer_class"))
+        is_our_ppo = "railgym" in module and "exploration_rate" not in data
+        masked = "maskable" in module or is_our_ppo or "Maskable" in str(data.get("rollout_buffer_class"))
         algorithm: Any = MaskablePPO if masked else next((marks[key] for key in marks if key in data), A2C)
         return algorithm.load(path, device="cpu")
     except Exception as error:

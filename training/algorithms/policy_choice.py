@@ -7,8 +7,9 @@ import torch
 
 from railgym.agents.networks import sb3
 from railgym.agents.networks.mlp import Network
-from railgym.agents.policies import SymmetricPolicy
+from railgym.agents.policies import MaskedDQNPolicy, SymmetricPolicy
 from railgym.envs.core.game import Game
+from railgym.utils.validation import brief
 
 
 def choose_policy(
@@ -41,3 +42,19 @@ def choose_policy(
     if isinstance(policy, type) and issubclass(policy, SymmetricPolicy):
         policy_kwargs = {"game": game.name, "options": game.options, "trained_options": game.options} | policy_kwargs
     return policy, policy_kwargs
+
+
+def choose_q_policy(
+    game: Game, settings: Any, policy: Any, policy_kwargs: dict[str, Any]
+) -> tuple[type[MaskedDQNPolicy], dict[str, Any]]:
+    """The same for DQN. Its policy always masks, so "MlpPolicy" only turns the symmetry encoder off."""
+    is_subclass = isinstance(policy, type) and issubclass(policy, MaskedDQNPolicy)
+    if not is_subclass and policy not in (None, "MlpPolicy"):
+        raise ValueError(f"the policy of dqn must be 'MlpPolicy' or a subclass of MaskedDQNPolicy, not {brief(policy)}")
+    is_symmetric = settings.symmetry and policy != "MlpPolicy" and "features_extractor_class" not in policy_kwargs
+    ours = {"game": game.name, "options": game.options, "symmetry": is_symmetric}
+    if not policy_kwargs.keys() & {"net_arch", "network_class"}:
+        ours["net_arch"] = list(settings.layers)
+    elif settings.layers != type(settings)().layers:
+        warnings.warn("policy_kwargs decide the network, so this has no effect: the setting layers", stacklevel=1)
+    return policy if is_subclass else MaskedDQNPolicy, ours | policy_kwargs

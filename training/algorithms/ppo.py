@@ -22,9 +22,9 @@ from railgym.envs.core.rng import derive_seed
 from railgym.envs.core.seats import by_seat
 from railgym.envs.core.state import FINISHED, TRUNCATED
 from railgym.training.algorithms.policy_choice import choose_policy
-from railgym.training.algorithms.sb3_learner import NoLearn, SB3Learner
+from railgym.training.algorithms.sb3_learner import NoLearn, SelfPlayLearner
 from railgym.training.gae import compute_gae
-from railgym.training.self_play import SelfPlayEnv, SelfPlaySettings
+from railgym.training.self_play import SelfPlaySettings
 from railgym.training.settings import setting
 from railgym.utils.arrays import Array
 from railgym.utils.memory import GIGABYTE, check_memory
@@ -77,7 +77,7 @@ class SelfPlayPPO(NoLearn, MaskablePPO):
     pass
 
 
-class PPO(SB3Learner):
+class PPO(SelfPlayLearner):
     """The update reads its coefficients from the SB3 model, so that callbacks can change them."""
 
     settings_class = PPOSettings
@@ -122,8 +122,7 @@ class PPO(SB3Learner):
         self.rivals_optimizer = torch.optim.Adam(self.rivals.parameters(), **_ADAM)
         if start_from is not None:
             sb3.load_weights(start_from, model.policy)
-        model.lr_schedule = lambda remaining: own.learning_rate * remaining
-        self._known_learning_rate: Any = model.learning_rate
+        self.start_learning_rate_schedule()
         self._scheduled_ent_coef: float | None = model.ent_coef  # None once a callback has set its own
         self._seed = derive_seed("training", seed, 1)
         torch.manual_seed(self._seed)
@@ -139,17 +138,8 @@ class PPO(SB3Learner):
         saved.learning_rate, saved.ent_coef = self.settings.learning_rate / 10, 0.0
         return saved
 
-    def set_opponents(self, agents: list[Any]) -> None:
-        self.opponents = agents
-        if hasattr(self, "env"):
-            self.env.set_opponents(agents)
-
     def on_training_start(self, logger: Any, steps: int, total_steps: int | None) -> None:
-        game, own = self.game, self.settings
-        self.env = SelfPlayEnv(game, own, self._seed, self.opponents, own.num_envs)
-        if own.retries:
-            seed = derive_seed("spare", self._seed)
-            self.retry_env = SelfPlayEnv(game, own, seed, self.opponents, own.num_envs * own.retries)
+        self.make_envs(self._seed)
         super().on_training_start(logger, steps, total_steps)
         self.model.policy.set_training_mode(False)
         self.predict_values(self.env.batch.states)  # any compiling is not training time
@@ -164,9 +154,6 @@ class PPO(SB3Learner):
             figures |= self.train(samples, remaining=1 - fraction_done)
         steps = self.model.num_timesteps - before
         return figures | {"steps": steps, "simulator_calls": steps * (1 + self.settings.retries)}
-
-    def _tensor(self, array: Array) -> Tensor:
-        return torch.from_numpy(array).to(self.device)
 
     def evaluate(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
         """The log-probability of each action, and each seat's value, the observer's first."""
@@ -237,15 +224,11 @@ class PPO(SB3Learner):
     def _follow_schedules(self, remaining: float) -> float:
         """Set `ent_coef` and return the learning rate. A value that a callback has set replaces its schedule."""
         model = self.model
-        model._current_progress_remaining = remaining
         if model.ent_coef == self._scheduled_ent_coef:
             model.ent_coef = self._scheduled_ent_coef = self.settings.entropy * remaining
         else:
             self._scheduled_ent_coef = None
-        if model.learning_rate is not self._known_learning_rate:
-            self._known_learning_rate = model.learning_rate
-            model._setup_lr_schedule()
-        return model.lr_schedule(remaining)
+        return self.scheduled_learning_rate(remaining)
 
     def train(self, samples: Samples, remaining: float) -> dict[str, float]:
         """PPO's clipped update. `remaining` is the part of the run that is left. Returns figures for the log."""

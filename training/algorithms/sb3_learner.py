@@ -5,11 +5,13 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, ClassVar
 
+import torch
 from stable_baselines3.common.logger import Logger
 
 from railgym.agents.networks import sb3
 from railgym.agents.networks.trained import TrainedAgent
 from railgym.agents.runs import MODEL
+from railgym.envs.core.rng import derive_seed
 from railgym.envs.registry import load_game
 from railgym.training.algorithms.episodes import EpisodeMonitor
 from railgym.training.self_play import Outcome, SelfPlayEnv
@@ -88,6 +90,43 @@ class SB3Learner(ABC):
         going_on = self.callback.on_step()
         self.model._update_info_buffer(seen["infos"], outcome.ended)
         return going_on
+
+
+class SelfPlayLearner(SB3Learner):
+    """A learner that plays in a `SelfPlayEnv`, and so can also train against opponents."""
+
+    device: str
+
+    def _tensor(self, array: Array) -> torch.Tensor:
+        return torch.from_numpy(array).to(self.device)
+
+    def make_envs(self, seed: int) -> None:
+        """Make `env`, and `retry_env` if the settings ask for retries."""
+        game, own = self.game, self.settings
+        self.env = SelfPlayEnv(game, own, seed, self.opponents, own.num_envs)
+        if own.retries:
+            retry_seed = derive_seed("spare", seed)
+            self.retry_env = SelfPlayEnv(game, own, retry_seed, self.opponents, own.num_envs * own.retries)
+
+    def set_opponents(self, agents: list[Any]) -> None:
+        self.opponents = agents
+        if hasattr(self, "env"):
+            self.env.set_opponents(agents)
+
+    def start_learning_rate_schedule(self) -> None:
+        """Let the model's learning rate fall from the setting to 0."""
+        first = self.settings.learning_rate
+        self.model.lr_schedule = lambda remaining: first * remaining
+        self._known_learning_rate: Any = self.model.learning_rate
+
+    def scheduled_learning_rate(self, remaining: float) -> float:
+        """`remaining` is the part of the run that is left. A rate that a callback has set replaces the schedule."""
+        model = self.model
+        model._current_progress_remaining = remaining
+        if model.learning_rate is not self._known_learning_rate:
+            self._known_learning_rate = model.learning_rate
+            model._setup_lr_schedule()
+        return model.lr_schedule(remaining)
 
 
 class NoLearn:
