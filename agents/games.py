@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 from railgym.agents.choo_choo import greedy as choo_choo_greedy
+from railgym.agents.choo_choo import masks as choo_choo_masks
 from railgym.agents.choo_choo import search as choo_choo_search
 from railgym.agents.choo_choo import solver as choo_choo_solver
 from railgym.agents.choo_choo.encoder import ChooChooEncoder
@@ -12,6 +13,7 @@ from railgym.agents.networks.encoders import Encoder, PlainEncoder
 from railgym.agents.planning import rollouts
 from railgym.agents.planning.turns import TurnModel
 from railgym.agents.wagon_dice import greedy as wagon_dice_greedy
+from railgym.agents.wagon_dice import masks as wagon_dice_masks
 from railgym.agents.wagon_dice import search as wagon_dice_search
 from railgym.agents.wagon_dice import solver as wagon_dice_solver
 from railgym.agents.wagon_dice.encoder import WagonDiceEncoder
@@ -40,14 +42,25 @@ class GameAgents(NamedTuple):
     encoder: Callable[[Any], Encoder] = PlainEncoder
     solver: Solver | None = None
     turn_model: Callable[[Any], TurnModel] | None = None
+    read_masks: Callable[[Game, Array], Array] | None = None  # from observations
 
 
 GAME_AGENTS: dict[type[Game], GameAgents] = {
     ChooChoo: GameAgents(
-        choo_choo_greedy.q_values, choo_choo_search.q_values, ChooChooEncoder, choo_choo_solver, ChooChooTurns
+        choo_choo_greedy.q_values,
+        choo_choo_search.q_values,
+        ChooChooEncoder,
+        choo_choo_solver,
+        ChooChooTurns,
+        choo_choo_masks.masks_from_observations,
     ),
     WagonDice: GameAgents(
-        wagon_dice_greedy.q_values, wagon_dice_search.q_values, WagonDiceEncoder, wagon_dice_solver, DiceTurns
+        wagon_dice_greedy.q_values,
+        wagon_dice_search.q_values,
+        WagonDiceEncoder,
+        wagon_dice_solver,
+        DiceTurns,
+        wagon_dice_masks.masks_from_observations,
     ),
 }
 
