@@ -22,6 +22,11 @@ def solver(game: Game) -> Solver:
     return found
 
 
+def is_costly_to_solve(game: Game) -> bool:
+    """Whether solving these rules takes minutes, so that only a user's own request may start it."""
+    return False
+
+
 class Optimal(ValueAgent):
     """Maximises the expected "win" reward, as if there were no `max_turns`. Among equals it ends the game sooner."""
 
