@@ -6,6 +6,7 @@ folder of submissions. Put NAME= in front to name it.
 examples:
   railgym-evaluate wagon_dice runs/a greedy random --games 2000 --json out.json
   railgym-evaluate wagon_dice runs/a optimal --regret
+  railgym-evaluate wagon_dice pretrained greedy --num-players 4 --luck
   railgym-evaluate choo_choo submissions --mode switcher --move-seconds 1 --workers 4 --html report.html
   railgym-evaluate --benchmark runs/sweep
 """
@@ -35,6 +36,7 @@ def _parser() -> cli.Parser:
     add("--total-games", type=int, metavar="N", help="instead, about this many in all, at sampled tables")
     add("--field", action="store_true", help="only the first agent against a table of each of the others")
     add("--regret", action="store_true", help="also measure the distance from perfect play, where it is known")
+    add("--luck", action="store_true", help="also give the score with the luck subtracted, and estimated regret")
     add("--seed", type=int, default=0, help="(default: 0)")
     add("--move-seconds", type=float, metavar="S", help="an agent that takes longer, or exits, forfeits")
     add("--trust-zip", action="store_true", help="open SB3 zips, which can run any code")
@@ -50,14 +52,19 @@ def _parser() -> cli.Parser:
     meaning = f"an agent or a folder of runs, for {DEFAULT_GAMES} games on each task"
     add("--benchmark", action=cli.Once, metavar="AGENT", help=meaning)
     add("--tasks", nargs="+", metavar="TASK", help="only these tasks")
-    add("--opponents", nargs="+", metavar="AGENT", help=f"(default: {' '.join(OPPONENTS)}); optimal is added if known")
+    add(
+        "--opponents",
+        nargs="+",
+        metavar="AGENT",
+        help=f"(default: {' '.join(OPPONENTS)}); optimal is added if solved (with --regret, if slowly)",
+    )
     return parser
 
 
 def _plan(flags: argparse.Namespace, options: dict[str, Any]) -> Tournament | Benchmark:
-    shared = {name: getattr(flags, name) for name in ("games", "seed", "move_seconds", "trust_zip")}
+    shared = {name: getattr(flags, name) for name in ("games", "seed", "move_seconds", "trust_zip", "regret", "luck")}
     shared["journal"] = flags.journal or cache_folder() / "journals"
-    own = {name: getattr(flags, name) for name in ("total_games", "field", "regret", "replays")}
+    own = {name: getattr(flags, name) for name in ("total_games", "field", "replays")}
     if flags.benchmark is not None:
         if flags.game or options or any(own.values()):
             raise ValueError("--benchmark has its own games and rules; choose among them with --tasks")
@@ -78,6 +85,7 @@ def _command(arguments: Sequence[str] | None) -> None:
         parser.warn_unused(flags, ["replay_games"], "without --replays")
     if flags.benchmark is not None:
         parser.warn_unused(flags, ["total_games", "replays"], "with --benchmark")
+    plan.solve()
     cli.say(f"Playing {plan.num_games:,} games.")
     try:
         with workers, progress_bar("playing") as show:

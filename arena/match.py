@@ -9,8 +9,8 @@ from railgym.arena.entrants import Entrant, LocalAgent, RunningAgent
 from railgym.arena.execution.global_seeds import seeded_globals
 from railgym.arena.execution.subprocess_agent import SubprocessAgent
 from railgym.arena.schedule import seat_chairs
-from railgym.arena.stats.regret import RegretTracker
 from railgym.arena.stats.tally import Tally, count_games
+from railgym.arena.stats.trackers import Trackers
 from railgym.envs.adapters.batch import Batch
 from railgym.envs.adapters.opponents import play_agents
 from railgym.envs.adapters.players import Decisions
@@ -29,6 +29,7 @@ class Chunk:
     tables: Array  # those that these deals are played at
     entrants: dict[int, Entrant]  # those at these tables
     regret: bool
+    luck: bool
     move_seconds: float | None
     recorded_deals: int  # how many of each table's first deals are recorded
 
@@ -50,7 +51,7 @@ def play_chunk(chunk: Chunk) -> Tally:
     batch.reseed_slots(chunk.seed, np.repeat(deals, players))
     wanted = np.repeat(deals % chunk.deals_per_table < chunk.recorded_deals, players)
     records: dict[int, list[int]] = {row: [] for row in np.flatnonzero(wanted).tolist()}
-    tracker = RegretTracker(game, batch.states) if chunk.regret else None
+    trackers = Trackers(game, batch.states, chunk.regret, chunk.luck)
     with contextlib.ExitStack() as stack:
         reseed = stack.enter_context(seeded_globals(derive_seed("globals", chunk.seed, chunk.deals.start)))
         agents: dict[int, RunningAgent] = {}
@@ -59,9 +60,10 @@ def play_chunk(chunk: Chunk) -> Tally:
             agents[number] = start_agent(entrant, game, seed, chunk.move_seconds)
             stack.callback(agents[number].close)
         reseed()
-        steps = _play_out(batch, seating, agents, tracker, records)
-    tally = count_games(game, batch.states, chunk.tables, table_of_deal, chairs, tracker.measures() if tracker else {})
-    tally.worst = tracker.worst if tracker else []
+        steps = _play_out(batch, seating, agents, trackers if chunk.regret or chunk.luck else None, records)
+    tally = count_games(game, batch.states, chunk.tables, table_of_deal, chairs, trackers.measures(batch.states))
+    tally.worst = trackers.regret.worst if trackers.regret else []
+    tally.estimated_worst = trackers.estimate.worst if trackers.estimate else []
     tally.first_table, tally.deals, tally.steps = first_table, len(deals), steps
     tally.faults = {number: agent.fault for number, agent in agents.items() if agent.fault}
     first_game = chunk.deals.start * players
@@ -73,7 +75,7 @@ def _play_out(
     batch: Batch,
     seating: Array,
     agents: dict[int, RunningAgent],
-    tracker: RegretTracker | None,
+    trackers: Trackers | None,
     records: dict[int, list[int]],
 ) -> int:
     """Play every game to its end. Returns the number of steps."""
@@ -83,8 +85,8 @@ def _play_out(
         nonlocal steps
         steps += len(rows)
         actions = _legal_or_forfeit(agents[number], batch.decisions(rows))
-        if tracker:
-            tracker.note(number, rows, batch.states.take(rows), actions)
+        if trackers:
+            trackers.note(number, rows, batch.states.take(rows), actions)
         if records:
             for index in np.flatnonzero(np.isin(rows, list(records))):
                 records[rows[index]].append(int(actions[index]))

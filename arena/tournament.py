@@ -9,7 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from railgym.agents.planning.optimal import Optimal
+from railgym.agents.networks import storage
+from railgym.agents.planning.luck import find_planner
+from railgym.agents.planning.optimal import Optimal, solver
 from railgym.arena.entrants import Entrant, load_entrants, shared_options
 from railgym.arena.execution.global_seeds import seeded_globals
 from railgym.arena.execution.journal import Journal
@@ -20,8 +22,9 @@ from railgym.arena.replay import Replay
 from railgym.arena.reports.results import Results
 from railgym.arena.reports.summary import summarise
 from railgym.arena.schedule import make_schedule
-from railgym.arena.stats.regret import measure_names
 from railgym.arena.stats.tally import Tally, sum_shapes
+from railgym.arena.stats.trackers import tracked_names
+from railgym.envs.adapters.batch import Batch
 from railgym.envs.core.rng import check_seed, derive_seed
 from railgym.envs.core.state import NONE
 from railgym.envs.registry import game_class
@@ -45,6 +48,7 @@ class Tournament:
         field: bool = False,
         seed: int | None = 0,
         regret: bool = False,
+        luck: bool = False,
         move_seconds: float | None = None,
         trust_zip: bool = False,
         replays: files.PathLike | None = None,
@@ -57,6 +61,7 @@ class Tournament:
         self.entrants = load_entrants(agents, trust_zip)
         self.game = kind(shared_options(self.entrants, kind.name) | options)
         self.field, self.regret = check_bool("field", field), check_bool("regret", regret)
+        self.luck = check_bool("luck", luck)
         self.move_seconds = None if move_seconds is None else check_float("move_seconds", move_seconds, 0.001, 86_400)
         players = self.game.num_players
         self.schedule = make_schedule(len(self.entrants), players, games, total_games, field, self.seed)
@@ -70,6 +75,14 @@ class Tournament:
             files.check_writable(self.replays / "game.json")
         if self.regret:
             Optimal().check_rules(self.game)
+        self.planner = find_planner(self.game) if self.luck else None
+        if self.planner:
+            self.planner.check_rules(self.game)
+        elif self.luck and not self.regret:
+            raise ValueError(
+                f"luck is measured by planner-v0, which fits only the standard tiles, not {self.game}; "
+                "where the game is solved, add --regret (regret=True) to use the exact values"
+            )
         try:
             self.remarks = [self._admit(entrant) for entrant in self.entrants]
         except BaseException:
@@ -94,7 +107,9 @@ class Tournament:
     def _fingerprint(self) -> str:
         entrants = [(e.name, e.version, e.factory and e.factory.source, e.defect) for e in self.entrants]
         schedule = (self.schedule.tables.tolist(), self.schedule.deals, self.schedule.sampled)
-        settings = (self.game.name, self.game.options, self.seed, self.regret, self.move_seconds)
+        settings: tuple[Any, ...] = (self.game.name, self.game.options, self.seed, self.regret, self.move_seconds)
+        if self.luck:
+            settings += ("luck", self.planner and storage.checksum(self.planner))
         return f"{derive_seed(repr((entrants, schedule, settings))):016x}"
 
     def _chunks(self, first_deal: int) -> Iterator[Chunk]:
@@ -107,12 +122,17 @@ class Tournament:
             deals = range(start, min(start + size, schedule.num_deals))
             tables = schedule.tables[start // schedule.deals : deals[-1] // schedule.deals + 1]
             present = {number: self.entrants[number] for number in np.unique(tables).tolist()}
-            settings = (self.regret, self.move_seconds, self.recorded_deals)
+            settings = (self.regret, self.luck, self.move_seconds, self.recorded_deals)
             yield Chunk(self.game, self.seed, deals, schedule.deals, tables, present, *settings)
+
+    def solve(self) -> None:
+        """Call this before workers start, so that any solve that regret needs happens here, with its progress bar."""
+        if self.regret:
+            solver(self.game).q_values(self.game, Batch(self.game, 1, seed=0).states, False)
 
     def play(self, workers: Workers, resume: bool = True, progress: Callable[[int], None] | None = None) -> Results:
         """`progress` is told the number of games played so far. The journal stays until `remove_journal` is called."""
-        shapes = sum_shapes(self.schedule.tables, measure_names(self.game) if self.regret else [])
+        shapes = sum_shapes(self.schedule.tables, tracked_names(self.game, self.regret, self.luck))
         tally = self.journal.read(shapes) if self.journal and resume else Tally()
         try:
             for part in workers.map(play_chunk, self._chunks(tally.deals)):
@@ -151,6 +171,7 @@ def evaluate(
     total_games: int | None = None,
     field: bool = False,
     regret: bool = False,
+    luck: bool = False,
     replays: files.PathLike | None = None,
     replay_games: int = 1,
     seed: int | None = 0,
@@ -170,6 +191,8 @@ def evaluate(
         total_games: Instead of `games`, about how many to play in all.
         field: Play only the first agent, against a table of each of the others.
         regret: Also measure what each move loses against perfect play, where the game is solved.
+        luck: Also report the score with the luck subtracted, and an estimate of regret. It needs the standard tiles,
+            or else `regret`, whose exact values then measure the luck.
         replays: A folder in which to save the first games of each table.
         replay_games: How many games of each table to save there.
         seed: Fixes the dice and the agents' ties. None picks a new seed, which the results record.
@@ -183,7 +206,8 @@ def evaluate(
     pool = Workers(workers, cluster)
     settings: Any = {"total_games": total_games, "field": field, "seed": seed, "regret": regret, "journal": journal}
     settings |= {"move_seconds": move_seconds, "trust_zip": trust_zip, "replays": replays, "replay_games": replay_games}
-    tournament = Tournament(game, agents, games, **settings, **options)
+    tournament = Tournament(game, agents, games, luck=luck, **settings, **options)
+    tournament.solve()
     with pool:
         results = tournament.play(pool)
     tournament.remove_journal()

@@ -11,19 +11,22 @@ import numpy as np
 from railgym.agents.base import empty_values
 from railgym.agents.choo_choo import afterstates as encoder
 from railgym.agents.choo_choo.track import flips_to_a_tile
-from railgym.agents.planning.turns import POINT_BONUS, Expansion, Revealed, first_indices
+from railgym.agents.planning.turns import POINT_BONUS, Evaluate, Expansion, Revealed, first_indices
 from railgym.envs.choo_choo import rules
 from railgym.envs.choo_choo.game import ChooChoo
 from railgym.envs.choo_choo.rules import FIRST_DELIVERY, HOLES, NUM_ACTIONS, PLATFORMS, STATIONS
 from railgym.envs.core import bits
 from railgym.envs.core.jit import int64, kernel, rule
+from railgym.envs.core.outcomes import find_outcomes
+from railgym.envs.core.positions import check_positions
 from railgym.envs.core.rewards import margin_reward
-from railgym.envs.core.state import NONE
+from railgym.envs.core.state import LIVE, NONE
 from railgym.utils.arrays import Array, Record, record
 
 # After this many empty trips in a row the planner heads for the nearest tile, whatever that costs. So it never stalls.
 PATIENCE = 16
 
+_BLOCK = 256  # positions that are planned at a time, which bounds the memory
 _LINK = record(action=np.int64, branch=np.int64, probability=np.float64)
 
 
@@ -64,6 +67,9 @@ class ChooChooTurns:
         draws = np.arange(len(noise)) + ((noise >> np.uint64(44)) + 0.5) / 2**20
         return np.searchsorted(weights.cumsum(), draws)
 
+    def luck_model(self, evaluate: Evaluate, num_games: int) -> "ChooChooLuck":
+        return ChooChooLuck(self, evaluate)
+
     def _weigh(self, expansion: Expansion, values: Array) -> tuple[Array, Array]:
         """Each action's value, and the probability that the best play reaches each afterstate."""
         q_values, weights = empty_values(self.game, expansion.states), np.zeros(len(values))
@@ -73,6 +79,53 @@ class ChooChooTurns:
 
     def _sampler(self) -> tuple[Array, ...]:
         return self._order, self._kinds, np.empty((2, bits.MAX_TILES), np.int64), np.empty(bits.MAX_TILES)
+
+
+class ChooChooLuck:
+    """Lists every roll and every tile that could have shown, and values the position after each."""
+
+    def __init__(self, model: ChooChooTurns, evaluate: Evaluate) -> None:
+        self.game, self._model, self._evaluate = model.game, model, evaluate
+
+    def q_values(self, rows: Array, states: Array) -> Array:
+        return np.concatenate([self._q_values(block) for block in _blocks(states)])
+
+    def luck(self, rows: Array, before: Array, actions: Array, after: Array) -> Array:
+        outcomes = find_outcomes(self.game, before, actions, actions != NONE)
+        luck, by_chance = np.zeros((len(rows), self.game.num_players)), outcomes.probabilities < 1 - 1e-9
+        if by_chance.any():
+            games, firsts = np.unique(outcomes.rows[by_chance], return_index=True)
+            values = self._seat_values(check_positions(self.game, outcomes.positions[by_chance]))
+            expected = np.add.reduceat(outcomes.probabilities[by_chance, None] * values, firsts)
+            luck[games] = self._seat_values(after.take(games)) - expected
+        return luck
+
+    def _expand(self, states: Array) -> tuple[Expansion, Array]:
+        expansion = self._model.expand(states, bits.MAX_TILES, np.full(len(states), 0.5))
+        return expansion, self._evaluate(expansion.afterstates)
+
+    def _q_values(self, states: Array) -> Array:
+        (_, _, rows, links), values = self._expand(states)
+        firsts = np.unique(links["branch"])
+        best = np.maximum.reduceat(values[np.arange(len(rows)), states["player"][rows]], firsts)
+        where, q_values = (rows[firsts], links["action"][firsts]), empty_values(self.game, states)
+        q_values[where] = 0
+        np.add.at(q_values, where, links["probability"][firsts] * best)
+        return q_values
+
+    def _seat_values(self, states: Array) -> Array:
+        values, is_live = np.empty((len(states), self.game.num_players)), states["status"] == LIVE
+        values[~is_live] = self.game.win_rewards(states[~is_live])
+        # Face down, nothing shows between two turns, so the start of a turn is an afterstate and needs no plan.
+        is_afterstate = is_live & (states["carrying"] == NONE) & self.game.options["face_down"]
+        values[is_afterstate] = self._evaluate(states[is_afterstate])
+        for block in _blocks(np.flatnonzero(is_live & ~is_afterstate)):
+            values[block] = self._model.back_up(*self._expand(states.take(block)))[1]
+        return values
+
+
+def _blocks(items: Array) -> list[Array]:
+    return [items[start : start + _BLOCK] for start in range(0, len(items), _BLOCK)]
 
 
 @rule

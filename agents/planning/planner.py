@@ -128,19 +128,19 @@ class Planner(PlanningAgent):
         check_layers("critic", critic, self._model.num_features, game.max_players)
 
     def check_rules(self, game: Game) -> None:
-        self._model_for(game)
+        self.model_for(game)
 
     def remark(self, game: Game) -> str | None:
         return None if game.play_options == self.game.play_options else f"was trained for {self.game}"
 
     def plan(self, decisions: Decisions) -> tuple[Array, Array]:
-        model, states = self._model_for(decisions.game), decisions.states
+        model, states = self.model_for(decisions.game), decisions.states
         size = 64  # positions at a time, which bounds the memory
         parts = [plan(model, self.critic, states[at : at + size], model.depth) for at in range(0, len(states), size)]
         q_values, seat_values = map(np.concatenate, zip(*parts))
         return q_values, seat_values
 
-    def _model_for(self, game: Game) -> TurnModel:
+    def model_for(self, game: Game) -> TurnModel:
         model = self._model
         if model.game is not game and (model.game.name, model.game.options) != (game.name, game.options):
             check_game_and_tiles(self.name, self.game, game)

@@ -4,6 +4,7 @@ An *afterstate* is the state just after a turn, before chance reveals anything m
 afterstates. A game's `TurnModel` lists those that a turn can lead to, and works out the best play from their values.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -16,6 +17,8 @@ POINT_BONUS = 1e-4  # for a point won now. Where the result is certain, it makes
 CANNOT_WIN = -1e4  # the prior of a seat that is empty, or too far behind
 _LEADS = 12  # the mover's lead is shown one-hot, up to this many steps each way
 _PER_SEAT = 4
+
+Evaluate = Callable[[Array], Array]  # from afterstates to each seat's value
 
 
 class Expansion(NamedTuple):
@@ -33,6 +36,19 @@ class Revealed(NamedTuple):
     states: Array
     rows: Array  # for each state, its afterstate; they come in that order
     probabilities: Array
+
+
+class LuckModel(Protocol):
+    """Values the steps of a batch of games. `rows` are the games' numbers, under which it may remember its work."""
+
+    def q_values(self, rows: Array, states: Array) -> Array:
+        """The mover's value of each action in live games. `luck` must have been told of the steps that led there."""
+
+    def luck(self, rows: Array, before: Array, actions: Array, after: Array) -> Array:
+        """By seat, the value of what followed each action, less its exact mean over all that could have followed.
+
+        The unit is the "win" reward. An action may be NONE, for one that is not known; that step gets no luck.
+        """
 
 
 class TurnModel(Protocol):
@@ -54,6 +70,9 @@ class TurnModel(Protocol):
 
     def play(self, expansion: Expansion, values: Array, noise: Array) -> Array:
         """Play each turn as well as possible, on random dice. Returns the index of the afterstate that it reaches."""
+
+    def luck_model(self, evaluate: Evaluate, num_games: int) -> LuckModel:
+        """Measures luck by planning one turn against `evaluate`, with no taste for quick play."""
 
 
 def first_indices(rows: Array) -> Array:

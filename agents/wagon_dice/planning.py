@@ -11,6 +11,7 @@ import numpy as np
 from railgym.agents.base import empty_values
 from railgym.agents.planning.turns import (
     POINT_BONUS,
+    Evaluate,
     Expansion,
     Revealed,
     num_standing_features,
@@ -68,16 +69,52 @@ class DiceTurns:
     def back_up(self, expansion: Expansion, values: Array) -> tuple[Array, Array]:
         states = expansion.states
         q_values, seat_values = empty_values(self.game, states), np.empty((len(states), self.game.num_players))
-        _back_up(self.game.params, states, expansion.links, values, self._scratch(), q_values, seat_values)
+        _back_up(self.game.params, states, expansion.links, values, _new_scratch(self.game), q_values, seat_values)
         return q_values, seat_values
 
     def play(self, expansion: Expansion, values: Array, noise: Array) -> Array:
         reached = np.empty(len(noise), np.int64)
-        _play(self.game.params, expansion.states.copy(), expansion.links, values, self._scratch(), noise, reached)
+        _play(
+            self.game.params, expansion.states.copy(), expansion.links, values, _new_scratch(self.game), noise, reached
+        )
         return reached
 
-    def _scratch(self) -> tuple[Any, ...]:
-        return turn.new_workspace(), turn.new_payoffs(), np.zeros(bits.MAX_TILES), np.zeros(self.game.num_actions)
+    def luck_model(self, evaluate: Evaluate, num_games: int) -> "DiceLuck":
+        return DiceLuck(self, evaluate, num_games)
+
+
+class DiceLuck:
+    """All rolls of a turn are valued against the same afterstates, so the network is asked once a turn."""
+
+    def __init__(self, model: DiceTurns, evaluate: Evaluate, num_games: int) -> None:
+        self.game, self._model, self._evaluate = model.game, model, evaluate
+        self._turns = np.full(num_games, NONE)  # the turn that each game's endings belong to
+        self._endings = np.zeros((num_games, len(self.game.tiles) + 1, self.game.num_players))  # each tile, and a miss
+        self._scratch = _new_scratch(self.game)
+
+    def q_values(self, rows: Array, states: Array) -> Array:
+        self._value_endings(rows, states)
+        q_values = empty_values(self.game, states)
+        _write_plain_q_values(self.game.params, rows, states, self._endings, self._scratch, q_values)
+        return q_values
+
+    def luck(self, rows: Array, before: Array, actions: Array, after: Array) -> Array:
+        self._value_endings(rows, before)
+        luck = np.zeros((len(rows), self.game.num_players))
+        _write_luck(self.game.params, rows, before, actions, after, self._endings, self._scratch, luck)
+        return luck
+
+    def _value_endings(self, rows: Array, states: Array) -> None:
+        new = np.flatnonzero(self._turns[rows] != states["turn"])
+        if len(new):
+            expansion = self._model.expand(states.take(new), 1, np.zeros(len(new)))
+            links = expansion.links[:, [*range(len(self.game.tiles)), _MISS]]
+            self._endings[rows[new]] = self._evaluate(expansion.afterstates)[links]
+            self._turns[rows[new]] = states["turn"][new]
+
+
+def _new_scratch(game: WagonDice) -> tuple[Any, ...]:
+    return turn.new_workspace(), turn.new_payoffs(), np.zeros(bits.MAX_TILES), np.zeros(game.num_actions)
 
 
 @kernel
@@ -236,3 +273,68 @@ def _play(
             if outcomes:
                 rules.apply_chance(params, state, to_range(random_word(noise[row], np.uint64(state.rolls)), outcomes))
         reached[row] = links[row, action - FIRST_TAKE if action >= FIRST_TAKE else _MISS]
+
+
+@rule
+def _solve_plainly(
+    params: Record, state: Record, endings: Array, scratch: Any, seat: int, nudge: float, out: Array
+) -> float:
+    """As `_solve`, with no taste for quick play. So a roll's value is exactly the mean of what it can lead to."""
+    workspace, payoffs, tiles, _ = scratch
+    for tile in range(params.num_tiles):
+        tiles[tile] = endings[tile, state.player] + nudge * endings[tile, seat]
+    miss = endings[params.num_tiles, state.player] + nudge * endings[params.num_tiles, seat]
+    for action in range(len(out)):
+        out[action] = -np.inf
+    turn.write_q_values(params, state, workspace, payoffs, tiles, miss, out)
+    best = -np.inf
+    for value in out:
+        best = value if value > best else best
+    return best
+
+
+@kernel
+def _write_plain_q_values(
+    params_array: Array, rows: Array, states: Array, endings: Array, scratch: Any, q_values: Array
+) -> None:
+    for index in range(len(rows)):
+        _solve_plainly(params_array[0], states[index], endings[rows[index]], scratch, int64(0), 0.0, q_values[index])
+
+
+@rule
+def _roll_luck(
+    params: Record, before: Record, action: int, after: Record, endings: Array, scratch: Any, seat: int, nudge: float
+) -> float:
+    """The mover's luck in one roll, with `nudge` times the luck of `seat` added."""
+    _solve_plainly(params, before, endings, scratch, seat, nudge, scratch[3])
+    expected = scratch[3][action]
+    if after.turn != before.turn:  # a roll can end a turn only with a miss
+        return endings[params.num_tiles, before.player] + nudge * endings[params.num_tiles, seat] - expected
+    return _solve_plainly(params, after, endings, scratch, seat, nudge, scratch[3]) - expected
+
+
+@kernel
+def _write_luck(
+    params_array: Array,
+    rows: Array,
+    before: Array,
+    actions: Array,
+    after: Array,
+    endings: Array,
+    scratch: Any,
+    luck: Array,
+) -> None:
+    """The other seats' luck is found by a nudge, as in `_back_up`. The luck of all seats adds up to zero."""
+    params = params_array[0]
+    for index in range(len(rows)):
+        state, action, own_endings = before[index], actions[index], endings[rows[index]]
+        if action == NONE or action >= GIVE_UP:
+            continue
+        own = _roll_luck(params, state, action, after[index], own_endings, scratch, int64(0), 0.0)
+        last = seat_after(params, state.player, params.num_players - 1)
+        luck[index, state.player], luck[index, last] = own, -own
+        for steps in range(1, params.num_players - 1):
+            seat = int64(seat_after(params, state.player, steps))
+            nudged = _roll_luck(params, state, action, after[index], own_endings, scratch, seat, _EPSILON)
+            luck[index, seat] = (nudged - own) / _EPSILON
+            luck[index, last] -= luck[index, seat]

@@ -65,6 +65,8 @@ def _digest(data: bytes) -> bytes:
 def _encode(tally: Tally) -> bytes:
     rest = files.format_header("journal", VERSION)
     rest |= {"deals": tally.deals, "steps": tally.steps, "faults": tally.faults, "worst": tally.worst}
+    if tally.estimated_worst:
+        rest["estimated_worst"] = tally.estimated_worst
     arrays: dict[str, Any] = tally.sums | {"rest": np.frombuffer(json.dumps(rest).encode(), np.uint8)}
     archive = io.BytesIO()
     np.savez(archive, **arrays)
@@ -91,4 +93,5 @@ def _decode(data: bytes, shapes: dict[str, tuple[int, ...]]) -> Tally:
     if rest["deals"] != round(2 * sums["ahead"][:, 0, 0].sum()):  # in every deal, an entrant ties with itself
         raise ValueError("its sums do not match its count of deals")
     faults = {int(entrant): fault for entrant, fault in rest["faults"].items()}
-    return Tally(sums, deals=rest["deals"], steps=rest["steps"], faults=faults, worst=rest["worst"])
+    moves = {"worst": rest["worst"], "estimated_worst": rest.get("estimated_worst") or []}
+    return Tally(sums, deals=rest["deals"], steps=rest["steps"], faults=faults, **moves)

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 ResultData = Mapping[str, Any]
 SORTED_FROM = 7  # agents; fewer are listed as given
 MATRIX_UP_TO = 12  # agents; more get no head-to-head table
+ADJUSTED_SCORE = "luck-adjusted score"  # how the measure of such a line of a benchmark starts
+ESTIMATE_NOTE = "Estimated regret is by the values of planner-v0, which are not exact; even perfect play gets some."
 
 
 class ReportTable(NamedTuple):
@@ -19,6 +21,12 @@ def interval(figure: ResultData, digits: int = 3) -> str:
     if figure.get("low") is None or figure.get("high") is None:
         return "-"
     return f"{figure['low']:.{digits}f} to {figure['high']:.{digits}f}"
+
+
+def _as_share(figure: ResultData) -> ResultData:
+    """A luck-adjusted score can lie a little outside the range from 0 to 1. Only what is shown is cut to it."""
+    keys = [key for key in ("score", "mean", "low", "high") if figure.get(key) is not None]
+    return {key: min(max(figure[key], 0.0), 1.0) for key in keys}
 
 
 def is_benchmark(data: ResultData) -> bool:
@@ -45,15 +53,23 @@ def report_tables(data: ResultData) -> list[ReportTable]:
         tables.append(_head_to_head(agents))
     if agents[0][1].get("regret"):
         tables.append(_regret(agents))
+    if agents[0][1].get("estimated_regret"):
+        tables.append(_estimated_regret(agents))
     return tables
 
 
 def _standings(agents: list[tuple[int, ResultData]]) -> ReportTable:
-    header = ["#", "agent", "games", "score", "95% interval", "rating", "+/-", "wins", "ties", "points"]
+    header = ["#", "agent", "games", "score", "95% interval"]
+    if agents[0][1].get("luck_adjusted"):
+        header += ["luck-adjusted", "95% interval"]
+    header += ["rating", "+/-", "wins", "ties", "points"]
     rows = []
     for number, agent in agents:
         rating = agent["rating"]
         row = [number, agent["name"], f"{agent['games']:,}", f"{agent['score']:.3f}", interval(agent)]
+        if agent.get("luck_adjusted"):
+            adjusted = _as_share(agent["luck_adjusted"])
+            row += [f"{adjusted['score']:.4f}", interval(adjusted, 4)]
         row += [round(rating["mean"]), round(rating["high"] - rating["mean"]), agent["wins"], agent["ties"]]
         rows.append([*row, f"{agent['points']['mean']:.1f}", agent["truncated"], agent["forfeits"]])
     return ReportTable("Standings", [*header, "truncated", "forfeits"], rows)
@@ -80,21 +96,39 @@ def _regret(agents: list[tuple[int, ResultData]]) -> ReportTable:
     for number, agent in agents:
         regret = agent["regret"]
         score = f"{regret['score']['mean']:.4f} ({interval(regret['score'], 4)})" if regret.get("score") else "-"
-        by_kind = [f"{value:.4f}" for value in regret["by_kind"].values()]
-        rows.append([number, agent["name"], f"{regret['mean']:.4f}", interval(regret, 4), *by_kind, score])
+        rows.append([number, agent["name"], *_regret_cells(regret), score])
     header = ["#", "agent", "regret", "95% interval", *agents[0][1]["regret"]["by_kind"], "score against optimal"]
     return ReportTable("Regret in a game", header, rows)
 
 
+def _estimated_regret(agents: list[tuple[int, ResultData]]) -> ReportTable:
+    rows = [[number, agent["name"], *_regret_cells(agent["estimated_regret"])] for number, agent in agents]
+    header = ["#", "agent", "estimated regret", "95% interval", *agents[0][1]["estimated_regret"]["by_kind"]]
+    return ReportTable("Estimated regret in a game", header, rows)
+
+
+def _regret_cells(regret: ResultData) -> list[str]:
+    return [f"{regret['mean']:.4f}", interval(regret, 4), *(f"{value:.4f}" for value in regret["by_kind"].values())]
+
+
 def worst_moves(data: ResultData, each: int) -> list[tuple[str, list[str]]]:
-    """A sentence and the lines that show the board, for the `each` worst moves of every agent."""
-    if is_benchmark(data) or not data["agents"][0].get("regret"):
+    """A sentence and the lines that show the board, for the `each` worst moves of every agent.
+
+    They are by true regret where there is any, and else by the estimate.
+    """
+    if is_benchmark(data):
+        return []
+    if data["agents"][0].get("regret"):
+        name, gave_away, better = "regret", "gave away", "Better"
+    elif data["agents"][0].get("estimated_regret"):
+        name, gave_away, better = "estimated_regret", "gave away an estimated", "The planner prefers"
+    else:
         return []
     moves = []
     for agent in data["agents"]:
-        for move in agent["regret"]["worst_moves"][:each]:
+        for move in agent[name]["worst_moves"][:each]:
             who = f"{agent['name']}, as player_{move['position']['player']},"
-            sentence = f"{who} gave away {move['loss']:.3f} by '{move['played']}'. Better: '{move['better']}'."
+            sentence = f"{who} {gave_away} {move['loss']:.3f} by '{move['played']}'. {better}: '{move['better']}'."
             moves.append((sentence, move["table"]))
     return moves
 
@@ -108,13 +142,15 @@ def _suite(data: ResultData) -> ReportTable:
         header += ["IQM", "95% interval", "runs"]
     rows = []
     for line in data["lines"]:
-        digits = 4 if "regret" in line["measure"] else 3
+        is_adjusted = line["measure"].startswith(ADJUSTED_SCORE)
+        digits = 4 if is_adjusted or "regret" in line["measure"] else 3
+        mean, iqm = (_as_share(line[key]) if is_adjusted else line[key] for key in ("mean", "iqm"))
         row = [
             *(line.get(name) or "-" for name in names),
             f"{line['fair_share']:.3f}" if line.get("fair_share") else "-",
         ]
-        row += [f"{line['mean']['mean']:.{digits}f}", interval(line["mean"], digits)]
+        row += [f"{mean['mean']:.{digits}f}", interval(mean, digits)]
         if several_runs:
-            row += [f"{line['iqm']['mean']:.{digits}f}", interval(line["iqm"], digits), len(line["runs"])]
+            row += [f"{iqm['mean']:.{digits}f}", interval(iqm, digits), len(line["runs"])]
         rows.append([*row, line["truncated"], line["forfeits"]])
     return ReportTable("Results", [*header, "truncated", "forfeits"], rows, len(names))

@@ -7,7 +7,7 @@ import contextlib
 from collections.abc import Iterable
 from typing import Any
 
-from railgym.arena.stats.regret import FORFEIT
+from railgym.arena.stats.regret import ESTIMATED_REGRET, FORFEIT, REGRET
 from railgym.envs.registry import game_class
 from railgym.utils.validation import brief, check_float, check_int, check_list, check_str
 
@@ -38,6 +38,8 @@ _AGENT = {
     "fault?": str,
     "curve": _CURVE,
     "regret?": _REGRET,
+    "luck_adjusted?": dict.fromkeys(("score", "low", "high"), float),
+    "estimated_regret?": {**_ESTIMATE, "by_kind": {str: float}, "worst_moves": [_MOVE]},
 }
 _COMMON = {"format": str, "version": int, "seed": int, "games": int, "notes": [str], "versions": {str: str}}
 _TOURNAMENT = {**_COMMON, "rules": str, "agents": [_AGENT]}
@@ -53,7 +55,8 @@ _LINE = {
     "runs": [{"name": str, "curve": _CURVE}],
 }
 _BENCHMARK = {**_COMMON, "agent": str, "lines": [_LINE]}
-_JOURNAL = {"deals": int, "steps": int, "faults": {str: str}, "worst": [{"agent": int, **_MOVE}]}
+_WORST = [{"agent": int, **_MOVE}]
+_JOURNAL = {"deals": int, "steps": int, "faults": {str: str}, "worst": _WORST, "estimated_worst?": _WORST}
 
 
 def _put_in_order(table: dict[str, Any], keys: Iterable[str]) -> None:
@@ -91,9 +94,11 @@ def check_tournament(data: Any) -> None:
     _check("results", data, _TOURNAMENT)
     agents = check_list("agents", data["agents"], 2, 100_000)
     seat_counts = {len(agent["seats"]) for agent in agents}
-    regret_kinds = {tuple(agent["regret"]["by_kind"]) if agent.get("regret") else None for agent in agents}
+    regret_kinds = {tuple(_kinds_of(agent.get(name)) for name in (REGRET, ESTIMATED_REGRET)) for agent in agents}
     if len(seat_counts) > 1 or len(regret_kinds) > 1 or not agents[0]["seats"]:
         raise ValueError("all agents must have the same seats and the same kinds of regret")
+    if len({agent.get("luck_adjusted") is None for agent in agents}) > 1:
+        raise ValueError("either all agents have a luck-adjusted score, or none has")
     for agent in agents:
         for rival in agent["versus"]:
             check_int("an agent in versus", rival["agent"], 0, len(agents) - 1)
@@ -101,8 +106,13 @@ def check_tournament(data: Any) -> None:
     with contextlib.suppress(ValueError):  # the game may be one that is not installed here
         kinds = game_class(data.get("game")).decision_kinds
     for agent in agents:
-        if agent.get("regret"):
-            _put_in_order(agent["regret"]["by_kind"], [*kinds, FORFEIT])
+        for name in (REGRET, ESTIMATED_REGRET):
+            if agent.get(name):
+                _put_in_order(agent[name]["by_kind"], [*kinds, FORFEIT])
+
+
+def _kinds_of(regret: Any) -> tuple[str, ...] | None:
+    return tuple(regret["by_kind"]) if regret else None
 
 
 def check_benchmark(data: Any) -> None:

@@ -6,9 +6,11 @@ from typing import Any
 from railgym.agents.networks.storage import library_versions
 from railgym.agents.runs import read_progress
 from railgym.arena.entrants import Entrant
+from railgym.arena.reports.content import ESTIMATE_NOTE
 from railgym.arena.reports.results import RESULTS_VERSION, Results
+from railgym.arena.stats.luck import LUCK_ADJUSTED, luck_figures
 from railgym.arena.stats.ratings import fit_ratings, rating_figures
-from railgym.arena.stats.regret import regret_figures
+from railgym.arena.stats.regret import ESTIMATED_REGRET, loss_figures, regret_figures
 from railgym.arena.stats.standings import Standing
 from railgym.arena.stats.tally import Tally
 from railgym.utils import files
@@ -29,6 +31,11 @@ def summarise(tournament: Any, tally: Tally) -> Results:
         if tournament.regret:
             worst = [move for move in tally.worst if move["agent"] == number]
             agent["regret"] = regret_figures(standing, [other.agent for other in entrants], worst)
+        if tournament.luck:
+            agent[LUCK_ADJUSTED] = luck_figures(standing)
+        if tournament.planner:
+            worst = [move for move in tally.estimated_worst if move["agent"] == number]
+            agent[ESTIMATED_REGRET] = loss_figures(standing, ESTIMATED_REGRET, worst)
         agents.append(agent)
     truncated, forfeited = tally.sums["ended"].sum(axis=0).astype(int).tolist()
     data = files.format_header("results", RESULTS_VERSION) | {
@@ -62,6 +69,13 @@ def _learning_curve(entrant: Entrant) -> list[dict[str, float]]:
 def _notes(tournament: Any, data: dict[str, Any]) -> list[str]:
     players, agents = tournament.game.num_players, data["agents"]
     notes = [f"Score is the mean share of the win; a fair share is {1 / players:.3f}. Ratings are on the Elo scale."]
+    if tournament.luck:
+        values = "the exact values" if tournament.regret else "the values of planner-v0"
+        notes.append(
+            f"The luck-adjusted score subtracts luck by {values}. Ratings and comparisons use the plain score."
+        )
+    if tournament.planner:
+        notes.append(ESTIMATE_NOTE)
     if players > 2 and (tournament.field or len(agents) == 2):
         notes.append(f"{agents[0]['name']} has one seat at each table, and one rival fills the other {players - 1}.")
     pairs = [(a, b) for a, agent in enumerate(agents) for b in agent["not_told_apart_from"] if a < b]

@@ -1,5 +1,9 @@
-"""Regret: what each decision gave away against best play, in units of the "win" reward."""
+"""Regret: what each decision gave away against best play, in units of the "win" reward.
 
+True regret is by the exact values, and estimated regret by the planner's.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,11 +14,15 @@ from railgym.arena.stats.intervals import SHARE
 from railgym.arena.stats.standings import Standing
 from railgym.arena.stats.tally import WORST_MOVES, keep_worst
 from railgym.envs.core.game import Game
+from railgym.envs.core.rewards import win_reward
 from railgym.envs.core.state import NONE
 from railgym.utils.arrays import Array
 
 FORFEIT = "forfeit"
+REGRET, ESTIMATED_REGRET = "regret", "estimated_regret"  # their names in a tally and in the results
 _BOUNDS = (0.0, 1e9)  # regret is never negative, but has no useful upper bound
+
+QValues = Callable[[Array, Array], Array]
 
 
 def kinds(game: Game) -> list[str]:
@@ -24,17 +32,20 @@ def kinds(game: Game) -> list[str]:
 
 def measure_names(game: Game) -> list[str]:
     """What regret adds to a tally: itself, the score that it implies, and its parts."""
-    return ["regret", "implied_score", *(f"regret_{name}" for name in kinds(game))]
+    return [*loss_names(game, REGRET), "implied_score"]
+
+
+def loss_names(game: Game, name: str) -> list[str]:
+    """The names in a tally of true or estimated regret, and of its parts."""
+    return [name, *(f"{name}_{kind}" for kind in kinds(game))]
 
 
 class RegretTracker:
-    """The regret in a batch of games, by game, seat and kind of decision."""
+    """The regret in a batch of games, by game, seat and kind of decision. `q_values` takes rows and their states."""
 
-    def __init__(self, game: Game, openings: Array) -> None:
-        self.game, self.solver = game, solver(game)
-        first = self.solver.q_values(game, openings, False)[0].max(axis=1)
-        self.start_values = np.stack([first, -first], axis=1)
-        self.losses = np.zeros((len(openings), 2, len(kinds(game))))
+    def __init__(self, game: Game, name: str, q_values: QValues, num_games: int) -> None:
+        self.game, self.name, self.q_values = game, name, q_values
+        self.losses = np.zeros((num_games, game.num_players, len(kinds(game))))
         self.worst: list[dict[str, Any]] = []
 
     def note(self, entrant: int, rows: Array, states: Array, actions: Array) -> None:
@@ -44,8 +55,8 @@ class RegretTracker:
         rows, states, actions = rows[has_choice], states[has_choice], actions[has_choice]
         if len(rows) == 0:
             return
-        values = self.solver.q_values(game, states, False)[0]
-        played = np.where(actions == NONE, -1.0, values[np.arange(len(rows)), actions])
+        values, lost = self.q_values(rows, states), win_reward(game.num_players, 0, 1)
+        played = np.where(actions == NONE, lost, values[np.arange(len(rows)), actions])
         replaced = np.isinf(played)  # an illegal action, for which a random one is played
         played[replaced] = np.nanmean(np.where(np.isinf(values[replaced]), np.nan, values[replaced]), axis=1)
         better, loss = values.argmax(axis=1), values.max(axis=1) - played
@@ -64,10 +75,34 @@ class RegretTracker:
         self.worst = keep_worst(self.worst)
 
     def measures(self) -> dict[str, Array]:
-        """The regret, its parts and the score that it implies, each by game and seat."""
-        total = self.losses.sum(axis=2)
-        implied_score = 0.5 + (self.start_values - total) / 2
-        return dict(zip(measure_names(self.game), [total, implied_score, *np.moveaxis(self.losses, 2, 0)]))
+        """The regret and its parts, each by game and seat."""
+        return dict(zip(loss_names(self.game, self.name), [self.losses.sum(axis=2), *np.moveaxis(self.losses, 2, 0)]))
+
+
+class TrueRegretTracker(RegretTracker):
+    """Asks the solver, unless `q_values` already has the exact values."""
+
+    def __init__(self, game: Game, openings: Array, q_values: QValues | None = None) -> None:
+        def solve(rows: Array, states: Array) -> Array:
+            return solver(game).q_values(game, states, False)[0]
+
+        super().__init__(game, REGRET, q_values or solve, len(openings))
+        first = self.q_values(np.arange(len(openings)), openings).max(axis=1)
+        self.start_values = np.stack([first, -first], axis=1)
+
+    def measures(self) -> dict[str, Array]:
+        """Adds the score that the regret implies."""
+        measures = super().measures()
+        return measures | {"implied_score": 0.5 + (self.start_values - measures[REGRET]) / 2}
+
+
+def loss_figures(standing: Standing, name: str, worst: list[dict[str, Any]]) -> dict[str, Any]:
+    """An entrant's mean of true or estimated regret in a game, with its parts and its worst moves."""
+    return {
+        **standing.mean(name, bounds=_BOUNDS)._asdict(),
+        "by_kind": {kind: standing.mean(f"{name}_{kind}", bounds=_BOUNDS).mean for kind in kinds(standing.game)},
+        "worst_moves": [{key: value for key, value in move.items() if key != "agent"} for move in worst],
+    }
 
 
 def regret_figures(standing: Standing, players: list[Any], worst: list[dict[str, Any]]) -> dict[str, Any]:
@@ -77,9 +112,7 @@ def regret_figures(standing: Standing, players: list[Any], worst: list[dict[str,
     truncated = int(standing.sums["ended"][standing.tables[perfect], 0].sum())
     valid = perfect.any() and not truncated
     return {
-        **standing.mean("regret", bounds=_BOUNDS)._asdict(),
-        "by_kind": {name: standing.mean(f"regret_{name}", bounds=_BOUNDS).mean for name in kinds(standing.game)},
+        **loss_figures(standing, REGRET, worst),
         "score": standing.mean("implied_score", bounds=SHARE, only=perfect)._asdict() if valid else None,
         "voided_by_truncations": truncated,
-        "worst_moves": [{key: value for key, value in move.items() if key != "agent"} for move in worst],
     }

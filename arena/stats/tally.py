@@ -13,7 +13,7 @@ from railgym.envs.core.state import FORFEITED, TRUNCATED
 from railgym.utils.arrays import Array
 
 METRICS = ("score", "wins", "ties", "points", "truncated", "forfeits")
-WORST_MOVES = 5  # kept for each entrant, with regret
+WORST_MOVES = 5  # kept for each entrant, by regret and by estimated regret
 
 
 @dataclass
@@ -30,6 +30,7 @@ class Tally:
     steps: int = 0
     faults: dict[int, str] = field(default_factory=dict)
     worst: list[dict[str, Any]] = field(default_factory=list)
+    estimated_worst: list[dict[str, Any]] = field(default_factory=list)
     records: list[tuple[int, list[int], list[int]]] = field(default_factory=list)  # game, entrants, actions
 
     def add(self, other: "Tally", num_tables: int) -> None:
@@ -41,6 +42,7 @@ class Tally:
         self.steps += other.steps
         self.faults = other.faults | self.faults
         self.worst = keep_worst(self.worst + other.worst)
+        self.estimated_worst = keep_worst(self.estimated_worst + other.estimated_worst)
 
 
 def sum_shapes(tables: Array, extra: list[str]) -> dict[str, tuple[int, ...]]:
