@@ -72,7 +72,7 @@ class TurnModel(Protocol):
         """Play each turn as well as possible, on random dice. Returns the index of the afterstate that it reaches."""
 
     def luck_model(self, evaluate: Evaluate, num_games: int) -> LuckModel:
-        """Measures luck by planning one turn against `evaluate`, with no taste for quick play."""
+        """Measures luck by planning against `evaluate`, with no taste for quick play."""
 
 
 def first_indices(rows: Array) -> Array:

@@ -31,6 +31,9 @@ from railgym.utils.arrays import Array, Record
 
 _MISS = bits.MAX_TILES  # in a row of links, which has the afterstate for each tile and then this one
 _EPSILON = 1e-7
+# Luck is valued one turn deeper with at most this many tiles left, and then one more. There the network errs most, and
+# a turn has few endings.
+_ENDGAMES = (6, 3)
 
 # Where each group of features starts. A pile's kind is its number of 2s (up to 3), of 3s (up to 2) and of 4s (up to 1).
 _PILES = num_standing_features(MAX_PLAYERS)
@@ -84,7 +87,7 @@ class DiceTurns:
 
 
 class DiceLuck:
-    """All rolls of a turn are valued against the same afterstates, so the network is asked once a turn."""
+    """All rolls of a turn are valued against the same afterstates, so they are valued once a turn."""
 
     def __init__(self, model: DiceTurns, evaluate: Evaluate, num_games: int) -> None:
         self.game, self._model, self._evaluate = model.game, model, evaluate
@@ -109,8 +112,18 @@ class DiceLuck:
         if len(new):
             expansion = self._model.expand(states.take(new), 1, np.zeros(len(new)))
             links = expansion.links[:, [*range(len(self.game.tiles)), _MISS]]
-            self._endings[rows[new]] = self._evaluate(expansion.afterstates)[links]
+            self._endings[rows[new]] = self._values(expansion.afterstates, _ENDGAMES)[links]
             self._turns[rows[new]] = states["turn"][new]
+
+    def _values(self, afterstates: Array, endgames: tuple[int, ...]) -> Array:
+        values = self._evaluate(afterstates)
+        if endgames:
+            left = np.bitwise_count(afterstates["pool"])
+            late = np.flatnonzero((left > 0) & (left <= endgames[0]))
+            if len(late):
+                expansion = self._model.expand(afterstates.take(late), 1, np.zeros(len(late)))
+                values[late] = self._model.back_up(expansion, self._values(expansion.afterstates, endgames[1:]))[1]
+        return values
 
 
 def _new_scratch(game: WagonDice) -> tuple[Any, ...]:
