@@ -14,8 +14,8 @@ from measuring import SEED, show
 from railgym import agents, arena
 from railgym.agents.tasks import Task
 
-GAMES = {"dice-2p": 6000, "dice-4p": 16_000, "die-4p": 800}  # 1,500 for the other tasks
-PLAIN_GAMES = 20_000  # these are cheap, and many of them give a steadier figure
+GAMES = {"dice-2p": 6000, "dice-4p": 12_000}  # 1,200 for the other tasks
+PLAIN_GAMES = 12_000  # these are cheap, and many of them give a steadier figure
 REGRET_GAMES = {"dice-2p": 400, "wishes-2p": 200}
 SEARCH_GAMES = 60
 
@@ -35,7 +35,7 @@ def cost(task: Task, games: int, luck: bool) -> tuple[float, float]:
 def show_savings() -> None:
     rows = []
     for name, task in agents.tasks().items():
-        games = GAMES.get(name, 1500)
+        games = GAMES.get(name, 1200)
         plain_games, plain_seconds = cost(task, PLAIN_GAMES, luck=False)
         luck_games, luck_seconds = cost(task, games, luck=True)
         ratios = f"{plain_games / luck_games:.1f}", f"{plain_seconds / luck_seconds:.2g}"

@@ -162,7 +162,9 @@ def test_resuming_gives_the_same_results(tmp_path):
 
 
 def test_workers_change_no_bit():
-    one, two = (arena.evaluate("wagon_dice", ["pretrained", "greedy"], 72, luck=True, workers=count) for count in (1, 2))
+    one, two = (
+        arena.evaluate("wagon_dice", ["pretrained", "greedy"], 72, luck=True, workers=count) for count in (1, 2)
+    )
     assert one == two
 
 
