@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 from railgym.agents.choo_choo import greedy as choo_choo_greedy
 from railgym.agents.choo_choo import masks as choo_choo_masks
 from railgym.agents.choo_choo import search as choo_choo_search
-from railgym.agents.choo_choo import solver as choo_choo_solver
+from railgym.agents.choo_choo import wishes
 from railgym.agents.choo_choo.encoder import ChooChooEncoder
 from railgym.agents.choo_choo.planning import ChooChooTurns
 from railgym.agents.networks.encoders import Encoder, PlainEncoder
@@ -36,6 +36,14 @@ class Solver(Protocol):
         """Each action's exact value, and a second value that is higher where the game ends sooner."""
 
 
+class CostlyTable(Protocol):
+    def is_costly(self, game: Game) -> bool:
+        """Whether the solver needs this table for the two-player game with these rules."""
+
+    def is_cached(self, game: Game) -> bool:
+        """Whether the cache has it whole."""
+
+
 class GameAgents(NamedTuple):
     greedy: Callable[[Game, Array], Array] = rollouts.turn_values
     search: Callable[[Decisions, int], Array] = rollouts.game_values
@@ -43,6 +51,7 @@ class GameAgents(NamedTuple):
     solver: Solver | None = None
     turn_model: Callable[[Any], TurnModel] | None = None
     read_masks: Callable[[Game, Array], Array] | None = None  # from observations
+    costly_table: CostlyTable | None = None
 
 
 GAME_AGENTS: dict[type[Game], GameAgents] = {
@@ -50,9 +59,10 @@ GAME_AGENTS: dict[type[Game], GameAgents] = {
         choo_choo_greedy.q_values,
         choo_choo_search.q_values,
         ChooChooEncoder,
-        choo_choo_solver,
+        wishes,
         ChooChooTurns,
         choo_choo_masks.masks_from_observations,
+        costly_table=wishes,
     ),
     WagonDice: GameAgents(
         wagon_dice_greedy.q_values,

@@ -46,6 +46,7 @@ class RegretCallback(BaseCallback):
             )
         Optimal().check_rules(self.rules.with_options(**scoring_options(self.rules)))
         self._agent()  # a model that cannot play is refused now, and not at the first measurement
+        distance_from_perfect("greedy", self.rules, 2, self.seed)  # any solving, or its refusal, comes before training
         self._next_step = self.model.num_timesteps + self.every
 
     def _on_step(self) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from railgym.agents.base import NotSolved
+from railgym.agents.planning.optimal import is_costly_to_solve
 from railgym.arena.scoring import distance_from_perfect, scoring_options
 from railgym.arena.tournament import evaluate
 from railgym.envs.core.rng import derive_seed
@@ -20,7 +21,8 @@ class CheckpointEvaluator:
     def __init__(self, config: RunConfig) -> None:
         self.game, self.games = config.game, config.settings.eval_games
         self.seed = derive_seed("evaluation", config.seed)
-        self.by_regret = config.settings.by_regret
+        is_costly = is_costly_to_solve(self.game.with_options(**scoring_options(self.game)))
+        self.by_regret = config.settings.by_regret and not is_costly
         if self.by_regret:
             try:
                 distance_from_perfect("greedy", self.game, 2, self.seed)  # any solving is done before the run starts

@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from railgym.agents.base import NotSolved
-from railgym.agents.planning.optimal import Optimal
+from railgym.agents.planning.optimal import Optimal, awaits_costly_solve
+from railgym.agents.pretrained.planner import TASKS, ShippedPlanner
+from railgym.agents.tasks import nearest_task
 from railgym.agents.planning.search import Search
 from railgym.arena.entrants import RunningAgent
 from railgym.arena.replay import Replay
@@ -64,10 +66,18 @@ class GameSession:
     def _action_values(self) -> tuple[str, Array]:
         decisions = self.replay.batch.decisions(_ONLY_GAME)
         with contextlib.suppress(NotSolved):
-            if isinstance(self.game, TileGame) and self.game.tiles_left(self.state[0]) > ENDGAME_TILES:
-                Optimal().check_rules(self.game)
-            return "optimal", Optimal().q_values(decisions)[0]
+            if self._is_worth_solving():
+                return "optimal", Optimal().q_values(decisions)[0]
+        if self.game.options.get("components") == "standard" and nearest_task(self.game, TASKS):
+            return "planner", ShippedPlanner().q_values(decisions)[0]
         return "search", Search().q_values(decisions)[0].clip(-1, 1)
+
+    def _is_worth_solving(self) -> bool:
+        """Whether an exact hint comes without a long wait. It may also raise NotSolved."""
+        if isinstance(self.game, TileGame) and self.game.tiles_left(self.state[0]) <= ENDGAME_TILES:
+            return True
+        Optimal().check_rules(self.game)
+        return not awaits_costly_solve(self.game)
 
     def play(self, action: int) -> None:
         """Play a person's legal action."""

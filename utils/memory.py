@@ -1,7 +1,8 @@
-"""How much memory this process may use, so that work that needs more is refused before it starts."""
+"""How much memory and disk this process may use, so that work that needs more is refused before it starts."""
 
 import contextlib
 import os
+import shutil
 from pathlib import Path
 
 GIGABYTE = 1 << 30
@@ -26,4 +27,15 @@ def check_memory(work: str, needed: float, advice: str) -> None:
     limit = memory_limit()
     if needed > limit:
         sizes = f"about {needed / GIGABYTE:,.1f} GB of memory, but there are {limit / GIGABYTE:,.1f} GB"
+        raise ValueError(f"{work} would need {sizes}; {advice}")
+
+
+def check_disk(work: str, needed: float, folder: Path, advice: str) -> None:
+    """Refuse work that is to write `needed` bytes into a folder, which need not exist yet."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise ValueError(f"{work} would need to write in {folder}, which is not a writable folder; {advice}")
+    free = shutil.disk_usage(existing).free
+    if needed > free:
+        sizes = f"about {needed / GIGABYTE:,.1f} GB of disk in {folder}, but {free / GIGABYTE:,.1f} GB are free"
         raise ValueError(f"{work} would need {sizes}; {advice}")

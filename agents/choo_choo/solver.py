@@ -34,6 +34,7 @@ SOLVER_VERSION = 1
 WHOLE_GAME_TILES = 8  # this many are always solved from the start
 MAX_TILES_LEFT = 24
 NODES_PER_MOVE = 700_000  # about a second
+ENDGAME_NODES = 4_000_000  # for `endgame_values`
 
 _SETTINGS = 1 << HOLES
 _KIND_BITS, _STACK_BITS = 6, 11  # a stack is its height above the kind of its top tile; kind 0 is no visible tile
@@ -67,6 +68,7 @@ def _die_odds() -> Array:
 
 class TranspositionTable(NamedTuple):
     kind_of: Array  # by tile
+    tile_effects: Array  # by tile and mover
     effects: Array  # by kind and mover
     kind_bits: Array  # by kind: its bits in a set of unseen tiles, which are filled from the lowest
     die_odds: Array
@@ -79,14 +81,14 @@ class TranspositionTable(NamedTuple):
 
 
 class _Solver:
-    def __init__(self, game: ChooChoo) -> None:
-        self.game, self.lock = game, threading.Lock()
-        effects = np.zeros((len(game.tiles), 2), np.int64)
-        _tile_effects(game.params, effects)
-        kinds, kind_of, counts = np.unique(effects, axis=0, return_inverse=True, return_counts=True)
+    def __init__(self, game: ChooChoo, by_swing: bool, budget: int) -> None:
+        self.game, self.budget, self.lock = game, budget, threading.Lock()
+        effects = tile_effects(game)
+        compared = effects - effects[:, 1:] if by_swing else effects
+        kinds, kind_of, counts = np.unique(compared, axis=0, return_inverse=True, return_counts=True)
         ends = np.cumsum(counts).tolist()
         kind_bits = [0, *(bits.pack(range(end - count, end)) for end, count in zip(ends, counts.tolist()))]
-        self.constants = (kind_of.ravel() + 1, np.vstack([[0, 0], kinds]), np.array(kind_bits), _die_odds())
+        self.constants = (kind_of.ravel() + 1, effects, np.vstack([[0, 0], kinds]), np.array(kind_bits), _die_odds())
         self.width = 1 if game.options["mode"] == "wishes" else _SETTINGS
         self.opening: Solution = {
             "keys": np.zeros((3, 2), np.int64),
@@ -95,7 +97,7 @@ class _Solver:
         if len(game.tiles) <= WHOLE_GAME_TILES:
             question = [SOLVER_VERSION, game.play_options, game.tiles]
             self.opening = cached("choo_choo", question, self._solve_whole_game)
-        self.table = self._new_table(2 * NODES_PER_MOVE)
+        self.table = self._new_table(self.budget + NODES_PER_MOVE)
 
     def _new_table(self, capacity: int) -> TranspositionTable:
         known = len(self.opening["keys"])
@@ -127,10 +129,10 @@ class _Solver:
         values, tie_break, done = empty_values(self.game, states), empty_values(self.game, states), 0
         with self.lock:
             while done < len(states):
-                if len(self.table.keys) - self.table.used[0] < NODES_PER_MOVE:
-                    self.table = self._new_table(2 * NODES_PER_MOVE)
+                if len(self.table.keys) - self.table.used[0] < self.budget:
+                    self.table = self._new_table(self.budget + NODES_PER_MOVE)
                 solved = _q_values(
-                    self.game.params, states[done:], self.table, NODES_PER_MOVE, values[done:], tie_break[done:]
+                    self.game.params, states[done:], self.table, self.budget, values[done:], tie_break[done:]
                 )
                 if solved == 0:
                     left = self.game.tiles_left(states[done])
@@ -140,8 +142,8 @@ class _Solver:
 
 
 @functools.lru_cache(maxsize=2)
-def _solver(options: str, folder: str) -> _Solver:
-    return _Solver(ChooChoo(json.loads(options)))
+def _solver(options: str, folder: str, by_swing: bool, budget: int) -> _Solver:
+    return _Solver(ChooChoo(json.loads(options)), by_swing, budget)
 
 
 def check_rules(game: Game) -> None:
@@ -158,7 +160,19 @@ def check_whole_game(game: Game) -> None:
 def q_values(game: Game, states: Array, with_tie_break: bool) -> tuple[Array, Array]:
     """Each action's expected "win" reward, and minus the empty trips that it takes to reach a tile."""
     check_rules(game)
-    return _solver(json.dumps(game.play_options), str(cache_folder())).q_values(states)
+    return _solver(json.dumps(game.play_options), str(cache_folder()), False, NODES_PER_MOVE).q_values(states)
+
+
+def endgame_values(game: Game, states: Array) -> Array:
+    """The same values with a longer reach: more nodes, and one kind for all tiles whose two effects differ alike."""
+    return _solver(json.dumps(game.play_options), str(cache_folder()), True, ENDGAME_NODES).q_values(states)[0]
+
+
+def tile_effects(game: Game) -> Array:
+    """By tile and driver: the change in player_0's lead."""
+    effects = np.zeros((len(game.tiles), 2), np.int64)
+    _tile_effects(game.params, effects)
+    return effects
 
 
 @kernel
@@ -344,8 +358,8 @@ def _reduce(params: Record, table: TranspositionTable, state: Record) -> tuple[i
         if bits.has(state.unseen, tile):
             unseen |= 1 << bits.lowest(table.kind_bits[kind] & ~unseen)
         if bits.has(waiting, tile):
-            low += min(table.effects[kind, 0], table.effects[kind, 1])
-            high += max(table.effects[kind, 0], table.effects[kind, 1])
+            low += min(table.tile_effects[tile, 0], table.tile_effects[tile, 1])
+            high += max(table.tile_effects[tile, 0], table.tile_effects[tile, 1])
     return unseen, stacks, low, high
 
 

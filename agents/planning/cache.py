@@ -1,7 +1,8 @@
 """Solved tables on disk. One process computes a table; the others wait for it and map the same file.
 
-A file has a JSON header, padded to 4,096 bytes, and then its arrays. The header holds the format version, the
-arrays' shapes and a SHA-256 of those, of the data and of what was asked for. Any mismatch means a rebuild.
+A file has a JSON header, padded to 4,096 bytes, and then its arrays, each padded to 8 bytes.
+The header holds the format version, the arrays' shapes and a SHA-256 of those, of the data and of what was asked
+for. Any mismatch means a rebuild.
 """
 
 import contextlib
@@ -22,8 +23,9 @@ from railgym.utils.locks import file_lock
 
 VERSION = 1
 _HEADER = 4096
+_ALIGNMENT = 8
 
-Solution = dict[str, Array]  # of 8-byte numbers
+Solution = dict[str, Array]
 _opened: dict[tuple[Path, str], tuple[Any, Solution]] = {}
 
 
@@ -35,13 +37,42 @@ def cache_folder() -> Path:
 
 def cached(name: str, question: object, compute: Callable[[], Solution]) -> Solution:
     """The table for `question`, which must be JSON and name the rules and the solver's version."""
-    asked = json.dumps(question)
-    path = cache_folder() / f"{name}-{hashlib.sha256(asked.encode()).hexdigest()[:16]}.table"
+    solution = load(name, question)
+    if solution is None:
+        path, asked = _locate(name, question)
+        solution = _build(path, asked, compute)
+        _opened[path, asked] = (_identity(path), solution)
+    return solution
+
+
+def load(name: str, question: object) -> Solution | None:
+    """The table, if the cache has it whole. Nothing is computed."""
+    solution = already_open(name, question)
+    if solution is None:
+        path, asked = _locate(name, question)
+        _remove_leftovers(path.parent)
+        if solution := _open(path, asked):
+            _opened[path, asked] = (_identity(path), solution)
+    return solution
+
+
+def already_open(name: str, question: object) -> Solution | None:
+    """The table, if this process has opened it and its file has not changed since."""
+    path, asked = _locate(name, question)
     known = _opened.get((path, asked))
-    if known is None or known[0] != _identity(path):
-        solution = _open(path, asked) or _build(path, asked, compute)
-        known = _opened[path, asked] = (_identity(path), solution)
-    return known[1]
+    return known[1] if known and known[0] == _identity(path) else None
+
+
+def _locate(name: str, question: object) -> tuple[Path, str]:
+    asked = json.dumps(question)
+    return cache_folder() / f"{name}-{hashlib.sha256(asked.encode()).hexdigest()[:16]}.table", asked
+
+
+def _remove_leftovers(folder: Path) -> None:
+    """Delete what killed writers left behind. A writer that still runs holds its table's lock."""
+    for partial in folder.glob("*-*.partial"):
+        with contextlib.suppress(OSError), file_lock(partial.with_suffix(".lock"), 0):
+            partial.unlink()
 
 
 def _identity(path: Path) -> Any:
@@ -58,6 +89,7 @@ def _build(path: Path, asked: str, compute: Callable[[], Solution]) -> Solution:
         with _only_writer(path):
             if opened := _open(path, asked):
                 return opened
+            path.unlink(missing_ok=True)  # a damaged table must not take the room of the new one
             solution = compute()
             _write(path, asked, solution)
     except OSError as error:
@@ -85,15 +117,21 @@ def _checksum(asked: str, shapes: Any, parts: list[Array]) -> str:
 
 
 def _write(path: Path, asked: str, solution: Solution) -> None:
+    """Write atomically, under the lock. The unfinished file is named after the table, so that it can be found again."""
     shapes = [[name, array.dtype.str, array.shape] for name, array in solution.items()]
-    header = files.format_header("table", VERSION) | {
-        "arrays": shapes,
-        "sha256": _checksum(asked, shapes, [*solution.values()]),
-    }
-    with files.atomic_write(path) as file:
-        file.write(json.dumps(header).encode().ljust(_HEADER))
-        for array in solution.values():
-            file.write(array.data)
+    parts = [part for array in solution.values() for part in (array, np.zeros(-array.nbytes % _ALIGNMENT, np.uint8))]
+    header = files.format_header("table", VERSION) | {"arrays": shapes, "sha256": _checksum(asked, shapes, parts)}
+    partial = path.with_suffix(".partial")
+    try:
+        with open(partial, "wb") as file:
+            file.write(json.dumps(header).encode().ljust(_HEADER))
+            for part in parts:
+                file.write(part.data)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def _open(path: Path, asked: str) -> Solution | None:
@@ -107,6 +145,7 @@ def _open(path: Path, asked: str) -> Solution | None:
         return None
     solution = {}
     for name, dtype, shape in header["arrays"]:
-        part, data = np.split(data, [8 * int(np.prod(shape))])
-        solution[name] = part.view(dtype).reshape(shape)
+        size = np.dtype(dtype).itemsize * int(np.prod(shape))
+        solution[name] = data[:size].view(dtype).reshape(shape)
+        data = data[size + -size % _ALIGNMENT :]
     return solution

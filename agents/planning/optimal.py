@@ -24,7 +24,18 @@ def solver(game: Game) -> Solver:
 
 def is_costly_to_solve(game: Game) -> bool:
     """Whether solving these rules takes minutes, so that only a user's own request may start it."""
-    return False
+    try:
+        solver(game)
+    except NotSolved:
+        return False
+    table = game_agents(game).costly_table
+    return table is not None and table.is_costly(game)
+
+
+def awaits_costly_solve(game: Game) -> bool:
+    """Whether that solve is still to be done. This depends on the cache, so no result may depend on it."""
+    table = game_agents(game).costly_table
+    return table is not None and is_costly_to_solve(game) and not table.is_cached(game)
 
 
 class Optimal(ValueAgent):
