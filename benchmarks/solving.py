@@ -9,6 +9,7 @@ from measuring import CHOO_MODES, show, with_peak_memory
 
 from railgym import agents, envs
 
+WISHES = {"mode": "wishes", "face_down": False}  # solved from the start
 SOLVE = """
 import itertools, json, pathlib, os, sys, time
 from railgym import agents, envs
@@ -19,8 +20,9 @@ began = time.perf_counter()
 values = [max(optimal.action_values(env).values())]
 seconds = time.perf_counter() - began
 if game == "choo_choo":  # the mean over all deals; by symmetry, one setting of the switches stands for all
-    start, values = env.position(), []
-    for tops in [start["tops"]] if options["face_down"] else itertools.permutations(range(8), 4):
+    start, values, tiles = env.position(), [], range(len(env.game.tiles))
+    deals = itertools.combinations(tiles, 4) if options["mode"] == "wishes" else itertools.permutations(tiles, 4)
+    for tops in [start["tops"]] if options["face_down"] else deals:
         env.reset(options={"position": start | {"tops": tops}})
         values.append(max(optimal.action_values(env).values()))
 size = sum(path.stat().st_size for path in pathlib.Path(os.environ["RAILGYM_CACHE"]).iterdir())
@@ -59,8 +61,10 @@ def endgame_reach(options: dict[str, object], games: int = 4) -> tuple[str, str]
 def main() -> None:
     cases = {"Wagon Dice, mini": ("wagon_dice", {"components": "mini"}), "Wagon Dice": ("wagon_dice", {})}
     cases |= {f"Choo Choo mini, {name(mode)}": ("choo_choo", mode | {"components": "mini"}) for mode in CHOO_MODES}
+    compiling = list(cases.items())[::3]
+    cases["Choo Choo, wishes, face up"] = ("choo_choo", WISHES)
     rows = []
-    for title, case in [*list(cases.items())[::3], *cases.items()]:  # the first few only compile
+    for title, case in [*compiling, *cases.items()]:
         with tempfile.TemporaryDirectory() as cache:
             environment = os.environ | {"RAILGYM_CACHE": cache}
             (value, seconds, size), peak = with_peak_memory(SOLVE, json.dumps(case), env=environment)
@@ -68,5 +72,5 @@ def main() -> None:
     show(
         "Solved from the start", ["Game", "First player's value", "Seconds", "Peak MB", "File MB"], rows[-len(cases) :]
     )
-    rows = [(name(mode), *endgame_reach(mode)) for mode in CHOO_MODES]
+    rows = [(name(mode), *endgame_reach(mode)) for mode in CHOO_MODES if mode != WISHES]
     show("Endgames", ["Standard Choo Choo", "Tiles left", "Seconds to give up"], rows)

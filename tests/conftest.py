@@ -23,6 +23,21 @@ def cache_folder(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(autouse=True)
+def no_costly_solve(request, monkeypatch, cache_folder):
+    """Only a slow test may solve standard Switch Wishes. If a test's child process does, its table shows that."""
+    from railgym.agents.choo_choo import wishes
+
+    if request.node.get_closest_marker("slow"):
+        yield
+        return
+    message = "this test starts the full solve of Switch Wishes; use mini tiles, or mark it as slow"
+    monkeypatch.setattr(wishes, "solve_whole_game", lambda game: pytest.fail(message))
+    before = set(cache_folder.glob("wishes-*.table"))
+    yield
+    assert set(cache_folder.glob("wishes-*.table")) == before, message
+
+
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory):
     """A run folder with a briefly trained agent for two-player Switch Wishes."""

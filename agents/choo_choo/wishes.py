@@ -159,6 +159,7 @@ def table_values(game: Game, states: Array, solution: cache.Solution) -> Array:
     move, replies = (layouts[row], places[row, platform]), np.empty(len(row))
     wishes_table.look_up(
         table,
+        tiles_left[row].astype(np.int64) - 1,
         (positions.hidden @ index.strides)[row],
         index.afterstates[move].astype(np.int64),
         totals[row] - positions.needs[row, case],

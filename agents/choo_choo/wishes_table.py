@@ -86,7 +86,8 @@ def _extend(array: Array, more: Array) -> None:
 
 @inlined_rule
 def _row(index: Index, unseen: int, layout: int) -> int:
-    return index.first_rows[unseen, index.tops[layout]] + index.ranks[layout]
+    at = np.uint64(layout)
+    return index.first_rows[np.uint64(unseen), np.uint32(index.tops[at])] + index.ranks[at]
 
 
 @inlined_rule
@@ -173,44 +174,67 @@ def _solve_rows(
 
 
 @inlined_rule
-def _stored_value(table: Table, unseen: int, layout: int, need: int) -> float:
-    row = table.layer_starts[table.index.tiles_left[layout]] + _row(table.index, unseen, layout)
-    start = int64(table.rows.offsets[row]) + 1
-    step = need - table.rows.values[start - 1]
-    if step < 0:
-        return 1.0
-    if start + step >= table.rows.offsets[row + 1]:
-        return -1.0
-    return table.rows.values[start + step] / table.index.scales[unseen]
+def _stored_mean(table: Table, first_row: int, unseen: int, afterstate: int, need: int, exact: bool) -> float:
+    """The value of an afterstate that leads into a kept layer; NaN if it must be exact, but a row is rounded."""
+    index, rows, value, all_ways = table.index, table.rows, 0.0, 0
+    for kind in range(len(index.swings) + 1):
+        ways, rest, layout = _draw(index, unseen, afterstate, kind)
+        if ways == 0:
+            continue
+        if exact and index.orders[rest] > MAX_SCALE:
+            return np.nan
+        row = np.uint64(first_row + _row(index, rest, layout))
+        start, end = int64(rows.offsets[row]), int64(rows.offsets[row + np.uint64(1)])
+        at = start + 1 + need - rows.values[np.uint64(start)]
+        if at <= start:
+            value += ways
+        elif at >= end:
+            value -= ways
+        else:
+            value += ways * rows.values[np.uint64(at)] / index.scales[rest]
+        all_ways += ways
+    return value / all_ways
+
+
+@inlined_rule
+def _known_value(table: Table, tiles: int, unseen: int, afterstate: int, need: int, total: int, exact: bool) -> float:
+    """An afterstate's value for the next mover if that takes no search, and else NaN."""
+    if need < 0 or need > total or total == 0:
+        return float(-np.sign(need))
+    if table.layer_starts[tiles] == NONE:
+        return np.nan
+    return _stored_mean(table, table.layer_starts[tiles], unseen, afterstate, need, exact)
 
 
 @rule
-def _afterstate_value(table: Table, unseen: int, afterstate: int, need: int, total: int, exact: bool) -> float:
-    """The value for the next mover, who has this need. With `exact`, the search goes on past rounded rows."""
-    if need < 0 or need > total or total == 0:
-        return float(-np.sign(need))
+def _search(table: Table, tiles: int, unseen: int, afterstate: int, need: int, total: int, exact: bool) -> float:
+    """An afterstate's value by expectimax. With `exact`, the search goes on past rows that may be rounded."""
     index, value, all_ways = table.index, 0.0, 0
     for kind in range(len(index.swings) + 1):
         ways, rest, layout = _draw(index, unseen, afterstate, kind)
         if ways == 0:
             continue
-        is_kept = table.layer_starts[index.tiles_left[layout]] != NONE
-        if is_kept and (not exact or index.orders[rest] <= MAX_SCALE):
-            best = _stored_value(table, rest, layout, need)
-        else:
-            best = -1.0
-            for stack in range(PLATFORMS):
-                following = int64(index.afterstates[layout, stack])
-                if following != NONE and best < 1:
-                    left = total - index.taken[layout, stack]
-                    best = max(best, -_afterstate_value(table, rest, following, total - need, left, exact))
+        best, previous = -1.0, int64(NONE)
+        for stack in range(PLATFORMS):
+            following = int64(index.afterstates[layout, stack])
+            if following == previous or best == 1:  # empty stacks come first, and equal stacks are neighbours
+                continue
+            left, previous = total - index.taken[layout, stack], following
+            reply = _known_value(table, tiles - 1, rest, following, total - need, left, exact)
+            if np.isnan(reply):
+                reply = _search(table, tiles - 1, rest, following, total - need, left, exact)
+            best = max(best, -reply)
         value += ways * best
         all_ways += ways
     return value / all_ways
 
 
 @kernel
-def look_up(table: Table, unseen: Array, afterstates: Array, needs: Array, totals: Array, exact: Array, out: Array) -> None:
+def look_up(
+    table: Table, tiles: Array, unseen: Array, afterstates: Array, needs: Array, totals: Array, exact: Array, out: Array
+) -> None:
     """Fill `out` with each afterstate's value for its next mover."""
     for at in range(len(out)):
-        out[at] = _afterstate_value(table, unseen[at], afterstates[at], needs[at], totals[at], exact[at])
+        out[at] = _known_value(table, tiles[at], unseen[at], afterstates[at], needs[at], totals[at], exact[at])
+        if np.isnan(out[at]):
+            out[at] = _search(table, tiles[at], unseen[at], afterstates[at], needs[at], totals[at], exact[at])

@@ -123,7 +123,7 @@ def test_perfect_players_do_not_dawdle():
         ("wagon_dice", {"letters": "next"}, "letters off"),
         ("wagon_dice", {"reward": "points"}, "'win' reward"),
         ("wagon_dice", {"components": [{"colour": n % 5, "length": 2 + n % 3} for n in range(64)]}, "pools"),
-        ("choo_choo", {"mode": "wishes"}, "endgame"),
+        ("choo_choo", {"mode": "wishes", "face_down": True}, "endgame"),
         ("choo_choo", {"mode": "switcher", "components": "mini", "idle_limit": None}, "idle_limit"),
     ],
 )

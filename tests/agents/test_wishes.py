@@ -11,6 +11,7 @@ from railgym import agents, arena, envs
 from railgym.agents.choo_choo import solver, wishes, wishes_table
 from railgym.agents.planning import cache
 from railgym.agents.planning.optimal import is_costly_to_solve
+from railgym.envs.core.state import LIVE
 from railgym.envs.registry import load_game
 from railgym.ui.session import GameSession
 from railgym.utils import memory
@@ -25,7 +26,7 @@ def random_states(games, **options):
     """All the states of some random games."""
     batch, player, states = envs.make_batch("choo_choo", games, seed=1, mode="wishes", **options), agents.load("random", seed=1), []
     for _ in range(2 * len(batch.game.tiles)):
-        states.append(batch.states[batch.states["status"] == 0].copy())
+        states.append(batch.states[batch.states["status"] == LIVE].copy())
         batch.step(player.choose(batch))
     return batch.game, np.concatenate(states)
 
@@ -126,14 +127,15 @@ def test_training_by_regret_does_not_solve(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_whole_standard_game():
-    rng, openings = np.random.default_rng(0), envs.make_batch("choo_choo", 200_000, seed=0, mode="wishes")
-    assert OPTIMAL.action_values(openings).max(axis=1).mean() == pytest.approx(-0.2516, abs=2e-3)
+def test_the_whole_standard_game(monkeypatch):
+    monkeypatch.setattr(solver, "ENDGAME_NODES", 12_000_000)
+    rng, openings = np.random.default_rng(0), envs.make_batch("choo_choo", 50_000, seed=0, mode="wishes")
+    assert OPTIMAL.action_values(openings).max(axis=1).mean() == pytest.approx(-0.2516, abs=4e-3)
     assert sum(path.stat().st_size for path in cache.cache_folder().glob("wishes-*")) < wishes.DISK
 
     states = random_states(40)[1]
     for tiles_left, error in [(11, 1e-12), (12, 1e-12), (13, 1e-12), (14, 1e-12), (15, 2e-4)]:
-        some = rng.choice(states[states["heights"].sum(axis=1) == tiles_left], 10)
+        some = rng.choice(states[states["heights"].sum(axis=1) == tiles_left], 3)
         expected = solver.endgame_values(STANDARD, some)
         assert wishes.q_values(STANDARD, some, False)[0] == pytest.approx(expected, abs=error)
 

@@ -10,7 +10,7 @@ import sys
 
 import pytest
 from PIL import Image, ImageGrab
-from support import DATA, ROOT, wait_for
+from support import DATA, LOPSIDED_CHOO, ROOT, wait_for
 
 from railgym import arena
 from railgym.play import main
@@ -46,8 +46,12 @@ def test_dice_are_kept_by_their_faces(play):
     )
 
 
-@pytest.mark.parametrize(("rules", "source"), [("--components mini", "optimal"), ("--num-players 3", "search")])
-def test_hints_and_the_worst_moves(play, rules, source):
+@pytest.mark.parametrize(("rules", "source"), [("--components mini", "optimal"), ("--num-players 2", "planner"), ("--num-players 3", "planner"), ("--num-players 3 --components {own}", "search")])
+def test_hints_and_the_worst_moves(play, rules, source, tmp_path, monkeypatch):
+    monkeypatch.setenv("RAILGYM_CACHE", str(tmp_path / "cache"))  # without the table for Switch Wishes
+    tiles = [f"[[tiles]]\npassengers = {tile['passengers']}\ntickets = {tile['tickets']}\n" for tile in LOPSIDED_CHOO]
+    (tmp_path / "own.toml").write_text("".join(tiles * 2))
+    rules = rules.format(own=tmp_path / "own.toml")
     printed, replay = play(f"choo_choo human greedy --mode wishes --hints {rules}", [str(n) for n in range(4, 11)] * 60)
     assert replay.is_over and f"valued by {source}" in printed and "gave away" in printed.partition("Worst moves:")[2]
 
