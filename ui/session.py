@@ -8,9 +8,9 @@ import numpy as np
 
 from railgym.agents.base import NotSolved
 from railgym.agents.planning.optimal import Optimal, awaits_costly_solve
+from railgym.agents.planning.search import Search
 from railgym.agents.pretrained.planner import TASKS, ShippedPlanner
 from railgym.agents.tasks import nearest_task
-from railgym.agents.planning.search import Search
 from railgym.arena.entrants import RunningAgent
 from railgym.arena.replay import Replay
 from railgym.envs.core.game import Game

@@ -24,7 +24,11 @@ SOLVE_WHOLE_GAME = wishes.solve_whole_game  # conftest.py puts a guard in its pl
 
 def random_states(games, **options):
     """All the states of some random games."""
-    batch, player, states = envs.make_batch("choo_choo", games, seed=1, mode="wishes", **options), agents.load("random", seed=1), []
+    batch, player, states = (
+        envs.make_batch("choo_choo", games, seed=1, mode="wishes", **options),
+        agents.load("random", seed=1),
+        [],
+    )
     for _ in range(2 * len(batch.game.tiles)):
         states.append(batch.states[batch.states["status"] == LIVE].copy())
         batch.step(player.choose(batch))
@@ -89,7 +93,13 @@ def test_a_high_stack_early_in_the_game_is_refused(monkeypatch):
 
 def test_only_these_rules_are_costly():
     assert is_costly_to_solve(STANDARD) and not is_costly_to_solve(load_game("wagon_dice"))
-    for change in ({"face_down": True}, {"num_players": 3}, {"components": "mini"}, {"mode": "die"}, {"reward": "points"}):
+    for change in (
+        {"face_down": True},
+        {"num_players": 3},
+        {"components": "mini"},
+        {"mode": "die"},
+        {"reward": "points"},
+    ):
         assert not is_costly_to_solve(STANDARD.with_options(**change))
 
 
@@ -137,7 +147,12 @@ def test_the_whole_standard_game(monkeypatch):
     for tiles_left, error in [(11, 1e-12), (12, 1e-12), (13, 1e-12), (14, 1e-12), (15, 2e-4)]:
         some = rng.choice(states[states["heights"].sum(axis=1) == tiles_left], 3)
         expected = solver.endgame_values(STANDARD, some)
-        assert wishes.q_values(STANDARD, some, False)[0] == pytest.approx(expected, abs=error)
+        with_table = wishes.q_values(STANDARD, some, False)[0]
+        assert with_table == pytest.approx(expected, abs=error)
+        if tiles_left <= wishes.ENDGAME_TILES:
+            with monkeypatch.context() as patched:
+                patched.setattr(cache, "already_open", lambda name, question: None)
+                assert wishes.q_values(STANDARD, some, False)[0].tobytes() == with_table.tobytes()
 
     greedy, optimal = arena.evaluate("choo_choo", ["greedy", "optimal"], 2000, regret=True, mode="wishes").agents
     assert optimal.regret["mean"] == 0 and greedy.regret["score"]["mean"] == pytest.approx(greedy.score, abs=0.04)

@@ -46,7 +46,15 @@ def test_dice_are_kept_by_their_faces(play):
     )
 
 
-@pytest.mark.parametrize(("rules", "source"), [("--components mini", "optimal"), ("--num-players 2", "planner"), ("--num-players 3", "planner"), ("--num-players 3 --components {own}", "search")])
+@pytest.mark.parametrize(
+    ("rules", "source"),
+    [
+        ("--components mini", "optimal"),
+        ("--num-players 2", "planner"),
+        ("--num-players 3", "planner"),
+        ("--num-players 3 --components {own}", "search"),
+    ],
+)
 def test_hints_and_the_worst_moves(play, rules, source, tmp_path, monkeypatch):
     monkeypatch.setenv("RAILGYM_CACHE", str(tmp_path / "cache"))  # without the table for Switch Wishes
     tiles = [f"[[tiles]]\npassengers = {tile['passengers']}\ntickets = {tile['tickets']}\n" for tile in LOPSIDED_CHOO]
