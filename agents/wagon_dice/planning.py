@@ -257,11 +257,14 @@ def _back_up(
 ) -> None:
     """A turn's value is linear in its payoffs while the play stays the same. So a tiny nudge of the payoffs towards
     another seat's values shows what the mover's best play brings to that seat."""
-    params, last = params_array[0], params_array[0].num_players - 1
+    params = params_array[0]
     for row in range(len(states)):
+        mover = states[row].player
+        last = seat_after(params, mover, params.num_players - 1)
         best = _solve(params, states[row], links[row], values, scratch, int64(0), 0.0, q_values[row])
         seat_values[row, last] = 0
-        for seat in range(last):
+        for steps in range(params.num_players - 1):
+            seat = int64(seat_after(params, mover, steps))
             nudged = _solve(params, states[row], links[row], values, scratch, seat, _EPSILON, scratch[3])
             seat_values[row, seat] = (nudged - best) / _EPSILON
             seat_values[row, last] -= seat_values[row, seat]  # the rewards add up to zero

@@ -41,14 +41,14 @@ def test_its_values_foretell_the_result_under_any_rules(rule_set):
     [
         ("wagon_dice", {"num_players": 3}),
         ("wagon_dice", {"num_players": 4, "letters": "next"}),
-        ("choo_choo", {"mode": "die", "num_players": 3, "face_down": True}),
+        ("choo_choo", {"mode": "switcher", "num_players": 3, "face_down": True}),
     ],
 )
 def test_within_a_turn_each_seats_value_is_the_mean_over_the_outcomes(game, options):
     checked = 0
-    for seed in range(12):
+    for seed in range(20):
         env = started(game, seed, **options)
-        advance(env, seed, 15)
+        advance(env, seed, 8 + seed)
         outcomes = env.outcomes(PLANNER.choose(env))
         if all(after["turn"] == env.position()["turn"] for _, after in outcomes):
             batch = envs.make_batch(game, len(outcomes), **options)
@@ -100,6 +100,8 @@ def test_it_plays_without_torch():
 def recorded_values(game, options):
     env = started(game, 2026, **options)
     advance(env, 0, 12)
+    while len(legal(env)) == 1:
+        env.step(legal(env)[0])
     values = agents.load("planner-v0").action_values(env)
     return [round(values[action], 5) for action in legal(env)]
 
