@@ -5,16 +5,17 @@ import time
 from measuring import SEED, show
 
 from railgym import agents, arena, envs
+from railgym.agents.tasks import Task
 
 GAMES = {"dice-2p": 600, "dice-next-2p": 400, "die-4p": 4000}  # 1,200 for the other tasks
 
 
-def milliseconds(game: str, options: dict[str, object]) -> float:
-    env, search, spent = envs.make(game, **options), agents.load("search", seed=0), []
+def milliseconds(name: str, task: Task) -> float:
+    env, agent, spent = envs.make(task.game, **task.options), agents.load(name, seed=0), []
     env.reset(seed=SEED)
     while len(spent) < 200:
         began, choices = time.thread_time(), len(env.legal_actions())
-        env.step(search.choose(env)) if choices else env.reset()
+        env.step(agent.choose(env)) if choices else env.reset()
         spent += [time.thread_time() - began] * (choices > 1)
     return 1000 * sum(spent[1:]) / len(spent[1:])
 
@@ -29,7 +30,5 @@ def main() -> None:
         found, digits = (own["regret"]["score"], 4) if rival == "optimal" else (own | {"mean": own["score"]}, 3)
         score = f"{found['mean']:.{digits}f} ({found['low']:.{digits}f} to {found['high']:.{digits}f})"
         fair = f"{1 / task.options['num_players']:.3f}"
-        rows.append(
-            (f"`{name}`", f"`{rival}`", f"{games:,}", fair, score, f"{milliseconds(task.game, task.options):.1f}")
-        )
+        rows.append((f"`{name}`", f"`{rival}`", f"{games:,}", fair, score, f"{milliseconds('search', task):.1f}"))
     show("search", ["Task", "Against", "Games", "Fair share", "Score", "ms a choice"], rows)

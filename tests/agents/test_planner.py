@@ -41,21 +41,21 @@ def test_its_values_foretell_the_result_under_any_rules(rule_set):
     [
         ("wagon_dice", {"num_players": 3}),
         ("wagon_dice", {"num_players": 4, "letters": "next"}),
-        ("choo_choo", {"mode": "switcher", "num_players": 3, "face_down": True}),
+        ("choo_choo", {"mode": "die", "num_players": 3}),
     ],
 )
 def test_within_a_turn_each_seats_value_is_the_mean_over_the_outcomes(game, options):
-    checked = 0
-    for seed in range(20):
-        env = started(game, seed, **options)
-        advance(env, seed, 8 + seed)
-        outcomes = env.outcomes(PLANNER.choose(env))
+    checked, env = 0, started(game, 3, **options)
+    while checked < 10 and legal(env):
+        action = PLANNER.choose(env)
+        outcomes = env.outcomes(action)
         if all(after["turn"] == env.position()["turn"] for _, after in outcomes):
             batch = envs.make_batch(game, len(outcomes), **options)
             batch.set_positions([after for _, after in outcomes])
             mean = np.array([odds for odds, _ in outcomes]) @ PLANNER.seat_values(batch)
             assert PLANNER.seat_values(env) == pytest.approx(mean, abs=1e-4)
             checked += 1
+        env.step(action)
     assert checked
 
 
