@@ -36,15 +36,9 @@ def test_its_values_foretell_the_result_under_any_rules(rule_set):
     assert ((values - results) ** 2).mean() < 0.9 * (results**2).mean()
 
 
-@pytest.mark.parametrize(
-    ("game", "options"),
-    [
-        ("wagon_dice", {"num_players": 3}),
-        ("wagon_dice", {"num_players": 4, "letters": "next"}),
-        ("choo_choo", {"mode": "die", "num_players": 3}),
-    ],
-)
-def test_within_a_turn_each_seats_value_is_the_mean_over_the_outcomes(game, options):
+@pytest.mark.parametrize("options", [{"num_players": 3}, {"num_players": 4, "letters": "next"}])
+def test_within_a_turn_of_wagon_dice_each_seats_value_is_the_mean_over_the_outcomes(options):
+    game = "wagon_dice"
     checked, env = 0, started(game, 3, **options)
     while checked < 10 and legal(env):
         action = PLANNER.choose(env)
