@@ -7,12 +7,13 @@ examples:
   railgym-train --task dice-2p --algorithm value --out runs/v
   railgym-train --task dice-2p --algorithm my_learner.py:Mine --device auto
   railgym-train --tasks all --seeds 1 2 3 --workers 4 --out runs/sweep
+  railgym-train --tasks all --algorithms ppo dqn value --seeds 1 2 3 --out runs/grid
 """
 
 import itertools
 import sys
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,7 @@ from railgym.agents.runs import read_run_config
 from railgym.agents.tasks import tasks
 from railgym.arena.execution.workers import Workers
 from railgym.training.config import DEFAULT_MINUTES, choose_algorithm, make_config
-from railgym.training.learner import Algorithm
+from railgym.training.learner import Algorithm, find_algorithm
 from railgym.training.run import run_training, train
 from railgym.training.run_folder import RunFolder
 from railgym.training.settings_files import read_settings
@@ -57,15 +58,21 @@ def _parser() -> cli.Parser:
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="override one setting")
     add("--tasks", nargs="+", metavar="TASK", help="a sweep over these tasks, or all, into OUT/TASK/seed-SEED")
     add("--seeds", nargs="+", type=int, metavar="SEED", help="a sweep over these seeds")
+    add(
+        "--algorithms",
+        nargs="+",
+        metavar="NAME",
+        help="a sweep over these algorithms, into OUT/ALGORITHM/TASK/seed-SEED",
+    )
     cli.add_worker_flags(parser)
     return parser
 
 
-def _overrides(flags: Any, algorithm: Algorithm) -> dict[str, Any]:
+def _overrides(flags: Any, algorithm: Algorithm, grid: Collection[Algorithm] = ()) -> dict[str, Any]:
     """Later files override earlier ones, and flags override all files."""
     settings: dict[str, Any] = {}
     for path in flags.settings:
-        settings |= read_settings(path, algorithm)
+        settings |= read_settings(path, algorithm, grid)
     typed = [_parse_assignment(assignment) for assignment in flags.set]
     typed += [pair for pair in [("opponents", flags.opponents), ("pool_size", flags.pool)] if pair[1] is not None]
     last = dict(typed)
@@ -89,16 +96,31 @@ def _new_folder(stem: str) -> Path:
     return next(path for number in itertools.count(1) if not (path := Path("runs", f"{stem}-{number}")).exists())
 
 
+def _algorithms_by_folder(flags: Any, out: Path) -> dict[Path, Algorithm]:
+    if not flags.algorithms:
+        return {out: choose_algorithm(flags.algorithm, None)}
+    algorithms = [find_algorithm(name) for name in dict.fromkeys(flags.algorithms)]
+    for first, second in itertools.combinations(algorithms, 2):
+        if first.name.lower() == second.name.lower():  # some file systems ignore case
+            raise ValueError(f"{first.source} and {second.source} would share a folder; rename one of the classes")
+    return {out / algorithm.name: algorithm for algorithm in algorithms}
+
+
 def _sweep(flags: Any, asked: dict[str, Any], typed: list[str]) -> int:
     names = [task for name in flags.tasks or [flags.task] for task in (tasks() if name == "all" else [name])]
-    for one, several in (("task", "tasks"), ("seed", "seeds")):
+    for one, several in (("task", "tasks"), ("seed", "seeds"), ("algorithm", "algorithms")):
         if getattr(flags, one) is not None and getattr(flags, several):
             cli.warn(f"--{one} has no effect beside --{several}")
     pairs = dict.fromkeys(itertools.product(names, flags.seeds or [flags.seed]))
-    configs = [make_config(flags.game, **asked | {"task": task, "seed": seed}) for task, seed in pairs]
     out, workers = flags.out or _new_folder("sweep"), Workers(flags.workers, flags.cluster)
+    grid, configs = _algorithms_by_folder(flags, out), {}
+    for folder, algorithm in grid.items():
+        own = asked | {"algorithm": algorithm, "settings": _overrides(flags, algorithm, grid.values())}
+        for task, seed in pairs:
+            config = make_config(flags.game, **own | {"task": task, "seed": seed})
+            configs[folder / config.task / f"seed-{config.seed}"] = config
     cli.say(f"Training {len(configs)} runs into {out}")
-    for folder in sweep(configs, out, workers, flags.resume, typed, flags.device):
+    for folder in sweep(configs, workers, flags.resume, typed, flags.device):
         cli.say(f"Finished {folder}")
     return 0
 
@@ -108,13 +130,13 @@ def _command(arguments: Sequence[str] | None) -> int:
     if flags.resume and flags.out is None:
         raise ValueError("--resume needs the run's folder as --out")
     asked = {name: getattr(flags, name) for name in ("task", "steps", "minutes", "seed", "start_from")}
+    asked |= options
+    typed = ["railgym-train", *(sys.argv[1:] if arguments is None else map(str, arguments))]
+    if flags.tasks or flags.seeds or flags.algorithms or flags.cluster or flags.workers != 1:
+        return _sweep(flags, asked, typed)
     stored = read_run_config(flags.out) if flags.resume else None
     algorithm = choose_algorithm(flags.algorithm, stored)
-    asked |= options | {"algorithm": algorithm, "settings": _overrides(flags, algorithm)}
-    typed = ["railgym-train", *(sys.argv[1:] if arguments is None else map(str, arguments))]
-    if flags.tasks or flags.seeds or flags.cluster or flags.workers != 1:
-        return _sweep(flags, asked, typed)
-    config = make_config(flags.game, stored=stored, **asked)
+    config = make_config(flags.game, stored=stored, algorithm=algorithm, settings=_overrides(flags, algorithm), **asked)
     out = flags.out or _new_folder(config.game.name)
     RunFolder(out).check_available(config.to_dict(), flags.resume)
     cli.say(f"Training {config.game} with the settings of {config.task}, by {algorithm.name}, into {out}")

@@ -40,6 +40,12 @@ def _load_opponent(opponent: Any, config: RunConfig) -> Any:
     return agent
 
 
+def check_arguments(config: RunConfig, extras: Mapping[str, Any]) -> None:
+    for name in [*extras, *([] if config.start_from is None else ["start_from"])]:
+        if not config.algorithm.takes(name):
+            raise ValueError(f"the algorithm {config.algorithm.name} cannot use {name}")
+
+
 def run_training(
     config: RunConfig,
     out: Path,
@@ -60,9 +66,7 @@ def run_training(
 
     run, settings, device = RunFolder(out), config.settings, check_device(device)
     extras = {name: value for name, value in (extras or {}).items() if value is not None}
-    for name in [*extras, *([] if config.start_from is None else ["start_from"])]:
-        if not config.algorithm.takes(name):
-            raise ValueError(f"the algorithm {config.algorithm.name} cannot use {name}")
+    check_arguments(config, extras)
     if evaluator is not None and not settings.evaluations:
         warnings.warn("the evaluator is never called, since the setting evaluations is 0", stacklevel=3)
     run.check_available(config.to_dict(), resume)

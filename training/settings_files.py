@@ -1,6 +1,7 @@
 """Reading a user's file of settings."""
 
 import warnings
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,13 @@ _KEYS_OF_A_RUN = ("format", "version", "game", "options", "seed", "steps", "minu
 _KEYS_OF_ITS_ALGORITHM = ("algorithm", "algorithm_source")
 
 
-def read_settings(path: files.PathLike, algorithm: Algorithm | None = None) -> dict[str, Any]:
+def read_settings(
+    path: files.PathLike, algorithm: Algorithm | None = None, grid: Collection[Algorithm] = ()
+) -> dict[str, Any]:
     """The settings at the file's top level, under `[settings]`, and under the algorithm's name, as in `[ppo]`.
 
-    A run's settings.json and a task's file are such files.
+    A run's settings.json and a task's file are such files. The sections of the other algorithms in a sweep's `grid` are
+    passed over, since each is read for its own algorithm.
     """
     algorithm = algorithm or find_algorithm(DEFAULT_ALGORITHM)
     with error_context(path):
@@ -25,7 +29,9 @@ def read_settings(path: files.PathLike, algorithm: Algorithm | None = None) -> d
         sections = [
             data.pop(name) for name in list(data) if name.strip().lower() in ("settings", algorithm.name.lower())
         ]
-        if sections:
+        others = [name for name in data if name.strip().lower() in {other.name.lower() for other in grid}]
+        data = {name: value for name, value in data.items() if name not in others}
+        if sections or others:
             unused = [name for name in data if name in (*_KEYS_OF_A_RUN, *_KEYS_OF_ITS_ALGORITHM, *built_in_learners())]
             if unused and "format" not in data:
                 warnings.warn(f"these keys of {path} are not used: {', '.join(unused)}", stacklevel=2)
@@ -36,7 +42,7 @@ def read_settings(path: files.PathLike, algorithm: Algorithm | None = None) -> d
             for name, value in files.lower_keys(section, algorithm.spellings()).items():
                 if settings.setdefault(name, value) is not value and settings[name] != value:
                     raise ValueError(f"{brief(name)} is given twice, in two parts of the file")
-        algorithm.split_settings(_check_is_mapping(settings))
+        algorithm.split_settings(_check_is_mapping(settings, may_be_empty=bool(others)))
         return settings
 
 

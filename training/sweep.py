@@ -1,8 +1,8 @@
-"""Training over several tasks and seeds, on local workers or on a cluster."""
+"""Training over several algorithms, tasks and seeds, on local workers or on a cluster."""
 
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from railgym.agents.runs import SETTINGS
 from railgym.arena.execution.workers import Workers
 from railgym.training.config import RunConfig
 from railgym.training.devices import check_device
-from railgym.training.run import LoadedAgents, load_agents, run_training
+from railgym.training.run import LoadedAgents, check_arguments, load_agents, run_training
 from railgym.training.run_folder import LOCK, LOGS, RunFolder
 from railgym.utils import files
 
@@ -25,14 +25,15 @@ class _Job:
 
 
 def sweep(
-    configs: Sequence[RunConfig], out: Path, workers: Workers, resume: bool, command: list[str], device: str
+    configs: Mapping[Path, RunConfig], workers: Workers, resume: bool, command: list[str], device: str
 ) -> Iterator[Path]:
-    """Train each config into out/TASK/seed-SEED, and yield the folders as they are finished."""
+    """Train each config into its folder, and yield the folders as they are finished."""
     if workers.cluster is None:
         check_device(device)
     jobs = {}
-    for config in configs:
-        run = RunFolder(out / config.task / f"seed-{config.seed}")
+    for folder, config in configs.items():
+        check_arguments(config, {})
+        run = RunFolder(folder)
         run.check_available(config.to_dict(), resume)
         if run.is_finished():
             run_training(config, run.path, resume=True)  # it only repairs lost files

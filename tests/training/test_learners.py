@@ -140,6 +140,36 @@ def test_a_sweep_on_workers_and_its_benchmark(tmp_path):
     assert line["task"] == "wishes-2p" and len(line["runs"]) == 2
 
 
+def test_a_grid_gives_each_algorithm_its_folder_its_settings_and_its_lines(tmp_path, recwarn):
+    (tmp_path / "mine.py").write_text(COUNTER)
+    (tmp_path / "grid.toml").write_text("eval_games = 4\n[Counter]\nstride = 20\n[dqn]\nnum_envs = 8")
+    flags = ["--algorithms", "dqn", f"{tmp_path / 'mine.py'}:Counter", "--settings", tmp_path / "grid.toml"]
+    flags += ["--task", "wishes-2p", "--seed", "2", "--steps", "30", "--out", tmp_path / "runs"]
+    assert main(flags) == 0 and main([*flags, "--resume"]) == 0
+    assert not [warning for warning in recwarn if "not used" in str(warning.message)]
+    for name, setting, value in (("dqn", "num_envs", 8), ("Counter", "stride", 20)):
+        stored = json.loads((tmp_path / "runs" / name / "wishes-2p" / "seed-2" / "settings.json").read_text())
+        assert (stored["algorithm"], stored["settings"][setting], stored["settings"]["eval_games"]) == (name, value, 4)
+    lines = arena.benchmark(tmp_path / "runs", 4, opponents=["random"], trust_zip=True)["lines"]
+    assert sorted(line["group"] for line in lines) == ["Counter", "dqn"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["ppo", "dqn", "--start-from", "pretrained"], "dqn cannot use start_from"),
+        (["ppo", "value", "--set", "epochs=1"], "epochs"),
+        (["a.py:Counter", "b.py:Counter"], "would share a folder"),
+    ],
+)
+def test_a_grid_that_cannot_be_finished_is_not_begun(tmp_path, monkeypatch, capsys, flags, message):
+    monkeypatch.chdir(tmp_path)
+    for name in ("a.py", "b.py"):
+        (tmp_path / name).write_text(COUNTER)
+    assert main(["--task", "wishes-2p", "--steps", "30", "--out", "runs", "--algorithms", *flags]) == 2
+    assert message in capsys.readouterr().err and not (tmp_path / "runs").exists()
+
+
 @pytest.mark.parametrize(("players", "least"), [(2, 0.8), (3, 0.55)])
 def test_the_a2c_example_learns(tmp_path, players, least):
     rules = ["choo_choo", "--mode", "wishes", "--num-players", players]
