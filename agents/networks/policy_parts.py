@@ -16,7 +16,7 @@ from railgym.agents.networks.mlp import make_encoder
 from railgym.utils.arrays import Array
 from railgym.utils.validation import brief
 
-_MASKED = -1e8
+MASKED = -1e8  # the logit or Q-value of an illegal action
 _SB3_NETWORK = ("latent_dim_pi", "latent_dim_vf", "forward_actor", "forward_critic")
 
 
@@ -167,7 +167,7 @@ class MaskedQNetwork(BasePolicy):
         masks = torch.as_tensor(np.array(action_masks, np.bool_), device=q_values.device)
         if masks.numel() != q_values.numel():
             raise ValueError(f"action_masks must have the shape {tuple(q_values.shape)}, not {tuple(masks.shape)}")
-        return torch.where(masks.reshape(q_values.shape), q_values, _MASKED)
+        return torch.where(masks.reshape(q_values.shape), q_values, MASKED)
 
     def _predict(self, observation: Any, deterministic: bool = True) -> torch.Tensor:
         return self(observation).argmax(dim=1)

@@ -228,12 +228,29 @@ def _expand(params_array: Array, states: Array, afterstates: Array, rows: Array,
     return count
 
 
+@inlined_rule
+def _write_q_values(params: Record, state: Record, scratch: Any, miss: float, out: Array) -> None:
+    """From the tiles' payoffs in `scratch`. Illegal actions get -inf."""
+    workspace, payoffs, tiles, _ = scratch
+    for action in range(len(out)):
+        out[action] = -np.inf
+    turn.write_q_values(params, state, workspace, payoffs, tiles, miss, out)
+
+
+@inlined_rule
+def _largest(values: Array) -> float:
+    best = -np.inf
+    for value in values:
+        best = value if value > best else best
+    return best
+
+
 @rule
 def _solve(
     params: Record, state: Record, links: Array, values: Array, scratch: Any, seat: int, nudge: float, out: Array
 ) -> float:
     """Write the mover's action values, with `nudge` times the value for `seat` added. Returns the best."""
-    workspace, payoffs, tiles, _ = scratch
+    tiles = scratch[2]
     mover, offered = state.player, state.offered
     while offered:
         tile = bits.lowest(offered)
@@ -241,14 +258,9 @@ def _solve(
         tiles[tile] = values[links[tile], mover] + nudge * values[links[tile], seat]
         tiles[tile] += POINT_BONUS * rules.tile_points(params, state, mover, tile)
     miss = values[links[_MISS], mover] + nudge * values[links[_MISS], seat]
-    for action in range(len(out)):
-        out[action] = -np.inf
-    turn.write_q_values(params, state, workspace, payoffs, tiles, miss, out)
+    _write_q_values(params, state, scratch, miss, out)
     turn.prefer_stopping(out)
-    best = -np.inf
-    for value in out:
-        best = value if value > best else best
-    return best
+    return _largest(out)
 
 
 @kernel
@@ -296,17 +308,12 @@ def _solve_plainly(
     params: Record, state: Record, endings: Array, scratch: Any, seat: int, nudge: float, out: Array
 ) -> float:
     """As `_solve`, with no taste for quick play. So a roll's value is exactly the mean of what it can lead to."""
-    workspace, payoffs, tiles, _ = scratch
+    tiles = scratch[2]
     for tile in range(params.num_tiles):
         tiles[tile] = endings[tile, state.player] + nudge * endings[tile, seat]
     miss = endings[params.num_tiles, state.player] + nudge * endings[params.num_tiles, seat]
-    for action in range(len(out)):
-        out[action] = -np.inf
-    turn.write_q_values(params, state, workspace, payoffs, tiles, miss, out)
-    best = -np.inf
-    for value in out:
-        best = value if value > best else best
-    return best
+    _write_q_values(params, state, scratch, miss, out)
+    return _largest(out)
 
 
 @kernel

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 import stable_baselines3
 import torch
+from extractor import Extractor
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
-from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from support import RULE_SETS, label, logged, random_actions
 
 from railgym import agents, arena, envs
@@ -156,15 +156,6 @@ def test_a_failed_run_resumes_with_its_optimiser(tmp_path):
     assert progress["finished"] and progress["steps"] == progress["simulator_calls"] == 2048
     optimizer = torch.load(tmp_path / "checkpoint.pt")["parts"]["optimizer"]
     assert optimizer["state"][0]["step"] == 8 * DQN.defaults["gradient_steps"]
-
-
-class Extractor(BaseFeaturesExtractor):
-    def __init__(self, space):
-        super().__init__(space, 20)
-        self.layer = torch.nn.Linear(space.shape[0], 20)
-
-    def forward(self, observations):
-        return self.layer(observations).relu()
 
 
 def normalised(num_features, width):

@@ -4,25 +4,16 @@ import json
 
 import pytest
 import torch
+from extractor import Extractor
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from support import TINY, logged, started
 
 from railgym import agents, arena
 from railgym.train import train
 
 QUICK = {"task": "wishes-2p", "steps": 600, "settings": TINY}
-
-
-class Extractor(BaseFeaturesExtractor):
-    def __init__(self, space):
-        super().__init__(space, 20)
-        self.layer = torch.nn.Linear(space.shape[0], 20)
-
-    def forward(self, observations):
-        return self.layer(observations).relu()
 
 
 class Residual(torch.nn.Module):

@@ -16,6 +16,7 @@ from stable_baselines3.common.utils import polyak_update, update_learning_rate
 from torch import Tensor, nn
 
 from railgym.agents.networks.mlp import PLAIN, SYMMETRIC, make_encoder
+from railgym.agents.networks.policy_parts import MASKED
 from railgym.envs.adapters.batch import MAX_GAMES
 from railgym.envs.adapters.sb3_vec import RailVecEnv
 from railgym.envs.core.game import Game
@@ -23,14 +24,11 @@ from railgym.envs.core.rng import derive_seed
 from railgym.envs.core.seats import from_mover
 from railgym.envs.core.state import LIVE, TRUNCATED
 from railgym.training.algorithms.policy_choice import choose_q_policy
-from railgym.training.algorithms.sb3_learner import NoLearn, SelfPlayLearner
+from railgym.training.algorithms.sb3_learner import ADAM, NoLearn, SelfPlayLearner
 from railgym.training.self_play import SelfPlaySettings
 from railgym.training.settings import setting
 from railgym.utils.arrays import Array
 from railgym.utils.memory import GIGABYTE, check_memory
-
-_MASKED = -1e8
-_ADAM: dict[str, Any] = {"eps": 1e-5, "fused": True}
 
 
 @dataclass(frozen=True)
@@ -139,7 +137,7 @@ class DQN(SelfPlayLearner):
         needed = own.changed({"symmetry": policy_kwargs["symmetry"]}).bytes_needed(self.game)
         check_memory("training", needed, "lower buffer_size, retries, num_envs, batch_size or layers")
         if "optimizer_class" not in policy_kwargs:
-            policy_kwargs = {"optimizer_kwargs": _ADAM} | policy_kwargs
+            policy_kwargs = {"optimizer_kwargs": ADAM} | policy_kwargs
         model = self.model = SelfPlayDQN(
             policy,
             RailVecEnv(self.game, own.num_envs, seat=0, seed=seed),  # only for its spaces, and for callbacks
@@ -163,7 +161,7 @@ class DQN(SelfPlayLearner):
         for parameter in self.rivals.parameters():
             nn.init.zeros_(parameter)
         self.rivals_target = copy.deepcopy(self.rivals)
-        self.rivals_optimizer = torch.optim.Adam(self.rivals.parameters(), **_ADAM)
+        self.rivals_optimizer = torch.optim.Adam(self.rivals.parameters(), **ADAM)
         self.buffer = ReplayBuffer(own.buffer_size)
         self.start_learning_rate_schedule()
         self._seed = derive_seed("training", seed, 1)
@@ -275,7 +273,7 @@ class DQN(SelfPlayLearner):
         """Double DQN's target for each seat: the online network picks the next action, and the target values it."""
         online, target = self.model.q_net, self.model.q_net_target
         features, masks = batch.next_features.flatten(0, 1), batch.next_masks.flatten(0, 1)
-        best = torch.where(masks, online.head(online.body(features)), _MASKED).max(dim=1, keepdim=True).indices
+        best = torch.where(masks, online.head(online.body(features)), MASKED).max(dim=1, keepdim=True).indices
         latent = target.body(features)
         values = self.seat_values(self.rivals_target, latent, target.head(latent).gather(1, best))
         values = values.view(batch.next_seats.shape).gather(2, batch.next_seats)

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from railgym.agents.networks import sb3
 from railgym.agents.networks.mlp import Network
+from railgym.agents.networks.policy_parts import MASKED
 from railgym.envs.adapters.batch import MAX_GAMES
 from railgym.envs.adapters.sb3_vec import RailVecEnv
 from railgym.envs.core.game import Game
@@ -22,7 +23,7 @@ from railgym.envs.core.rng import derive_seed
 from railgym.envs.core.seats import by_seat
 from railgym.envs.core.state import FINISHED, TRUNCATED
 from railgym.training.algorithms.policy_choice import choose_policy
-from railgym.training.algorithms.sb3_learner import NoLearn, SelfPlayLearner
+from railgym.training.algorithms.sb3_learner import ADAM, NoLearn, SelfPlayLearner
 from railgym.training.gae import compute_gae
 from railgym.training.self_play import SelfPlaySettings
 from railgym.training.settings import setting
@@ -30,8 +31,6 @@ from railgym.utils.arrays import Array
 from railgym.utils.memory import GIGABYTE, check_memory
 
 MAX_ROLLOUT = 4_000_000  # num_envs * n_steps
-_MASKED = -1e8
-_ADAM: dict[str, Any] = {"eps": 1e-5, "fused": True}
 
 
 @dataclass(frozen=True)
@@ -101,7 +100,7 @@ class PPO(SelfPlayLearner):
         check_memory("training", own.bytes_needed(self.game), "lower num_envs, batch_size or layers")
         policy, policy_kwargs = choose_policy(self.game, own, policy, policy_kwargs or {}, start_from)
         if "optimizer_class" not in policy_kwargs:
-            policy_kwargs = {"optimizer_kwargs": _ADAM} | policy_kwargs
+            policy_kwargs = {"optimizer_kwargs": ADAM} | policy_kwargs
         model = self.model = SelfPlayPPO(
             policy,
             RailVecEnv(self.game, own.num_envs, seat=0, seed=seed),  # only for its spaces, and for callbacks
@@ -119,7 +118,7 @@ class PPO(SelfPlayLearner):
             device=device,
         )
         self.rivals = nn.Linear(model.policy.value_net.in_features, self.game.num_players - 1).to(device)
-        self.rivals_optimizer = torch.optim.Adam(self.rivals.parameters(), **_ADAM)
+        self.rivals_optimizer = torch.optim.Adam(self.rivals.parameters(), **ADAM)
         if start_from is not None:
             sb3.load_weights(start_from, model.policy)
         self.start_learning_rate_schedule()
@@ -164,7 +163,7 @@ class PPO(SelfPlayLearner):
         else:
             actor = policy.mlp_extractor.forward_actor(features[0])
             critic = policy.mlp_extractor.forward_critic(features[1])
-        logits = torch.where(masks, policy.action_net(actor), _MASKED)
+        logits = torch.where(masks, policy.action_net(actor), MASKED)
         return logits.log_softmax(dim=1), self._values(critic)
 
     def _values(self, critic: Tensor) -> Tensor:
