@@ -115,9 +115,10 @@ def _sweep(flags: Any, asked: dict[str, Any], typed: list[str]) -> int:
     out, workers = flags.out or _new_folder("sweep"), Workers(flags.workers, flags.cluster)
     grid, configs = _algorithms_by_folder(flags, out), {}
     for folder, algorithm in grid.items():
-        own = asked | {"algorithm": algorithm, "settings": _overrides(flags, algorithm, grid.values())}
+        own: dict[str, Any] = asked | {"algorithm": algorithm, "settings": _overrides(flags, algorithm, grid.values())}
         for task, seed in pairs:
-            config = make_config(flags.game, **own | {"task": task, "seed": seed})
+            own |= {"task": task, "seed": seed}
+            config = make_config(flags.game, **own)
             configs[folder / config.task / f"seed-{config.seed}"] = config
     cli.say(f"Training {len(configs)} runs into {out}")
     for folder in sweep(configs, workers, flags.resume, typed, flags.device):

@@ -6,9 +6,10 @@ from strength import milliseconds
 from railgym import agents, arena
 from railgym.agents.tasks import Task
 
-# More games where the two are close. The other tasks get 600.
-GAMES = {"dice-4p": 2400, "dice-ascending-6p": 2400, "die-4p": 8000, "switcher-down-4p": 8000, "wishes-2p": 4000}
-SEARCH_GAMES = {"wagon_dice": 144, "choo_choo": 600}
+# The games of a match, where they differ from the default: more where the two are close, and fewer where they are slow.
+DEFAULT_GAMES = 600
+GAMES = {"dice-4p": 2400, "dice-ascending-6p": 2400, "die-4p": 24_000, "switcher-down-4p": 24_000, "wishes-2p": 4000}
+SEARCH_GAMES = {"dice-2p": 144, "dice-ascending-6p": 144, "dice-4p": 720, "dice-next-2p": 720}
 
 
 def match(task: Task, one: str, others: str, games: int) -> tuple[str, str, str]:
@@ -26,14 +27,14 @@ def main() -> None:
     rows = [
         (
             *labels[name],
-            *match(task, "planner-v0", "pretrained-v0", GAMES.get(name, 600)),
+            *match(task, "planner-v0", "pretrained-v0", GAMES.get(name, DEFAULT_GAMES)),
             f"{milliseconds('planner-v0', task):.2f}",
         )
         for name, task in tasks.items()
     ]
     show("planner at a table of pretrained", [*header, "ms a choice"], rows)
     rows = [
-        (*labels[name], *match(task, "search-v0", "planner-v0", SEARCH_GAMES[task.game]))
+        (*labels[name], *match(task, "search-v0", "planner-v0", SEARCH_GAMES.get(name, DEFAULT_GAMES)))
         for name, task in tasks.items()
     ]
     show("search at a table of planner", header, rows)
