@@ -18,6 +18,8 @@ from railgym.training.config import make_config
 from railgym.training.run_folder import RunFolder
 from railgym.training.settings_files import read_settings
 
+pytestmark = pytest.mark.filterwarnings("ignore:these keys of")  # a task's file has more than PPO's settings
+
 EDGES = [
     -1,
     0,

@@ -1,5 +1,6 @@
 """Training by self-play: the trainer, its run folders, and the algorithms. Torch is imported only when a run starts."""
 
+from railgym.envs.core.seats import by_seat
 from railgym.training.gae import compute_gae
 from railgym.training.learner import Learner
 

@@ -36,7 +36,12 @@ def intervals(agent):
             {"mode": "wishes", "face_down": True, "num_players": 3},
             {"games": 90},
         ),
-        (["greedy", *["random"] * 11], {"mode": "switcher", "num_players": 4}, {"total_games": 600}),
+        pytest.param(
+            ["greedy", *["random"] * 11],
+            {"mode": "switcher", "num_players": 4},
+            {"total_games": 600},
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_tournament_intervals(names, options, size):
