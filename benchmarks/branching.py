@@ -15,7 +15,12 @@ from railgym import agents, envs
 SIZE = 4096
 SECONDS = 0.4
 LOOPED = 128  # the positions of a batch that the single-game loop labels
-LABELLERS = (("greedy", "action_values"), ("optimal", "action_values"), ("pretrained", "choose"))
+LABELLERS = (
+    ("greedy", "action_values"),
+    ("optimal", "action_values"),
+    ("pretrained", "choose"),
+    ("pretrained", "action_values"),
+)
 LABELLED: dict[str, dict[str, Any]] = {"choo_choo": {"mode": "wishes", "components": "mini"}, "wagon_dice": {}}
 
 
