@@ -7,7 +7,7 @@ READY := .venv/.ready
 
 demo: $(INSTALLED)  ## Train from nothing, then measure how far the agent is from perfect play
 	@run=runs/demo-$$(date +%Y%m%d-%H%M%S); \
-	$(BIN)/python train.py --task dice-2p --algorithm value --minutes 1 --out $$run && \
+	$(BIN)/python train.py --task dice-2p --algorithm value --minutes 1 --set evaluations=1 --out $$run && \
 	$(BIN)/python examples/how_far_from_perfect.py $$run
 
 test: $(READY)
