@@ -13,7 +13,7 @@ demo: $(INSTALLED)  ## Train from nothing, then measure how far the agent is fro
 test: $(READY)
 	$(BIN)/python -m pytest -n 2 -q
 
-test-slow: $(READY)  ## Full-size solves and strength checks
+test-slow: $(READY)  ## Full-size solves, strength checks and other long tests
 	$(BIN)/python -m pytest -n 2 -q -m slow
 
 test-bounds: $(READY)  ## The property tests, with Numba checking every array index

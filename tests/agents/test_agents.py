@@ -50,6 +50,7 @@ def test_greedy_values_are_exact(rule_set, seed, steps):
     assert expected[greedy.choose(env)] == pytest.approx(max(expected.values()))
 
 
+@pytest.mark.slow
 def test_greedy_looks_over_two_rolls_with_lopsided_tiles():
     options = {"components": LOPSIDED_DICE, "letters": "next", "letter_bonus": 3}
     position = {"player": 0, "turn": 2, "rolls": 1, "dice": [0, 1, 5, 3], "trains": [[1], [4]]}

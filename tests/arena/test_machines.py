@@ -120,6 +120,7 @@ assert play(entrants, move_seconds=60) == play(entrants, move_seconds=60, worker
 """
 
 
+@pytest.mark.slow
 def test_an_entrant_that_imports_torch_in_its_factory_gives_one_score(tmp_path):
     (tmp_path / "sampling.py").write_text(SAMPLING)  # a submission, so that its first import falls within the games
     done = python("-c", REPEATING, tmp_path)

@@ -81,6 +81,7 @@ def test_openspiels_expectiminimax_agrees_with_optimal(face_down):
     assert len(set(values)) > 2
 
 
+@pytest.mark.slow
 def test_openspiels_mcts_bot_enters_the_arena():
     bot = f"{ROOT / 'examples' / 'openspiel_mcts.py'}:Bot"
     results = arena.evaluate("choo_choo", [bot, "random"], 40, mode="wishes", components="mini")

@@ -115,6 +115,7 @@ for _ in range(40):
 """
 
 
+@pytest.mark.slow
 def test_numbas_private_names_change_no_result(tmp_path):
     ran = python("-c", WITHOUT_PRIVATE_NAMES + GREEDY_VALUES, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)})
     assert ran.returncode == 0, ran.stderr
