@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from railgym.agents.networks import storage
-from railgym.agents.planning.luck import find_planner
 from railgym.agents.planning.optimal import Optimal, solver
+from railgym.agents.pretrained.planner import find_planner
 from railgym.arena.entrants import Entrant, load_entrants, shared_options
 from railgym.arena.execution.global_seeds import seeded_globals
 from railgym.arena.execution.journal import Journal

@@ -9,8 +9,7 @@ import numpy as np
 from railgym.agents.base import NotSolved
 from railgym.agents.planning.optimal import Optimal, awaits_costly_solve
 from railgym.agents.planning.search import Search
-from railgym.agents.pretrained.planner import TASKS, ShippedPlanner
-from railgym.agents.tasks import nearest_task
+from railgym.agents.pretrained.planner import find_planner
 from railgym.arena.entrants import RunningAgent
 from railgym.arena.replay import Replay
 from railgym.envs.core.game import Game
@@ -68,8 +67,8 @@ class GameSession:
         with contextlib.suppress(NotSolved):
             if self._is_worth_solving():
                 return "optimal", Optimal().q_values(decisions)[0]
-        if self.game.options.get("components") == "standard" and nearest_task(self.game, TASKS):
-            return "planner", ShippedPlanner().q_values(decisions)[0]
+        if planner := find_planner(self.game):
+            return "planner", planner.q_values(decisions)[0]
         return "search", Search().q_values(decisions)[0].clip(-1, 1)
 
     def _is_worth_solving(self) -> bool:

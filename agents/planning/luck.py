@@ -5,18 +5,9 @@ import numpy as np
 from railgym.agents.planning.optimal import solver
 from railgym.agents.planning.planner import Planner, network_values
 from railgym.agents.planning.turns import LuckModel
-from railgym.agents.pretrained.planner import ShippedPlanner
-from railgym.agents.tasks import nearest_task
 from railgym.envs.core.game import Game
 from railgym.envs.core.state import FINISHED, LIVE, NONE
 from railgym.utils.arrays import Array
-
-
-def find_planner(game: Game) -> Planner | None:
-    """The network of `planner-v0` for these rules, or None if it has none."""
-    if nearest_task(game) is None or game.options["components"] != "standard":
-        return None
-    return ShippedPlanner().planner_for(game)
 
 
 def planned_luck(planner: Planner, game: Game, num_games: int) -> LuckModel:

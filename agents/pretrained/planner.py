@@ -30,10 +30,10 @@ class ShippedPlanner(PlanningAgent):
     def planner_for(self, game: Game) -> Planner:
         last = self._last
         if last is None or last[0] is not game:
-            task = nearest_task(game, TASKS)
-            if task is None or game.options["components"] != "standard":
+            planner = find_planner(game)
+            if planner is None:
                 raise ValueError(f"planner fits only the standard tiles, not {game}; train one, or use 'search'")
-            last = self._last = game, _shipped(task.name)
+            last = self._last = game, planner
         return last[1]
 
     def decision_in(self, env: Any) -> Decisions:
@@ -45,6 +45,14 @@ class ShippedPlanner(PlanningAgent):
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_last": None}  # a worker has its own copy of the networks
+
+
+def find_planner(game: Game) -> Planner | None:
+    """The network of `planner-v0` for these rules, or None if it has none."""
+    task = nearest_task(game, TASKS)
+    if task is None or game.options["components"] != "standard":
+        return None
+    return _shipped(task.name)
 
 
 @functools.cache

@@ -1,6 +1,7 @@
 """All that watches the moves of a batch of games: regret, luck and estimated regret. It changes no game."""
 
-from railgym.agents.planning.luck import ExactLuck, find_planner, planned_luck
+from railgym.agents.planning.luck import ExactLuck, planned_luck
+from railgym.agents.pretrained.planner import find_planner
 from railgym.arena.stats.luck import LUCK_ADJUSTED, LuckTracker
 from railgym.arena.stats.regret import ESTIMATED_REGRET, RegretTracker, TrueRegretTracker, loss_names, measure_names
 from railgym.envs.core.game import Game

@@ -10,6 +10,7 @@ import pytest
 from railgym import agents, arena, envs
 from railgym.agents.planning import luck
 from railgym.agents.planning.optimal import solver
+from railgym.agents.pretrained.planner import find_planner
 from railgym.envs.core.outcomes import find_outcomes
 from railgym.envs.core.positions import check_positions
 from railgym.evaluate import main
@@ -54,7 +55,7 @@ def test_the_luck_of_all_that_can_follow_a_move_averages_to_zero(name, options, 
         actions = random.choose(batch)
         if step % 7 == 0:
             found = find_outcomes(game, batch.states, actions, np.ones(2, bool))
-            model = luck.planned_luck(luck.find_planner(game), game, len(found))
+            model = luck.planned_luck(find_planner(game), game, len(found))
             before, after = batch.states.take(found.rows), check_positions(game, found.positions)
             terms = model.luck(np.arange(len(found)), before, actions[found.rows], after)
             for row in range(2):
