@@ -12,7 +12,7 @@ from railgym.agents.networks.torch_agent import TorchPolicyAgent
 from railgym.agents.planning.optimal import Optimal
 from railgym.agents.planning.planner import Planner
 from railgym.agents.planning.search import Search
-from railgym.agents.pretrained import Pretrained
+from railgym.agents.pretrained import PretrainedV0, PretrainedV1
 from railgym.agents.pretrained.planner import ShippedPlanner
 from railgym.agents.runs import is_run
 from railgym.agents.runs.rebuilding import needs_trust, rebuild_agent
@@ -30,8 +30,9 @@ BUILT_IN: dict[str, type[Agent]] = {
     "optimal": Optimal,
     "planner": ShippedPlanner,
     "planner-v0": ShippedPlanner,
-    "pretrained": Pretrained,
-    "pretrained-v0": Pretrained,
+    "pretrained": PretrainedV1,
+    "pretrained-v0": PretrainedV0,
+    "pretrained-v1": PretrainedV1,
 }
 
 # Agents of exactly these classes run only our own code. A subclass may run any.

@@ -20,6 +20,8 @@ GREED = 2e-4  # where the result is settled, all actions tie; a trace of greed k
 def distil(flags: argparse.Namespace) -> Network:
     game, began = agents.tasks()[flags.task].rules(), time.process_time()
     teacher = agents.load("search", nodes=flags.nodes) if flags.nodes else agents.load(flags.teacher)
+    if flags.depth is not None:
+        teacher.planner_for(game).model_for(game).depth = flags.depth
     greedy = agents.load("greedy")
 
     def teach(decisions: Decisions) -> Array:
@@ -44,6 +46,7 @@ if __name__ == "__main__":
     parser.add_argument("--out", required=True)
     parser.add_argument("--teacher", default="optimal", help="any agent with action values")
     parser.add_argument("--nodes", type=int, help="make search with this budget the teacher")
+    parser.add_argument("--depth", type=int, help="the turns that the teacher `planner` looks past its own")
     parser.add_argument("--updates", type=int, default=20_000)
     parser.add_argument("--reuse", type=int, default=3, help="updates for each batch of new labels")
     parser.add_argument("--layers", type=int, nargs="+", default=[256, 256, 128])

@@ -22,4 +22,4 @@ if __name__ == "__main__":
         batch.step((generator.random(masks.shape) + eager + 2 * masks).argmax(axis=1))
     for layers in (network.actor, network.critic):
         layers[0][0][:, ~used] = 0
-    agents.save(network, FOLDER / task.name)
+    agents.save(network, FOLDER / "v1" / task.name)

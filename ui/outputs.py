@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from railgym.agents import pretrained
 from railgym.agents.networks.storage import MANIFEST
+from railgym.agents.pretrained.planner import ShippedPlanner
 from railgym.agents.registry import BUILT_IN, exists
 from railgym.agents.runs import PROGRESS, SETTINGS
 from railgym.ui.cli import flag_for
@@ -21,7 +22,7 @@ _RUN_FILES = (MANIFEST, SETTINGS, PROGRESS)  # they make a folder a run, so no r
 _BESIDE_AN_AGENT = (".py", ".pkl")  # a script's own modules, and a zip's statistics
 _REPLAY_NAME = re.compile(r"game-\d{7,}(-\d+)+\.json")
 _OWN_OUTPUT = re.compile(
-    rb"""\s*\Z | GIF8
+    rb"""\s*\Z | GIF8 | \x89PNG | %PDF | <\?xml.*<svg | \{\s*"railgym":
     | .*"format":\s*"railgym-(results|benchmark|replay)"
     | <!doctype\ html>.*Content-Security-Policy
     | (\xef\xbb\xbf)?number,[^\n]*\bforfeits\b""",
@@ -120,8 +121,8 @@ def _sources(agent: str) -> Iterator[Path]:
     starts = [0, *(match.end() for match in re.finditer("=", agent))]
     for name in (agent[start:] for start in starts):
         if name in BUILT_IN:
-            if BUILT_IN[name] is pretrained.Pretrained:
-                yield Path(pretrained.__file__).parent
+            if issubclass(BUILT_IN[name], pretrained.Pretrained | ShippedPlanner):
+                yield pretrained.FOLDER
         elif exists(name):
             yield Path(name).parent if Path(name).name == MANIFEST else Path(name)
         elif module := name.rpartition(":")[0]:

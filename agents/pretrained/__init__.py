@@ -1,4 +1,4 @@
-"""The networks that ship with railgym: one agent folder for each task, under `v0/`."""
+"""The networks that ship with railgym: one agent folder for each task, under `v0/` and `v1/`."""
 
 import functools
 import warnings
@@ -8,25 +8,26 @@ from typing import Any
 from railgym.agents.base import Agent
 from railgym.agents.networks import storage
 from railgym.agents.networks.mlp import Network
-from railgym.agents.tasks import nearest_task
+from railgym.agents.tasks import FIRST_TASKS, SECOND_TASKS, nearest_task
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
 from railgym.utils.arrays import Array
 
-FOLDER = Path(__file__).parent / "v0"
+FOLDER = Path(__file__).parent
 
 
 @functools.cache
-def _shipped(task: str) -> Network:
-    network = storage.read(FOLDER / task)
-    network.name = f"{Pretrained.name} for {task}"
+def _shipped(name: str, folder: Path) -> Network:
+    network = storage.read(folder)
+    network.name = f"{name} for {folder.name}"
     return network
 
 
 class Pretrained(Agent):
     """Plays the network of the task that is nearest to the rules it meets."""
 
-    name = "pretrained-v0"
+    folder: Path
+    tasks: tuple[str, ...]
 
     def __init__(self, seed: int | None = None) -> None:
         super().__init__(seed)
@@ -34,10 +35,10 @@ class Pretrained(Agent):
         self._last: tuple[Game, Network] | None = None
 
     def network_for(self, game: Game) -> Network:
-        task = nearest_task(game)
+        task = nearest_task(game, self.tasks)
         if task is None or game.options["components"] != "standard":
             raise ValueError(f"pretrained fits only the standard tiles, not {game}; train an agent, or use 'search'")
-        return _shipped(task.name)
+        return _shipped(self.name, self.folder / task.name)
 
     def check_rules(self, game: Game) -> None:
         self.network_for(game)
@@ -73,3 +74,11 @@ class Pretrained(Agent):
             if (remark := self.remark(game)) not in told:
                 warnings.warn(f"pretrained {remark}", stacklevel=5)
         return last[1]
+
+
+class PretrainedV0(Pretrained):
+    name, folder, tasks = "pretrained-v0", FOLDER / "v0", FIRST_TASKS
+
+
+class PretrainedV1(Pretrained):
+    name, folder, tasks = "pretrained-v1", FOLDER / "v1", SECOND_TASKS

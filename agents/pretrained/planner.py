@@ -6,13 +6,12 @@ from typing import Any
 
 from railgym.agents.networks import storage
 from railgym.agents.planning.planner import Planner, PlanningAgent
-from railgym.agents.tasks import FIRST_TASKS, nearest_task
+from railgym.agents.tasks import SECOND_TASKS, nearest_task
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
 from railgym.utils.arrays import Array
 
 FOLDER = Path(__file__).parent / "planner-v0"
-TASKS = (*FIRST_TASKS, "switcher-3p", "wishes-3p", "wishes-4p")
 
 
 class ShippedPlanner(PlanningAgent):
@@ -49,7 +48,7 @@ class ShippedPlanner(PlanningAgent):
 
 def find_planner(game: Game) -> Planner | None:
     """The network of `planner-v0` for these rules, or None if it has none."""
-    task = nearest_task(game, TASKS)
+    task = nearest_task(game, SECOND_TASKS)
     if task is None or game.options["components"] != "standard":
         return None
     return _shipped(task.name)

@@ -18,6 +18,7 @@ FIRST_TASKS = (
     *("dice-2p", "dice-4p", "dice-ascending-6p", "dice-next-2p"),
     *("die-4p", "switcher-2p", "switcher-down-4p", "wishes-2p"),
 )
+SECOND_TASKS = (*FIRST_TASKS, "switcher-3p", "wishes-3p", "wishes-4p")  # those of `pretrained-v1` and `planner-v0`
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,12 @@ def find_task(name: object) -> Task:
 @functools.cache
 def _suite_rules() -> list[tuple[Task, dict[str, Any]]]:
     return [(task, task.rules().play_options) for task in tasks().values()]
+
+
+def exact_task(game: Game) -> Task | None:
+    """The task that is played by these very rules, if there is one."""
+    matching = (task for task, options in _suite_rules() if (task.game, options) == (game.name, game.play_options))
+    return next(matching, None)
 
 
 def nearest_task(game: Game, among: Collection[str] = FIRST_TASKS) -> Task | None:

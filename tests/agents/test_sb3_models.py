@@ -89,16 +89,16 @@ def test_our_zip_can_be_fine_tuned(trained):
     assert arena.evaluate("choo_choo", [agent, "random"], 400, mode="wishes").agents[0].low > 0.8
 
 
-@pytest.mark.parametrize("name", sorted(TASKS.keys() - {"wishes-3p", "wishes-4p", "switcher-3p"}))
+@pytest.mark.parametrize("name", TASKS)
 def test_each_task_has_a_shipped_network(name):
     task, pretrained = TASKS[name], agents.load("pretrained")
-    manifest = json.loads((ROOT / "agents" / "pretrained" / "v0" / name / "manifest.json").read_text())
+    manifest = json.loads((pretrained.folder / name / "manifest.json").read_text())
     assert manifest["command"] and manifest["seconds"] > 0 and "seed" in manifest
     results = arena.evaluate(task.game, [pretrained, "greedy"], 1200, seed=5, **task.options)
     assert results.agents[0].high > 1 / task.options["num_players"] and results["truncated"] == 0
     assert "nearest" not in str(results)
     turns = [arena.evaluate(task.game, [a, a], 240, **task.options)["mean_turns"] for a in (pretrained, "greedy")]
-    assert turns[0] < 1.4 * turns[1]
+    assert turns[0] < 2.5 * turns[1]  # good play in Switcher has many empty trips, but it does not stall
     model, env = (
         agents.to_sb3(pretrained, envs.make_vec(task.game, 2, **task.options)),
         started(task.game, **task.options),
@@ -119,7 +119,7 @@ def test_outside_the_suite_the_nearest_network_says_so():
     with pytest.warns(UserWarning, match="nearest network, dice-4p"):
         assert agents.load("pretrained").choose(env) in legal(env)
     assert "nearest network, wishes-2p" in str(
-        arena.evaluate("choo_choo", ["pretrained", "random"], 3, mode="wishes", num_players=3)
+        arena.evaluate("choo_choo", ["pretrained-v0", "random"], 3, mode="wishes", num_players=3)
     )
     with pytest.raises(ValueError, match="standard tiles"):
         arena.evaluate("wagon_dice", ["pretrained", "random"], components="mini")
