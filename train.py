@@ -68,18 +68,23 @@ def _parser() -> cli.Parser:
     return parser
 
 
-def _overrides(flags: Any, algorithm: Algorithm, grid: Collection[Algorithm] = ()) -> dict[str, Any]:
-    """Later files override earlier ones, and flags override all files."""
+def _file_settings(flags: Any, algorithm: Algorithm, grid: Collection[Algorithm] = ()) -> dict[str, Any]:
+    """Later files override earlier ones."""
     settings: dict[str, Any] = {}
     for path in flags.settings:
         settings |= read_settings(path, algorithm, grid)
+    return settings
+
+
+def _typed_settings(flags: Any) -> dict[str, Any]:
+    """They override all files."""
     typed = [_parse_assignment(assignment) for assignment in flags.set]
     typed += [pair for pair in [("opponents", flags.opponents), ("pool_size", flags.pool)] if pair[1] is not None]
     last = dict(typed)
     for name, value in typed:
         if value != last[name]:
             cli.warn(f"the setting {name} is given twice; {last[name]} is used, not {value}")
-    return settings | last
+    return last
 
 
 def _parse_assignment(assignment: str) -> tuple[str, Any]:
@@ -111,15 +116,16 @@ def _sweep(flags: Any, asked: dict[str, Any], typed: list[str]) -> int:
     for one, several in (("task", "tasks"), ("seed", "seeds"), ("algorithm", "algorithms")):
         if getattr(flags, one) is not None and getattr(flags, several):
             cli.warn(f"--{one} has no effect beside --{several}")
-    pairs = dict.fromkeys(itertools.product(names, flags.seeds or [flags.seed]))
     out, workers = flags.out or _new_folder("sweep"), Workers(flags.workers, flags.cluster)
-    grid, configs = _algorithms_by_folder(flags, out), {}
-    for folder, algorithm in grid.items():
-        own: dict[str, Any] = asked | {"algorithm": algorithm, "settings": _overrides(flags, algorithm, grid.values())}
-        for task, seed in pairs:
-            own |= {"task": task, "seed": seed}
-            config = make_config(flags.game, **own)
-            configs[folder / config.task / f"seed-{config.seed}"] = config
+    grid, typed_settings, configs = _algorithms_by_folder(flags, out), _typed_settings(flags), {}
+    settings = {folder: _file_settings(flags, own, grid.values()) | typed_settings for folder, own in grid.items()}
+    # The algorithms take turns, so that a machine that is busy for a while slows them all alike.
+    for seed, task, folder in itertools.product(flags.seeds or [flags.seed], names, grid):
+        own: dict[str, Any] = asked | {"task": task, "seed": seed}
+        own |= {"algorithm": grid[folder], "settings": settings[folder]}
+        config = make_config(flags.game, **own)
+        run = folder / config.task / f"seed-{config.seed}"
+        configs[run] = make_config(flags.game, versions_from=read_run_config(run), **own) if flags.resume else config
     cli.say(f"Training {len(configs)} runs into {out}")
     for folder in sweep(configs, workers, flags.resume, typed, flags.device):
         cli.say(f"Finished {folder}")
@@ -137,7 +143,8 @@ def _command(arguments: Sequence[str] | None) -> int:
         return _sweep(flags, asked, typed)
     stored = read_run_config(flags.out) if flags.resume else None
     algorithm = choose_algorithm(flags.algorithm, stored)
-    config = make_config(flags.game, stored=stored, algorithm=algorithm, settings=_overrides(flags, algorithm), **asked)
+    settings = _file_settings(flags, algorithm) | _typed_settings(flags)
+    config = make_config(flags.game, stored=stored, algorithm=algorithm, settings=settings, **asked)
     out = flags.out or _new_folder(config.game.name)
     RunFolder(out).check_available(config.to_dict(), flags.resume)
     cli.say(f"Training {config.game} with the settings of {config.task}, by {algorithm.name}, into {out}")

@@ -5,6 +5,8 @@ from typing import Any
 from railgym.arena.tournament import evaluate
 from railgym.envs.core.game import Game
 
+REFERENCE = "pretrained-v1"  # algorithms are compared by their scores against it
+REFERENCE_KEY = "pretrained_v1"  # that score, in a point of a run's curve
 MAX_TURNS = 2000  # an agent that has yet to learn how to finish must not hold up its own training
 
 

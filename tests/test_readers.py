@@ -14,9 +14,10 @@ from support import DATA, ROOT, advance, choo_at, dice_at, legal, started
 
 from railgym import agents, arena, envs
 from railgym.agents.runs import read_progress, read_run_config
+from railgym.training import settings_files
 from railgym.training.config import make_config
+from railgym.training.learner import find_algorithm
 from railgym.training.run_folder import RunFolder
-from railgym.training.settings_files import read_settings
 
 pytestmark = pytest.mark.filterwarnings("ignore:these keys of")  # a task's file has more than PPO's settings
 
@@ -50,6 +51,10 @@ values = st.recursive(
 
 
 @st.composite
+def read_settings(path):
+    return settings_files.read_settings(path, find_algorithm("ppo"))
+
+
 def changed(draw, sample):
     """The sample with a value replaced, removed or added somewhere inside it."""
     root = {"sample": copy.deepcopy(sample)}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from railgym.agents.registry import BUILT_IN
 from railgym.agents.tasks import Task, find_task, nearest_task, tasks
 from railgym.envs.core.game import Game
 from railgym.envs.core.rng import check_seed
@@ -55,9 +56,13 @@ def make_config(
     start_from: Any = None,
     algorithm: object = None,
     stored: Mapping[str, Any] | None = None,
+    versions_from: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> RunConfig:
-    """What is not given comes from the `stored` config of a run that is resumed, else from the nearest task."""
+    """What is not given comes from the `stored` config of a run that is resumed, else from the nearest task.
+
+    A name such as "pretrained" gets the version that it has in the config `versions_from` or `stored`, else the newest.
+    """
     named = None if task is None else find_task(task)
     stored = stored or {}
     if not (game or named or stored):
@@ -93,11 +98,14 @@ def make_config(
 
     opponents = given.get("opponents", [])
     opponents = opponents if isinstance(opponents, list | tuple) else [opponents]
+    earlier = versions_from or stored
+    opponents = [_with_version(opponent, _stored_opponents(earlier)) for opponent in opponents]
     if "opponents" in given:
         given["opponents"] = [_opponent_name(opponent) for opponent in opponents]
     trainer_settings, learner_settings = chosen.split_settings(given)
     task = base.name if named else str(stored.get("task", base.name))
     start_from = stored.get("start_from") if start_from is None else str(start_from)
+    start_from = _with_version(start_from, [earlier.get("start_from")])
     opponents = tuple(opponents or trainer_settings.opponents)
     return RunConfig(
         rules, chosen, trainer_settings, learner_settings, opponents, seed, steps, minutes, task, start_from
@@ -114,6 +122,20 @@ def choose_algorithm(given: object, stored: Mapping[str, Any] | None) -> Algorit
         raise ValueError(
             f"to resume this run, pass its algorithm {brief(stored['algorithm'])} again: {error}"
         ) from None
+
+
+def _stored_opponents(stored: Mapping[str, Any]) -> list[Any]:
+    settings = stored.get("settings")
+    opponents = settings.get("opponents") if isinstance(settings, dict) else None
+    return opponents if isinstance(opponents, list) else []
+
+
+def _with_version(agent: Any, used_before: list[Any]) -> Any:
+    """A built-in agent's name with its version, so that a later release cannot change what a run plays."""
+    if not isinstance(agent, str) or agent not in BUILT_IN:
+        return agent
+    versions = [name for name in BUILT_IN if name.startswith(f"{agent}-v") and name in used_before]
+    return versions[-1] if versions else BUILT_IN[agent].name
 
 
 def _opponent_name(opponent: Any) -> Any:

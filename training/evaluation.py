@@ -2,21 +2,28 @@
 
 import warnings
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 from railgym.agents.base import NotSolved
 from railgym.agents.planning.optimal import is_costly_to_solve
-from railgym.arena.scoring import distance_from_perfect, scoring_options
+from railgym.agents.tasks import exact_task
+from railgym.arena.scoring import REFERENCE, REFERENCE_KEY, distance_from_perfect, scoring_options
 from railgym.arena.tournament import evaluate
 from railgym.envs.core.rng import derive_seed
 from railgym.training.config import RunConfig
+
+REFERENCE_GAMES = 2000  # at most; this score draws a curve, and picks no checkpoint
 
 # Scores a checkpoint: a number, or figures to log, among them the "score" that picks the best one.
 Evaluator = Callable[[Any], dict[str, float] | float]
 
 
 class CheckpointEvaluator:
-    """Scores a run's checkpoints against greedy and random, overall and by seat, always on the same dice."""
+    """Scores a run's checkpoints against greedy and random, overall and by seat, always on the same dice.
+
+    On a task it also scores them against the benchmark's reference.
+    """
 
     def __init__(self, config: RunConfig) -> None:
         self.game, self.games = config.game, config.settings.eval_games
@@ -32,12 +39,18 @@ class CheckpointEvaluator:
     def __call__(self, agent: Any) -> dict[str, float]:
         game, scores = self.game, {}
         for opponent, count in (("greedy", self.games), ("random", max(self.games // 20, 1))):
-            own = evaluate(game.name, [agent, opponent], count, seed=self.seed, **scoring_options(game)).agents[0]
+            own = self._play(agent, opponent, count)
             if own.fault:
                 warnings.warn(f"the learner's agent forfeits games: {own.fault}", stacklevel=1)
             scores[opponent] = own.score
             scores |= {f"{opponent}_seat_{seat}": figures["score"] for seat, figures in enumerate(own.seats)}
+        if exact_task(game):
+            scores[REFERENCE_KEY] = self._play(agent, REFERENCE, min(self.games, REFERENCE_GAMES)).score
         if not self.by_regret:
             return {"score": scores["greedy"], **scores}
         scores |= distance_from_perfect(agent, game, self.games // 2, self.seed)
         return {"score": scores.get("score_against_optimal", 0.0), **scores}
+
+    def _play(self, agent: Any, opponent: str, games: int) -> SimpleNamespace:
+        options = scoring_options(self.game)
+        return evaluate(self.game.name, [agent, opponent], games, seed=self.seed, **options).agents[0]

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from railgym.training.algorithms import DEFAULT_ALGORITHM, built_in_learners
-from railgym.training.learner import Algorithm, find_algorithm
+from railgym.training.algorithms import built_in_learners
+from railgym.training.learner import Algorithm
 from railgym.utils import files
 from railgym.utils.validation import brief, error_context
 
@@ -14,15 +14,12 @@ _KEYS_OF_A_RUN = ("format", "version", "game", "options", "seed", "steps", "minu
 _KEYS_OF_ITS_ALGORITHM = ("algorithm", "algorithm_source")
 
 
-def read_settings(
-    path: files.PathLike, algorithm: Algorithm | None = None, grid: Collection[Algorithm] = ()
-) -> dict[str, Any]:
+def read_settings(path: files.PathLike, algorithm: Algorithm, grid: Collection[Algorithm] = ()) -> dict[str, Any]:
     """The settings at the file's top level, under `[settings]`, and under the algorithm's name, as in `[ppo]`.
 
     A run's settings.json and a task's file are such files. The sections of the other algorithms in a sweep's `grid` are
     passed over, since each is read for its own algorithm.
     """
-    algorithm = algorithm or find_algorithm(DEFAULT_ALGORITHM)
     with error_context(path):
         read = files.read_json if Path(path).suffix.lower() == ".json" else files.read_toml
         data = _check_is_mapping(read(path, files.MEGABYTE))

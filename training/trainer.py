@@ -179,7 +179,8 @@ class Trainer:
                 point[name] = check_float(f"the evaluator's {name}", value, -1e18, 1e18)
                 self.logger.record(f"eval/{name}", point[name])
             progress.curve.append(point)
-        if progress.best is None or evaluate is None or point["score"] >= progress.best.get("score", -math.inf):
+        keeps_last = evaluate is None or self.settings.keep_last
+        if progress.best is None or keeps_last or point["score"] >= progress.best.get("score", -math.inf):
             progress.best, self.best_weights = point, agent_weights(self.learner)
             self._best_is_current, self._best_is_published = True, False
         if isinstance(agent, Network):

@@ -28,7 +28,17 @@ def read_run_config(folder: Path) -> dict[str, Any] | None:
         data = files.read_json(path, files.MEGABYTE)
         files.check_format(data, "run", RUN_VERSION)
         check_mapping("the run", data, ("game", "options", "settings", "seed"), optional=list(data))
+        settings = data["settings"]
+        if isinstance(settings, dict) and isinstance(settings.get("opponents"), list):
+            settings["opponents"] = [_with_first_version(name) for name in settings["opponents"]]
+        if "start_from" in data:
+            data["start_from"] = _with_first_version(data["start_from"])
         return {"algorithm": "ppo", "algorithm_source": "ppo"} | data  # the first runs did not name theirs
+
+
+def _with_first_version(name: Any) -> Any:
+    """Only the first release stored an agent's name without its version."""
+    return f"{name}-v0" if name in ("greedy", "search", "pretrained") else name
 
 
 def read_progress(folder: Path) -> dict[str, Any] | None:

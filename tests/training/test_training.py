@@ -172,3 +172,15 @@ def test_a_file_that_another_program_holds_open_does_not_end_the_run(tmp_path, m
     monkeypatch.setattr(os, "replace", busy_at_first)
     with pytest.warns(UserWarning, match="progress.kept-1.json"):
         assert train(task="wishes-2p", steps=600, out=tmp_path, settings=TINY)["finished"] and refused
+
+
+def test_keep_last_keeps_the_last_checkpoint_though_it_scored_worse(tmp_path):
+    scores = iter([0.9, 0.1])
+    settings = TINY | {"keep_last": True}
+    progress = train(task="wishes-2p", steps=1024, out=tmp_path, settings=settings, evaluator=lambda _: next(scores))
+    assert progress["best"] == progress["curve"][-1] and progress["best"]["score"] == 0.1
+
+
+def test_on_a_task_the_curve_has_the_score_against_the_reference(trained):
+    curve = json.loads((trained / "progress.json").read_text())["curve"]
+    assert all(0 < point["pretrained_v1"] < point["greedy"] for point in curve)
