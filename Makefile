@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 READY := .venv/.ready
 
-.PHONY: demo test test-slow test-bounds test-lowest bench soak compat lint
+.PHONY: demo test test-slow test-bounds test-lowest table bench soak compat lint
 
 demo: $(INSTALLED)  ## Train from nothing, then measure how far the agent is from perfect play
 	@run=runs/demo-$$(date +%Y%m%d-%H%M%S); \
@@ -19,6 +19,13 @@ test-slow: $(READY)  ## Full-size solves, strength checks and other long tests
 test-bounds: $(READY)  ## The property tests, with Numba checking every array index
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -n 2 -q tests/envs/test_properties.py tests/envs/test_batch.py
 
+WORKERS ?= 2
+table: $(INSTALLED)  ## The table of algorithms in docs/results.md; run it again to carry on after a stop
+	$(BIN)/python train.py --algorithms ppo dqn value --tasks all --seeds 1 2 3 --settings recipes/table.toml \
+		--minutes 1 --workers $(WORKERS) --out runs/table --resume
+	$(BIN)/python evaluate.py --benchmark runs/table --opponents pretrained-v1 --games 12000 --seed 2026 \
+		--workers $(WORKERS) --json runs/table.json --html runs/table.html --plot runs/table.png
+
 bench: $(READY) .venv-pgx/.ready  ## PARTS="stepping learning" runs only some
 	$(BIN)/python benchmarks/run.py $(PARTS)
 
@@ -31,7 +38,18 @@ soak: $(READY)
 	touch $@
 
 # Each framework gets a venv of its own, since some pin other releases of our dependencies.
-compat: compat-torchrl compat-tianshou compat-rllib
+compat: compat-torchrl compat-tianshou compat-rllib compat-rankings
+
+# marl-eval writes its tables into the current folder.
+compat-rankings: $(INSTALLED) .venv-rankings/.ready
+	out=$$(mktemp -d) && $(BIN)/python compat/rankings_export.py $$out && cd $$out && \
+	MPLBACKEND=Agg "$(CURDIR)/.venv-rankings/bin/python" "$(CURDIR)/compat/rankings_check.py" . && rm -r $$out
+
+.venv-rankings/.ready: compat/rankings.txt
+	$(PYTHON) -m venv .venv-rankings
+	.venv-rankings/bin/python -m pip install --quiet --no-compile -r $<
+	.venv-rankings/bin/python -m pip install --quiet --no-deps id-marl-eval==0.0.4
+	touch $@
 
 compat-%: .venv-%/.ready
 	RAY_ENABLE_AUTO_CONNECT=0 .venv-$*/bin/python compat/$*_example.py

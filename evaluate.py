@@ -9,6 +9,7 @@ examples:
   railgym-evaluate wagon_dice pretrained greedy --num-players 4 --luck
   railgym-evaluate choo_choo submissions --mode switcher --move-seconds 1 --workers 4 --html report.html
   railgym-evaluate --benchmark runs/sweep
+  railgym-evaluate --benchmark runs/mine published --plot plot.png
 """
 
 import argparse
@@ -19,12 +20,15 @@ from typing import Any
 from railgym.agents.planning.cache import cache_folder
 from railgym.arena.benchmark import DEFAULT_GAMES, OPPONENTS, Benchmark
 from railgym.arena.execution.workers import Workers
+from railgym.arena.reports.results import plot_format
+from railgym.arena.stats.grid import check_for_marl_eval
 from railgym.arena.tournament import Tournament
 from railgym.ui import cli
 from railgym.ui.outputs import check_outputs, named_outputs, write_outputs
 from railgym.utils.progress import progress_bar
 
 _REPORTS = ("json", "csv", "html")
+_COMPARISONS = ("plot", "marl_eval")
 
 
 def _parser() -> cli.Parser:
@@ -49,8 +53,10 @@ def _parser() -> cli.Parser:
     add("--replays", metavar="FOLDER", help="save the first games of each table as replays")
     add("--replay-games", type=int, default=1, metavar="N", help="how many, in whole rotations (default: one rotation)")
     add = parser.add_argument_group("the benchmark").add_argument
-    meaning = f"an agent or a folder of runs, for {DEFAULT_GAMES} games on each task"
-    add("--benchmark", action=cli.Once, metavar="AGENT", help=meaning)
+    meaning = f"an agent, or folders of runs to compare by algorithm, for {DEFAULT_GAMES} games on each task"
+    add("--benchmark", nargs="+", metavar="AGENT", help=f"{meaning}; published, or a JSON file, adds stored runs")
+    add("--plot", action="append", metavar="FILE", help="draw the algorithms' comparison as PNG, SVG or PDF")
+    add("--marl-eval", action="append", metavar="FILE", help="export a sweep by --steps as JSON for marl-eval")
     add("--tasks", nargs="+", metavar="TASK", help="only these tasks")
     add(
         "--opponents",
@@ -68,17 +74,30 @@ def _plan(flags: argparse.Namespace, options: dict[str, Any]) -> Tournament | Be
     if flags.benchmark is not None:
         if flags.game or options or any(own.values()):
             raise ValueError("--benchmark has its own games and rules; choose among them with --tasks")
-        return Benchmark(flags.benchmark, task_names=flags.tasks, opponents=flags.opponents or OPPONENTS, **shared)
-    if flags.game is None or flags.tasks or flags.opponents:
-        raise ValueError("name a game and its agents, or pass --benchmark, which --tasks and --opponents go with")
+        plan = Benchmark(flags.benchmark, task_names=flags.tasks, opponents=flags.opponents or OPPONENTS, **shared)
+        _check_comparisons(flags, plan)
+        return plan
+    if flags.game is None or flags.tasks or flags.opponents or flags.plot or flags.marl_eval:
+        others = "--tasks, --opponents, --plot and --marl-eval"
+        raise ValueError(f"name a game and its agents, or pass --benchmark, which {others} go with")
     return Tournament(flags.game, flags.agents, replay_games=flags.replay_games, **shared, **own, **options)
+
+
+def _check_comparisons(flags: argparse.Namespace, plan: Benchmark) -> None:
+    """Refuse them before any game is played."""
+    if (flags.plot or flags.marl_eval) and not plan.algorithms:
+        raise ValueError("--plot and --marl-eval compare algorithms, so --benchmark needs folders of runs")
+    for path in flags.plot or []:
+        plot_format(path)
+    if flags.marl_eval:
+        check_for_marl_eval(plan.algorithms)
 
 
 def _command(arguments: Sequence[str] | None) -> None:
     parser = _parser()
     flags, options = parser.read(arguments)
-    reports = named_outputs(flags, _REPORTS)
-    agents = flags.agents if flags.benchmark is None else [flags.benchmark, *(flags.opponents or OPPONENTS)]
+    reports = named_outputs(flags, _REPORTS + _COMPARISONS)
+    agents = flags.agents if flags.benchmark is None else [*flags.benchmark, *(flags.opponents or OPPONENTS)]
     check_outputs(reports, {"components": parser.given.get("components", [])}, agents, flags.replays, flags.journal)
     workers, plan = Workers(flags.workers, flags.cluster), _plan(flags, options)
     if flags.replays is None:
@@ -93,7 +112,7 @@ def _command(arguments: Sequence[str] | None) -> None:
     except KeyboardInterrupt:
         cli.say("To carry on, run the same command with --resume.")
         raise
-    failed = write_outputs(reports, {kind: getattr(results, f"save_{kind}") for kind in _REPORTS})
+    failed = write_outputs(reports, {kind: getattr(results, f"save_{kind}") for kind in _REPORTS + _COMPARISONS})
     print(results)
     if failed:
         raise ValueError(

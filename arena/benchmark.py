@@ -1,27 +1,23 @@
 """The benchmark: an agent, or a folder of runs, over the task suite against fixed, versioned opponents."""
 
 import itertools
-import math
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 from railgym.agents.base import NotSolved
 from railgym.agents.networks import storage
 from railgym.agents.planning.optimal import Optimal, is_costly_to_solve
-from railgym.agents.registry import is_collection
-from railgym.agents.runs import SETTINGS
-from railgym.agents.runs.rebuilding import needs_trust
 from railgym.agents.tasks import Task, find_task, tasks
+from railgym.arena.comparison import Run, RunsByAlgorithm, compare, describe_run, name_algorithms
 from railgym.arena.entrants import Entrant, load_entrants
 from railgym.arena.execution.workers import Workers
 from railgym.arena.groups import Group, group_runs
-from railgym.arena.reports.content import ADJUSTED_SCORE, ESTIMATE_NOTE
+from railgym.arena.reports.content import ESTIMATE_NOTE
+from railgym.arena.reports.lines import make_lines
 from railgym.arena.reports.results import RESULTS_VERSION, Results
-from railgym.arena.stats.aggregates import across_seeds
-from railgym.arena.stats.intervals import SHARE
+from railgym.arena.scoring import REFERENCE
+from railgym.arena.sources import load_sources
 from railgym.arena.stats.luck import LUCK_ADJUSTED
-from railgym.arena.stats.regret import ESTIMATED_REGRET
 from railgym.arena.tournament import Tournament
 from railgym.envs.core.rng import check_seed
 from railgym.utils import files
@@ -29,7 +25,6 @@ from railgym.utils.validation import check_bool, check_list, check_str
 
 OPPONENTS = ("greedy-v0", "pretrained-v0")
 DEFAULT_GAMES = 6000
-_KEPT = ("name", "agent", "games", "score", "low", "high", "truncated", "forfeits", "fault", "curve", LUCK_ADJUSTED)
 
 
 class Benchmark:
@@ -46,56 +41,64 @@ class Benchmark:
         regret: bool = False,
         luck: bool = False,
     ) -> None:
-        games = DEFAULT_GAMES if games is None else games
-        shared: dict[str, Any] = {"seed": check_seed(seed), "move_seconds": move_seconds, "journal": journal}
-        self.luck = shared["luck"] = check_bool("luck", luck)
-        regret = check_bool("regret", regret)
+        self.games = DEFAULT_GAMES if games is None else games
+        self.seed, self.luck, self.regret = check_seed(seed), check_bool("luck", luck), check_bool("regret", regret)
+        self._settings = {"seed": self.seed, "move_seconds": move_seconds, "journal": journal, "luck": self.luck}
         names = list(tasks()) if task_names is None else check_list("tasks", task_names, 1, 99)
-        chosen = list({task.name: task for task in map(find_task, names)}.values())
+        self.tasks = {task.name: task for task in map(find_task, names)}
         self.opponents = [check_str("each opponent", name) for name in check_list("opponents", opponents, 1, 99)]
-        self.seed = shared["seed"]
-        self.name, entrants = _entrants(agent, trust_zip)
+        self.sources = load_sources(agent, trust_zip)
         self.matches: dict[tuple[str, str, str], list[Tournament]] = {}  # by task, rival and group
-        placed: set[str] = set()
-        unsolved: list[str] = []  # the tasks whose solve takes minutes, and was not asked for
-        for task in chosen:
-            may_solve = regret or not is_costly_to_solve(task.rules())
-            rivals = [*self.opponents, "optimal"] if may_solve and _is_solved(task) else self.opponents
-            fitting = [entrant for entrant in entrants if _belongs(entrant, task, alone=len(entrants) == 1)]
-            if fitting and not may_solve:
-                unsolved.append(task.name)
-                fitting = [entrant for entrant in fitting if not isinstance(entrant.agent, Optimal)]
-                if fitting and any(isinstance(rival.agent, Optimal) for rival in load_entrants(rivals)):
-                    raise ValueError(_needs_regret([task.name]))
-            placed |= {entrant.name for entrant in fitting}
-            groups = group_runs(fitting) if len(entrants) > 1 else [Group((), None, fitting)]
-            members = [(group.label, entrant) for group in groups for entrant in group.runs]
-            for rival, (label, entrant) in itertools.product(dict.fromkeys(rivals), members):
-                settings: Any = shared | task.rules().options | {"regret": rival == "optimal"}
-                match = Tournament(task.game, [entrant, rival], games, **settings)
-                self.matches.setdefault((task.name, rival, label), []).append(match)
-        if not self.matches:
-            if unsolved:
-                raise ValueError(_needs_regret(unsolved))
-            raise ValueError(f"{self.name} fits none of the tasks {', '.join(task.name for task in chosen)}")
-        self.notes = [f"{e.name} was left out: it fits none of these tasks." for e in entrants if e.name not in placed]
-        self.several_groups = len({label for _, _, label in self.matches}) > 1
-        if self.several_groups:
-            self.notes.append("A group holds the runs of one folder whose settings differ by the seed alone.")
-        played = {name for name, _, _ in self.matches}
-        missed = [task.name for task in chosen if task.name not in played]
-        if missed:
-            self.notes.append(f"Not played, for want of an agent that fits: {', '.join(missed)}.")
-        if unsolved:
-            self.notes.append(f"Played without optimal: {_needs_regret(unsolved)}.")
-        if regret and not any(rival == "optimal" for _, rival, _ in self.matches):
-            self.notes.append("No true regret was measured: none of the tasks that were played is solved.")
-        if self.luck:
-            self.notes += [
-                "Luck is by the exact values against optimal, and else by those of planner-v0.",
-                ESTIMATE_NOTE,
-            ]
-        self.num_games = sum(match.num_games for group in self.matches.values() for match in group)
+        self._unsolved: list[str] = []  # the tasks whose solve takes minutes, and was not asked for
+        groups = {name: self._plan_task(task) for name, task in self.tasks.items()}
+        self.algorithms: RunsByAlgorithm = {}  # their runs get their scores in `play`
+        self._against_reference: list[tuple[Run, Tournament]] = []
+        if self.sources.is_comparison:
+            self._plan_comparison(groups)
+        if not self.matches and (self.sources.entrants or not self.algorithms):
+            if self._unsolved:
+                raise ValueError(_needs_regret(self._unsolved))
+            raise ValueError(f"{self.sources.name} fits none of the tasks {', '.join(self.tasks)}")
+        for_lines = [match for matches in self.matches.values() for match in matches]
+        self._all_matches = list(dict.fromkeys(for_lines + [match for _, match in self._against_reference]))
+        self.num_games = sum(match.num_games for match in self._all_matches)
+
+    def _plan_task(self, task: Task) -> list[Group]:
+        entrants, is_alone = self.sources.entrants, self.sources.is_one_agent
+        fitting = [entrant for entrant in entrants if _belongs(entrant, task, is_alone)]
+        may_solve = self.regret or not is_costly_to_solve(task.rules())
+        rivals = [*self.opponents, "optimal"] if may_solve and _is_solved(task) else self.opponents
+        if fitting and not may_solve:
+            self._unsolved.append(task.name)
+            fitting = [entrant for entrant in fitting if not isinstance(entrant.agent, Optimal)]
+            if fitting and any(isinstance(rival.agent, Optimal) for rival in load_entrants(rivals)):
+                raise ValueError(_needs_regret([task.name]))
+        groups = [Group((), None, fitting)] if is_alone else group_runs(fitting)
+        for rival, group in itertools.product(dict.fromkeys(rivals), groups):
+            if group.runs:
+                self.matches[task.name, rival, group.label] = [self._match(task, run, rival) for run in group.runs]
+        return groups
+
+    def _match(self, task: Task, entrant: Entrant, rival: str) -> Tournament:
+        settings: Any = self._settings | task.rules().options | {"regret": rival == "optimal"}
+        return Tournament(task.game, [entrant, rival], self.games, **settings)
+
+    def _plan_comparison(self, groups_by_task: dict[str, list[Group]]) -> None:
+        names = name_algorithms({task: [g for g in groups if g.runs] for task, groups in groups_by_task.items()})
+        for task in self.tasks.values():
+            for group in groups_by_task[task.name]:
+                planned = self.matches.get((task.name, REFERENCE, group.label))
+                for number, entrant in enumerate(group.runs):
+                    if _belongs(entrant, task, alone=False):
+                        run = describe_run(entrant, task)
+                        match = planned[number] if planned else self._match(task, entrant, REFERENCE)
+                        self.algorithms.setdefault(names[task.name, group.label], []).append(run)
+                        self._against_reference.append((run, match))
+        self.algorithms = dict(sorted(self.algorithms.items()))
+        for source, stored in self.sources.stored.items():
+            for name, runs in stored.items():
+                if chosen := [run for run in runs if run["task"] in self.tasks]:
+                    self.algorithms[f"{name} ({source})" if name in self.algorithms else name] = chosen
 
     def solve(self) -> None:
         """Call this before workers start, so that any solve happens here, with its progress bar."""
@@ -103,47 +106,62 @@ class Benchmark:
             matches[0].solve()
 
     def play(self, workers: Workers, resume: bool = True, progress: Callable[[int], None] | None = None) -> Results:
-        lines, remarks, faults, done = [], [], [], 0
+        figures, done = {}, 0
 
         def report(games: int) -> None:
             if progress:
                 progress(done + games)
 
+        for match in self._all_matches:
+            figures[match] = match.play(workers, resume, report)["agents"][0]
+            done += match.num_games
+        data = files.format_header("benchmark", RESULTS_VERSION)
+        data |= {"agent": self.sources.name, "seed": self.seed, "games": self.num_games, "opponents": self.opponents}
+        data |= {"lines": self._lines(figures), "versions": dict(storage.library_versions())}
+        notes = self._notes() if self.matches else []
+        notes += [f"{own['name']} forfeited: {own['fault']}" for own in figures.values() if own["fault"]]
+        for run, match in self._against_reference:
+            run["score"] = figures[match].get(LUCK_ADJUSTED, figures[match])["score"]
+            run["normalised_score"] = match.game.num_players * run["score"]
+        if self.algorithms:
+            comparison, own_notes = compare(self.algorithms)
+            data |= comparison
+            notes += own_notes + [f"The scores of {name} are stored ones." for name in self.sources.stored]
+        return Results(data | {"notes": list(dict.fromkeys(notes))})
+
+    def _has_several_groups(self) -> bool:
+        return len({label for _, _, label in self.matches}) > 1
+
+    def _lines(self, figures: dict[Tournament, dict[str, Any]]) -> list[dict[str, Any]]:
+        lines = []
         for (task, rival, label), matches in self.matches.items():
-            runs = []
-            for match in matches:
-                runs.append(match.play(workers, resume, report)["agents"][0])
-                done += match.num_games
-                if match.remarks[0]:
-                    remarks.append(f"{task}: {match.entrants[0].name} {match.remarks[0]}.")
-            faults += [f"{run['name']} forfeited: {run['fault']}" for run in runs if run["fault"]]
-            subject = {"task": task, "group": label or "."} if self.several_groups else {"task": task}
-            lines += _lines(subject, rival, 1 / matches[0].game.num_players, runs)
-        how = "With one run, an interval is over its games; with several, it is over the runs."
-        data = files.format_header("benchmark", RESULTS_VERSION) | {
-            "agent": self.name,
-            "seed": self.seed,
-            "games": self.num_games,
-        }
-        data |= {"opponents": self.opponents, "lines": lines, "versions": dict(storage.library_versions())}
-        return Results(data | {"notes": [how, *self.notes, *dict.fromkeys(remarks + faults)]})
+            subject = {"task": task, "group": label or "."} if self._has_several_groups() else {"task": task}
+            lines += make_lines(subject, rival, 1 / matches[0].game.num_players, [figures[own] for own in matches])
+        return lines
+
+    def _notes(self) -> list[str]:
+        notes = ["With one run, an interval is over its games; with several, it is over the runs."]
+        placed = {match.entrants[0].name for match in self._all_matches}
+        left_out = [entrant.name for entrant in self.sources.entrants if entrant.name not in placed]
+        notes += [f"{name} was left out: it fits none of these tasks." for name in left_out]
+        if self._has_several_groups():
+            notes.append("A group holds the runs of one folder whose settings differ by the seed alone.")
+        played = {name for name, _, _ in self.matches}
+        if missed := [name for name in self.tasks if name not in played]:
+            notes.append(f"Not played, for want of an agent that fits: {', '.join(missed)}.")
+        if self._unsolved:
+            notes.append(f"Played without optimal: {_needs_regret(self._unsolved)}.")
+        if self.regret and not any(rival == "optimal" for _, rival, _ in self.matches):
+            notes.append("No true regret was measured: none of the tasks that were played is solved.")
+        if self.luck:
+            notes += ["Luck is by the exact values against optimal, and else by those of planner-v0.", ESTIMATE_NOTE]
+        for (task, _, _), matches in self.matches.items():
+            notes += [f"{task}: {match.entrants[0].name} {match.remarks[0]}." for match in matches if match.remarks[0]]
+        return notes
 
     def remove_journal(self) -> None:
-        for matches in self.matches.values():
-            for match in matches:
-                match.remove_journal()
-
-
-def _entrants(agent: Any, trust_zip: bool) -> tuple[str, list[Entrant]]:
-    if is_collection(agent):
-        folders = [manifest.parent for manifest in Path(agent).rglob(storage.MANIFEST)]
-        folders = sorted(folders + [file.parent for file in Path(agent).rglob(SETTINGS) if needs_trust(file.parent)])
-        runs = [run for run in folders if not set(run.parents) & set(folders) and not run.name.startswith(".")]
-        if not runs:
-            raise ValueError(f"{agent} holds no run folders")
-        return str(agent), load_entrants([(run.relative_to(agent).as_posix(), run) for run in runs], trust_zip)
-    entrants = load_entrants([agent], trust_zip)
-    return entrants[0].name, entrants
+        for match in self._all_matches:
+            match.remove_journal()
 
 
 def _belongs(entrant: Entrant, task: Task, alone: bool) -> bool:
@@ -171,39 +189,6 @@ def _is_solved(task: Task) -> bool:
     return True
 
 
-def _figure(figures: dict[str, Any], centre: str = "mean") -> dict[str, float]:
-    return {"mean": figures[centre], "low": figures["low"], "high": figures["high"]}
-
-
-def _lines(subject: dict[str, str], rival: str, fair_share: float, runs: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    measures = {f"score against {rival}": [_figure(run, "score") for run in runs]}
-    if rival == "optimal" and all(run["regret"]["score"] for run in runs):
-        measures = {"score against optimal, by regret": [run["regret"]["score"] for run in runs]}
-    adjusted, estimated = f"{ADJUSTED_SCORE} against {rival}", f"estimated regret against {rival}"
-    if LUCK_ADJUSTED in runs[0]:
-        measures[adjusted] = [_figure(run[LUCK_ADJUSTED], "score") for run in runs]
-    if rival == "optimal":
-        measures["regret"] = [_figure(run["regret"]) for run in runs]
-    if ESTIMATED_REGRET in runs[0]:
-        measures[estimated] = [_figure(run[ESTIMATED_REGRET]) for run in runs]
-    lines = []
-    for measure, figures in measures.items():
-        is_regret = measure in ("regret", estimated)
-        line = {**subject, "measure": measure, "fair_share": None if is_regret else fair_share}
-        bounds = None if measure == adjusted else (0.0, math.inf) if is_regret else SHARE
-        overall = (
-            across_seeds([figure["mean"] for figure in figures], bounds)
-            if len(runs) > 1
-            else dict.fromkeys(("mean", "iqm"), figures[0])
-        )
-        counts = {key: sum(run[key] for run in runs) for key in ("truncated", "forfeits")}
-        kept = [
-            {key: run[key] for key in _KEPT if key in run} | {"value": figure} for run, figure in zip(runs, figures)
-        ]
-        lines.append(line | overall | counts | {"runs": kept})
-    return lines
-
-
 def benchmark(
     agent: Any,
     games: int | None = None,
@@ -219,10 +204,11 @@ def benchmark(
     workers: int = 1,
     cluster: str | None = None,
 ) -> Results:
-    """Score an agent on the task suite, against fixed opponents.
+    """Score an agent on the task suite against fixed opponents, or compare the algorithms in folders of runs.
 
     Args:
-        agent: An agent or its name, or a folder of runs. Only runs that differ by their seed alone share a line.
+        agent: An agent or its name, a folder of runs, or a list of such folders. Runs are compared by algorithm. The
+            list may also hold the JSON files of earlier benchmarks, and "published" for the runs of docs/results.md.
         games: How many games to play on each task against each opponent. The default is 6,000.
         tasks: The names of the tasks to play. The default is all of them.
         opponents: The opponents' names. `optimal` is added where a task is solved within seconds.

@@ -46,7 +46,7 @@ def ranked(data: ResultData) -> list[tuple[int, ResultData]]:
 
 def report_tables(data: ResultData) -> list[ReportTable]:
     if is_benchmark(data):
-        return [_suite(data)]
+        return [_suite(data)] if data["lines"] else []
     agents = ranked(data)
     tables = [_standings(agents), _seats(agents)]
     if 2 < len(agents) <= MATRIX_UP_TO:

@@ -12,6 +12,8 @@ from railgym.utils.text import printable
 def as_csv(data: ResultData) -> str:
     """With a byte-order mark, without which Excel misreads names that are not ASCII."""
     items = data["lines" if is_benchmark(data) else "agents"]
+    if not items:  # only stored benchmarks were compared
+        items = [{"algorithm": own["name"], **run} for own in data["algorithms"] for run in own["runs"]]
     rows = [{"number": number, **_columns(item)} for number, item in enumerate(items, 1)]
     text = io.StringIO()
     writer = csv.DictWriter(text, list(dict.fromkeys(name for row in rows for name in row)))

@@ -4,13 +4,13 @@ import base64
 import html
 import io
 import json
-import warnings
 from collections.abc import Sequence
 
-import matplotlib
 from matplotlib.figure import Figure
 
 from railgym.arena.reports import plots
+from railgym.arena.reports.algorithms import algorithm_tables
+from railgym.arena.reports.comparison_plot import comparison
 from railgym.arena.reports.content import (
     ReportTable,
     ResultData,
@@ -62,7 +62,7 @@ def _subject(line: ResultData) -> str:
 def _plots(data: ResultData) -> list[str]:
     if is_benchmark(data):
         groups = {f"Learning curves: {_subject(line)}": line["runs"] for line in data["lines"]}
-        sections = []
+        sections = [_plot("Algorithms compared", comparison(data))] if data.get("compared_tasks") else []
     elif len(data["agents"]) > PLOTTED_AGENTS:
         return [f"<p>Plots are drawn for up to {PLOTTED_AGENTS} agents.</p>"]
     else:
@@ -74,13 +74,10 @@ def _plots(data: ResultData) -> list[str]:
 
 
 def as_html(data: ResultData) -> str:
-    # Names stay text: no formulas between dollar signs, and the browser's fonts draw them.
-    style = {"text.parse_math": False, "text.usetex": False, "svg.fonttype": "none", "svg.hashsalt": "railgym"}
-    with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with plots.names_as_text():
         figures = _plots(data)
     title = _text(report_title(data))
-    first, *others = map(_table, report_tables(data))
+    first, *others = map(_table, algorithm_tables(data) + report_tables(data))
     notes = "".join(f"<li>{_text(note)}</li>" for note in data["notes"])
     moves = [
         f"<p>{_text(sentence)}</p><pre>" + "\n".join(map(_text, position)) + "</pre>"

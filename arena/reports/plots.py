@@ -1,7 +1,10 @@
 """The plots of a report."""
 
-from collections.abc import Sequence
+import contextlib
+import warnings
+from collections.abc import Iterator, Sequence
 
+import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -14,6 +17,15 @@ LONGEST_LABEL = 32
 BLUE = "#2563a8"
 
 
+@contextlib.contextmanager
+def names_as_text() -> Iterator[None]:
+    """No formulas between dollar signs; in an SVG file, the browser's fonts draw the names."""
+    style = {"text.parse_math": False, "text.usetex": False, "svg.fonttype": "none", "svg.hashsalt": "railgym"}
+    with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
 def _axes(height: float) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(FIGURE_WIDTH, height), layout="constrained")
     axes = figure.subplots()
@@ -21,13 +33,13 @@ def _axes(height: float) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def _label(name: object) -> str:
+def label(name: object) -> str:
     text = printable(name)
     return text if len(text) <= LONGEST_LABEL else f"…{text[1 - LONGEST_LABEL :]}"
 
 
 def _name_rows(axes: Axes, agents: Sequence[tuple[int, ResultData]]) -> None:
-    axes.set_yticks(range(len(agents)), [f"{_label(agent['name'])}  #{number}" for number, agent in agents])
+    axes.set_yticks(range(len(agents)), [f"{label(agent['name'])}  #{number}" for number, agent in agents])
     axes.set_ylim(len(agents) - 0.5, -0.5)
 
 
@@ -91,5 +103,5 @@ def curves(runs: Sequence[ResultData]) -> Figure:
     axes.set(xlabel="Million steps of training", ylabel="Score against greedy")
     axes.grid(alpha=0.3)
     if len(runs) <= 10:
-        figure.legend(lines, [f" {_label(run['name'])}" for run in runs], loc="outside right upper", frameon=False)
+        figure.legend(lines, [f" {label(run['name'])}" for run in runs], loc="outside right upper", frameon=False)
     return figure

@@ -2,14 +2,18 @@
 
 import copy
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 from railgym.arena.reports import schema
+from railgym.arena.reports.algorithms import grid_of
 from railgym.arena.reports.csv import as_csv
 from railgym.arena.reports.text import as_text
+from railgym.arena.stats import grid
 from railgym.utils import files
-from railgym.utils.validation import error_context
+from railgym.utils.arrays import Array
+from railgym.utils.validation import check_choice, error_context
 
 RESULTS_VERSION = 1
 MAX_BYTES = 256 * files.MEGABYTE
@@ -71,8 +75,40 @@ class Results(Mapping[str, Any]):
 
         files.write_text(path, as_html(self._data))
 
+    def save_plot(self, path: files.PathLike) -> None:
+        """Save the plot that compares the algorithms of a benchmark of runs.
+
+        Args:
+            path: The file to write, which ends in .png, .svg or .pdf. An existing file is replaced.
+        """
+        from railgym.arena.reports.comparison_plot import comparison
+        from railgym.arena.reports.plots import names_as_text
+
+        grid_of(self._data)
+        with names_as_text(), files.atomic_write(path) as file:
+            comparison(self._data).savefig(file, format=plot_format(path), dpi=130)
+
+    def score_matrices(self) -> dict[str, Array]:
+        """For rliable: each algorithm's normalised scores, as an array of the shape (runs, tasks).
+
+        The tasks are in the order of `results["compared_tasks"]`. An uneven grid of runs raises a ValueError.
+        """
+        return grid.score_matrices(grid_of(self._data))
+
+    def save_marl_eval(self, path: files.PathLike) -> None:
+        """Save the benchmark of a sweep by steps as marl-eval's JSON, with the one metric "normalised_score".
+
+        Args:
+            path: The file to write. Missing folders are made, and an existing file is replaced.
+        """
+        files.write_json(path, grid.as_marl_eval(grid_of(self._data)))
+
     def __repr__(self) -> str:
         return as_text(self._data)
+
+
+def plot_format(path: files.PathLike) -> str:
+    return check_choice(f"the ending of {path}", Path(path).suffix.lower(), (".png", ".svg", ".pdf"))[1:]
 
 
 def load_results(path: files.PathLike) -> Results:

@@ -54,7 +54,18 @@ _LINE = {
     "forfeits": int,
     "runs": [{"name": str, "curve": _CURVE}],
 }
-_BENCHMARK = {**_COMMON, "agent": str, "lines": [_LINE]}
+_POINT = {"steps": float, "seconds": float, "simulator_calls?": float, "normalised_score": float}
+_RUN = {
+    **{"name": str, "task": str, "seed?": int, "score": float, "normalised_score": float},
+    **{"step_budget?": int, "minute_budget?": float, "evaluations?": int},
+    **{"steps?": float, "seconds?": float, "simulator_calls?": float},
+    "curve": [_POINT],
+}
+_ALGORITHM = {
+    **{"name": str, "iqm?": float, "low?": float, "high?": float},
+    **{"probability_of_improvement": {str: float}, "runs": [_RUN]},
+}
+_BENCHMARK = {**_COMMON, "agent": str, "lines": [_LINE], "compared_tasks?": [str], "algorithms?": [_ALGORITHM]}
 _WORST = [{"agent": int, **_MOVE}]
 _JOURNAL = {"deals": int, "steps": int, "faults": {str: str}, "worst": _WORST, "estimated_worst?": _WORST}
 
@@ -117,6 +128,9 @@ def _kinds_of(regret: Any) -> tuple[str, ...] | None:
 
 def check_benchmark(data: Any) -> None:
     _check("results", data, _BENCHMARK)
+    algorithms = data.get("algorithms") or []
+    if not (data["lines"] or algorithms) or not all(algorithm["runs"] for algorithm in algorithms):
+        raise ValueError("a benchmark must have lines or algorithms, and each algorithm must have runs")
 
 
 def check_journal(data: Any) -> None:

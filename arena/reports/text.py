@@ -2,6 +2,7 @@
 
 from rich.cells import cell_len
 
+from railgym.arena.reports.algorithms import algorithm_tables
 from railgym.arena.reports.content import ReportTable, ResultData, report_tables, report_title, worst_moves
 from railgym.utils.text import printable
 
@@ -22,7 +23,7 @@ def lay_out(table: ReportTable) -> list[str]:
 
 
 def as_text(data: ResultData) -> str:
-    first, *others = report_tables(data)
+    first, *others = report_tables(data) + algorithm_tables(data)
     lines = [report_title(data), "", *lay_out(first), ""]
     for table in others:
         lines += [f"{table.title}:", *lay_out(table), ""]

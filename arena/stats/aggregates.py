@@ -57,3 +57,32 @@ def _check_bounds(bounds: object) -> tuple[float, float]:
     if lowest >= highest:
         raise ValueError(f"bounds must be a lower and then a higher number, not {lowest:g} and {highest:g}")
     return lowest, highest
+
+
+def iqm_over_tasks(scores: Sequence[Sequence[float]]) -> dict[str, float | None]:
+    """The interquartile mean of all runs on all tasks, with a 95% interval for the luck of the training seeds.
+
+    `scores` has a list of runs for each task. The bootstrap resamples within each task, as rliable's does. Its
+    percentiles are too narrow at three seeds, so the interval is Student's t times its corrected standard error.
+    """
+    from scipy import stats
+
+    tasks = [np.asarray(runs, float) for runs in scores]
+    everything, fewest = np.concatenate(tasks), min(map(len, tasks))
+    iqm = float(stats.trim_mean(everything, 0.25))
+    if fewest < 2:
+        return {"iqm": iqm, "low": None, "high": None}
+    generator = np.random.default_rng(0)
+    resampled = np.hstack([generator.choice(runs, (RESAMPLES, len(runs))) for runs in tasks])
+    error = stats.trim_mean(resampled, 0.25, axis=1).std() * math.sqrt(fewest / (fewest - 1))
+    # Welch and Satterthwaite's degrees of freedom: only the tasks that vary within the middle half count.
+    variances = np.array([runs.clip(*np.quantile(everything, [0.25, 0.75])).var(ddof=1) for runs in tasks])
+    dof = (fewest - 1) * (variances.sum() ** 2 / (variances**2).sum() if variances.max() > 1e-20 else 1)
+    half = float(stats.t.ppf(0.975, dof) * error)
+    return {"iqm": iqm, "low": max(iqm - half, 0.0), "high": iqm + half}
+
+
+def probability_of_improvement(first: Sequence[Sequence[float]], second: Sequence[Sequence[float]]) -> float:
+    """How likely a run of `first` is to beat a run of `second` on a random task. A tie counts half."""
+    by_task = [(np.sign(np.subtract.outer(own, other)).mean() + 1) / 2 for own, other in zip(first, second)]
+    return float(np.mean(by_task))

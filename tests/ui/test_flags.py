@@ -18,7 +18,8 @@ MATCH = "choo_choo random random --max-turns 4"
         (train, "--opponents a a --opponents b", "opponents", ["a", "a", "b"]),
         (train, "--seeds 1 --seeds 2 3", "seeds", [1, 2, 3]),
         (train, "--seed 1 choo_choo --seed 1", "seed", 1),
-        (evaluate, "--benchmark a --benchmark a", "benchmark", "a"),
+        (evaluate, "--benchmark a --benchmark b", "benchmark", ["a", "b"]),
+        (play, "--replay a --replay a", "replay", "a"),
     ],
 )
 def test_lists_add_up_and_the_same_value_may_be_repeated(command, arguments, name, value, capsys):
@@ -41,9 +42,8 @@ def test_the_last_single_value_counts_with_a_warning(command, arguments, name, v
     assert line.startswith(f"warning: --{name.replace('_', '-')} ") and f"{value} is used" in line
 
 
-@pytest.mark.parametrize(("command", "flag"), [(evaluate, "--benchmark"), (play, "--replay")])
-def test_a_second_subject_is_refused(command, flag, capsys):
-    assert command.main([flag, "a", flag, "b"]) == 2 and "got a and b" in capsys.readouterr().err
+def test_a_second_replay_is_refused(capsys):
+    assert play.main(["--replay", "a", "--replay", "b"]) == 2 and "got a and b" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

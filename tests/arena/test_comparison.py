@@ -1,0 +1,165 @@
+"""Comparing algorithms: normalised scores, their aggregates, the plot, and the exports."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import stats
+from support import DATA, ROOT
+
+from railgym import agents, arena
+from railgym.arena.stats.aggregates import iqm_over_tasks, probability_of_improvement
+from railgym.evaluate import main
+
+TASKS = ["switcher-3p", "wishes-2p"]
+QUICK = {"games": 120, "opponents": ["random"]}
+
+
+def make_run(folder, algorithm, task, seed, **changes):
+    """The algorithm "weak" plays the shipped network with its preferences reversed; any other plays it as it is."""
+    rules = agents.tasks()[task].rules()
+    network = agents.load(agents.load("pretrained").folder / task)
+    if algorithm == "weak":
+        network.actor[-1] = tuple(-part for part in network.actor[-1])
+    agents.save(network, folder)
+    config = {"format": "railgym-run", "version": 1, "game": rules.name, "options": rules.options, "seed": seed}
+    config |= {"algorithm": algorithm, "steps": 1000, "settings": {"evaluations": 2}} | changes
+    curve = [
+        {"steps": steps, "seconds": steps / 100, "simulator_calls": 3 * steps, "score": 0.5, "pretrained_v1": share}
+        for steps, share in ((510 + seed, 0.1), (1020 + seed, 0.2))
+    ]
+    progress = {"format": "railgym-progress", "version": 1, "finished": True, "curve": curve} | curve[-1]
+    (folder / "settings.json").write_text(json.dumps(config))
+    (folder / "progress.json").write_text(json.dumps(progress))
+
+
+@pytest.fixture
+def grid(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for algorithm in ("good", "weak"):
+        for task in TASKS:
+            for seed in (1, 2):
+                make_run(tmp_path / algorithm / task / f"seed-{seed}", algorithm, task, seed)
+    return ["good", "weak"]
+
+
+def test_algorithms_in_several_folders_are_ranked(grid):
+    results = arena.benchmark([*grid, "good/wishes-2p"], **QUICK)  # the last holds no new run
+    good, weak = results["algorithms"]
+    assert (good["name"], weak["name"], len(good["runs"])) == ("good", "weak", 4)
+    assert good["iqm"] == pytest.approx(1, abs=0.1) and weak["high"] < 0.3
+    assert good["probability_of_improvement"] == {"weak": 1} and weak["probability_of_improvement"] == {"good": 0}
+    assert {line["measure"] for line in results["lines"]} == {"score against random"}
+    matrices = results.score_matrices()
+    assert matrices["weak"].shape == (2, 2) and results["compared_tasks"] == TASKS
+    assert stats.trim_mean(matrices["good"], 0.25, axis=None) == good["iqm"]
+    direct = arena.evaluate("choo_choo", ["weak/switcher-3p/seed-1", "pretrained-v1"], 120).agents[0].score
+    assert matrices["weak"][0, 0] == pytest.approx(3 * direct)
+    assert [point["normalised_score"] for point in good["runs"][0]["curve"]] == pytest.approx([0.3, 0.6])
+    assert good["runs"][0]["simulator_calls"] == 3 * 1021 and "simulator calls" in str(results)
+
+
+def test_the_command_writes_every_report_and_stored_runs_are_not_played_again(grid, tmp_path):
+    outputs = "--json good/a.json --html a.html --csv a.csv --plot good/a.png --marl-eval good/marl.json"
+    Image.new("RGB", (1, 1)).save("good/a.png")  # an earlier report may be replaced, also among the runs
+    assert main(f"--benchmark good weak --games 12 --opponents random {outputs}".split()) == 0
+    first = arena.load_results("good/a.json")
+    assert Image.open("good/a.png").width > 1000 and "Algorithms compared" in (tmp_path / "a.html").read_text("utf-8")
+    exported = json.loads((tmp_path / "good" / "marl.json").read_text())["railgym"]
+    assert list(exported) == TASKS and exported["wishes-2p"]["weak"]["run_2"] == {
+        "step_1": {"step_count": 500, "normalised_score": [0.2]},
+        "step_2": {"step_count": 1000, "normalised_score": [0.4]},
+        "absolute_metrics": {"normalised_score": [first.score_matrices()["weak"][1, 1]]},
+    }
+    shutil.rmtree("weak")
+    again = arena.benchmark(("good", "good/a.json"), 12, opponents=["random"])
+    assert [own["name"] for own in again["algorithms"]] == ["good", "good (good/a.json)", "weak"]
+    assert again["algorithms"][2]["iqm"] == first["algorithms"][1]["iqm"]
+
+
+def test_an_uneven_grid_names_what_is_missing(grid, capsys):
+    shutil.rmtree("weak/wishes-2p/seed-2")
+    shutil.rmtree("good/switcher-3p")
+    results = arena.benchmark(grid, 4, opponents=["random"])
+    gaps = "good has no run of switcher-3p; weak lacks seed-2 of wishes-2p"
+    assert results["compared_tasks"] == ["wishes-2p"] and gaps in str(results)
+    with pytest.raises(ValueError, match=gaps):
+        results.score_matrices()
+    assert main(["--benchmark", *grid, "--marl-eval", "out.json"]) == 2
+    printed = capsys.readouterr()
+    assert gaps in printed.err and "Playing" not in printed.out
+
+
+def test_other_settings_are_another_line_and_other_budgets_are_mentioned(grid, tmp_path, capsys):
+    for task in TASKS:
+        for seed in (1, 2):
+            make_run(tmp_path / "longer" / task / f"seed-{seed}", "good", task, seed, steps=None, minutes=2)
+    results = arena.benchmark(["good", "longer"], 4, opponents=["random"])
+    assert [own["name"] for own in results["algorithms"]] == ["good (good)", "good (longer)"]
+    assert "good (good) had 1,000 steps; good (longer) had 2 min" in str(results)
+    assert main(["--benchmark", "good", "longer", "--marl-eval", "out.json"]) == 2
+    assert "was not trained by steps" in capsys.readouterr().err
+
+
+def test_one_run_can_be_drawn_beside_the_published_ones(grid, tmp_path):
+    results = arena.benchmark(["good/wishes-2p/seed-1", "published"], 4, opponents=["random"])
+    assert {own["name"] for own in results["algorithms"]} == {"good", "ppo", "dqn", "value"}
+    assert results["compared_tasks"] == ["wishes-2p"] and results["games"] == 8
+    results.save_plot("plot.svg")
+    assert all(f">{name}<" in (tmp_path / "plot.svg").read_text("utf-8") for name in ("good", "value"))
+
+
+def test_the_published_table_is_the_shipped_one(tmp_path):
+    results = arena.benchmark("published")
+    assert [matrix.shape for matrix in results.score_matrices().values()] == [(3, 11)] * 3 and results["games"] == 0
+    page = (ROOT / "docs" / "results.md").read_text(encoding="utf-8")
+    assert all("{iqm:.3f} ({low:.3f} to {high:.3f})".format(**own) in page for own in results["algorithms"])
+    results.save_csv(tmp_path / "runs.csv")
+    assert len((tmp_path / "runs.csv").read_text().splitlines()) == 1 + 99
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--benchmark good greedy", "'greedy' is neither"),
+        ("--benchmark greedy --plot a.png", "needs folders of runs"),
+        ("--benchmark good --plot a.jpeg", "the ending of a.jpeg"),
+        (f"--benchmark good {DATA / 'benchmark-v1.json'}", "benchmark-v1.json: only the benchmark of a folder of runs"),
+        ("choo_choo greedy random --marl-eval a.json", "pass --benchmark"),
+    ],
+)
+def test_bad_input_is_refused_before_any_game(grid, capsys, arguments, message):
+    assert main(arguments.split()) == 2
+    printed = capsys.readouterr()
+    assert message in printed.err and printed.out == ""
+
+
+def test_the_probability_of_improvement_by_hand():
+    """On the first task 3 of 4 pairs are won. On the second, one pair is tied and the others are lost."""
+    assert probability_of_improvement([[2, 4], [0, 1]], [[1, 3], [1, 2]]) == (3 / 4 + 0.5 / 4) / 2
+
+
+@pytest.mark.parametrize(
+    ("means", "spreads", "is_skewed"),
+    [
+        (np.linspace(0.7, 1, 11), np.full(11, 0.02), False),
+        (np.full(11, 1.0), np.geomspace(0.003, 0.1, 11), False),
+        (np.linspace(0.8, 1, 11), np.full(11, 0.04), True),
+        (np.array([0.8, 0.9, 1.0]), np.full(3, 0.05), False),
+    ],
+)
+def test_the_interval_covers_the_true_iqm_at_three_seeds(means, spreads, is_skewed):
+    generator = np.random.default_rng(1)
+
+    def draw(seeds):
+        shape = (len(means), seeds)
+        noise = 1 - generator.exponential(size=shape) if is_skewed else generator.normal(size=shape)
+        return means[:, None] + spreads[:, None] * noise
+
+    truth = stats.trim_mean(draw(100_000), 0.25, axis=None)
+    found = [iqm_over_tasks(draw(3)) for _ in range(250)]
+    assert np.mean([own["low"] <= truth <= own["high"] for own in found]) >= 0.92
+    half_width = np.median([own["high"] - own["iqm"] for own in found])
+    assert half_width < 4 * np.std([own["iqm"] for own in found])  # nor is it needlessly wide
