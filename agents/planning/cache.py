@@ -20,6 +20,7 @@ import numpy as np
 from railgym.utils import files
 from railgym.utils.arrays import Array
 from railgym.utils.locks import file_lock
+from railgym.utils.one_off import one_off_work
 
 VERSION = 1
 _HEADER = 4096
@@ -40,7 +41,8 @@ def cached(name: str, question: object, compute: Callable[[], Solution]) -> Solu
     solution = load(name, question)
     if solution is None:
         path, asked = _locate(name, question)
-        solution = _build(path, asked, compute)
+        with one_off_work():
+            solution = _build(path, asked, compute)
         _opened[path, asked] = (_identity(path), solution)
     return solution
 
@@ -51,7 +53,9 @@ def load(name: str, question: object) -> Solution | None:
     if solution is None:
         path, asked = _locate(name, question)
         _remove_leftovers(path.parent)
-        if solution := _open(path, asked):
+        with one_off_work():
+            solution = _open(path, asked)
+        if solution:
             _opened[path, asked] = (_identity(path), solution)
     return solution
 

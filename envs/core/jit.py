@@ -14,7 +14,7 @@ import numba
 import numpy as np
 
 from railgym.envs.core.fingerprint import fingerprint
-from railgym.envs.core.numba_extras import announce_compiling, known_options, njit_cached
+from railgym.envs.core.numba_extras import announce_compiling, as_one_off_work, known_options, njit_cached
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -43,7 +43,7 @@ def kernel(function: Function) -> Function:
     """
     function.__qualname__ += "_" + fingerprint(function)
     KERNELS.append(function)
-    return njit_cached(function, nogil=True, **_SETTINGS)
+    return as_one_off_work(njit_cached(function, nogil=True, **_SETTINGS))
 
 
 @functools.cache

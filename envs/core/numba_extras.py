@@ -9,6 +9,8 @@ from typing import Any
 
 import numba
 
+from railgym.utils.one_off import one_off_work
+
 
 def _private(name: str) -> Any:
     """The object called "module:attribute", or None if this Numba has no such thing."""
@@ -84,6 +86,13 @@ class _TolerantCache:
     def _forget(self) -> None:
         with contextlib.suppress(OSError):
             self._inner.flush()
+
+
+def as_one_off_work(compiled: Any) -> Any:
+    """Mark a kernel's first call, which compiles it or loads it from the cache."""
+    if hasattr(compiled, "_compile_for_args"):
+        compiled._compile_for_args = one_off_work()(compiled._compile_for_args)
+    return compiled
 
 
 def announce_compiling(kernels: Container[Callable[..., Any]]) -> None:
