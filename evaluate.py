@@ -7,7 +7,7 @@ examples:
   railgym-evaluate wagon_dice runs/a greedy random --games 2000 --json out.json
   railgym-evaluate wagon_dice runs/a optimal --regret
   railgym-evaluate wagon_dice pretrained greedy --num-players 4 --luck
-  railgym-evaluate choo_choo submissions --mode switcher --move-seconds 1 --workers 4 --html report.html
+  railgym-evaluate choo_choo submissions --mode switcher --move-seconds 1 --workers 4 --marks marks.csv
   railgym-evaluate --benchmark runs/sweep
   railgym-evaluate --benchmark runs/mine published --plot plot.png
 """
@@ -22,13 +22,13 @@ from railgym.arena.benchmark import DEFAULT_GAMES, OPPONENTS, Benchmark
 from railgym.arena.execution.workers import Workers
 from railgym.arena.reports.results import plot_format
 from railgym.arena.stats.grid import check_for_marl_eval
-from railgym.arena.tournament import Tournament
+from railgym.arena.tournament import MARKS_GAMES, Tournament
 from railgym.ui import cli
-from railgym.ui.outputs import check_outputs, named_outputs, write_outputs
+from railgym.ui.outputs import Output, check_outputs, named_outputs, write_outputs
 from railgym.utils.progress import progress_bar
 
 _REPORTS = ("json", "csv", "html")
-_COMPARISONS = ("plot", "marl_eval")
+_OUTPUTS = (*_REPORTS, "marks", "plot", "marl_eval")
 
 
 def _parser() -> cli.Parser:
@@ -52,6 +52,18 @@ def _parser() -> cli.Parser:
         add(f"--{kind}", action="append", metavar="FILE", help=f"also write the results as {kind.upper()}")
     add("--replays", metavar="FOLDER", help="save the first games of each table as replays")
     add("--replay-games", type=int, default=1, metavar="N", help="how many, in whole rotations (default: one rotation)")
+    add = parser.add_argument_group("a folder of submissions").add_argument
+    add(
+        "--marks", action="append", metavar="FILE", help="also play each against greedy, and write a marks sheet as CSV"
+    )
+    add(
+        "--marks-games",
+        type=int,
+        default=MARKS_GAMES,
+        metavar="N",
+        help=f"how many such games (default: {MARKS_GAMES})",
+    )
+    add("--feedback", metavar="FOLDER", help="write a text file for each student, with any fault and a likely fix")
     add = parser.add_argument_group("the benchmark").add_argument
     meaning = f"an agent, or folders of runs to compare by algorithm, for {DEFAULT_GAMES} games on each task"
     add("--benchmark", nargs="+", metavar="AGENT", help=f"{meaning}; published, or a JSON file, adds stored runs")
@@ -74,13 +86,19 @@ def _plan(flags: argparse.Namespace, options: dict[str, Any]) -> Tournament | Be
     if flags.benchmark is not None:
         if flags.game or options or any(own.values()):
             raise ValueError("--benchmark has its own games and rules; choose among them with --tasks")
+        if flags.marks or flags.feedback:
+            raise ValueError("--marks and --feedback are for a folder of submissions, not for --benchmark")
         plan = Benchmark(flags.benchmark, task_names=flags.tasks, opponents=flags.opponents or OPPONENTS, **shared)
         _check_comparisons(flags, plan)
         return plan
     if flags.game is None or flags.tasks or flags.opponents or flags.plot or flags.marl_eval:
         others = "--tasks, --opponents, --plot and --marl-eval"
         raise ValueError(f"name a game and its agents, or pass --benchmark, which {others} go with")
-    return Tournament(flags.game, flags.agents, replay_games=flags.replay_games, **shared, **own, **options)
+    own |= {"replay_games": flags.replay_games, "marks": bool(flags.marks), "marks_games": flags.marks_games}
+    tournament = Tournament(flags.game, flags.agents, **shared, **own, **options)
+    if flags.feedback and not tournament.marked():
+        raise ValueError("--feedback is for a folder of submissions, but none is among the agents")
+    return tournament
 
 
 def _check_comparisons(flags: argparse.Namespace, plan: Benchmark) -> None:
@@ -96,12 +114,15 @@ def _check_comparisons(flags: argparse.Namespace, plan: Benchmark) -> None:
 def _command(arguments: Sequence[str] | None) -> None:
     parser = _parser()
     flags, options = parser.read(arguments)
-    reports = named_outputs(flags, _REPORTS + _COMPARISONS)
+    reports = named_outputs(flags, _OUTPUTS)
     agents = flags.agents if flags.benchmark is None else [*flags.benchmark, *(flags.opponents or OPPONENTS)]
-    check_outputs(reports, {"components": parser.given.get("components", [])}, agents, flags.replays, flags.journal)
+    inputs = {"components": parser.given.get("components", [])}
+    check_outputs(reports, inputs, agents, flags.replays, flags.journal, flags.feedback)
     workers, plan = Workers(flags.workers, flags.cluster), _plan(flags, options)
     if flags.replays is None:
         parser.warn_unused(flags, ["replay_games"], "without --replays")
+    if not flags.marks:
+        parser.warn_unused(flags, ["marks_games"], "without --marks")
     if flags.benchmark is not None:
         parser.warn_unused(flags, ["total_games", "replays"], "with --benchmark")
     plan.solve()
@@ -112,7 +133,9 @@ def _command(arguments: Sequence[str] | None) -> None:
     except KeyboardInterrupt:
         cli.say("To carry on, run the same command with --resume.")
         raise
-    failed = write_outputs(reports, {kind: getattr(results, f"save_{kind}") for kind in _REPORTS + _COMPARISONS})
+    if flags.feedback:
+        reports.append(Output("feedback", flags.feedback))
+    failed = write_outputs(reports, {kind: getattr(results, f"save_{kind}") for kind in (*_OUTPUTS, "feedback")})
     print(results)
     if failed:
         raise ValueError(

@@ -5,10 +5,10 @@ A player is human or any agent, with an optional NAME= in front. They sit in the
 examples:
   railgym-play choo_choo human pretrained --mode wishes --hints
   railgym-play wagon_dice Ada=human Bo=human search --terminal --save game.json
-  railgym-play --replay game.json --gif game.gif
+  railgym-play --replay game.json --hints
+  railgym-play --replay game.json --html review.html --gif game.gif
 """
 
-import argparse
 import contextlib
 import sys
 import tempfile
@@ -17,10 +17,53 @@ from pathlib import Path
 from typing import Any
 
 from railgym.arena.replay import Replay, load_replay
+from railgym.envs.rendering.renderer import in_notebook
 from railgym.ui import cli, terminal
 from railgym.ui.outputs import Output, check_outputs, named_outputs, write_outputs
 from railgym.ui.seating import start_session
-from railgym.utils.validation import check_float
+from railgym.ui.session import GameSession
+from railgym.utils.validation import check_bool, check_float, check_list
+
+__all__ = ["main", "play"]
+
+PAUSE = 0.8  # seconds
+
+
+def play(
+    game: str,
+    players: Sequence[Any] = ("human", "pretrained"),
+    *,
+    hints: bool = False,
+    seed: int | None = None,
+    pause: float = PAUSE,
+    trust_zip: bool = False,
+    **options: Any,
+) -> Any:
+    """Play a game by hand: on a board to click in a notebook, and elsewhere in a window or the terminal.
+
+    In a notebook this returns the board at once, and the board's `replay` is the game so far. Elsewhere it returns the
+    replay when the game ends or you quit.
+
+    Args:
+        game: "choo_choo" or "wagon_dice".
+        players: For each seat, "human", an agent or its name. The last fills any seats that are left.
+        hints: Show the value of each move. A notebook's board also has a button for that.
+        seed: Repeats a game's dice. The default is new dice.
+        pause: The seconds for which each step of an agent is shown.
+        trust_zip: Allows SB3 zips, which can run any code when they are opened.
+        **options: The game's rule options.
+    """
+    players, pause = check_list("players", players, 1, 1000), check_float("pause", pause, 0, 60)
+    session = start_session(game, players, seed, check_bool("hints", hints), trust_zip, options)
+    if not in_notebook():
+        return _play(session, _window(wants_terminal=False, wants_window=False), pause)
+    try:
+        from railgym.ui.notebook import Board, display
+    except ImportError as error:
+        raise ValueError(f"a board in a notebook needs anywidget ({error}); run: %pip install anywidget") from None
+    board = Board(session, pause)
+    display(board)
+    return board
 
 
 def _parser() -> cli.Parser:
@@ -30,9 +73,10 @@ def _parser() -> cli.Parser:
     add("players", nargs="*", metavar="player", help="the last fills any seats that are left (default: human search)")
     add("--hints", action="store_true", help="show the value of each move, and the worst moves after the game")
     add("--seed", type=int, help="repeat a game's dice (default: new ones)")
-    add("--pause", type=float, default=0.8, metavar="S", help="seconds before each step of an agent, in a window")
+    add("--pause", type=float, default=PAUSE, metavar="S", help="seconds before each step of an agent, in a window")
     add("--save", action="append", metavar="FILE", help="save the game as a replay, even if it is left unfinished")
     add("--gif", action="append", metavar="FILE", help="export the game or the replay as a GIF")
+    add("--html", action="append", metavar="FILE", help="write a review of the game or the replay, as one page")
     add("--replay", action=cli.Once, metavar="FILE", help="step through a saved game")
     add("--trust-zip", action="store_true", help="open SB3 zips, which can run any code")
     add = parser.add_mutually_exclusive_group().add_argument
@@ -41,18 +85,31 @@ def _parser() -> cli.Parser:
     return parser
 
 
-def _window(flags: argparse.Namespace) -> Any:
+def _window(wants_terminal: bool, wants_window: bool) -> Any:
     """The window's module, or None for the terminal."""
-    if flags.terminal:
+    if wants_terminal:
         return None
     from railgym.ui import window
 
-    return window if flags.window or window.is_available() else None
+    return window if wants_window or window.is_available() else None
+
+
+def _play(session: GameSession, window: Any, pause: float) -> Replay:
+    with contextlib.suppress(KeyboardInterrupt):
+        if window:
+            window.play(session, pause)
+        else:
+            terminal.play(session)
+    if session.replay.is_over:
+        terminal.show(session.replay)
+    for line in session.worst_moves():
+        cli.say(line)
+    return session.replay
 
 
 def _save(replay: Replay, outputs: Sequence[Output], source: str | None) -> None:
     """`source` is the file that the replay came from. If no file holds the game, it goes to a temporary folder."""
-    failed = write_outputs(outputs, {"save": replay.save, "gif": replay.save_gif})
+    failed = write_outputs(outputs, {"save": replay.save, "gif": replay.save_gif, "html": replay.save_html})
     for output in outputs:
         if output not in failed:
             cli.say(f"Saved {output.path}")
@@ -70,35 +127,28 @@ def _command(arguments: Sequence[str] | None) -> None:
     parser = _parser()
     flags, options = parser.read(arguments)
     pause = check_float("--pause", flags.pause, 0, 60)
-    outputs = named_outputs(flags, ("save", "gif"))
+    outputs = named_outputs(flags, ("save", "gif", "html"))
     check_outputs(outputs, {name: parser.given.get(name, []) for name in ("replay", "components")}, flags.players)
-    if (flags.replay is None) == (flags.game is None) or (flags.replay and (options or flags.hints)):
+    if (flags.replay is None) == (flags.game is None) or (flags.replay and options):
         raise ValueError("name a game and its players, or give only --replay FILE; see --help")
     if flags.replay is not None:
         replay = load_replay(flags.replay)
         parser.warn_unused(flags, ["seed", "pause", "trust_zip"], "with --replay")
-        if flags.gif:
-            parser.warn_unused(flags, ["terminal", "window"], "with --replay and --gif, which only export")
-        with contextlib.suppress(KeyboardInterrupt):
-            if not flags.gif:
-                (_window(flags) or terminal).browse(replay)
+        if flags.gif or flags.html:
+            parser.warn_unused(
+                flags, ["terminal", "window", "hints"], "with --gif or --html, which only export a replay"
+            )
+        else:
+            with contextlib.suppress(KeyboardInterrupt):
+                (_window(flags.terminal, flags.window) or terminal).browse(replay, flags.hints)
     else:
         session = start_session(flags.game, flags.players, flags.seed, flags.hints, flags.trust_zip, options)
-        window = _window(flags)
+        window = _window(flags.terminal, flags.window)
         if window is None:
             parser.warn_unused(flags, ["pause"], "in the terminal")
         if all(seat is not None for seat in session.seats):
             parser.warn_unused(flags, ["hints"], "without a human player")
-        replay = session.replay
-        with contextlib.suppress(KeyboardInterrupt):
-            if window:
-                window.play(session, pause)
-            else:
-                terminal.play(session)
-        if replay.is_over:
-            terminal.show(replay)
-        for line in session.review():
-            cli.say(line)
+        replay = _play(session, window, pause)
     _save(replay, outputs, flags.replay)
 
 

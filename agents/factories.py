@@ -13,6 +13,8 @@ from railgym.envs.core.rng import derive_seed
 from railgym.utils import files
 from railgym.utils.validation import brief, error_context
 
+MAX_SCRIPT_BYTES = 16 * files.MEGABYTE
+
 _neighbours: dict[Path, dict[str, types.ModuleType]] = {}  # what scripts have imported from their own folders
 
 
@@ -115,6 +117,10 @@ def find_factory(name: str) -> Factory | None:
         if module in sys.modules or not Path(*module.split(".")).with_suffix(".py").is_file():
             return Factory(module, function)
         module = f"{Path(*module.split('.'))}.py"  # an installed command does not import from the current folder
-    with error_context(module):
-        source = files.decode(files.read_bytes(module, 16 * files.MEGABYTE))
-    return Factory(str(Path(module).absolute()), function, source)
+    return script_factory(module, function)
+
+
+def script_factory(script: files.PathLike, function: str) -> Factory:
+    with error_context(script):
+        source = files.decode(files.read_bytes(script, MAX_SCRIPT_BYTES))
+    return Factory(str(Path(script).absolute()), function, source)

@@ -9,9 +9,10 @@ from railgym.agents.networks import storage
 from railgym.agents.planning.optimal import Optimal, is_costly_to_solve
 from railgym.agents.tasks import Task, find_task, tasks
 from railgym.arena.comparison import Run, RunsByAlgorithm, compare, describe_run, name_algorithms
-from railgym.arena.entrants import Entrant, load_entrants
+from railgym.arena.entrant import Entrant
 from railgym.arena.execution.workers import Workers
 from railgym.arena.groups import Group, group_runs
+from railgym.arena.loading import load_entrants
 from railgym.arena.reports.content import ESTIMATE_NOTE
 from railgym.arena.reports.lines import make_lines
 from railgym.arena.reports.results import RESULTS_VERSION, Results
@@ -156,7 +157,8 @@ class Benchmark:
         if self.luck:
             notes += ["Luck is by the exact values against optimal, and else by those of planner-v0.", ESTIMATE_NOTE]
         for (task, _, _), matches in self.matches.items():
-            notes += [f"{task}: {match.entrants[0].name} {match.remarks[0]}." for match in matches if match.remarks[0]]
+            remarks = [(match.entrants[0].name, match.admissions[0].remark) for match in matches]
+            notes += [f"{task}: {name} {remark}." for name, remark in remarks if remark]
         return notes
 
     def remove_journal(self) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from railgym.agents.runs import read_progress, read_run_config
 from railgym.agents.tasks import Task
-from railgym.arena.entrants import Entrant
+from railgym.arena.entrant import Entrant
 from railgym.arena.groups import Group
 from railgym.arena.scoring import REFERENCE, REFERENCE_KEY
 from railgym.arena.stats.aggregates import iqm_over_tasks, probability_of_improvement

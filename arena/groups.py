@@ -10,7 +10,7 @@ from typing import Any
 
 from railgym.agents.runs import read_run_config
 from railgym.agents.tasks import tasks
-from railgym.arena.entrants import Entrant
+from railgym.arena.entrant import Entrant
 
 _SEED_FOLDER = re.compile(r"seed[-_]?\d+")
 _LISTED_DIFFERENCES = 3  # in a label

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from railgym.arena.entrants import Entrant, LocalAgent, RunningAgent
+from railgym.arena.entrant import Entrant
 from railgym.arena.execution.global_seeds import seeded_globals
+from railgym.arena.execution.local_agent import LocalAgent, RunningAgent
 from railgym.arena.execution.subprocess_agent import SubprocessAgent
+from railgym.arena.feedback import describe_position
 from railgym.arena.schedule import seat_chairs
 from railgym.arena.stats.tally import Tally, count_games
 from railgym.arena.stats.trackers import Trackers
@@ -35,9 +37,11 @@ class Chunk:
 
 
 def start_agent(entrant: Entrant, game: Game, seed: int, move_seconds: float | None) -> RunningAgent:
-    if move_seconds is not None and not entrant.is_built_in and entrant.defect is None:
+    """Submissions run in a second process even without a time limit, which keeps their prints and exits apart."""
+    lenient = not entrant.is_built_in and game.options["on_illegal"] != "raise"
+    if not entrant.is_built_in and (move_seconds is not None or (entrant.submitted and lenient)):
         return SubprocessAgent(entrant, game, seed, move_seconds)
-    return LocalAgent(entrant, game, seed, lenient=not entrant.is_built_in and game.options["on_illegal"] != "raise")
+    return LocalAgent(entrant, game, seed, lenient)
 
 
 def play_chunk(chunk: Chunk) -> Tally:
@@ -65,7 +69,7 @@ def play_chunk(chunk: Chunk) -> Tally:
     tally.worst = trackers.regret.worst if trackers.regret else []
     tally.estimated_worst = trackers.estimate.worst if trackers.estimate else []
     tally.first_table, tally.deals, tally.steps = first_table, len(deals), steps
-    tally.faults = {number: agent.fault for number, agent in agents.items() if agent.fault}
+    tally.feedback = {number: agent.feedback for number, agent in agents.items() if agent.feedback}
     first_game = chunk.deals.start * players
     tally.records = [(first_game + row, seating[row].tolist(), actions) for row, actions in records.items()]
     return tally
@@ -84,7 +88,7 @@ def _play_out(
     def ask(number: int, rows: Array) -> Array:
         nonlocal steps
         steps += len(rows)
-        actions = _legal_or_forfeit(agents[number], batch.decisions(rows))
+        actions = legal_or_forfeit(agents[number], batch.decisions(rows))
         if trackers:
             trackers.note(number, rows, batch.states.take(rows), actions)
         if records:
@@ -97,12 +101,15 @@ def _play_out(
     return steps
 
 
-def _legal_or_forfeit(agent: RunningAgent, decisions: Decisions) -> Array:
+def legal_or_forfeit(agent: RunningAgent, decisions: Decisions) -> Array:
     game, actions = decisions.game, agent.decide(decisions)
     if game.options["on_illegal"] == "forfeit":
         legal = game.are_legal(decisions.states, actions)
         if not legal.all():
             bad = int(legal.argmin())
-            agent.fault = agent.fault or game.explain_illegal(decisions.states[bad : bad + 1], int(actions[bad]))
+            if agent.fault is None:
+                state = decisions.states[bad : bad + 1]
+                fault = game.explain_illegal(state, int(actions[bad]))
+                agent.note_fault({"fault": fault, **describe_position(game, state)})
             actions[~legal] = NONE
     return actions

@@ -1,11 +1,13 @@
-"""A recorded game: saved as JSON, stepped through, or exported as a GIF."""
+"""A recorded game: saved as JSON, stepped through, or exported as a GIF or a review."""
 
+import html
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from railgym.arena.review.page import review_page
 from railgym.envs.adapters.batch import Batch
 from railgym.envs.core.game import Game, Position
 from railgym.envs.core.rng import check_seed
@@ -98,6 +100,23 @@ class Replay:
         data |= {"names": [name[:MAX_NAME] for name in self.names], "seed": str(self.seed), "slot": self.slot}
         steps = [{"action": action, "position": position} for action, position in zip(self.actions, later)]
         files.write_json(path, data | {"start": start, "steps": steps}, indent=None)
+
+    def save_html(self, path: files.PathLike) -> None:
+        """Save a review of the game, as one page: the board, the players' chances, graded moves, and luck and skill.
+
+        Args:
+            path: The file to write. Missing folders are made, and an existing file is replaced.
+        """
+        files.write_text(path, review_page(self))
+
+    def _repr_html_(self) -> str:
+        """At the end of a notebook's cell, a replay shows as its review."""
+        try:
+            page = html.escape(review_page(self))
+        except ValueError as error:
+            return f"<p>{html.escape(str(error))}</p>"
+        style = "width: 100%; height: 760px; border: 0"
+        return f'<iframe title="Review" sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
 
     def save_gif(self, path: files.PathLike, width: int = 660, seconds: float = 0.7) -> None:
         """Save the game as a GIF with one frame for each position.

@@ -9,7 +9,8 @@ from railgym.agents.registry import exists, is_collection
 from railgym.agents.runs import SETTINGS
 from railgym.agents.runs.rebuilding import needs_trust
 from railgym.arena.comparison import RunsByAlgorithm
-from railgym.arena.entrants import Entrant, load_entrants
+from railgym.arena.entrant import Entrant
+from railgym.arena.loading import load_entrants
 from railgym.arena.reports.algorithms import grid_of
 from railgym.arena.reports.results import load_results
 from railgym.utils.validation import brief, check_list, error_context
@@ -39,7 +40,8 @@ def load_sources(given: Any, trust_zip: bool) -> Sources:
     names = check_list("the benchmark's folders", given, 1, MAX_SOURCES) if _is_several(given) else [given]
     if len(names) == 1 and names[0] is not given:
         return load_sources(names[0], trust_zip)
-    sources, runs = Sources(", ".join(map(str, names)), True), {}
+    sources = Sources(", ".join(map(str, names)), True)
+    runs: dict[Path, tuple[str, Path]] = {}
     for name in names:
         if file := _stored_file(name):
             results = load_results(file)

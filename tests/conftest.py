@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the tests already run in parallel
@@ -56,3 +57,28 @@ def trained(tmp_path_factory):
     out = tmp_path_factory.mktemp("runs") / "wishes"
     train("choo_choo", mode="wishes", steps=120_000, out=out, settings={"evaluations": 3, "eval_games": 200})
     return out
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """A headless Chromium that can reach no host."""
+    if not shutil.which("chromium"):
+        pytest.skip("needs chromium on PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        flags = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
+        with playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags) as launched:
+            yield launched
+
+
+@pytest.fixture
+def page(browser):
+    """A page as wide as a phone. An error in a script, or a request for anything but a file, fails the test."""
+    faults = []
+    with browser.new_page(viewport={"width": 375, "height": 740}) as opened:
+        opened.on("pageerror", faults.append)
+        opened.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        opened.on("request", lambda request: request.url.startswith(("http", "ws")) and faults.append(request.url))
+        yield opened
+    assert faults == []

@@ -25,7 +25,7 @@ _OWN_OUTPUT = re.compile(
     rb"""\s*\Z | GIF8 | \x89PNG | %PDF | <\?xml.*<svg | \{\s*"railgym":
     | .*"format":\s*"railgym-(results|benchmark|replay)"
     | <!doctype\ html>.*Content-Security-Policy
-    | (\xef\xbb\xbf)?number,[^\n]*\bforfeits\b""",
+    | (\xef\xbb\xbf)?(number|student),[^\n]*\bforfeits\b""",
     re.DOTALL | re.IGNORECASE | re.VERBOSE,
 )
 
@@ -49,6 +49,7 @@ def check_outputs(
     agents: Sequence[str],
     replays: str | None = None,
     journal: str | None = None,
+    feedback: str | None = None,
 ) -> None:
     """Refuse, before any work, an output that cannot be written or would replace an input or another output.
 
@@ -58,11 +59,15 @@ def check_outputs(
         agents: The agents, as they were typed.
         replays: The folder that a tournament's replays go to.
         journal: The folder that a tournament's progress goes to.
+        feedback: The folder that the students' feedback goes to.
     """
     for output in outputs:
         files.check_writable(output.path)
     outputs = [output for output in outputs if not files.is_stream(output.path) or os.path.isfile(output.path)]
-    folders = [Output(name, path) for name, path in (("replays", replays), ("journal", journal)) if path]
+    named = {"replays": replays, "journal": journal, "feedback": feedback}
+    folders = [Output(name, path) for name, path in named.items() if path]
+    if feedback:
+        files.check_writable(Path(feedback, "feedback.txt"))
     _check_nesting(outputs, folders)
     if replays:
         for output in outputs:

@@ -1,44 +1,70 @@
 """Playing, and stepping through a replay, in a terminal."""
 
 import difflib
+import itertools
+import string
 
 from railgym.arena.replay import Replay
 from railgym.envs.rendering.renderer import with_names
 from railgym.ui.cli import say
+from railgym.ui.hints import best_first, heading, hints_for
 from railgym.ui.session import GameSession
 
 _QUIT = ("q", "quit", "exit")
+_HELP = ("help", "?")
+_MOVE_HELP = [
+    "To move, type the letter in front of the move, or its name, or enough of its name to be clear.",
+    "If there is only one move, Enter plays it. Type rules to read the rules, and q to quit.",
+    "A number alone is an action of the environment, not a switch, a platform or a die. Here those are:",
+]
+_REPLAY_HELP = [
+    "Enter goes on by one step, b goes back, and a number goes to that step.",
+    "Type rules to read the rules, and q to quit.",
+]
+# Labels are letters, so that none can be taken for the number of a switch or a die.
+_LABELS = [*string.ascii_lowercase.replace("q", ""), *map("".join, itertools.product("xyz", string.ascii_lowercase))]
 
 
 def show(replay: Replay, index: int = -1) -> None:
+    state = replay.states[index][0]
     say("")
-    for line in replay.game.describe(replay.states[index][0]).splitlines():
+    for line in [*replay.game.describe(state).splitlines(), *replay.game.sketch(state)]:
         say(with_names(line, replay.names))
 
 
-def _read(prompt: str) -> str | None:
-    """A tidied line; None to quit."""
-    try:
-        line = " ".join(input(prompt).lower().replace(",", " ").split())
-    except EOFError:
-        say("")
-        return None
-    except UnicodeDecodeError:
-        return "?"
-    return None if line in _QUIT else line
+def _read(prompt: str, replay: Replay, help_lines: list[str]) -> str | None:
+    """A tidied line; None to quit. Requests for help or the rules are answered here."""
+    while True:
+        try:
+            line = " ".join(input(prompt).lower().replace(",", " ").split())
+        except EOFError:
+            say("")
+            return None
+        except UnicodeDecodeError:
+            return "\N{REPLACEMENT CHARACTER}"
+        if line not in (*_HELP, "rules"):
+            return None if line in _QUIT else line
+        for sentence in help_lines if line in _HELP else replay.game.explain_rules():
+            say(sentence)
 
 
 def play(session: GameSession) -> None:
+    game = session.game
     while not session.replay.is_over:
         if session.awaits_person:
             show(session.replay)
             action = _ask(session)
             if action is None:
                 return
+            say(f"{session.names[session.state['player'][0]]}: {session.describe(action)}")
             session.play(action)
         else:
             say(session.let_agent_move())
-        if not session.awaits_person and (event := session.game.describe_event(session.state[0])):
+        if session.replay.actions[-1] is None:  # a forfeit rolls nothing
+            continue
+        if roll := game.describe_roll(session.state[0]):
+            say(f"  {roll}")
+        if not session.awaits_person and (event := game.describe_event(session.state[0])):
             say(f"  {with_names(event, session.names)}")
 
 
@@ -47,23 +73,38 @@ def _ask(session: GameSession) -> int | None:
     menu: dict[str, int] = {}
     for action in session.legal():
         menu.setdefault(session.describe(action), action)  # dice that show the same face give the same move
-    say(f"Your moves, valued by {hints.source} from -1 (lost) to +1 (won):" if hints else "Your moves:")
-    for name, action in menu.items():
+    labels = _labels(menu, session)
+    say(f"Your moves, {heading(hints)}:" if hints else "Your moves:")
+    for label, action in labels.items():
         value = f"{hints.values[action]:+.3f}" if hints else ""
-        say(f"  {action:2}  {name:42}{value}".rstrip())
-    while (typed := _read("move (name or number, q to quit)> ")) is not None:
-        found = _matches(typed, menu, session)
+        say(f"  {label:>2}) {session.describe(action):42}{value}".rstrip())
+    help_lines = [*_MOVE_HELP, *(f"  action {action} is '{name}'" for name, action in menu.items())]
+    while (typed := _read("move (letter or name; help, rules, q)> ", session.replay, help_lines)) is not None:
+        found = [labels[typed.rstrip(")")]] if typed.rstrip(")") in labels else _matches(typed, menu, session)
         if len(found) == 1:
             return found[0]
         close = [session.describe(action) for action in found] or difflib.get_close_matches(typed[:100], menu, n=1)
         suggestions = " or ".join(map(repr, close[:4]))
-        advice = f"Did you mean {suggestions}?" if close else "Type a name or number from the list."
+        advice = f"Did you mean {suggestions}?" if close else "Type a letter or a name from the list, or help."
         say(f"That is not {'one move' if found else 'a move here'}. {advice}")
     return None
 
 
+def _labels(menu: dict[str, int], session: GameSession) -> dict[str, int]:
+    """A letter that already means another move, as part of its name alone, is passed over."""
+    labels: dict[str, int] = {}
+    unused = iter(_LABELS)
+    for action in menu.values():
+        for label in unused:
+            meant = _matches(label, menu, session)
+            if len(meant) != 1 or meant == [action]:
+                labels[label] = action
+                break
+    return labels
+
+
 def _matches(typed: str, menu: dict[str, int], session: GameSession) -> list[int]:
-    """The moves meant by a number, by a name with its words in any order, or by part of a name."""
+    """The moves meant by an action's number, by a name with its words in any order, or by part of a name."""
     names = {name.lower(): action for name, action in menu.items()}
     aliases = {alias.lower(): a for a in session.legal() for alias in (str(a), session.game.action_names[a])}
     exact = {action for name, action in (aliases | names).items() if sorted(name.split()) == sorted(typed.split())}
@@ -72,13 +113,20 @@ def _matches(typed: str, menu: dict[str, int], session: GameSession) -> list[int
     return [action for name, action in names.items() if typed in name]
 
 
-def browse(replay: Replay) -> None:
+def browse(replay: Replay, with_hints: bool) -> None:
     index, last = 0, len(replay.actions)
     while True:
         show(replay, index)
+        state = replay.states[index]
+        if with_hints and (hints := hints_for(replay.game, state)):
+            say(f"The moves, {heading(hints)}:")
+            for line in best_first(replay.game, state, hints):
+                say(f"  {line}")
         if index < last and (action := replay.actions[index]) is not None:
-            say(f"Next: {replay.game.describe_action(replay.states[index][0], action)}")
-        typed = _read(f"step {index} of {last} (Enter: on, b: back, a number: go there, q: quit)> ")
+            say(f"Next: {replay.game.describe_action(state[0], action)}")
+        typed = _read(
+            f"step {index} of {last} (Enter: on, b: back, a number: go there, q: quit)> ", replay, _REPLAY_HELP
+        )
         if typed is None or (typed == "" and index == last):
             return
         if typed.isascii() and typed.isdigit():

@@ -7,10 +7,13 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from railgym.agents.advice import Advice
 from railgym.arena.replay import Replay
-from railgym.envs.rendering.canvas import ACCENT, HEIGHT, INK, WHITE, WIDTH, Box, Canvas, Point, pygame
-from railgym.envs.rendering.renderer import paint
+from railgym.envs.rendering.canvas import HEIGHT, INK, WHITE, WIDTH, Box, Point
+from railgym.envs.rendering.pixels import PixelCanvas, pygame
+from railgym.envs.rendering.renderer import draw
 from railgym.envs.rendering.window import Window
+from railgym.ui.hints import best_first, heading, hints_for, label_actions
 from railgym.ui.session import GameSession
 
 FOOTER = 84
@@ -36,7 +39,21 @@ def _opened(title: str) -> Iterator[Window]:
         yield window
 
 
-def _show(window: Window, canvas: Canvas, lines: Sequence[str], seconds: float = float("inf")) -> Any:
+def _paint(replay: Replay, index: int = -1, legal: Sequence[int] = (), selected: int = 0) -> PixelCanvas:
+    canvas = PixelCanvas(HEIGHT + FOOTER)
+    draw(canvas, replay.game, replay.states[index][0], replay.names, legal, selected)
+    return canvas
+
+
+def _with_hints(line: str, replay: Replay, index: int, hints: Advice | None) -> list[str]:
+    if hints is None:
+        return [line]
+    listed = best_first(replay.game, replay.states[index], hints)
+    rows = ["     ".join(listed[start : start + 4]) for start in range(0, len(listed), 4)]
+    return [f"{line} Moves, {heading(hints)}:", *rows]
+
+
+def _show(window: Window, canvas: PixelCanvas, lines: Sequence[str], seconds: float = float("inf")) -> Any:
     """Show a picture until a click, a key or the time is up. Returns the event, if any."""
     canvas.box((0, HEIGHT, WIDTH, FOOTER), INK, radius=0)
     for row, line in enumerate(lines[:4]):
@@ -69,30 +86,23 @@ def play(session: GameSession, pause: float) -> None:
                 session.play(_ask(window, session))
                 message = ""
             else:
-                _show(window, paint(session.game, session.state[0], session.names, footer=FOOTER), [message], pause)
+                _show(window, _paint(session.replay), [message], pause)
                 message = session.let_agent_move()
-        canvas = paint(session.game, session.state[0], session.names, footer=FOOTER)
-        first, *rest = session.review() or [message]
+        canvas = _paint(session.replay)
+        first, *rest = session.worst_moves() or [message]
         while True:
             _show(window, canvas, [f"The game is over; Esc closes the window.  {first}", *rest])
 
 
 def _ask(window: Window, session: GameSession) -> int:
     selected, legal, hints = 0, session.legal(), session.hints()
-    lines = ["Click something that is ringed, or a button. Space rolls. Esc quits."]
-    if hints:
-        best_first = sorted(hints.values.items(), key=lambda pair: -pair[1])
-        ranking = {session.describe(action): value for action, value in best_first}
-        listed = [f"{value:+.3f} {name}" for name, value in ranking.items()]
-        lines = [f"Values by {hints.source}, from -1 (lost) to +1 (won). {lines[0]}"]
-        lines += ["     ".join(listed[start : start + 4]) for start in range(0, len(listed), 4)]
+    lines = _with_hints(
+        "Click something that is ringed, or a button. Space rolls. Esc quits.", session.replay, -1, hints
+    )
     while True:
-        canvas = paint(session.game, session.state[0], session.names, legal, selected, FOOTER)
+        canvas = _paint(session.replay, -1, legal, selected)
         if hints:
-            for action, (left, top, width, _) in canvas.actions.items():
-                best = hints.values[action] == max(hints.values.values())
-                canvas.box((left + width - 52, top - 15, 58, 20), ACCENT if best else INK, WHITE, 10, 1)
-                canvas.text(f"{hints.values[action]:+.3f}", (left + width - 23, top - 5), 14, WHITE, "center")
+            label_actions(canvas, hints)
         event = _show(window, canvas, lines)
         if event.type == pygame.KEYDOWN:
             if event.key in (pygame.K_SPACE, pygame.K_RETURN) and canvas.default_action is not None:
@@ -103,15 +113,16 @@ def _ask(window: Window, session: GameSession) -> int:
             selected ^= 1 << die  # one bit for each die
 
 
-def browse(replay: Replay) -> None:
+def browse(replay: Replay, with_hints: bool) -> None:
     index, last = 0, len(replay.actions)
     moves = {pygame.K_RIGHT: 1, pygame.K_SPACE: 1, pygame.K_LEFT: -1, pygame.K_HOME: -last, pygame.K_END: last}
     with _opened(replay.game.title) as window:
         while True:
-            state = replay.states[index][0]
-            lines = [f"Step {index} of {last}. Arrow keys, Home and End move; Esc quits."]
+            state, line = replay.states[index], f"Step {index} of {last}. Arrow keys, Home and End move; Esc quits."
+            hints = hints_for(replay.game, state) if with_hints else None
+            lines = _with_hints(line, replay, index, hints)
             if index < last and (action := replay.actions[index]) is not None:
-                lines.append(f"Next: {replay.game.describe_action(state, action)}")
-            event = _show(window, paint(replay.game, state, replay.names, footer=FOOTER), lines)
+                lines.insert(0, f"Next: {replay.game.describe_action(state[0], action)}")
+            event = _show(window, _paint(replay, index), lines)
             step = moves.get(event.key, 0) if event.type == pygame.KEYDOWN else 1
             index = min(max(index + step, 0), last)

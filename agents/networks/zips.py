@@ -17,6 +17,16 @@ from railgym.utils.validation import brief, error_context
 STATISTICS = ("vecnormalize.pkl", "vec_normalize.pkl")
 
 
+def is_sb3_zip(path: Path) -> bool:
+    """Whether a zip holds an SB3 model, by the names in it. Nothing is unpickled."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = set(archive.namelist())
+    except Exception:  # zipfile raises errors of many kinds for damaged files
+        return False
+    return "data" in names and bool(names & {"policy.pth", "_stable_baselines3_version"})
+
+
 def open_zip(path: Path) -> Agent:
     model = _load_model(path)
     with error_context(path):

@@ -64,7 +64,10 @@ def _digest(data: bytes) -> bytes:
 
 def _encode(tally: Tally) -> bytes:
     rest = files.format_header("journal", VERSION)
-    rest |= {"deals": tally.deals, "steps": tally.steps, "faults": tally.faults, "worst": tally.worst}
+    faults = {entrant: own["fault"] for entrant, own in tally.feedback.items() if "fault" in own}
+    rest |= {"deals": tally.deals, "steps": tally.steps, "faults": faults, "worst": tally.worst}
+    if tally.feedback:
+        rest["feedback"] = tally.feedback
     if tally.estimated_worst:
         rest["estimated_worst"] = tally.estimated_worst
     arrays: dict[str, Any] = tally.sums | {"rest": np.frombuffer(json.dumps(rest).encode(), np.uint8)}
@@ -92,6 +95,7 @@ def _decode(data: bytes, shapes: dict[str, tuple[int, ...]]) -> Tally:
         raise ValueError("its sums are not all real numbers")
     if rest["deals"] != round(2 * sums["ahead"][:, 0, 0].sum()):  # in every deal, an entrant ties with itself
         raise ValueError("its sums do not match its count of deals")
-    faults = {int(entrant): fault for entrant, fault in rest["faults"].items()}
+    feedback = {int(entrant): {"fault": fault} for entrant, fault in rest["faults"].items()}
+    feedback |= {int(entrant): own for entrant, own in (rest.get("feedback") or {}).items()}
     moves = {"worst": rest["worst"], "estimated_worst": rest.get("estimated_worst") or []}
-    return Tally(sums, deals=rest["deals"], steps=rest["steps"], faults=faults, **moves)
+    return Tally(sums, deals=rest["deals"], steps=rest["steps"], feedback=feedback, **moves)

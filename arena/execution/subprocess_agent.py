@@ -1,7 +1,4 @@
-"""Runs users' entrants in a second process, so that one that hangs or exits only forfeits. It is no sandbox.
-
-Requests go to the host's standard input as pickles, and each gets one line of JSON for every decision.
-"""
+"""Runs users' entrants in a second process, so that one that hangs or exits only forfeits. It is no sandbox."""
 
 import atexit
 import contextlib
@@ -9,20 +6,21 @@ import json
 import os
 import pickle
 import queue
+import secrets
 import subprocess
 import sys
 import threading
-from typing import IO, Any
+import time
+from typing import Any
 
 import numpy as np
 
-from railgym.agents.baselines import Greedy
-from railgym.agents.factories import describe_error
-from railgym.arena.entrants import Entrant, LocalAgent
-from railgym.arena.execution.children import ONE_THREAD, exit_with_parent
-from railgym.arena.execution.global_seeds import seeded_globals
+from railgym.arena.entrant import Entrant
+from railgym.arena.execution.children import ONE_THREAD
+from railgym.arena.execution.host import START_CLOCK, STOP_CLOCK, WHERE
+from railgym.arena.execution.local_agent import RunningAgent
 from railgym.arena.execution.workers import pack
-from railgym.envs.adapters.aec import RailEnv
+from railgym.arena.feedback import Feedback, Printed, describe_position
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
 from railgym.envs.core.rng import derive_seed
@@ -31,51 +29,115 @@ from railgym.utils.arrays import Array
 
 LOAD_SECONDS = 30.0  # for importing an entrant and calling its factory, unless a move may take longer
 STRIKES = 2  # hangs or exits in a row, after which an entrant forfeits the rest of its chunk of games
+_POLL_SECONDS = 0.5
 _START = (
-    "import sys; sys.path[:] = sys.argv[2:]; "
-    "from railgym.arena.execution.subprocess_agent import serve; serve(int(sys.argv[1]))"
+    "import sys; parent, marker, *sys.path[:] = sys.argv[1:]; del sys.argv[1:]; "
+    "from railgym.arena.execution.host import Host; Host(marker).serve(int(parent))"
 )
+_SETTINGS = ONE_THREAD | {"PYTHONIOENCODING": "utf-8:backslashreplace", "PYTHONUNBUFFERED": "1", "MPLBACKEND": "Agg"}
 
 
 class _Lost(Exception):
-    """The host did not answer, and has been ended."""
+    """The host did not answer, and has been ended. `place` is where the entrant was, if that is known."""
+
+    def __init__(self, cause: str, place: Feedback) -> None:
+        super().__init__(cause)
+        self.place = place
 
 
 class _Subprocess:
     """One for each thread of the arena. It is kept between chunks, since it takes a second to start."""
 
     def __init__(self) -> None:
-        command = [sys.executable, "-c", _START, str(os.getpid()), *map(str, sys.path)]
+        marker = secrets.token_hex(16)
+        command = [sys.executable, "-c", _START, str(os.getpid()), marker, *map(str, sys.path)]
         self.process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=os.environ | ONE_THREAD
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=os.environ | _SETTINGS
         )
-        self.answers: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._messages: queue.SimpleQueue[tuple[Printed, Any]] = queue.SimpleQueue()
         self.alive, self.owner = True, os.getpid()
-        threading.Thread(target=self._listen, args=(self.process.stdout,), daemon=True).start()
+        threading.Thread(target=self._listen, args=(marker.encode(),), daemon=True).start()
         atexit.register(self.end)
+        printed = Printed()
+        try:
+            self.answer(None, printed)
+        except _Lost:
+            raise OSError(f"the process that runs the entrants does not start: {printed.text()}") from None
 
-    def _listen(self, stream: IO[bytes]) -> None:
-        with stream:
-            for line in stream:
-                self.answers.put(line)
-        self.answers.put(b"")
+    def _listen(self, marker: bytes) -> None:
+        """Queue each message with what was printed before it. The last message is None."""
+        assert self.process.stdout is not None
+        printed, unread = Printed(), b""
+        with self.process.stdout as stream, contextlib.suppress(ValueError):  # an entrant's thread cut into a message
+            while data := os.read(stream.fileno(), 65536):
+                unread += data
+                start = 0
+                while (found := unread.find(marker, start)) >= 0 and (end := unread.find(b"\n", found)) >= 0:
+                    printed.write(unread[start:found])
+                    self._messages.put((printed, json.loads(unread[found + len(marker) : end])))
+                    printed, start = Printed(), end + 1
+                # What may be the start of a message waits for its rest.
+                cut = found if found >= 0 else max(start, len(unread) - len(marker))
+                printed.write(unread[start:cut])
+                unread = unread[cut:]
+        printed.write(unread)
+        self._messages.put((printed, None))
 
     def send(self, *request: Any) -> None:
+        self._write(pickle.dumps(request))
+
+    def _write(self, request: bytes) -> None:
         assert self.process.stdin is not None
         with contextlib.suppress(OSError):  # `answer` reports that it has gone
-            self.process.stdin.write(pickle.dumps(pickle.dumps(request)))  # the outer one only frames it
+            self.process.stdin.write(pickle.dumps(request))  # this pickle only frames it
             self.process.stdin.flush()
 
-    def answer(self, seconds: float | None) -> Any:
+    def answer(self, seconds: float | None, printed: Printed) -> dict[str, Any]:
+        """The next answer. The time that railgym spends on compiling or solving does not count."""
+        deadline = time.monotonic() + (seconds or float("inf"))
         try:
-            return json.loads(self.answers.get(timeout=seconds))
-        except BaseException as error:
+            while (message := self._receive(deadline, printed)) == STOP_CLOCK:
+                stopped = time.monotonic()
+                while (message := self._receive(float("inf"), Printed())) not in (START_CLOCK, None):
+                    pass
+                deadline += time.monotonic() - stopped
+                if message is None:
+                    break
+        except TimeoutError:
+            place = self._ask_where(printed)
             self.end()
-            if isinstance(error, queue.Empty):
-                raise _Lost(f"took more than {seconds:g} s") from None
-            if isinstance(error, ValueError):
-                raise _Lost("ended its process") from None
+            with contextlib.suppress(TimeoutError):
+                self._receive(time.monotonic() + _POLL_SECONDS, printed)  # the last of what it printed
+            raise _Lost(f"took more than {seconds:g} s", place) from None
+        except BaseException:
+            self.end()
             raise
+        if not isinstance(message, dict):
+            self.end()
+            raise _Lost("ended its process", {})
+        return message
+
+    def _receive(self, deadline: float, printed: Printed) -> Any:
+        """The next message, or None if the process has ended."""
+        while True:
+            has_ended = self.process.poll() is not None  # a child of its own may keep the pipe open
+            try:
+                before, message = self._messages.get(timeout=min(max(deadline - time.monotonic(), 0), _POLL_SECONDS))
+            except queue.Empty:
+                if has_ended:
+                    return None
+                if time.monotonic() >= deadline:
+                    raise TimeoutError from None
+            else:
+                printed.extend(before)
+                return message
+
+    def _ask_where(self, printed: Printed) -> Feedback:
+        self._write(WHERE)
+        with contextlib.suppress(TimeoutError):
+            message = self._receive(time.monotonic() + 2 * _POLL_SECONDS, printed)
+            return message.get("place", {}) if isinstance(message, dict) else {}
+        return {}
 
     def end(self) -> None:
         self.alive = False
@@ -103,37 +165,39 @@ def stop_subprocess() -> None:
         host.end()
 
 
-class SubprocessAgent:
-    def __init__(self, entrant: Entrant, game: Game, seed: int, move_seconds: float) -> None:
-        self.fault: str | None = None
+class SubprocessAgent(RunningAgent):
+    """Its feedback has what the entrant printed in its moves, up to its first fault."""
+
+    def __init__(self, entrant: Entrant, game: Game, seed: int, move_seconds: float | None) -> None:
+        super().__init__()
         self._game, self._seed, self._seconds = game, seed, move_seconds
         self._entrant = pack(entrant)
         self._host: _Subprocess | None = None
         self._strikes = 0
+        self._printed = Printed()
+        self.printed_while_loading = Printed()  # a script's top level prints only once in each process
         self._open()
 
     def _open(self) -> _Subprocess | None:
         """The host with this entrant in it; a new one if another entrant cost the last its life."""
         if self._strikes < STRIKES and (self._host is None or not self._host.alive):
-            host = self._host = _host()
-            host.send("warm", self._game)
-            try:
-                host.answer(None)
-            except _Lost:
-                raise OSError("the process that runs the entrants does not start") from None
-            key = derive_seed(self._entrant.hex())
-            hung_before = vars(_local).setdefault("hung", {})
-            try:
-                if key in hung_before:
-                    raise _Lost(hung_before[key])
-                host.send("open", id(self), self._entrant, self._game, self._seed)
-                fault = host.answer(max(LOAD_SECONDS, self._seconds))
-            except _Lost as lost:
-                fault = f"{lost} while it was loaded"
-                hung_before[key] = str(lost)
-            if fault:
-                self.fault, self._strikes = self.fault or fault, STRIKES
+            self._host = _host()
+            if feedback := self._load(self._host):
+                self.note_fault(feedback)
+                self._strikes = STRIKES
         return self._host if self._strikes < STRIKES else None
+
+    def _load(self, host: _Subprocess) -> Feedback:
+        key, hung_before = derive_seed(self._entrant.hex()), vars(_local).setdefault("hung", {})
+        if key not in hung_before:
+            host.send("open", id(self), self._entrant, self._game, self._seed)
+            seconds = None if self._seconds is None else max(LOAD_SECONDS, self._seconds)
+            self.printed_while_loading = Printed()
+            try:
+                return host.answer(seconds, self.printed_while_loading)["feedback"]
+            except _Lost as lost:
+                hung_before[key] = {"fault": f"{lost} while it was loaded", **lost.place}
+        return hung_before[key]
 
     def decide(self, decisions: Decisions) -> Array:
         actions, done = np.full(len(decisions.states), NONE, np.int64), 0
@@ -141,63 +205,18 @@ class SubprocessAgent:
             host.send("decide", id(self), decisions.states[done:], decisions.noise[done:])
             try:
                 while done < len(actions):
-                    actions[done], fault = host.answer(self._seconds)
-                    done, self._strikes, self.fault = done + 1, 0, self.fault or fault
+                    answer = host.answer(self._seconds, Printed() if self.fault else self._printed)
+                    actions[done] = answer["action"]
+                    self.note_fault(answer["feedback"])
+                    done, self._strikes = done + 1, 0
             except _Lost as lost:
-                done, self._strikes, self.fault = done + 1, self._strikes + 1, self.fault or f"{lost} for a move"
+                position = describe_position(self._game, decisions.states[done : done + 1])
+                self.note_fault({"fault": f"{lost} for a move", **lost.place, **position})
+                done, self._strikes = done + 1, self._strikes + 1
+        if self._printed.size:
+            self.feedback["printed"] = self._printed.text()
         return actions
 
     def close(self) -> None:
         if self._host is not None and self._host.alive:
             self._host.send("close", id(self))
-
-
-def serve(parent: int) -> None:
-    """The host's side. What entrants print goes to standard error, and they have no standard input."""
-    pipe, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-
-    def read_requests() -> None:
-        with contextlib.suppress(pickle.UnpicklingError):  # the parent ended in the middle of one
-            while True:
-                requests.put(pickle.load(pipe))
-
-    exit_with_parent(parent, read_requests)
-    seats: dict[int, tuple[LocalAgent, Game]] = {}
-    seeding = contextlib.ExitStack()
-    while True:
-        match pickle.loads(requests.get()):
-            case "warm", game:
-                _warm_up(game)
-                print("null", file=answers)
-            case "open", number, entrant, game, seed:
-                seeding.close()
-                reseed = seeding.enter_context(seeded_globals(seed))
-                try:
-                    seats[number] = LocalAgent(pickle.loads(entrant), game, seed, lenient=True), game
-                    fault = seats[number][0].fault
-                except Exception as error:
-                    fault = f"could not be loaded: {describe_error(error)}"
-                reseed()
-                print(json.dumps(fault), file=answers)
-            case "decide", number, states, noise:
-                seat, game = seats[number]
-                for row in range(len(states)):
-                    action = seat.decide(Decisions(game, states, noise).subset([row]))[0]
-                    print(json.dumps([int(action), seat.fault]), file=answers)
-            case "close", number:
-                seats.pop(number, None)
-
-
-def _warm_up(game: Game) -> None:
-    """Load the kernels that entrants commonly use, so that no move is charged for it."""
-    env = RailEnv(game)
-    env.reset(seed=0)
-    env.set_scratch_state(env.live_state(), 0)
-    env.last()
-    env.outcomes(env.legal_actions()[0])
-    greedy = Greedy()
-    greedy.choose_among(greedy.decision_in(env))
-    env.step(greedy.choose(env))

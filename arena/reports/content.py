@@ -48,13 +48,15 @@ def report_tables(data: ResultData) -> list[ReportTable]:
     if is_benchmark(data):
         return [_suite(data)] if data["lines"] else []
     agents = ranked(data)
-    tables = [_standings(agents), _seats(agents)]
+    tables = [_standings(agents)]
+    if data.get("skipped"):
+        tables.append(ReportTable("Skipped", ["item", "reason"], [[s["name"], s["reason"]] for s in data["skipped"]]))
+    tables.append(_seats(agents))
     if 2 < len(agents) <= MATRIX_UP_TO:
         tables.append(_head_to_head(agents))
-    if agents[0][1].get("regret"):
-        tables.append(_regret(agents))
-    if agents[0][1].get("estimated_regret"):
-        tables.append(_estimated_regret(agents))
+    for name, make_table in (("regret", _regret), ("estimated_regret", _estimated_regret)):
+        if measured := [(number, agent) for number, agent in agents if agent.get(name)]:
+            tables.append(make_table(measured))
     return tables
 
 
@@ -118,15 +120,15 @@ def worst_moves(data: ResultData, each: int) -> list[tuple[str, list[str]]]:
     """
     if is_benchmark(data):
         return []
-    if data["agents"][0].get("regret"):
+    if any(agent.get("regret") for agent in data["agents"]):
         name, gave_away, better = "regret", "gave away", "Better"
-    elif data["agents"][0].get("estimated_regret"):
+    elif any(agent.get("estimated_regret") for agent in data["agents"]):
         name, gave_away, better = "estimated_regret", "gave away an estimated", "The planner prefers"
     else:
         return []
     moves = []
     for agent in data["agents"]:
-        for move in agent[name]["worst_moves"][:each]:
+        for move in agent[name]["worst_moves"][:each] if agent.get(name) else []:
             who = f"{agent['name']}, as player_{move['position']['player']},"
             sentence = f"{who} {gave_away} {move['loss']:.3f} by '{move['played']}'. {better}: '{move['better']}'."
             moves.append((sentence, move["table"]))

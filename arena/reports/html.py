@@ -19,6 +19,8 @@ from railgym.arena.reports.content import (
     report_title,
     worst_moves,
 )
+from railgym.arena.reports.marks import feedback_lines, marks_tables
+from railgym.arena.reports.replay_links import ReplayLink
 from railgym.utils.text import printable
 
 PLOTTED_AGENTS = 200
@@ -31,7 +33,7 @@ img { max-width: 100%; } pre { background: #f3f5f7; padding: .6rem; white-space:
 .scrolls { overflow-x: auto; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td { padding: .2rem .6rem; border-bottom: 1px solid #d9dee3; text-align: right; white-space: nowrap; }
-.name { text-align: left; white-space: normal; overflow-wrap: break-word; max-width: 16rem; }
+.name { text-align: left; white-space: normal; overflow-wrap: break-word; max-width: 26rem; }
 """
 
 
@@ -73,11 +75,30 @@ def _plots(data: ResultData) -> list[str]:
     return sections + [_plot(title, plots.curves(runs)) for title, runs in trained.items() if runs]
 
 
-def as_html(data: ResultData) -> str:
+def _feedback(data: ResultData) -> list[str]:
+    sections = [
+        f"<details><summary>{_text(agent['name'])}</summary><pre>" + "\n".join(map(_text, lines)) + "</pre></details>"
+        for agent in data.get("agents", [])
+        if (lines := feedback_lines(agent))
+    ]
+    return ["<h2>Faults and prints</h2>", *sections] if sections else []
+
+
+def _replays(links: Sequence[ReplayLink]) -> list[str]:
+    items = []
+    for link in links:
+        file = f'<a href="{link.replay}">{_text(link.file)}</a>' if link.replay else _text(link.file)
+        review = f', <a href="{link.review}">its review</a>' if link.review else ""
+        items.append(f"<li>{_text(' against '.join(link.names))}: {file}{review}</li>")
+    advice = "<p>To review any replay, run <code>railgym-play --replay FILE --html OUT</code>.</p>"
+    return ["<h2>Replays</h2>", advice, "<ul>", *items, "</ul>"] if items else []
+
+
+def as_html(data: ResultData, replays: Sequence[ReplayLink] = ()) -> str:
     with plots.names_as_text():
         figures = _plots(data)
     title = _text(report_title(data))
-    first, *others = map(_table, algorithm_tables(data) + report_tables(data))
+    first, *others = map(_table, algorithm_tables(data) + marks_tables(data) + report_tables(data))
     notes = "".join(f"<li>{_text(note)}</li>" for note in data["notes"])
     moves = [
         f"<p>{_text(sentence)}</p><pre>" + "\n".join(map(_text, position)) + "</pre>"
@@ -94,6 +115,8 @@ def as_html(data: ResultData) -> str:
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>{title}</title>\n<style>{_STYLE}</style>\n<h1>{title}</h1>",
         *(first, f"<ul>{notes}</ul>", *figures, *others, *moves),
+        *_feedback(data),
+        *_replays(replays),
         f"<h2>Settings and versions</h2>\n<pre>{html.escape(settings)}</pre>\n</html>\n",
     ]
     return "\n".join(parts)

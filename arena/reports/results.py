@@ -8,7 +8,8 @@ from typing import Any
 
 from railgym.arena.reports import schema
 from railgym.arena.reports.algorithms import grid_of
-from railgym.arena.reports.csv import as_csv
+from railgym.arena.reports.csv import as_csv, marks_as_csv
+from railgym.arena.reports.marks import feedback_files
 from railgym.arena.reports.text import as_text
 from railgym.arena.stats import grid
 from railgym.utils import files
@@ -68,12 +69,33 @@ class Results(Mapping[str, Any]):
     def save_html(self, path: files.PathLike) -> None:
         """Save the report, with its plots, as one page that needs no other file.
 
+        If the tournament saved replays, the page links to them, and to reviews of the first few. For `report.html`,
+        those reviews are written into the folder `report-reviews`.
+
         Args:
             path: The file to write. Missing folders are made, and an existing file is replaced.
         """
         from railgym.arena.reports.html import as_html
+        from railgym.arena.reports.replay_links import link_replays
 
-        files.write_text(path, as_html(self._data))
+        files.write_text(path, as_html(self._data, link_replays(self._data, path)))
+
+    def save_marks(self, path: files.PathLike) -> None:
+        """Save the marks sheet of a tournament with `marks=True`, as a CSV file with a row for each student.
+
+        Args:
+            path: The file to write. Missing folders are made, and an existing file is replaced.
+        """
+        files.write_text(path, marks_as_csv(self._data))
+
+    def save_feedback(self, folder: files.PathLike) -> None:
+        """Save a text file for each submission and each skipped item, named `feedback-NAME.txt`.
+
+        Args:
+            folder: Where to write them. It is made if it is missing, and earlier files of those names are replaced.
+        """
+        for name, text in feedback_files(self._data).items():
+            files.write_text(Path(folder, name), text)
 
     def save_plot(self, path: files.PathLike) -> None:
         """Save the plot that compares the algorithms of a benchmark of runs.

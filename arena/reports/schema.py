@@ -28,6 +28,10 @@ _REGRET = {
     "voided_by_truncations?": int,
     "worst_moves": [_MOVE],
 }
+_FEEDBACK = {
+    **{"fault?": str, "file?": str, "line?": int, "code?": str},
+    **{"position?": {"player": int}, "board?": [str], "printed?": str, "likely_fix?": str},
+}
 _AGENT = {
     "name": str,
     "agent": str,
@@ -40,9 +44,15 @@ _AGENT = {
     "regret?": _REGRET,
     "luck_adjusted?": dict.fromkeys(("score", "low", "high"), float),
     "estimated_regret?": {**_ESTIMATE, "by_kind": {str: float}, "worst_moves": [_MOVE]},
+    "feedback?": _FEEDBACK,
+    "against_greedy?": {"games": int, **dict.fromkeys(("score", "low", "high"), float), "forfeits": int},
 }
 _COMMON = {"format": str, "version": int, "seed": int, "games": int, "notes": [str], "versions": {str: str}}
-_TOURNAMENT = {**_COMMON, "rules": str, "agents": [_AGENT]}
+_TOURNAMENT = {
+    **_COMMON,
+    **{"rules": str, "agents": [_AGENT], "submissions?": [int], "walkovers?": [int]},
+    **{"skipped?": [{"name": str, "reason": str}], "replays?": [{"file": str, "names": [str]}]},
+}
 _LINE = {
     "task": str,
     "group?": str,
@@ -67,7 +77,10 @@ _ALGORITHM = {
 }
 _BENCHMARK = {**_COMMON, "agent": str, "lines": [_LINE], "compared_tasks?": [str], "algorithms?": [_ALGORITHM]}
 _WORST = [{"agent": int, **_MOVE}]
-_JOURNAL = {"deals": int, "steps": int, "faults": {str: str}, "worst": _WORST, "estimated_worst?": _WORST}
+_JOURNAL = {
+    **{"deals": int, "steps": int, "faults": {str: str}, "feedback?": {str: _FEEDBACK}},
+    **{"worst": _WORST, "estimated_worst?": _WORST},
+}
 
 
 def _put_in_order(table: dict[str, Any], keys: Iterable[str]) -> None:
@@ -105,11 +118,14 @@ def check_tournament(data: Any) -> None:
     _check("results", data, _TOURNAMENT)
     agents = check_list("agents", data["agents"], 2, 100_000)
     seat_counts = {len(agent["seats"]) for agent in agents}
-    regret_kinds = {tuple(_kinds_of(agent.get(name)) for name in (REGRET, ESTIMATED_REGRET)) for agent in agents}
+    played = [agent for agent in agents if agent["versus"]]
+    regret_kinds = {tuple(_kinds_of(agent.get(name)) for name in (REGRET, ESTIMATED_REGRET)) for agent in played}
     if len(seat_counts) > 1 or len(regret_kinds) > 1 or not agents[0]["seats"]:
         raise ValueError("all agents must have the same seats and the same kinds of regret")
     if len({agent.get("luck_adjusted") is None for agent in agents}) > 1:
         raise ValueError("either all agents have a luck-adjusted score, or none has")
+    for number in (data.get("submissions") or []) + (data.get("walkovers") or []):
+        check_int("an agent in submissions or walkovers", number, 0, len(agents) - 1)
     for agent in agents:
         for rival in agent["versus"]:
             check_int("an agent in versus", rival["agent"], 0, len(agents) - 1)

@@ -35,10 +35,10 @@ def describe_gaps(grid: Mapping[str, Runs], same_number_of_runs: bool = False) -
     for name, runs in grid.items():
         wanted = max(most.values()) if same_number_of_runs else most[name]
         pool = [run for own in grid.values() for run in own] if same_number_of_runs else runs
-        seeds = {run.get("seed") for run in pool}
+        seeds = {run["seed"] for run in pool if run.get("seed") is not None}
         for task in tasks:
             found = on_task(runs, task)
-            absent = sorted(seeds - {None} - {run.get("seed") for run in found})
+            absent = sorted(seeds - {run.get("seed") for run in found})
             if not found:
                 gaps.append(f"{name} has no run of {task}")
             elif len(found) < wanted and len(absent) == wanted - len(found):

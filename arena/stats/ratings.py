@@ -6,6 +6,7 @@ them one by one. Ours share their random numbers and come as sums, so the fit an
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -69,7 +70,7 @@ def _outer(first: Array, second: Array) -> Array:
     return first[:, :, None] * second[:, None, :]
 
 
-def rating_figures(ratings: Array, covariance: Array, entrant: int) -> dict[str, object]:
+def rating_figures(ratings: Array, covariance: Array, entrant: int) -> dict[str, Any]:
     """A rating with its interval, and the entrants from which it does not differ at the 95% level."""
     own, variances = float(ratings[entrant]), covariance.diagonal().clip(0)
     half = Z * math.sqrt(variances[entrant])

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from railgym.arena.feedback import Feedback, first_fault
 from railgym.envs.core.game import Game
 from railgym.envs.core.state import FORFEITED, TRUNCATED
 from railgym.utils.arrays import Array
@@ -28,7 +29,7 @@ class Tally:
     first_table: int = 0
     deals: int = 0
     steps: int = 0
-    faults: dict[int, str] = field(default_factory=dict)
+    feedback: dict[int, Feedback] = field(default_factory=dict)
     worst: list[dict[str, Any]] = field(default_factory=list)
     estimated_worst: list[dict[str, Any]] = field(default_factory=list)
     records: list[tuple[int, list[int], list[int]]] = field(default_factory=list)  # game, entrants, actions
@@ -40,7 +41,8 @@ class Tally:
             self.sums[name][other.first_table : other.first_table + len(values)] += values
         self.deals += other.deals
         self.steps += other.steps
-        self.faults = other.faults | self.faults
+        for entrant, feedback in other.feedback.items():
+            self.feedback[entrant] = first_fault(self.feedback.get(entrant, {}), feedback)
         self.worst = keep_worst(self.worst + other.worst)
         self.estimated_worst = keep_worst(self.estimated_worst + other.estimated_worst)
 

@@ -56,10 +56,10 @@ def _track(canvas: Canvas, route: int) -> None:
         step = np.gradient(points, axis=0)
         across = step[:, ::-1] * (1, -1) / np.linalg.norm(step, axis=1, keepdims=True)
         for point, normal in zip(points[::4], across[::4]):
-            canvas.line(tuple(point - 14 * normal), tuple(point + 14 * normal), 5, (176, 132, 84) if is_open else FAINT)
+            sleeper = [tuple(point - 14 * normal), tuple(point + 14 * normal)]
+            canvas.line(sleeper, 5, (176, 132, 84) if is_open else FAINT)
         for rail in (points - 8 * across, points + 8 * across):
-            for here, there in zip(rail, rail[1:]):
-                canvas.line(tuple(here), tuple(there), 4 if is_open else 2, INK if is_open else tint(MUTED, 0.5))
+            canvas.line(rail.tolist(), 4 if is_open else 2, INK if is_open else tint(MUTED, 0.5))
 
 
 def _switch(canvas: Canvas, state: Record, hole: int, scene: Scene) -> None:

@@ -109,12 +109,18 @@ class ChooChoo(TileGame):
     def describe_event(self, state: Record) -> str:
         return text.event(state, self.tiles, self.num_players)
 
+    def sketch(self, state: Record) -> list[str]:
+        return text.track(state, self.open_platform(state))
+
+    def explain_rules(self) -> list[str]:
+        return text.explain_rules(self.options["mode"], self.options["face_down"], self.options["idle_limit"])
+
     def subtitle(self) -> str:
         mode = {"die": "with the die", "wishes": "Switch Wishes", "switcher": "Switcher"}[self.options["mode"]]
         return f"{mode}, face down" if self.options["face_down"] else mode
 
     def draw(self, canvas: "Canvas", state: Record, scene: "Scene") -> None:
-        from railgym.envs.choo_choo import drawing  # it imports pygame, which is slow
+        from railgym.envs.choo_choo import drawing  # it imports this module
 
         drawing.draw(canvas, self, state, scene)
 

@@ -56,3 +56,38 @@ def board(state: Record, tiles: Tiles, num_players: int, route: int) -> list[str
         arrived = sum(tiles[tile]["passengers"] for tile in bits.unpack(state["stations"][colour]))
         lines.append(f"{name:12}{arrived:2} arrived  {f'player_{colour}' if colour < num_players else 'nobody'}")
     return lines
+
+
+def track(state: Record, route: int) -> list[str]:
+    """The open way is drawn with =."""
+
+    def rail(is_open: bool) -> str:
+        return "===" if is_open else "- -"
+
+    def platform(number: int) -> str:
+        return f"{'':32}+{rail(route == number)} platform {number}{'  <- open' if route == number else ''}"
+
+    def branch(number: int) -> str:
+        return f"{'':18}+{rail(route // 2 == number)} switch {number + 1} +"
+
+    return [platform(0), branch(0), platform(1), "train == switch 0 +", platform(2), branch(1), platform(3)]
+
+
+def explain_rules(mode: str, face_down: bool, idle_limit: int | None) -> list[str]:
+    first_step = {
+        "die": "On your turn you roll a die. It picks one of the three switches, and that switch flips.",
+        "wishes": "On your turn you choose a platform that still has a tile.",
+        "switcher": "On your turn you flip one of the three switches.",
+    }
+    sentences = [
+        "Each player owns a station: the first player red, then blue, green and yellow.",
+        first_step[mode],
+        "The train then drives to the open platform, and the top tile there boards. An empty platform ends your turn.",
+        "A tile shows its passengers, and the stations that they have tickets for.",
+        "If it has a ticket for your station, the passengers go there. If not, you choose among its tickets.",
+    ]
+    if face_down:
+        sentences.append("The tiles lie face down, so you see a tile only when it boards.")
+    if mode == "switcher" and idle_limit:
+        sentences.append(f"After {idle_limit} empty trips in a row, a die picks the switch until a tile boards.")
+    return [*sentences, "When all tiles are delivered, the player with the most passengers wins."]

@@ -113,6 +113,18 @@ class Game(ABC):
         """What the last step did; empty if there was none."""
         return ""
 
+    def describe_roll(self, state: Record) -> str:
+        """The dice that the last step rolled, where `describe_event` does not name them."""
+        return ""
+
+    def sketch(self, state: Record) -> list[str]:
+        """An ASCII picture, for people who play in a terminal."""
+        return []
+
+    def explain_rules(self) -> list[str]:
+        """The rules under these options, in a few sentences."""
+        return ["The player with the most points wins."]
+
     def subtitle(self) -> str:
         return ""
 

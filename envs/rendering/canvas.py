@@ -1,21 +1,11 @@
-"""What both games are drawn with. Importing this module imports pygame; it needs no screen."""
+"""What the games are drawn with. `pixels.py` and `svg.py` are its back ends."""
 
-import functools
 import math
-import os
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-
-import pygame
-
-from railgym.utils.arrays import Array
-
 WIDTH, HEIGHT = 1100, 700
-_ZOOM = 2  # drawn this much larger and then shrunk, for smooth edges
 
 Colour = tuple[int, int, int]
 Point = tuple[float, float]
@@ -55,57 +45,48 @@ class Scene:
     selected: int = 0  # the dice that a person has picked to keep, as bits
 
 
-@functools.cache
-def _font(size: int) -> pygame.font.Font:
-    return pygame.font.Font(None, round(size * _ZOOM * 1.4))
+class Canvas(ABC):
+    """A back end draws five kinds of shape. All else is made of those, so each game is drawn by one piece of code."""
 
-
-class Canvas:
     def __init__(self, height: int = HEIGHT) -> None:
-        if not pygame.font.get_init():  # also after someone's pygame.quit(), which spoils old fonts
-            pygame.font.init()
-        _font.cache_clear()
         self.size = (WIDTH, height)
-        self.surface = pygame.Surface((WIDTH * _ZOOM, height * _ZOOM), depth=32)
-        self.surface.fill(PAPER)
         self.actions: dict[int, Box] = {}  # where to click for each action
         self.default_action: int | None = None  # what the space bar plays
         self.toggles: dict[int, Box] = {}  # where to click for each bit of `Scene.selected`
 
+    @abstractmethod
     def box(
         self, box: Box, fill: Colour | None, edge: Colour | None = None, radius: float = 8, width: float = 1.5
     ) -> None:
-        rect = pygame.Rect([round(value * _ZOOM) for value in box])
-        if fill:
-            pygame.draw.rect(self.surface, fill, rect, border_radius=round(radius * _ZOOM))
-        if edge:
-            pygame.draw.rect(self.surface, edge, rect, round(width * _ZOOM), round(radius * _ZOOM))
+        """The edge lies inside the box."""
 
-    def polygon(self, outline: Sequence[Point], centre: Point, size: float, fill: Colour) -> None:
-        points = [((centre[0] + x * size) * _ZOOM, (centre[1] + y * size) * _ZOOM) for x, y in outline]
-        pygame.draw.polygon(self.surface, fill, points)
+    @abstractmethod
+    def polygon(self, outline: Sequence[Point], centre: Point, size: float, fill: Colour) -> None: ...
 
-    def disc(self, centre: Point, radius: float, fill: Colour) -> None:
-        pygame.draw.circle(self.surface, fill, (centre[0] * _ZOOM, centre[1] * _ZOOM), radius * _ZOOM)
+    @abstractmethod
+    def disc(self, centre: Point, radius: float, fill: Colour) -> None: ...
 
-    def line(self, start: Point, end: Point, width: float, fill: Colour) -> None:
-        length = math.dist(start, end) or 1
-        dx, dy = (end[1] - start[1]) / length * width / 2, (start[0] - end[0]) / length * width / 2
-        sides = [(start, 1), (end, 1), (end, -1), (start, -1)]
-        self.polygon([(x + side * dx, y + side * dy) for (x, y), side in sides], (0, 0), 1, fill)
+    @abstractmethod
+    def line(self, points: Sequence[Point], width: float, fill: Colour) -> None: ...
 
-    def symbol(self, colour: int, centre: Point, size: float, fill: Colour | None = None) -> None:
-        self.polygon(SHAPES[colour], centre, size, fill or COLOURS[colour])
+    @abstractmethod
+    def write(self, text: str, at: Point, size: int, fill: Colour, anchor: str) -> None:
+        """`anchor` is the point of the text that lies `at`: "midleft", "center" or "midright"."""
+
+    @abstractmethod
+    def text_width(self, text: str, size: int) -> float: ...
 
     def text(
         self, text: str, at: Point, size: int, fill: Colour = INK, anchor: str = "midleft", room: float = WIDTH
     ) -> None:
-        font = _font(size)
+        """A text that is wider than `room` is cut."""
         text = "".join(char if char.isprintable() and ord(char) < 0x10000 else "?" for char in text[:200])
-        while len(text) > 1 and font.size(text)[0] > room * _ZOOM:
+        while len(text) > 1 and self.text_width(text, size) > room:
             text = f"{text[:-2]}…"
-        image = font.render(text, True, fill)
-        self.surface.blit(image, image.get_rect(**{anchor: (at[0] * _ZOOM, (at[1] + size * 0.06) * _ZOOM)}))
+        self.write(text, at, size, fill, anchor)
+
+    def symbol(self, colour: int, centre: Point, size: float, fill: Colour | None = None) -> None:
+        self.polygon(SHAPES[colour], centre, size, fill or COLOURS[colour])
 
     def offer(self, action: int, box: Box, radius: float = 10) -> None:
         """Ring something as clickable."""
@@ -141,9 +122,3 @@ class Canvas:
         self.text(title, (24, 28), 24, WHITE, room=620)
         self.text(status, (WIDTH - 24, 28), 22, tint(ACCENT, 0.4), "midright", room=430)
         self.text(event, (24, 82), 20, ALARM if event.endswith(("no tile", "empty")) else MUTED, room=WIDTH - 48)
-
-    def picture(self) -> pygame.Surface:
-        return pygame.transform.smoothscale(self.surface, self.size)
-
-    def pixels(self) -> Array:
-        return np.frombuffer(pygame.image.tobytes(self.picture(), "RGB"), np.uint8).reshape(*self.size[::-1], 3).copy()

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from railgym.envs.core.game import Game, describe_turn
+from railgym.envs.rendering.canvas import Canvas, Scene
 from railgym.utils.arrays import Record
 from railgym.utils.validation import check_choice
 
 if TYPE_CHECKING:
-    from railgym.envs.rendering.canvas import Canvas
+    from railgym.envs.rendering.pixels import PixelCanvas
 
 RENDER_MODES = ("ansi", "rgb_array", "human")
 FRAMES_A_SECOND = 2
@@ -23,17 +24,21 @@ def with_names(text: str, names: Sequence[str]) -> str:
     return re.sub(r"player_(\d)", lambda match: names[int(match[1])], text)
 
 
-def paint(
-    game: Game, state: Record, names: Sequence[str] = (), legal: Sequence[int] = (), selected: int = 0, footer: int = 0
-) -> "Canvas":
-    """A picture of a state, on a canvas with `footer` spare rows of pixels below it."""
-    from railgym.envs.rendering.canvas import HEIGHT, Canvas, Scene
-
+def draw(
+    canvas: Canvas, game: Game, state: Record, names: Sequence[str] = (), legal: Sequence[int] = (), selected: int = 0
+) -> None:
+    """Draw a state. `legal` and `selected` are as in `Scene`."""
     names = names or [f"player_{seat}" for seat in range(game.num_players)]
-    canvas = Canvas(HEIGHT + footer)
     title = "  ·  ".join(filter(None, [game.title, game.subtitle(), describe_turn(state)]))
     canvas.header(title, with_names(game.describe_status(state), names), with_names(game.describe_event(state), names))
     game.draw(canvas, state, Scene(names, legal, selected))
+
+
+def paint(game: Game, state: Record, names: Sequence[str] = ()) -> "PixelCanvas":
+    from railgym.envs.rendering.pixels import PixelCanvas
+
+    canvas = PixelCanvas()
+    draw(canvas, game, state, names)
     return canvas
 
 
@@ -41,7 +46,7 @@ def as_png(game: Game, state: Record) -> bytes:
     return _png(paint(game, state))
 
 
-def _png(canvas: "Canvas") -> bytes:
+def _png(canvas: "PixelCanvas") -> bytes:
     from PIL import Image
 
     data = io.BytesIO()
@@ -65,7 +70,7 @@ class Renderer:
     def describe(self, state: Any) -> str:
         return self.game.describe(state)
 
-    def paint(self, state: Any) -> "Canvas":
+    def paint(self, state: Any) -> "PixelCanvas":
         return paint(self.game, state)
 
     def render(self, state: Any) -> Any:
@@ -75,7 +80,7 @@ class Renderer:
             return self.describe(state)
         if self.mode == "rgb_array":
             return self.paint(state).pixels()
-        if _in_notebook():
+        if in_notebook():
             self._show_inline(state)
         elif not self._dismissed:
             self._show_in_window(state)
@@ -109,6 +114,6 @@ class Renderer:
         self._window = None
 
 
-def _in_notebook() -> bool:
+def in_notebook() -> bool:
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     return hasattr(shell, "kernel")

@@ -3,7 +3,8 @@
 import os
 import time
 
-from railgym.envs.rendering.canvas import PAPER, Canvas, Point, pygame
+from railgym.envs.rendering.canvas import PAPER, Point
+from railgym.envs.rendering.pixels import PixelCanvas, pygame
 
 
 class Window:
@@ -21,7 +22,7 @@ class Window:
         self._window = pygame.Window(title, (round(size[0] * scale), round(size[1] * scale)), resizable=True)
         self._size, self._area = size, pygame.Rect((0, 0), size)
 
-    def show(self, canvas: Canvas) -> None:
+    def show(self, canvas: PixelCanvas) -> None:
         surface = self._window.get_surface()
         self._area = pygame.Rect((0, 0), canvas.size).fit(surface.get_rect())
         surface.fill(PAPER)

@@ -48,6 +48,11 @@ def _face(canvas: Canvas, box: Box, die: int, face: int) -> None:
         canvas.text("J", (centre[0], centre[1] + 2), 19, INK, "center")
 
 
+def _mark_stop_die(canvas: Canvas, box: Box) -> None:
+    canvas.box((box[0] + 3, box[1] - 20, _DIE - 6, 19), ALARM, radius=6)
+    canvas.text("Stop die", (box[0] + _DIE / 2, box[1] - 11), 14, WHITE, "center")
+
+
 def _dice(canvas: Canvas, state: Record, scene: Scene) -> None:
     """Between turns, the last turn's dice stay on the table."""
     rolls, choosing = int(state["rolls"]), 1 in scene.legal
@@ -66,6 +71,8 @@ def _dice(canvas: Canvas, state: Record, scene: Scene) -> None:
         canvas.box(box, fill, ACCENT if kept else edge, 14, 5 if kept else 2)
         if shown:
             _face(canvas, box, die, face)
+        if die == rules.STOP_DIE:
+            _mark_stop_die(canvas, box)
         if kept:
             canvas.text("keep" if choosing else "kept", (box[0] + _DIE / 2, 266), 16, ACCENT, "center")
         if choosing:
@@ -155,13 +162,13 @@ def _train(canvas: Canvas, game: WagonDice, state: Record, seat: int, train: lis
             canvas.box(box, None, INK, unit / 7, 2.5)
 
 
-def paint_turn(name: str, dice: tuple[int, ...]) -> Canvas:
+def draw_turn(canvas: Canvas, name: str, dice: tuple[int, ...]) -> None:
     """A state of `DiceTurn`: its name and its dice, which are blank before and after the turn."""
-    canvas = Canvas(240)
     canvas.header("One turn of Wagon Dice", name, "")
     for die in range(rules.DICE):
         box = (372 + 93 * die, 110, _DIE, _DIE)
         canvas.box(box, WHITE, INK if dice else FAINT, 14, 2)
         if dice:
             _face(canvas, box, die, dice[die])
-    return canvas
+        if die == rules.STOP_DIE:
+            _mark_stop_die(canvas, box)

@@ -109,11 +109,17 @@ class WagonDice(TileGame):
     def describe_event(self, state: Record) -> str:
         return text.event(state, self.tiles, self.num_players, self.with_letters)
 
+    def describe_roll(self, state: Record) -> str:
+        return text.roll(state)
+
+    def explain_rules(self) -> list[str]:
+        return text.explain_rules(self.options["letters"], self.options["letter_bonus"])
+
     def subtitle(self) -> str:
         return f"{self.options['letters']} letters" if self.with_letters else ""
 
     def draw(self, canvas: "Canvas", state: Record, scene: "Scene") -> None:
-        from railgym.envs.wagon_dice import drawing  # it imports pygame, which is slow
+        from railgym.envs.wagon_dice import drawing  # it imports this module
 
         drawing.draw(canvas, self, state, scene)
 

@@ -73,3 +73,25 @@ def board(state: Record, tiles: Tiles, num_players: int, with_letters: bool) -> 
         wagons = ", ".join(tile_name(tiles[tile], with_letters) for tile in train)
         lines.append(f"player_{player}  {state['scores'][player]:2} points  {wagons}".rstrip())
     return lines
+
+
+def roll(state: Record) -> str:
+    if state["event"] not in (rules.ROLLED, rules.STOPPED, rules.MISSED):
+        return ""
+    *alike, last = (face_name(die, face) for die, face in enumerate(state["dice"]))
+    return f"The dice show {', '.join(alike)}, and {last} on the Stop die."
+
+
+def explain_rules(letters: str, bonus: int) -> list[str]:
+    sentences = [
+        "On your turn you roll four dice. You may roll twice more, and keep any dice each time.",
+        "Three dice have a joker, which counts for every colour. The last die has Stop in its place.",
+        "If you roll Stop, your turn ends with no tile. Keeping the Stop die, marked (last), avoids that risk.",
+        "To take a tile, count the dice of its colour and the jokers. The tile must have that many wagons.",
+        "If the pool has no such tile, you may take a shorter one of that colour. Taking a tile ends your turn.",
+        "After the third roll you must take a tile if you can. Each wagon is a point.",
+    ]
+    if letters != "off":
+        which = "is the very next one after" if letters == "next" else "comes later in the alphabet than"
+        sentences.append(f"A tile earns a bonus of {bonus} if its letter {which} the letter of your last tile.")
+    return [*sentences, "When the pool is empty, the player with the most points wins."]

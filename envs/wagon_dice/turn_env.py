@@ -18,7 +18,7 @@ from railgym.envs.wagon_dice.rules import COLOURS, FACES, FIRST_TAKE, GIVE_UP, J
 from railgym.utils.validation import check_action
 
 if TYPE_CHECKING:
-    from railgym.envs.rendering.canvas import Canvas
+    from railgym.envs.rendering.pixels import PixelCanvas
 
 Dice = tuple[int, ...]
 Transitions = dict[int, dict[int, list[tuple[float, int, float, bool]]]]
@@ -72,10 +72,13 @@ class _TurnRenderer(Renderer):
     def describe(self, state: tuple[str, Dice]) -> str:
         return state[0]
 
-    def paint(self, state: tuple[str, Dice]) -> "Canvas":
-        from railgym.envs.wagon_dice.drawing import paint_turn
+    def paint(self, state: tuple[str, Dice]) -> "PixelCanvas":
+        from railgym.envs.rendering.pixels import PixelCanvas
+        from railgym.envs.wagon_dice.drawing import draw_turn
 
-        return paint_turn(*state)
+        canvas = PixelCanvas(240)
+        draw_turn(canvas, *state)
+        return canvas
 
 
 class DiceTurn(KeepsActions, gymnasium.Env[Any, Any]):

@@ -2,8 +2,6 @@
 
 import random
 
-PASSENGERS = [2, 2, 2, 2, 1, 3, 1, 3, 1, 3, 1, 3, 1, 3, 1, 3, 2, 2, 2, 2, 1, 2, 3, 4]  # on each tile
-
 
 class Agent:
     def __init__(self, seed):
@@ -12,9 +10,10 @@ class Agent:
     def choose(self, env):
         """Return one of `env.legal_actions()`. The environment is a scratch copy: step it or reset it as you like."""
         me = env.position()["player"]
+        tiles = env.tiles
 
         def my_points(position):
-            return sum(PASSENGERS[tile] for tile in position["stations"][me])
+            return sum(tiles[tile]["passengers"] for tile in position["stations"][me])
 
         def expected_points(action):
             return sum(probability * my_points(after) for probability, after in env.outcomes(action))

@@ -102,7 +102,7 @@ def test_submissions_that_fail_forfeit_and_the_others_results_stand(tmp_path, ca
     ]
     for name, cause in zip(faults, causes):
         assert cause in found[name]["fault"] and f"{name} forfeited 8 games" in printed
-    assert not [child for child in psutil.Process().children() if "subprocess_agent" in " ".join(child.cmdline())]
+    assert not [child for child in psutil.Process().children() if "execution.host" in " ".join(child.cmdline())]
 
 
 def test_only_the_games_in_which_an_entrant_fails_are_lost(tmp_path):

@@ -2,10 +2,7 @@
 
 import csv
 import html
-import os
 import re
-import shutil
-import subprocess
 
 import pytest
 from support import DATA, TINY
@@ -46,18 +43,22 @@ def test_the_page_stands_alone(results, tmp_path):
     assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 4
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
-def test_the_page_in_a_browser(results, tmp_path):
+def test_the_page_in_a_browser(results, tmp_path, page):
     results.save_html(tmp_path / "out.html")
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
-    flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}"]
-    flags += [
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-        *["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0),
-    ]
-    command = ["chromium", *flags, "--dump-dom", (tmp_path / "out.html").as_uri()]
-    dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120).stdout
-    assert "<title>choo_choo" in dom and "&lt;script&gt;" in dom and dom.count("<img") == 4
+    page.goto((tmp_path / "out.html").as_uri())
+    assert page.title().startswith("choo_choo") and NAMES[0] in page.inner_text("body")
+    assert page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth > 0)") == [True] * 4
+
+
+def test_the_page_links_to_its_replays_and_their_reviews(tmp_path, page, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    arguments = ["choo_choo", "greedy", "random", "--mode", "wishes", "--components", "mini", "--games", "4"]
+    assert main([*arguments, "--replays", "my games #1", "--replay-games", "4", "--html", "out/report.html"]) == 0
+    page.goto((tmp_path / "out" / "report.html").as_uri())
+    links = page.locator("a[href$='.json']").evaluate_all("links => links.map(link => link.href)")
+    assert links == [path.as_uri() for path in sorted((tmp_path / "my games #1").iterdir())] and len(links) == 4
+    page.get_by_text("its review").nth(1).click()
+    assert page.wait_for_selector("#board") and page.title() == "Choo Choo: random against greedy"
 
 
 @pytest.mark.parametrize("name", ["results-v1.json", "benchmark-v1.json"])
@@ -87,7 +88,7 @@ def test_a_sweep_and_its_benchmark(tmp_path, capsys):
         [f"{t}/seed-1", f"{t}/seed-2"] for t in ("die-4p", "wishes-2p")
     ]
     assert lines[1]["mean"]["mean"] == pytest.approx(sum(run["score"] for run in lines[1]["runs"]) / 2)
-    assert "IQM" in capsys.readouterr().out and (tmp_path / "out.html").read_text(encoding="utf-8").count("<img") == 2
+    assert "IQM" in capsys.readouterr().out and (tmp_path / "out.html").read_text(encoding="utf-8").count("<img") == 3
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """Rendering, with no screen and in a notebook."""
 
 import copy
+import io
 import pickle
 
 import nbclient
@@ -8,9 +9,12 @@ import nbformat
 import numpy as np
 import pytest
 from pettingzoo.test import render_test
+from PIL import Image
 from support import RULE_SETS, advance, dice_at, label, started
 
 from railgym import envs
+from railgym.envs.rendering.renderer import draw
+from railgym.envs.rendering.svg import SvgCanvas
 
 
 @pytest.mark.parametrize("rule_set", RULE_SETS, ids=label)
@@ -76,3 +80,16 @@ def test_a_notebook_shows_the_game_inline():
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
     nbclient.NotebookClient(notebook, timeout=300).execute()
     assert [sum("image/png" in output.get("data", {}) for output in cell.outputs) for cell in notebook.cells] == [1, 1]
+
+
+@pytest.mark.parametrize("game", ["choo_choo", "wagon_dice"])
+def test_both_back_ends_draw_the_same_picture(game, page):
+    env, canvas = started(game, render_mode="rgb_array", num_players=3), SvgCanvas()
+    advance(env, 0, 25)
+    draw(canvas, env.game, env.current_state()[0])
+    page.set_viewport_size({"width": 1100, "height": 700})
+    page.set_content(f'<body style="margin: 0">{canvas.svg()}')
+    in_browser = np.asarray(Image.open(io.BytesIO(page.screenshot())).convert("RGB"), int)
+    is_different = np.abs(in_browser - env.render()).max(axis=2) > 60
+    assert is_different.mean() < 0.035  # the fonts differ
+    assert ("Stop die" in canvas.svg()) == (game == "wagon_dice")

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -34,6 +35,44 @@ def test_moves_by_name_and_asked_again_after_a_typo(play):
         "Did you mean 'go to platform 2'?" in printed and printed.count("That is not") == 3 and "Ada to move" in printed
     )
     assert replay.actions[0] == 6 and replay.names == ["Ada", "greedy"] and not replay.is_over
+
+
+def test_the_menu_has_letters_and_numbers_keep_their_meaning(play):
+    printed, replay = play("choo_choo human human --mode switcher", ["help", "rules", "switch 1", "c", "1", "q"])
+    assert "a) flip switch 0" in printed and "c) flip switch 2" in printed and not re.search(r"(?m)^ +\d", printed)
+    assert "action 1 is 'flip switch 0" in printed and "you flip one of the three switches" in printed
+    assert replay.actions[:2] == [2, 3] and "That is not" not in printed.partition("human 2: flip")[0]
+    assert play("choo_choo human human --mode switcher", ["1"])[1].actions == [1]
+
+
+def test_a_letter_that_is_part_of_one_move_alone_labels_no_other(play):
+    """For example, b is part of "deliver to blue" alone, so typing it means that move."""
+    printed = play("choo_choo human human human human --mode wishes", "a" * 60)[0]
+    menus = [dict(re.findall(r"(?m)^ +(\w+)\) (.*)", part)) for part in printed.split("Your moves")[1:]]
+    for menu in menus:
+        for label, name in menu.items():
+            holders = [other for other in menu.values() if label in other]
+            assert len(holders) != 1 or holders == [name]
+    assert ["a", "c"] in [list(menu) for menu in menus]
+
+
+def test_the_track_shows_the_open_way(play):
+    printed = play("choo_choo human human --mode switcher", ["a", "a", "b", "a", "c", "a"])[0]
+    boards = re.findall(r"(?m)^platform (\d) .*<- open(?s:.*?)\+=== platform (\d)", printed)
+    assert len(set(boards)) > 1 and all(listed == drawn for listed, drawn in boards)
+
+
+def test_the_opponents_dice_are_shown(play):
+    printed, replay = play("wagon_dice greedy random --components mini", [])
+    assert printed.count("The dice show") == sum(action < 15 for action in replay.actions)
+    assert "and Stop on the Stop die" in printed
+
+
+def test_a_replay_with_hints(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "stdin", io.StringIO("rules\n\n\n"))
+    assert main(["--replay", DATA / "replay-v1.json", "--terminal", "--hints"]) == 0
+    printed = capsys.readouterr().out
+    assert re.search(r"valued by optimal.*\n  [+-]\d\.\d{3} \w", printed) and "On your turn" in printed
 
 
 def test_dice_are_kept_by_their_faces(play):

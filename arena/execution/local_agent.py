@@ -1,0 +1,87 @@
+"""Runs an entrant in this process."""
+
+import os
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from railgym.agents.factories import AgentFailed, describe_error
+from railgym.arena.entrant import Entrant
+from railgym.arena.feedback import Feedback, describe_position, place_of_error, place_of_function
+from railgym.envs.adapters.players import BatchPlayer, ChooseAdapter, Decisions, as_batch_player
+from railgym.envs.core.game import Game
+from railgym.envs.core.state import NONE
+from railgym.utils.arrays import Array
+
+
+class RunningAgent(ABC):
+    def __init__(self) -> None:
+        self.feedback: Feedback = {}  # on the first thing that went wrong
+
+    @property
+    def fault(self) -> str | None:
+        return self.feedback.get("fault")
+
+    def note_fault(self, details: Feedback) -> None:
+        if self.fault is None:
+            self.feedback |= details
+
+    @abstractmethod
+    def decide(self, decisions: Decisions) -> Array:
+        """An action for each position, or NONE where the entrant forfeits."""
+
+    def close(self) -> None:  # noqa: B027 - most have nothing to close
+        pass
+
+
+class LocalAgent(RunningAgent):
+    """If `lenient`, an error in the entrant forfeits the game instead of being raised."""
+
+    def __init__(self, entrant: Entrant, game: Game, seed: int, lenient: bool) -> None:
+        super().__init__()
+        self.entrant, self._lenient = entrant, lenient
+        self._player: BatchPlayer | None = None
+        try:
+            agent = entrant.factory(seed) if entrant.factory else entrant.agent
+            self._player = as_batch_player(agent, game)
+            self._choose = agent.choose
+        except (AgentFailed, ValueError) as error:
+            self._fail(str(error), place_of_error(entrant, error))
+
+    def _fail(self, fault: str, details: Feedback) -> None:
+        if self.entrant.submitted and self.entrant.factory:  # its folder is the teacher's, or a temporary one
+            fault = fault.replace(os.path.dirname(self.entrant.factory.module) + os.sep, "")
+        self.note_fault({"fault": fault, **details})
+
+    def decide(self, decisions: Decisions) -> Array:
+        size = len(decisions.states)
+        if self._player is None:
+            return np.full(size, NONE, np.int64)
+        if not self._lenient:
+            return self._player.decide(decisions)
+        if size == 1 or not isinstance(self._player, ChooseAdapter):
+            try:
+                return self._ask(self._player, decisions)
+            except (Exception, SystemExit) as error:
+                if size == 1:
+                    self._fail_at(f"raised {describe_error(error)}", decisions, 0, error)
+                    return np.full(1, NONE, np.int64)
+        # One at a time, so that only the games in which it fails are lost.
+        return np.concatenate([self.decide(decisions.subset([row])) for row in range(size)])
+
+    def _ask(self, player: BatchPlayer, decisions: Decisions) -> Array:
+        game, actions = decisions.game, player.decide(decisions)
+        outside = (actions < 0) | (actions >= game.num_actions)
+        if outside.any():
+            raise ValueError(f"action {actions[outside][0]} is outside the action space")
+        if game.options["on_illegal"] == "forfeit" and not (legal := game.are_legal(decisions.states, actions)).all():
+            row = int(legal.argmin())
+            self._fail_at(game.explain_illegal(decisions.states[row : row + 1], int(actions[row])), decisions, row)
+        return actions
+
+    def _fail_at(self, fault: str, decisions: Decisions, row: int, error: BaseException | None = None) -> None:
+        """A bad action passes through no line of the entrant, so its place is the start of `choose`."""
+        if self.fault is None:
+            place = place_of_error(self.entrant, error) if error else {}
+            place = place or place_of_function(self.entrant, self._choose)
+            self._fail(fault, place | describe_position(decisions.game, decisions.states[row : row + 1]))
