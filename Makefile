@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 READY := .venv/.ready
 
-.PHONY: demo test test-slow test-bounds test-lowest table bench soak compat lint
+.PHONY: demo test test-slow test-bounds test-lowest notebooks table bench soak compat lint
 
 demo: $(INSTALLED)  ## Train from nothing, then measure how far the agent is from perfect play
 	@run=runs/demo-$$(date +%Y%m%d-%H%M%S); \
@@ -18,6 +18,12 @@ test-slow: $(READY)  ## Full-size solves, strength checks and other long tests
 
 test-bounds: $(READY)  ## The property tests, with Numba checking every array index
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -n 2 -q tests/envs/test_properties.py tests/envs/test_batch.py
+
+notebooks: $(READY)  ## A notebook beside each lesson and each solution. One that is newer than its script is kept
+	$(MAKE) $(patsubst %.py,%.ipynb,$(wildcard examples/[0-9]*.py examples/solutions/solution_*.py))
+
+%.ipynb: %.py
+	$(BIN)/jupytext --quiet --to notebook $<
 
 WORKERS ?= 2
 table: $(INSTALLED)  ## The table of algorithms in docs/results.md; run it again to carry on after a stop

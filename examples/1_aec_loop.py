@@ -85,6 +85,12 @@ plt.show()
 # %% [markdown]
 # ## Exercises
 #
-# 1. Step an action that the mask forbids. What happens? Now try `on_illegal="raise"`.
-# 2. `Collector` does not mind which tile it takes when none has its ticket. Make it avoid feeding its rival.
-# 3. Make the environment with `reward="points"`, and check that the totals equal `env.scores()`.
+# 1. (5 minutes) Step an action that the mask forbids. What reward does that player get? Then try it again with
+#    `on_illegal="raise"`. Check the reward with `check("1.1", reward)`.
+# 2. (25 minutes) When no tile has a ticket for its own station, `Collector` takes any tile. Make it avoid the tiles
+#    that it would have to give to its rival. Check your agent with `check("1.2", agent)`.
+# 3. (10 minutes) Make the environment with `reward="points"`, and confirm that each player's total reward equals its
+#    entry in `env.scores()`. How many points do the two players get together when `Collector` plays itself with seed
+#    0? Check that with `check("1.3", points)`.
+#
+# To check an answer, first run `from self_check import check`.

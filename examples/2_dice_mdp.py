@@ -86,6 +86,10 @@ plt.show()
 # %% [markdown]
 # ## Exercises
 #
-# 1. In which states does best play roll the last die again, although it might show Stop?
-# 2. Use a constant step size of 0.1. Why does the curve stall below the line?
-# 3. Early on, `q[0].max()` is above `best_value`. Explain why, and cure it with double Q-learning.
+# 1. (15 minutes) In which states does best play roll the last die again, although it might show Stop? An action
+#    below 15 keeps that die if `action & 8` is not 0. Leave out state 0, and check with `check("2.1", states)`.
+# 2. (15 minutes) Use a constant step size of 0.1. Why does the curve stop below the line?
+# 3. (30 minutes) Early in training, `q[0].max()` is often above `best_value`. Explain why, and cure it with double
+#    Q-learning.
+#
+# To check an answer, first run `from self_check import check`.

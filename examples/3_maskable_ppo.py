@@ -1,9 +1,9 @@
 # %% [markdown]
 # # 3. MaskablePPO in fifteen lines
 #
-# `make_vec` folds the opponents into the environment, so that any single-agent algorithm can learn the game.
-# MaskablePPO asks it for the masks, and never tries an illegal action. The `"margin"` reward pays as points are won,
-# which is easier to learn from than one result at the end. One thread is plenty for so small a network.
+# `make_vec` makes the opponents part of the environment, so any single-agent algorithm can learn the game.
+# MaskablePPO asks the environment for the masks, and never tries an illegal action. The `"margin"` reward is paid
+# whenever someone wins points. That is easier to learn from than one result at the end of the game.
 
 # %%
 import os
@@ -29,17 +29,25 @@ for finished in range(ROUNDS + 1):
     for rival, curve in scores.items():
         curve.append(arena.evaluate("choo_choo", [agents.from_sb3(model), rival], 1000, mode="wishes").agents[0].score)
 
+agents.save(agents.from_sb3(model), "runs/lesson-3")
+print(f"The agent scores {scores['random'][-1]:.3f} against random and {scores['greedy'][-1]:.3f} against greedy.")
+print("The agent and its learning curve are saved in runs/lesson-3.")
+
 for rival, curve in scores.items():
     plt.plot(range(0, (ROUNDS + 1) * STEPS, STEPS), curve, marker=".", label=f"against {rival}")
 plt.xlabel("Steps")
 plt.ylabel("Share of the wins")
 plt.legend()
+plt.savefig("runs/lesson-3/curve.png")
 plt.show()
 
 # %% [markdown]
 # ## Exercises
 #
-# 1. Train on `reward="win"`. How many more steps does it take to reach the same score?
-# 2. Train against `random` instead. Which of the two curves suffers?
-# 3. Use plain `PPO` with `on_illegal="random"`. What are the masks worth?
-# 4. Store your agent with `agents.save(agents.from_sb3(model), "mine")`, and play against it with `railgym-play`.
+# 1. (20 minutes) Train on `reward="win"`. How does the score after the same number of steps change?
+# 2. (15 minutes) Train against `random` instead. Which of the two scores suffers?
+# 3. (20 minutes) Use plain `PPO` with `on_illegal="random"`. How much do the masks help?
+# 4. (15 minutes) Store your best agent with `agents.save(agents.from_sb3(model), "mine")`, and check it with
+#    `check("3.4", "mine")`. Then play against it: `railgym-play choo_choo human mine`.
+#
+# To check an answer, first run `from self_check import check`.

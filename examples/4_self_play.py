@@ -1,9 +1,9 @@
 # %% [markdown]
 # # 4. Self-play, and who gets the credit
 #
-# In self-play one network makes every move, so every move is a sample. But a single-agent algorithm takes the stream of
-# moves for one player's life. We train the same policy gradient three times, changing only how the result of a game is
-# handed to its moves.
+# In self-play one network makes every move, so every move is a sample. But a single-agent algorithm assumes that
+# one player made all those moves. We train the same policy gradient three times. The only difference is which result
+# each move gets the credit for.
 
 # %%
 import os
@@ -26,7 +26,7 @@ def logits(network, observations, masks):
 def play_games(network, batch):
     """Play every game to its end. Returns arrays by step and game, and the results by game and seat."""
     batch.reset()
-    steps, results, ended = [], np.zeros((GAMES, 2)), np.zeros(GAMES, bool)
+    steps, results, ended = [], np.zeros((GAMES, batch.num_players)), np.zeros(GAMES, bool)
     while not ended.all():
         observations, masks, movers = batch.observe()
         with torch.no_grad():
@@ -66,10 +66,10 @@ def learn(credit):
     inputs = batch.observation_space.shape[0]
     network = torch.nn.Sequential(torch.nn.Linear(inputs, 64), torch.nn.ReLU(), torch.nn.Linear(64, batch.num_actions))
     optimiser = torch.optim.Adam(network.parameters(), lr=0.01)
-    agent = agents.from_policy(lambda observations, masks: logits(network, observations, masks).argmax(dim=1).numpy())
     curve = {}
     for update in range(UPDATES + 1):
         if update % (UPDATES // 5) == 0:
+            agent = agents.from_torch(network, "choo_choo", **RULES)
             curve[update] = arena.evaluate("choo_choo", [agent, "random"], 400, **RULES).agents[0].score
         observations, masks, movers, actions, played, results = play_games(network, batch)
         policy = torch.distributions.Categorical(logits=logits(network, observations[played], masks[played]))
@@ -78,20 +78,28 @@ def learn(credit):
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
+    agents.save(agent, f"runs/lesson-4/{credit.__name__}")
+    print(f"With {credit.__name__}, the agent scores {curve[UPDATES]:.3f} against random play.")
     return curve
 
 
 curves = {credit.__name__: learn(credit) for credit in (one_stream, flipping_signs, right_seat)}
+print("The three agents and their learning curves are saved in runs/lesson-4.")
 for name, curve in curves.items():
     plt.plot(list(curve), list(curve.values()), marker=".", label=name.replace("_", " "))
 plt.xlabel("Updates")
 plt.ylabel("Score against random play")
 plt.legend()
+plt.savefig("runs/lesson-4/curves.png")
 plt.show()
 
 # %% [markdown]
 # ## Exercises
 #
-# 1. What part of the moves does `flipping_signs` credit wrongly? Are they the early ones or the late ones?
-# 2. Flip the sign only when the mover changes. Show that this equals `right_seat`.
-# 3. Go to three players. Why can no rule about signs work there?
+# 1. (20 minutes) When both players move at random, what share of the moves does `flipping_signs` give to the wrong
+#    player? Are the early moves or the late moves affected more? Check the share with `check("4.1", share)`.
+# 2. (25 minutes) Write a function like `flipping_signs` that flips the sign only when the mover changes. Show that it
+#    equals `right_seat` on the moves that were played. Check it with `check("4.2", function)`.
+# 3. (15 minutes) Go to three players. Why can no rule about signs work there?
+#
+# To check an answer, first run `from self_check import check`.

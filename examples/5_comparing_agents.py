@@ -1,8 +1,8 @@
 # %% [markdown]
 # # 5. Comparing agents: seats, intervals and regret
 #
-# Dice make bad players look good. We use mini Wagon Dice, which is solved in a moment, to see three ways of getting at
-# the truth.
+# Lucky dice can make a bad player look good. This lesson shows three ways to see through luck. It uses Wagon Dice with
+# the mini tiles, because that game can be solved in a moment.
 
 # %%
 import os
@@ -54,6 +54,10 @@ plt.show()
 # %% [markdown]
 # ## Exercises
 #
-# 1. How many games does each method need to show that `greedy` is worse than `optimal`?
-# 2. Read the worst moves above. What does `greedy` fail to take into account?
-# 3. Repeat the 100-game match with 100 seeds. How often does the interval miss the score of the largest match?
+# 1. (20 minutes) About how many games does each method need to show that `greedy` is worse than `optimal`? Use the
+#    width of the intervals in the largest match. Check with `check("5.1", (by_counting, by_regret))`.
+# 2. (15 minutes) Read the worst moves above. What does `greedy` fail to take into account?
+# 3. (15 minutes) Repeat the 100-game match with 100 seeds. How often does the interval of the counted score miss the
+#    score from regret in the largest match? Check that share with `check("5.3", share)`.
+#
+# To check an answer, first run `from self_check import check`.
