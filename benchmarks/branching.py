@@ -18,8 +18,8 @@ LOOPED = 128  # the positions of a batch that the single-game loop labels
 LABELLERS = (
     ("greedy", "action_values"),
     ("optimal", "action_values"),
-    ("pretrained", "choose"),
-    ("pretrained", "action_values"),
+    ("pretrained-v0", "choose"),
+    ("pretrained-v0", "action_values"),
 )
 LABELLED: dict[str, dict[str, Any]] = {"choo_choo": {"mode": "wishes", "components": "mini"}, "wagon_dice": {}}
 

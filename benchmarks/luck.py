@@ -22,7 +22,7 @@ SEARCH_GAMES = 60
 
 def cost(task: Task, games: int, luck: bool) -> tuple[float, float]:
     """The games and the CPU seconds that an interval of width 1 would take. Its width falls with their root."""
-    entrants = ["pretrained", "greedy"]
+    entrants = ["pretrained-v0", "greedy"]
     arena.evaluate(task.game, entrants, 12, luck=luck, **task.options)  # loads the networks and the compiled code
     began = time.process_time()
     results = arena.evaluate(task.game, entrants, games, seed=SEED, luck=luck, **task.options)
@@ -53,10 +53,10 @@ def show_estimates(game_of_folder: dict[str, str]) -> None:
     for name in REGRET_GAMES:
         game = agents.tasks()[name].rules()
         fitting = [folder for folder, trained_for in game_of_folder.items() if trained_for == game.name]
-        for entrant in ("random", "greedy", "search", "pretrained", *fitting):
+        for entrant in ("random", "greedy", "search", "pretrained-v0", *fitting):
             games = SEARCH_GAMES if entrant == "search" else REGRET_GAMES[name]
             settings = {"seed": SEED, "regret": True, "luck": True, **game.options}
-            own = arena.evaluate(game.name, [entrant, "pretrained"], games, **settings)["agents"][0]
+            own = arena.evaluate(game.name, [entrant, "pretrained-v0"], games, **settings)["agents"][0]
             regrets = with_interval(own["regret"]), with_interval(own["estimated_regret"])
             rows.append((f"`{name}`", f"`{entrant}`", f"{games:,}", *regrets))
     header = ["Task", "Agent", "Games", "True regret", "Estimated regret"]

@@ -6,5 +6,5 @@ from pathlib import Path
 
 project = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text())["project"]
 extras = project["optional-dependencies"]
-for requirement in [*project["dependencies"], *extras["cluster"], *extras["openspiel"]]:
+for requirement in [*project["dependencies"], *extras["cluster"], *extras["notebook"], *extras["openspiel"]]:
     print(re.sub(r"\[.*\]", "", requirement).replace(">=", "=="))

@@ -53,10 +53,10 @@ def ingredients() -> None:
 
 
 def exploiters() -> None:
-    against = {"opponents": ["pretrained-v0"], "retries": 0, "turn_cost": 0}
+    against = {"opponents": ["pretrained-v1"], "retries": 0, "turn_cost": 0}
     for name, task in agents.tasks().items():
         if task.options["num_players"] == 2:
-            found = trial(name, 3, against, "pretrained-v0")
+            found = trial(name, 3, against, "pretrained-v1")
             score = f"{found.score:.3f} ({found.low:.3f} to {found.high:.3f})"
             print(f"| `{name}` | {found.million_steps:.1f} | {score} |", flush=True)
 

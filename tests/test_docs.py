@@ -8,6 +8,7 @@ import shlex
 import pytest
 from support import ROOT
 
+import railgym.play
 import railgym.train
 from railgym import agents, arena, envs, training
 from railgym.training.algorithms import built_in_learners
@@ -29,9 +30,8 @@ def run_page(page):
         if command := re.match(r"railgym-(train|evaluate) (.*)", line):
             quick = command[2].replace("examples/", f"{ROOT.as_posix()}/examples/")
             quick = re.sub(r"--minutes \S+", "--minutes 0.01 --set eval_games=20", quick)
-            quick = re.sub(r"games \d+", "games 12", quick).replace(
-                "--benchmark", "--tasks wishes-2p --games 12 --benchmark"
-            )
+            quick = re.sub(r"games \d+", "games 12", quick)
+            quick = quick.replace("--benchmark", "--tasks wishes-2p --games 12 --benchmark")
             assert importlib.import_module(f"railgym.{command[1]}").main(shlex.split(quick, comments=True)) == 0, line
 
 
@@ -43,8 +43,12 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings], file
 
 
 @pytest.mark.parametrize("name", ["choo_choo", "wagon_dice"])
@@ -77,7 +81,7 @@ def test_the_training_page_lists_every_task_and_setting():
 
 
 @pytest.mark.parametrize(
-    "package", [envs, agents, arena, training, railgym.train], ids=lambda package: package.__name__
+    "package", [envs, agents, arena, training, railgym.train, railgym.play], ids=lambda package: package.__name__
 )
 def test_public_functions_explain_each_argument(package):
     functions = [getattr(package, name) for name in package.__all__ if name != "main"]

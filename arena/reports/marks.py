@@ -25,10 +25,9 @@ def marks_rows(data: ResultData) -> list[dict[str, Any]]:
     rows = []
     for agent in sorted(students, key=lambda agent: -agent["rating"]["mean"]):
         mark, rating = agent["against_greedy"], agent["rating"]["mean"]
-        is_walkover = any(data["agents"][number] is agent for number in data.get("walkovers") or [])
         row = {"student": agent["name"], "rank": 1 + sum(other["rating"]["mean"] > rating for other in students)}
         row |= {"score_against_greedy": round(mark["score"], 3)} | {end: round(mark[end], 3) for end in ("low", "high")}
-        row["forfeits"] = agent["forfeits"] + (0 if is_walkover else mark["forfeits"])
+        row["forfeits"] = agent["forfeits"] + mark["forfeits"]
         rows.append(row | {"cause": _cause(agent.get("feedback") or {})})
     skipped = data.get("skipped") or []
     return rows + [{"student": item["name"], "cause": f"skipped: {item['reason']}"} for item in skipped]

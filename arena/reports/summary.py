@@ -107,8 +107,9 @@ def _notes(tournament: Any, data: dict[str, Any]) -> list[str]:
         )
     if tournament.planner:
         notes.append(ESTIMATE_NOTE)
-    if players > 2 and (tournament.field or len(agents) == 2):
-        notes.append(f"{agents[0]['name']} has one seat at each table, and one rival fills the other {players - 1}.")
+    if players > 2 and tournament.playing and (tournament.field or len(tournament.playing) == 2):
+        first = agents[tournament.playing[0]]["name"]
+        notes.append(f"{first} has one seat at each table, and one rival fills the other {players - 1}.")
     pairs = [(a, b) for a, agent in enumerate(agents) for b in agent["not_told_apart_from"] if a < b]
     if len(pairs) > LISTED_PAIRS:
         notes.append(f"{len(pairs):,} pairs of agents cannot be told apart by these games; the JSON lists them.")

@@ -34,7 +34,7 @@ def fields(tiles: Sequence[dict[str, Any]]) -> list[Field]:
     copies = max(Counter((tuple(tile["tickets"]), tile["passengers"]) for tile in tiles).values())
     tile = f"four tickets and passengers ÷ {PASSENGER_UNIT}"
     return [
-        Field("switches", HOLES, "the setting in each hole"),
+        Field("switches", HOLES, "the setting of each switch"),
         Field("open", PLATFORMS, "one-hot: the open platform"),
         Field("heights", PLATFORMS, "each stack's height ÷ its height at set-up", high=PLATFORMS),
         Field("tops", PLATFORMS * TILE_SIZE, f"each top tile's {tile}; zeros if none is seen", high=most),

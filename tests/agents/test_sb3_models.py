@@ -8,7 +8,7 @@ import torch
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.vec_env import VecNormalize
-from support import DATA, ROOT, TINY, legal, python, random_steps, started
+from support import DATA, ROOT, RULE_SETS, TINY, advance, label, legal, python, random_steps, started
 
 from railgym import agents, arena, envs
 from railgym.train import train
@@ -139,3 +139,18 @@ def test_the_stored_sample_zip_makes_the_recorded_choices():
     for action in recorded["actions"]:
         assert best_legal(model, env) == agent.choose(env) == action
         env.step(action)
+
+
+def recorded_logits(game, options):
+    env = started(game, 2026, **options)
+    advance(env, 0, 12)
+    while len(legal(env)) == 1:
+        env.step(legal(env)[0])
+    return [round(value, 3) for value in agents.load("pretrained-v1").action_values(env).values()]
+
+
+@pytest.mark.filterwarnings("ignore:pretrained plays its nearest")
+def test_version_1_has_the_recorded_logits():
+    recorded = json.loads((DATA / "pretrained-v1.json").read_text())
+    for rule_set in [rule_set for rule_set in RULE_SETS if "components" not in rule_set[1]]:
+        assert recorded_logits(*rule_set) == pytest.approx(recorded[label(rule_set)], abs=0.01)

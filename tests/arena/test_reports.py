@@ -61,7 +61,7 @@ def test_the_page_links_to_its_replays_and_their_reviews(tmp_path, page, monkeyp
     assert page.wait_for_selector("#board") and page.title() == "Choo Choo: random against greedy"
 
 
-@pytest.mark.parametrize("name", ["results-v1.json", "benchmark-v1.json"])
+@pytest.mark.parametrize("name", ["results-v1.json", "results-v1-class.json", "benchmark-v1.json"])
 def test_stored_samples_open(name, tmp_path):
     stored = arena.load_results(DATA / name)
     stored.save_html(tmp_path / "out.html")
