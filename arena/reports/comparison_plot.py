@@ -5,11 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from scipy import stats
 
 from railgym.arena.reports.algorithms import best_first
 from railgym.arena.reports.content import ResultData
 from railgym.arena.reports.plots import FIGURE_WIDTH, label
+from railgym.arena.scoring import REFERENCE
 
 _BUDGETS = {
     "seconds": ("Seconds", 1),
@@ -34,6 +36,10 @@ def comparison(data: ResultData) -> Figure:
     for axes, key in zip(panels, _BUDGETS):
         _draw_curves(axes, algorithms, data.get("compared_tasks") or [], key)
     panels[0].set_ylabel("IQM of the normalised score")
+    keys = [Line2D([], [], color=f"C{number}") for number in range(len(algorithms))]
+    keys.append(Line2D([], [], color="grey", linestyle=":"))
+    names = [f" {label(algorithm['name'])}" for algorithm in algorithms]  # matplotlib hides a name that starts with _
+    bottom.legend(keys, [*names, REFERENCE], loc="outside lower center", ncols=min(len(keys), 5), frameon=False)
     for axes in (ranking, *panels):
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.3)
@@ -62,7 +68,7 @@ def _draw_matrix(axes: Axes, algorithms: Sequence[ResultData]) -> None:
 
 
 def _draw_curves(axes: Axes, algorithms: Sequence[ResultData], tasks: Sequence[str], key: str) -> None:
-    """Each run is read between its own evaluations, and keeps its last score once it has ended."""
+    """A curve starts once every run has been scored. A run keeps its last score after it has ended."""
     title, unit = _BUDGETS[key]
     for number, algorithm in enumerate(algorithms):
         curves = [
@@ -71,7 +77,7 @@ def _draw_curves(axes: Axes, algorithms: Sequence[ResultData], tasks: Sequence[s
             if run["task"] in tasks and run["curve"] and all(point.get(key) for point in run["curve"])
         ]
         if curves:
-            first, last = (np.median([curve[end, 0] for curve in curves]) for end in (0, -1))
+            first, last = (max(curve[end, 0] for curve in curves) for end in (0, -1))
             budgets = np.linspace(first, last, _CURVE_POINTS)
             scores = stats.trim_mean([np.interp(budgets, *curve.T) for curve in curves], 0.25)
             axes.plot(budgets, scores, color=f"C{number}", marker="o", markevery=[-1], markersize=4)

@@ -6,7 +6,7 @@ import hashlib
 import html
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -66,6 +66,7 @@ def review_page(replay: "Replay") -> str:
 <h2>Luck and skill</h2>
 {_luck_table(names, review, replay.is_over)}
 <h2>Moves</h2>
+{_grades_table(names, review)}
 <ol id="moves">{"".join(_move(step, move, names) for step, move in enumerate(review.moves))}</ol>
 <p class="quiet">{_method(review)}</p>
 </section>
@@ -134,25 +135,31 @@ def _legend(names: Sequence[str], review: Review) -> str:
     return " ".join([*entries, '<span class="quiet">A dot marks a mistake or a blunder.</span>'])
 
 
-def _luck_table(names: Sequence[str], review: Review, is_over: bool) -> str:
-    def row(title: str, cells: Iterable[str]) -> str:
-        return f"<tr><th>{title}</th>{''.join(f'<td>{cell}</td>' for cell in cells)}</tr>"
+def _table(names: Sequence[str], columns: Mapping[str, Sequence[str]]) -> str:
+    """A row for each player."""
+    rows = ["<th></th>" + "".join(f"<th>{title}</th>" for title in columns)]
+    for seat in range(len(names)):
+        rows.append(f"<th>{_player(seat, names)}</th>" + "".join(f"<td>{own[seat]}</td>" for own in columns.values()))
+    return f'<div class="scrolls"><table>{"".join(f"<tr>{row}</tr>" for row in rows)}</table></div>'
 
+
+def _luck_table(names: Sequence[str], review: Review, is_over: bool) -> str:
     def signed(values: Iterable[float]) -> list[str]:
         return [f"{round(100 * value):+d}%" for value in values]
 
-    counts = Counter((move.player, move.grade) for move in review.moves)
-    rows = [
-        row("", (_player(seat, names) for seat in range(len(names)))),
-        row("Chance at the start", (f"{chance:.0%}" for chance in review.chances[0])),
-        row("Luck", signed(review.luck)),
-        row("Own mistakes", signed(-review.own_losses)),
-        row("Others' mistakes", signed(review.gifts)),
-        row("Result" if is_over else "Chance at the end", (f"<b>{chance:.0%}</b>" for chance in review.chances[-1])),
-    ]
-    for grade in GRADES:
-        rows.append(row(f'<b class="{grade}">{grade}</b>', (str(counts[seat, grade]) for seat in range(len(names)))))
-    return f'<div class="scrolls"><table>{"".join(rows)}</table></div>'
+    columns = {
+        "Chance at start": [f"{chance:.0%}" for chance in review.chances[0]],
+        "Luck": signed(review.luck),
+        "Own mistakes": signed(-review.own_losses),
+        "Others' mistakes": signed(review.gifts),
+        "Result" if is_over else "Chance at end": [f"<b>{chance:.0%}</b>" for chance in review.chances[-1]],
+    }
+    return _table(names, columns)
+
+
+def _grades_table(names: Sequence[str], review: Review) -> str:
+    counts, seats = Counter((move.player, move.grade) for move in review.moves), range(len(names))
+    return _table(names, {f'<b class="{own}">{own}</b>': [str(counts[seat, own]) for seat in seats] for own in GRADES})
 
 
 def _move(step: int, move: Move, names: Sequence[str]) -> str:

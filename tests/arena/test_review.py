@@ -89,7 +89,7 @@ def test_the_page_on_a_phone(tmp_path, page):
     assert " win" in page.text_content("#board") and "last position" in page.inner_text("#caption")
     page.locator("li", has=page.locator(".blunder, .mistake")).first.click()
     assert re.search(r"It loses \d+\.\d+%\. Better: (go|deliver) to", page.inner_text("#caption"))
-    assert "Luck" in page.inner_text("table") and page.locator("#graph polyline").count() == 3 + 2
+    assert "Luck" in page.locator("table").first.inner_text() and page.locator("#graph polyline").count() == 3 + 2
 
 
 def test_at_the_end_of_a_cell_a_replay_shows_as_its_review(page):
