@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import os
 import sys
 import types
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from typing import Any
 
 from railgym.envs.core.rng import derive_seed
 from railgym.utils import files
+from railgym.utils.libraries import is_in_a_library
 from railgym.utils.validation import brief, error_context
 
 MAX_SCRIPT_BYTES = 16 * files.MEGABYTE
@@ -86,12 +88,20 @@ def _importing_from(folder: Path) -> Iterator[None]:
     own = _neighbours.setdefault(folder, {})
     sys.modules.update(own)
     before = set(sys.modules)
-    sys.path.append(str(folder))
+    path_before = list(sys.path)
+    sys.path[:] = _with_folder(path_before, folder)
     try:
         yield
     finally:
         own |= {name: sys.modules[name] for name in sys.modules.keys() - before if _lies_in(folder, name)}
-        sys.path.remove(str(folder))
+        sys.path[:] = path_before + [entry for entry in sys.path if entry not in (*path_before, str(folder))]
+
+
+def _with_folder(search_path: list[str], folder: Path) -> list[str]:
+    """A student's random.py must not hide the library, and the teacher's utils.py must not hide the student's."""
+    chosen_by_user = list(filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)))
+    first = [entry for entry in search_path if is_in_a_library(entry) or entry in chosen_by_user]
+    return [*first, str(folder), *(entry for entry in search_path if entry not in first)]
 
 
 def _lies_in(folder: Path, name: str) -> bool:

@@ -2,8 +2,6 @@
 
 import linecache
 import re
-import site
-import sysconfig
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,6 +11,7 @@ from typing import Any
 from railgym.arena.entrant import Entrant
 from railgym.envs.core.game import Game
 from railgym.utils.arrays import Array
+from railgym.utils.libraries import is_in_a_library
 
 # It may have the keys "fault", "file", "line", "code", "position", "board", "printed" and "likely_fix".
 Feedback = dict[str, Any]
@@ -20,9 +19,7 @@ Feedback = dict[str, Any]
 KEPT_BYTES = 1000  # of the start of what is printed, and as many of its end
 _LONGEST_LINE = 300
 _PACKAGE = Path(__file__).parent.parent
-_LIBRARIES = [Path(sysconfig.get_path("stdlib"))]
-_LIBRARIES += map(Path, [*site.getsitepackages(), site.getusersitepackages()])
-_LIBRARIES += [_PACKAGE / name for name in ("utils", "envs", "agents", "arena", "training", "ui")]
+_OWN_FOLDERS = [_PACKAGE / name for name in ("utils", "envs", "agents", "arena", "training", "ui")]
 
 # The first pattern that a fault matches gives its advice.
 _FIXES = {
@@ -112,7 +109,8 @@ def _own_place(entrant: Entrant, innermost_first: Iterable[tuple[str, int]]) -> 
 
 
 def _is_users_file(file: str) -> bool:
-    return not file.startswith("<") and not any(Path(file).is_relative_to(library) for library in _LIBRARIES)
+    is_ours = any(Path(file).is_relative_to(folder) for folder in _OWN_FOLDERS)
+    return not (is_ours or file.startswith("<") or is_in_a_library(file))
 
 
 def first_fault(earlier: Feedback, later: Feedback) -> Feedback:

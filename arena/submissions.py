@@ -15,6 +15,7 @@ from railgym.agents.factories import MAX_SCRIPT_BYTES, script_factory
 from railgym.agents.networks.storage import MANIFEST
 from railgym.agents.networks.zips import is_sb3_zip
 from railgym.agents.registry import load
+from railgym.agents.runs import CHECKPOINT
 from railgym.arena.entrant import Entrant
 from railgym.utils import files
 from railgym.utils.archives import MAX_FILES, unpack_zip
@@ -101,10 +102,11 @@ def _enter(name: str, path: Path, trust_zip: bool, zips_left: int) -> Entrant:
     if zips_left == 0:
         raise _NoAgent("it holds zips within zips")
     temporary = _TemporaryFolder()
-    unpack_zip(path, temporary.path)
     try:
+        unpack_zip(path, temporary.path)
         return temporary.keep_for(_enter(name, temporary.path, trust_zip, zips_left - 1))
     except ValueError as error:
+        temporary.remove()
         raise ValueError(str(error).replace(f"{temporary.path}{os.sep}", "")) from None
 
 
@@ -112,14 +114,12 @@ def _agent_in(folder: Path) -> Path:
     """The one script, stored agent or zip in a student's folder, at any depth."""
     if (folder / "agent.py").is_file():
         return folder / "agent.py"
-    if (folder / MANIFEST).exists():
-        return folder
     inside = _files_in(folder)
     scripts = [file for file in inside if _is_script(file)]
     with_factory = [script for script in scripts if _defines_factory(script)]
     named_agent = [script for script in with_factory if script.name == "agent.py"]
     stored = [file.parent for file in inside if file.name == MANIFEST]
-    runs = [file.parent for file in inside if file.name == "checkpoint.pt"]
+    runs = [file.parent for file in inside if file.name == CHECKPOINT]
     outermost = [run for run in dict.fromkeys(stored + runs) if not set(run.parents) & {*stored, *runs}]
     for candidates in (named_agent, with_factory, outermost, scripts, [file for file in inside if _is_zip(file)]):
         if len(candidates) == 1:
@@ -183,7 +183,7 @@ class _TemporaryFolder:
 
     def __init__(self) -> None:
         self.path = Path(tempfile.mkdtemp(prefix="railgym-"))
-        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+        self.remove = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
     def keep_for(self, entrant: Entrant) -> Entrant:
         user = entrant.factory or entrant.agent

@@ -50,11 +50,11 @@ values = st.recursive(
 )
 
 
-@st.composite
 def read_settings(path):
     return settings_files.read_settings(path, find_algorithm("ppo"))
 
 
+@st.composite
 def changed(draw, sample):
     """The sample with a value replaced, removed or added somewhere inside it."""
     root = {"sample": copy.deepcopy(sample)}

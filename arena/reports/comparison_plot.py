@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from scipy import stats
 
 from railgym.arena.reports.algorithms import best_first
 from railgym.arena.reports.content import ResultData
@@ -69,6 +68,8 @@ def _draw_matrix(axes: Axes, algorithms: Sequence[ResultData]) -> None:
 
 def _draw_curves(axes: Axes, algorithms: Sequence[ResultData], tasks: Sequence[str], key: str) -> None:
     """A curve starts once every run has been scored. A run keeps its last score after it has ended."""
+    from scipy import stats
+
     title, unit = _BUDGETS[key]
     for number, algorithm in enumerate(algorithms):
         curves = [

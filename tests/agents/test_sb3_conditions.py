@@ -201,7 +201,7 @@ def test_stated_rules_are_applied(tmp_path):
 
 
 def test_a_fine_tuned_network_has_the_rules_that_it_went_on_to_learn(tmp_path):
-    pretrained = agents.load("pretrained")
+    pretrained = agents.load("pretrained-v0")  # it has no network of its own for three players
     model = agents.to_sb3(pretrained, envs.make_vec("choo_choo", 2, mode="wishes", num_players=3))
     agents.save(agents.from_sb3(model), tmp_path / "agent")
     for agent in (agents.from_sb3(model), zipped(model, tmp_path / "a.zip"), agents.load(tmp_path / "agent")):

@@ -83,7 +83,7 @@ def test_a_damaged_journal_gives_the_same_results(tmp_path, checksum, cases):
             assert data != whole and tally == Tally()
             counts["played again"] += 1
         else:
-            assert summarise(tournament, tally) == expected
+            assert summarise(tournament, tally, None) == expected
             assert data == whole or not checksum or len(data) != len(whole)
             counts["same results"] += 1
     print(counts)

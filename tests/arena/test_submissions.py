@@ -73,10 +73,11 @@ def test_every_item_is_entered_or_skipped_in_every_report(tmp_path, capsys):
     }
     folder = write(tmp_path / "class", entered | dict.fromkeys(skipped, script()))
     (folder / "Jo").mkdir()
+    shutil.copytree(DATA / "run-v1", folder / "Kim" / "my run")
     outputs = [word for kind in ("json", "csv", "html", "marks", "feedback") for word in (f"--{kind}", tmp_path / kind)]
     assert main(["choo_choo", folder, *FLAGS, "--games", "2", "--marks-games", "4", *outputs]) == 0
     results = arena.load_results(tmp_path / "json")
-    assert set(by_name(results)) == {MOODLE, "Bo", "Cy", "=Di", "Ed.py", "Ed"} and results["forfeits"] == 0
+    assert set(by_name(results)) == {MOODLE, "Bo", "Cy", "=Di", "Ed.py", "Ed", "Kim"} and results["forfeits"] == 0
     assert results["walkovers"] == []
     reasons = {item["name"]: item["reason"] for item in results["skipped"]}
     assert len(reasons) == 8 and all(cause in reasons[name] for name, cause in [*skipped.values(), ("Jo", "empty")])
@@ -85,7 +86,7 @@ def test_every_item_is_entered_or_skipped_in_every_report(tmp_path, capsys):
     reports.append("".join(file.read_text("utf-8") for file in (tmp_path / "feedback").iterdir()))
     for report in reports:
         assert all(name in report and reason in report for name, reason in reasons.items()) and MOODLE in report
-    assert len(list((tmp_path / "feedback").iterdir())) == 6 + 8 and "<b>" not in (tmp_path / "html").read_text("utf-8")
+    assert len(list((tmp_path / "feedback").iterdir())) == 7 + 8 and "<b>" not in (tmp_path / "html").read_text("utf-8")
     assert "'=Di" in reports[3]
 
 
@@ -94,6 +95,12 @@ def test_a_zip_of_the_class_or_of_one_student_can_be_named(tmp_path):
     write(tmp_path, {"one.zip": zipped({"one/main.py": script(top="import helper"), "one/helper.py": ""})})
     results = arena.evaluate("choo_choo", [tmp_path / "all.zip", tmp_path / "one.zip"], 2, **RULES)
     assert list(by_name(results)) == ["a", "b", "one"] and not any(agent.forfeits for agent in results.agents)
+
+
+def test_a_students_module_hides_the_teachers_but_no_library(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(write(tmp_path / "teacher", {"helpers.py": "1 / 0"}))
+    own = {"a/main.py": script(top="import helpers, colorsys"), "a/helpers.py": "", "a/colorsys.py": "1 / 0"}
+    assert arena.evaluate("choo_choo", [write(tmp_path / "class", own), "random"], 2, **RULES).agents[0].fault is None
 
 
 def test_a_bad_zip_writes_nothing_and_an_sb3_zip_needs_trust(tmp_path, monkeypatch):

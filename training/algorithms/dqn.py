@@ -23,8 +23,8 @@ from railgym.envs.core.game import Game
 from railgym.envs.core.rng import derive_seed
 from railgym.envs.core.seats import from_mover
 from railgym.envs.core.state import LIVE, TRUNCATED
-from railgym.training.algorithms.policy_choice import choose_q_policy
-from railgym.training.algorithms.sb3_learner import ADAM, NoLearn, SelfPlayLearner
+from railgym.training.algorithms.policy_choice import ADAM, choose_q_policy
+from railgym.training.algorithms.sb3_learner import NoLearn, SelfPlayLearner
 from railgym.training.self_play import SelfPlaySettings
 from railgym.training.settings import setting
 from railgym.utils.arrays import Array
@@ -136,8 +136,6 @@ class DQN(SelfPlayLearner):
         policy, policy_kwargs = choose_q_policy(self.game, own, policy, policy_kwargs or {})
         needed = own.changed({"symmetry": policy_kwargs["symmetry"]}).bytes_needed(self.game)
         check_memory("training", needed, "lower buffer_size, retries, num_envs, batch_size or layers")
-        if "optimizer_class" not in policy_kwargs:
-            policy_kwargs = {"optimizer_kwargs": ADAM} | policy_kwargs
         model = self.model = SelfPlayDQN(
             policy,
             RailVecEnv(self.game, own.num_envs, seat=0, seed=seed),  # only for its spaces, and for callbacks

@@ -11,6 +11,8 @@ from railgym.agents.policies import MaskedDQNPolicy, SymmetricPolicy
 from railgym.envs.core.game import Game
 from railgym.utils.validation import brief
 
+ADAM: dict[str, Any] = {"eps": 1e-5, "fused": True}
+
 
 def choose_policy(
     game: Game, settings: Any, policy: Any, policy_kwargs: dict[str, Any], start: Network | None
@@ -41,7 +43,7 @@ def choose_policy(
         warnings.warn(f"{cause} the network, so this has no effect: {', '.join(overruled)}", stacklevel=1)
     if isinstance(policy, type) and issubclass(policy, SymmetricPolicy):
         policy_kwargs = {"game": game.name, "options": game.options, "trained_options": game.options} | policy_kwargs
-    return policy, policy_kwargs
+    return policy, _with_our_adam(policy_kwargs)
 
 
 def choose_q_policy(
@@ -57,4 +59,11 @@ def choose_q_policy(
         ours["net_arch"] = list(settings.layers)
     elif settings.layers != type(settings)().layers:
         warnings.warn("policy_kwargs decide the network, so this has no effect: the setting layers", stacklevel=1)
-    return policy if is_subclass else MaskedDQNPolicy, ours | policy_kwargs
+    return policy if is_subclass else MaskedDQNPolicy, _with_our_adam(ours | policy_kwargs)
+
+
+def _with_our_adam(policy_kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Unless the user chose another optimiser."""
+    if "optimizer_class" in policy_kwargs:
+        return policy_kwargs
+    return {"optimizer_kwargs": ADAM} | policy_kwargs

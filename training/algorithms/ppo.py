@@ -22,8 +22,8 @@ from railgym.envs.core.game import Game
 from railgym.envs.core.rng import derive_seed
 from railgym.envs.core.seats import by_seat
 from railgym.envs.core.state import FINISHED, TRUNCATED
-from railgym.training.algorithms.policy_choice import choose_policy
-from railgym.training.algorithms.sb3_learner import ADAM, NoLearn, SelfPlayLearner
+from railgym.training.algorithms.policy_choice import ADAM, choose_policy
+from railgym.training.algorithms.sb3_learner import NoLearn, SelfPlayLearner
 from railgym.training.gae import compute_gae
 from railgym.training.self_play import SelfPlaySettings
 from railgym.training.settings import setting
@@ -99,8 +99,6 @@ class PPO(SelfPlayLearner):
         own, self.device = self.settings, device
         check_memory("training", own.bytes_needed(self.game), "lower num_envs, batch_size or layers")
         policy, policy_kwargs = choose_policy(self.game, own, policy, policy_kwargs or {}, start_from)
-        if "optimizer_class" not in policy_kwargs:
-            policy_kwargs = {"optimizer_kwargs": ADAM} | policy_kwargs
         model = self.model = SelfPlayPPO(
             policy,
             RailVecEnv(self.game, own.num_envs, seat=0, seed=seed),  # only for its spaces, and for callbacks

@@ -19,8 +19,6 @@ from railgym.training.settings import Settings
 from railgym.utils import files
 from railgym.utils.arrays import Array
 
-ADAM: dict[str, Any] = {"eps": 1e-5, "fused": True}
-
 
 class SB3Learner(ABC):
     settings_class: ClassVar[type[Settings]]
