@@ -20,6 +20,7 @@ TIE = 1e-10  # values closer than this are equal
 class NotSolved(ValueError):
     def __init__(self, game: Game | str, reason: str) -> None:
         super().__init__(str(game), reason)
+        self.reason = reason
 
     def __str__(self) -> str:
         return f"{self.args[0]} is not solved: {self.args[1]}; use the agent 'search' instead"

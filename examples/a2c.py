@@ -89,6 +89,7 @@ class A2C:
         self.optimizer.step()
         return {
             "steps": actions.size,
+            "simulator_calls": actions.size,
             "policy_loss": policy_loss.item(),
             "value_loss": value_loss.item(),
             "entropy": entropy.item(),

@@ -26,6 +26,7 @@ _LENGTHS = (2, 3, 4)
 _STOCK_BITS = 12
 _STOCK = (1 << _STOCK_BITS) - 1
 _PRECISION = 2e-14
+_refusals: dict[str, str] = {}  # it takes seconds to find that tiles are too many, and hints ask at every move
 
 
 def _counts(game: Game) -> Array:
@@ -49,7 +50,14 @@ def solve(game: Game) -> Solution:
     if game.options["letters"] != "off":
         check_rules(game)
     counts = _counts(game)
-    return cached("wagon_dice", [SOLVER_VERSION, sorted(counts.tolist())], lambda: _solve(game, counts))
+    question = [SOLVER_VERSION, sorted(counts.tolist())]
+    if str(question) in _refusals:
+        raise NotSolved(game, _refusals[str(question)])
+    try:
+        return cached("wagon_dice", question, lambda: _solve(game, counts))
+    except NotSolved as refusal:
+        _refusals[str(question)] = refusal.reason
+        raise
 
 
 def _list_pools(game: Game, counts: Array, units: Array) -> Array:

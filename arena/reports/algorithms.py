@@ -26,7 +26,8 @@ def algorithm_tables(data: ResultData) -> list[ReportTable]:
     names = [algorithm["name"] for algorithm in algorithms]
     rows = []
     for algorithm in algorithms:
-        runs, beats = algorithm["runs"], algorithm["probability_of_improvement"]
+        runs = [run for run in algorithm["runs"] if run["task"] in (data.get("compared_tasks") or [])]
+        beats = algorithm["probability_of_improvement"]
         row = [algorithm["name"], _number(algorithm.get("iqm"), ".3f"), interval(algorithm), len(runs)]
         row += [_median(runs, "seconds", 1), _median(runs, "steps", 1e6), _median(runs, "simulator_calls", 1e6)]
         rows.append([*row, *(_number(beats.get(name), ".2f") for name in names)])
