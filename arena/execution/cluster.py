@@ -23,7 +23,7 @@ def connect(address: str) -> Iterator[Any]:
     if not address.strip():
         raise ValueError("cluster must be the scheduler's address, such as tcp://HOST:8786")
     with contextlib.ExitStack() as stack:
-        for logger in map(logging.getLogger, ("distributed.client", "distributed.batched")):
+        for logger in map(logging.getLogger, ("distributed.client", "distributed.batched", "tornado.application")):
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.CRITICAL + 1)  # they would tell of a lost scheduler in tracebacks
         try:
