@@ -73,7 +73,8 @@ for episode in range(1, EPISODES + 1):
         target = reward if done else q[after].max()
         q[state, action] += (target - q[state, action]) / visits[state, action] ** 0.85
         state = after
-    if episode & (episode - 1) == 0 or episode == EPISODES:
+    is_power_of_two = episode.bit_count() == 1
+    if is_power_of_two or episode == EPISODES:
         curve[episode] = value_of(q.argmax(axis=1))
 
 plt.semilogx(list(curve), list(curve.values()), marker=".", label="Q-learning's greedy policy")

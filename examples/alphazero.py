@@ -7,8 +7,6 @@ number for each seat, and each mover maximises their own. Visit counts say littl
 Gumbel AlphaZero, the policy target is the prior, moved towards the actions with high values.
 """
 
-from typing import ClassVar
-
 import numpy as np
 import torch
 from torch import nn
@@ -17,7 +15,7 @@ from railgym import agents, envs
 
 
 class AlphaZero:
-    defaults: ClassVar = {
+    defaults = {  # noqa: RUF012 - each can be changed with --set NAME=VALUE
         "games": 256,  # played side by side
         "moves": 16,  # in each game, for one update
         "simulations": 16,  # for each move
@@ -31,24 +29,16 @@ class AlphaZero:
     }
 
     def __init__(self, *, game, options, seed, settings, device):
-        self.game, self.options, self.seed, self.settings, self.device = game, options, seed, settings, device
-        self.updates = self.simulator_calls = 0
-        self.start_games()
+        self.game, self.options, self.settings, self.device = game, options, settings, device
+        self.batch = envs.make_batch(game, settings["games"], seed=seed, **options)
+        self.scratch = envs.make_batch(game, settings["games"], seed=seed + 1, autoreset=False, **options)  # for search
+        self.rng = np.random.default_rng(seed)
+        torch.manual_seed(seed)
         inputs, width = self.batch.observation_space.shape[0], settings["width"]
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(self.draw_seed())
-            body = nn.Sequential(nn.Linear(inputs, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU())
-            policy, value = nn.Linear(width, self.batch.num_actions), nn.Linear(width, self.batch.num_players)
+        body = nn.Sequential(nn.Linear(inputs, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU())
+        policy, value = nn.Linear(width, self.batch.num_actions), nn.Linear(width, self.batch.num_players)
         self.network = nn.ModuleDict({"body": body, "policy": policy, "value": value}).to(device)
         self.optimizer = torch.optim.Adam(self.network.parameters())
-
-    def start_games(self):
-        self.rng, size = np.random.default_rng([self.seed, self.updates]), self.settings["games"]
-        self.batch = envs.make_batch(self.game, size, seed=self.draw_seed(), **self.options)
-        self.scratch = envs.make_batch(self.game, size, seed=self.draw_seed(), autoreset=False, **self.options)
-
-    def draw_seed(self):
-        return int(self.rng.integers(2**63))
 
     def forward(self, observations, masks, movers):
         """Logits, and a value for each seat. The network counts seats from the mover, as observations do."""
@@ -132,20 +122,16 @@ class AlphaZero:
                 loss.backward()
                 self.optimizer.step()
                 losses.append(loss.item())
-        self.updates += 1
         return {"steps": steps, "simulator_calls": self.simulator_calls, "loss": float(np.mean(losses))}
 
     def agent(self):
         """The policy network alone, which plays without search."""
-        return agents.from_torch(
-            nn.Sequential(*self.network["body"], self.network["policy"]), self.game, **self.options
-        )
+        policy = nn.Sequential(*self.network["body"], self.network["policy"])
+        return agents.from_torch(policy, self.game, **self.options)
 
     def state_dict(self):
-        return {"network": self.network.state_dict(), "optimizer": self.optimizer.state_dict(), "updates": self.updates}
+        return {"network": self.network.state_dict(), "optimizer": self.optimizer.state_dict()}
 
     def load_state_dict(self, state):
         self.network.load_state_dict(state["network"])
         self.optimizer.load_state_dict(state["optimizer"])
-        self.updates = state["updates"]
-        self.start_games()
