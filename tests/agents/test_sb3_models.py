@@ -89,17 +89,21 @@ def test_our_zip_can_be_fine_tuned(trained):
     assert arena.evaluate("choo_choo", [agent, "random"], 400, mode="wishes").agents[0].low > 0.8
 
 
-@pytest.mark.parametrize("name", TASKS)
-def test_each_task_has_a_shipped_network(name):
-    task, pretrained = TASKS[name], agents.load("pretrained")
+NEW_IN_V1 = ("wishes-3p", "wishes-4p", "switcher-3p")
+SHIPPED = [("v0", name) for name in TASKS if name not in NEW_IN_V1] + [("v1", name) for name in TASKS]
+
+
+@pytest.mark.parametrize(("version", "name"), SHIPPED)
+def test_each_task_has_a_shipped_network(version, name):
+    task, pretrained = TASKS[name], agents.load(f"pretrained-{version}")
     manifest = json.loads((pretrained.folder / name / "manifest.json").read_text())
     assert manifest["command"] and manifest["seconds"] > 0 and "seed" in manifest
-    results = arena.evaluate(task.game, [pretrained, "greedy"], 1200, seed=5, **task.options)
-    # On three tasks greedy is about as good, so by luck the whole interval can lie just below a fair share.
-    assert results.agents[0].high > 0.95 / task.options["num_players"] and results["truncated"] == 0
+    results = arena.evaluate(task.game, [pretrained, "greedy"], 4800, seed=5, **task.options)
+    assert results.agents[0].high > 1 / task.options["num_players"] and results["truncated"] == 0
     assert "nearest" not in str(results)
     turns = [arena.evaluate(task.game, [a, a], 240, **task.options)["mean_turns"] for a in (pretrained, "greedy")]
-    assert turns[0] < 2.5 * turns[1]  # good play in Switcher has many empty trips, but it does not stall
+    makes_empty_trips = version == "v1" and name.startswith("switcher")  # unlike v0, it paid nothing for a turn
+    assert turns[0] < (2.5 if makes_empty_trips else 1.4) * turns[1]
     model, env = (
         agents.to_sb3(pretrained, envs.make_vec(task.game, 2, **task.options)),
         started(task.game, **task.options),
