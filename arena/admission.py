@@ -10,11 +10,11 @@ from railgym.arena.execution.global_seeds import seeded_globals
 from railgym.arena.execution.local_agent import RunningAgent
 from railgym.arena.execution.subprocess_agent import SubprocessAgent
 from railgym.arena.feedback import Feedback
-from railgym.arena.match import legal_or_forfeit, start_agent
+from railgym.arena.match import start_agent
 from railgym.envs.adapters.batch import Batch
 from railgym.envs.adapters.players import RandomPlayer
 from railgym.envs.core.game import Game
-from railgym.envs.core.state import LIVE, NONE
+from railgym.envs.core.state import NONE
 
 TRIAL_POSITIONS = 16
 
@@ -53,9 +53,8 @@ def _makes_a_move(agent: RunningAgent, game: Game) -> bool:
     batch = Batch(game, TRIAL_POSITIONS, seed=0, autoreset=False)
     for row in range(TRIAL_POSITIONS):
         decisions = batch.decisions(np.arange(TRIAL_POSITIONS))
-        is_live = decisions.states["status"][row] == LIVE
-        is_choice = is_live and len(game.legal_actions(decisions.states[row : row + 1])) > 1
-        if is_choice and legal_or_forfeit(agent, decisions.subset([row]))[0] != NONE:
+        trial = decisions.subset([row])
+        if game.has_choice(trial.states) and agent.decide(trial)[0] != NONE:
             return True
         batch.step(RandomPlayer().decide(decisions).clip(0))
     return agent.fault is None

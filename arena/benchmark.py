@@ -74,10 +74,9 @@ class Benchmark:
             fitting = [entrant for entrant in fitting if not isinstance(entrant.agent, Optimal)]
             if fitting and any(isinstance(rival.agent, Optimal) for rival in load_entrants(rivals)):
                 raise ValueError(_needs_regret([task.name]))
-        groups = [Group((), None, fitting)] if is_alone else group_runs(fitting)
+        groups = [Group((), None, fitting)] if is_alone and fitting else group_runs(fitting)
         for rival, group in itertools.product(dict.fromkeys(rivals), groups):
-            if group.runs:
-                self.matches[task.name, rival, group.label] = [self._match(task, run, rival) for run in group.runs]
+            self.matches[task.name, rival, group.label] = [self._match(task, run, rival) for run in group.runs]
         return groups
 
     def _match(self, task: Task, entrant: Entrant, rival: str) -> Tournament:
@@ -85,7 +84,7 @@ class Benchmark:
         return Tournament(task.game, [entrant, rival], self.games, **settings)
 
     def _plan_comparison(self, groups_by_task: dict[str, list[Group]]) -> None:
-        names = name_algorithms({task: [g for g in groups if g.runs] for task, groups in groups_by_task.items()})
+        names = name_algorithms(groups_by_task)
         for task in self.tasks.values():
             for group in groups_by_task[task.name]:
                 planned = self.matches.get((task.name, REFERENCE, group.label))

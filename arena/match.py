@@ -9,13 +9,11 @@ from railgym.arena.entrant import Entrant
 from railgym.arena.execution.global_seeds import seeded_globals
 from railgym.arena.execution.local_agent import LocalAgent, RunningAgent
 from railgym.arena.execution.subprocess_agent import SubprocessAgent
-from railgym.arena.feedback import describe_position
 from railgym.arena.schedule import seat_chairs
 from railgym.arena.stats.tally import Tally, count_games
 from railgym.arena.stats.trackers import Trackers
 from railgym.envs.adapters.batch import Batch
 from railgym.envs.adapters.opponents import play_agents
-from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
 from railgym.envs.core.rng import derive_seed
 from railgym.envs.core.state import FORFEITED, NONE
@@ -88,7 +86,7 @@ def _play_out(
     def ask(number: int, rows: Array) -> Array:
         nonlocal steps
         steps += len(rows)
-        actions = legal_or_forfeit(agents[number], batch.decisions(rows))
+        actions = agents[number].decide(batch.decisions(rows))
         if trackers:
             trackers.note(number, rows, batch.states.take(rows), actions)
         if records:
@@ -99,17 +97,3 @@ def _play_out(
 
     play_agents(batch, np.arange(batch.num_games), seating, ask, forced="nobody")
     return steps
-
-
-def legal_or_forfeit(agent: RunningAgent, decisions: Decisions) -> Array:
-    game, actions = decisions.game, agent.decide(decisions)
-    if game.options["on_illegal"] == "forfeit":
-        legal = game.are_legal(decisions.states, actions)
-        if not legal.all():
-            bad = int(legal.argmin())
-            if agent.fault is None:
-                state = decisions.states[bad : bad + 1]
-                fault = game.explain_illegal(state, int(actions[bad]))
-                agent.note_fault({"fault": fault, **describe_position(game, state)})
-            actions[~legal] = NONE
-    return actions

@@ -3,7 +3,7 @@
 import html
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from railgym.envs.core.game import Game, Position
 from railgym.envs.core.rng import check_seed
 from railgym.envs.core.state import FORFEITED, LIVE
 from railgym.envs.registry import stored_game
-from railgym.envs.rendering.renderer import paint
+from railgym.envs.rendering.canvas import Canvas
+from railgym.envs.rendering.renderer import draw, paint
 from railgym.utils import files
 from railgym.utils.arrays import Array
 from railgym.utils.validation import (
@@ -33,6 +34,8 @@ MAX_STEPS = 50_000
 MAX_FRAMES = 3000
 MAX_NAME = 1000
 _KEYS = ("format", "version", "game", "options", "names", "seed", "slot", "start", "steps")
+
+AnyCanvas = TypeVar("AnyCanvas", bound=Canvas)
 
 
 class Replay:
@@ -86,6 +89,18 @@ class Replay:
             index: An index into `positions`. The start is 0, and the last position is -1.
         """
         return paint(self.game, self.states[index][0], self.names).pixels()
+
+    def draw(self, canvas: AnyCanvas, index: int = -1, legal: Sequence[int] = (), selected: int = 0) -> AnyCanvas:
+        """Draw a position on an empty canvas, and return the canvas.
+
+        Args:
+            canvas: One of pixels or of SVG.
+            index: An index into `positions`.
+            legal: The actions that a person may click.
+            selected: The dice that a person has marked to keep, with one bit for each.
+        """
+        draw(canvas, self.game, self.states[index][0], self.names, legal, selected)
+        return canvas
 
     def save(self, path: files.PathLike) -> None:
         """Save the game as JSON, which `load_replay` reads.

@@ -6,7 +6,7 @@ from typing import Any
 
 from railgym.agents.networks import storage
 from railgym.agents.registry import exists, is_collection
-from railgym.agents.runs import SETTINGS
+from railgym.agents.runs import SETTINGS, outermost
 from railgym.agents.runs.rebuilding import needs_trust
 from railgym.arena.comparison import RunsByAlgorithm
 from railgym.arena.entrant import Entrant
@@ -78,7 +78,7 @@ def _stored_file(name: Any) -> Path | None:
 def _runs_in(folder: Path) -> list[Path]:
     found = {manifest.parent for manifest in folder.rglob(storage.MANIFEST)}
     found |= {file.parent for file in folder.rglob(SETTINGS) if needs_trust(file.parent)}
-    runs = [run for run in sorted(found) if not set(run.parents) & found and not run.name.startswith(".")]
+    runs = [run for run in outermost(found) if not run.name.startswith(".")]
     if not runs:
         raise ValueError(f"{folder} holds no run folders")
     return runs

@@ -15,10 +15,11 @@ from railgym.agents.factories import MAX_SCRIPT_BYTES, script_factory
 from railgym.agents.networks.storage import MANIFEST
 from railgym.agents.networks.zips import is_sb3_zip
 from railgym.agents.registry import load
-from railgym.agents.runs import CHECKPOINT
+from railgym.agents.runs import CHECKPOINT, outermost
 from railgym.arena.entrant import Entrant
 from railgym.utils import files
 from railgym.utils.archives import MAX_FILES, unpack_zip
+from railgym.utils.text import without_folder
 
 FACTORY = "make_agent"
 _DEFINES_FACTORY = re.compile(rf"^\s*((def|class)\s+{FACTORY}\b|{FACTORY}\s*=|from\s.*\b{FACTORY}\b)", re.MULTILINE)
@@ -39,7 +40,7 @@ class _NoAgent(Exception):
 
 
 def is_zip_of_submissions(path: Path) -> bool:
-    return path.suffix.lower() == ".zip" and path.is_file() and zipfile.is_zipfile(path) and not is_sb3_zip(path)
+    return _is_zip(path) and zipfile.is_zipfile(path) and not is_sb3_zip(path)
 
 
 def read_submissions(path: Path, prefix: str, trust_zip: bool) -> list[Entrant | Skipped]:
@@ -107,7 +108,7 @@ def _enter(name: str, path: Path, trust_zip: bool, zips_left: int) -> Entrant:
         return temporary.keep_for(_enter(name, temporary.path, trust_zip, zips_left - 1))
     except ValueError as error:
         temporary.remove()
-        raise ValueError(str(error).replace(f"{temporary.path}{os.sep}", "")) from None
+        raise ValueError(without_folder(str(error), temporary.path)) from None
 
 
 def _agent_in(folder: Path) -> Path:
@@ -118,10 +119,8 @@ def _agent_in(folder: Path) -> Path:
     scripts = [file for file in inside if _is_script(file)]
     with_factory = [script for script in scripts if _defines_factory(script)]
     named_agent = [script for script in with_factory if script.name == "agent.py"]
-    stored = [file.parent for file in inside if file.name == MANIFEST]
-    runs = [file.parent for file in inside if file.name == CHECKPOINT]
-    outermost = [run for run in dict.fromkeys(stored + runs) if not set(run.parents) & {*stored, *runs}]
-    for candidates in (named_agent, with_factory, outermost, scripts, [file for file in inside if _is_zip(file)]):
+    stored = outermost(file.parent for file in inside if file.name in (MANIFEST, CHECKPOINT))
+    for candidates in (named_agent, with_factory, stored, scripts, [file for file in inside if _is_zip(file)]):
         if len(candidates) == 1:
             return candidates[0]
         if candidates:
@@ -136,9 +135,11 @@ def _agent_in(folder: Path) -> Path:
 def _files_in(folder: Path) -> list[Path]:
     found: list[Path] = []
     for parent, subfolders, names in os.walk(folder):
-        is_venv = "pyvenv.cfg" in names
-        subfolders[:] = [] if is_venv else filter(_is_searched, subfolders)
-        found += [] if is_venv else [Path(parent, name) for name in names if _is_searched(name)]
+        if "pyvenv.cfg" in names:  # a virtual environment
+            subfolders.clear()
+            continue
+        subfolders[:] = filter(_is_searched, subfolders)
+        found += [Path(parent, name) for name in names if _is_searched(name)]
         if len(found) > MAX_FILES:
             raise _NoAgent(f"it holds more than {MAX_FILES:,} files")
     return sorted(found)
@@ -189,5 +190,5 @@ class _TemporaryFolder:
         user = entrant.factory or entrant.agent
         if user is not None:
             weakref.finalize(user, lambda folder: None, self)  # it holds on to this folder while `user` lives
-        defect = entrant.defect and entrant.defect.replace(f"{self.path}{os.sep}", "")
+        defect = entrant.defect and without_folder(entrant.defect, self.path)
         return dataclasses.replace(entrant, defect=defect)

@@ -2,17 +2,12 @@
 
 from railgym.agents.advice import Advice, advise
 from railgym.envs.core.game import Game
-from railgym.envs.core.state import LIVE
 from railgym.envs.rendering.canvas import ACCENT, INK, WHITE, Canvas
 from railgym.utils.arrays import Array
 
 
-def has_choice(game: Game, state: Array) -> bool:
-    return bool(state["status"][0] == LIVE) and len(game.legal_actions(state)) > 1
-
-
 def hints_for(game: Game, state: Array) -> Advice | None:
-    return advise(game, state) if has_choice(game, state) else None
+    return advise(game, state) if game.has_choice(state) else None
 
 
 def heading(hints: Advice) -> str:

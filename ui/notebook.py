@@ -9,7 +9,6 @@ import traitlets
 from IPython import get_ipython
 from IPython.display import display
 
-from railgym.envs.rendering.renderer import draw
 from railgym.envs.rendering.svg import SvgCanvas, place
 from railgym.ui.hints import best_first, heading, label_actions
 from railgym.ui.session import GameSession
@@ -52,7 +51,10 @@ class Board(anywidget.AnyWidget):
         session, steps = self._game_session, []
         while not self.replay.is_over and not session.awaits_person:
             steps.append((len(self.replay.actions), session.let_agent_move()))
-        frames = [{"svg": self._picture(index), "text": printable(text)} for index, text in steps[-MAX_FRAMES:]]
+        frames = [
+            {"svg": self.replay.draw(SvgCanvas(), index).svg(), "text": printable(text)}
+            for index, text in steps[-MAX_FRAMES:]
+        ]
         canvas, hints = self._canvas(), session.hints()
         if self.replay.is_over:
             lines = ["The game is over.", *session.worst_moves()]
@@ -67,16 +69,10 @@ class Board(anywidget.AnyWidget):
         state = {"step": len(self.replay.actions), "hints": session.with_hints, "pause": self._pause}
         self.view = state | {"frames": frames, "rules": " ".join(session.game.explain_rules())}
 
-    def _picture(self, index: int) -> str:
-        canvas = SvgCanvas()
-        draw(canvas, self.replay.game, self.replay.states[index][0], self.replay.names)
-        return canvas.svg()
-
     def _canvas(self) -> SvgCanvas:
-        session, canvas = self._game_session, SvgCanvas()
+        session = self._game_session
         legal = session.legal() if session.awaits_person else []
-        draw(canvas, session.game, session.state[0], session.names, legal, self._selected)
-        return canvas
+        return self.replay.draw(SvgCanvas(), legal=legal, selected=self._selected)
 
     def _add_click_targets(self, canvas: SvgCanvas) -> None:
         targets = [

@@ -9,7 +9,6 @@ from railgym.arena.execution.local_agent import RunningAgent
 from railgym.arena.replay import Replay
 from railgym.envs.core.game import Game
 from railgym.envs.core.state import NONE
-from railgym.ui.hints import has_choice
 from railgym.utils.arrays import Array
 
 NOTICEABLE = 0.005
@@ -43,7 +42,7 @@ class GameSession:
         return self.game.describe_action(self.state[0], action)
 
     def hints(self) -> Advice | None:
-        if not self.with_hints or not self.awaits_person or not has_choice(self.game, self.state):
+        if not self.with_hints or not self.awaits_person or not self.game.has_choice(self.state):
             return None
         step = len(self.replay.actions)
         if step not in self._hints:

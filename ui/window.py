@@ -11,7 +11,6 @@ from railgym.agents.advice import Advice
 from railgym.arena.replay import Replay
 from railgym.envs.rendering.canvas import HEIGHT, INK, WHITE, WIDTH, Box, Point
 from railgym.envs.rendering.pixels import PixelCanvas, pygame
-from railgym.envs.rendering.renderer import draw
 from railgym.envs.rendering.window import Window
 from railgym.ui.hints import best_first, heading, hints_for, label_actions
 from railgym.ui.session import GameSession
@@ -40,9 +39,7 @@ def _opened(title: str) -> Iterator[Window]:
 
 
 def _paint(replay: Replay, index: int = -1, legal: Sequence[int] = (), selected: int = 0) -> PixelCanvas:
-    canvas = PixelCanvas(HEIGHT + FOOTER)
-    draw(canvas, replay.game, replay.states[index][0], replay.names, legal, selected)
-    return canvas
+    return replay.draw(PixelCanvas(HEIGHT + FOOTER), index, legal, selected)
 
 
 def _with_hints(line: str, replay: Replay, index: int, hints: Advice | None) -> list[str]:

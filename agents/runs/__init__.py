@@ -1,5 +1,6 @@
 """What a training run's folder says about itself. Reading it needs neither torch nor the trainer."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,12 @@ MODEL = "model.zip"
 def is_run(folder: Path) -> bool:
     """Whether a folder holds an agent, or a run that will have one."""
     return (folder / MANIFEST).exists() or (folder / SETTINGS).exists()
+
+
+def outermost(folders: Iterable[Path]) -> list[Path]:
+    """Those that lie in none of the others, sorted. A run's checkpoints and its planner are agent folders too."""
+    found = set(folders)
+    return sorted(folder for folder in found if found.isdisjoint(folder.parents))
 
 
 def read_run_config(folder: Path) -> dict[str, Any] | None:

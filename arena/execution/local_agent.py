@@ -1,7 +1,7 @@
 """Runs an entrant in this process."""
 
-import os
 from abc import ABC, abstractmethod
+from pathlib import Path
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from railgym.envs.adapters.players import BatchPlayer, ChooseAdapter, Decisions,
 from railgym.envs.core.game import Game
 from railgym.envs.core.state import NONE
 from railgym.utils.arrays import Array
+from railgym.utils.text import without_folder
 
 
 class RunningAgent(ABC):
@@ -50,7 +51,7 @@ class LocalAgent(RunningAgent):
 
     def _fail(self, fault: str, details: Feedback) -> None:
         if self.entrant.submitted and self.entrant.factory:  # its folder is the teacher's, or a temporary one
-            fault = fault.replace(os.path.dirname(self.entrant.factory.module) + os.sep, "")
+            fault = without_folder(fault, Path(self.entrant.factory.module).parent)
         self.note_fault({"fault": fault, **details})
 
     def decide(self, decisions: Decisions) -> Array:
@@ -58,7 +59,7 @@ class LocalAgent(RunningAgent):
         if self._player is None:
             return np.full(size, NONE, np.int64)
         if not self._lenient:
-            return self._player.decide(decisions)
+            return self._forfeit_illegal(decisions, self._player.decide(decisions))
         if size == 1 or not isinstance(self._player, ChooseAdapter):
             try:
                 return self._ask(self._player, decisions)
@@ -74,10 +75,17 @@ class LocalAgent(RunningAgent):
         outside = (actions < 0) | (actions >= game.num_actions)
         if outside.any():
             raise ValueError(f"action {actions[outside][0]} is outside the action space")
-        if game.options["on_illegal"] == "forfeit" and not (legal := game.are_legal(decisions.states, actions)).all():
+        return self._forfeit_illegal(decisions, actions)
+
+    def _forfeit_illegal(self, decisions: Decisions, actions: Array) -> Array:
+        game = decisions.game
+        if game.options["on_illegal"] != "forfeit":
+            return actions
+        legal = game.are_legal(decisions.states, actions)
+        if not legal.all():
             row = int(legal.argmin())
             self._fail_at(game.explain_illegal(decisions.states[row : row + 1], int(actions[row])), decisions, row)
-        return actions
+        return np.where(legal, actions, NONE)
 
     def _fail_at(self, fault: str, decisions: Decisions, row: int, error: BaseException | None = None) -> None:
         """A bad action passes through no line of the entrant, so its place is the start of `choose`."""

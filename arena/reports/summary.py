@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from railgym.agents.networks.storage import library_versions
 from railgym.agents.runs import read_progress
@@ -18,10 +18,13 @@ from railgym.arena.stats.tally import Tally
 from railgym.arena.stats.walkovers import unplayed_figures
 from railgym.utils import files
 
+if TYPE_CHECKING:
+    from railgym.arena.tournament import Tournament
+
 LISTED_PAIRS = 10
 
 
-def summarise(tournament: Any, tally: Tally, marks: Results | None) -> Results:
+def summarise(tournament: "Tournament", tally: Tally, marks: Results | None) -> Results:
     """`marks` are the results of the tournament's `marking`."""
     game, schedule, entrants = tournament.game, tournament.schedule, tournament.entrants
     played = dict(zip(tournament.playing, _played(tournament, tally))) if tournament.playing else {}
@@ -68,7 +71,7 @@ def summarise(tournament: Any, tally: Tally, marks: Results | None) -> Results:
     return Results(data | {"notes": _notes(tournament, data)})
 
 
-def _played(tournament: Any, tally: Tally) -> Iterator[dict[str, Any]]:
+def _played(tournament: "Tournament", tally: Tally) -> Iterator[dict[str, Any]]:
     """The figures of each entrant that played. Rivals get their numbers among all the entrants."""
     game, schedule, playing = tournament.game, tournament.schedule, tournament.playing
     ratings, covariance = fit_ratings(schedule, tally, len(playing))
@@ -97,7 +100,7 @@ def _learning_curve(entrant: Entrant) -> list[dict[str, float]]:
     return []
 
 
-def _notes(tournament: Any, data: dict[str, Any]) -> list[str]:
+def _notes(tournament: "Tournament", data: dict[str, Any]) -> list[str]:
     players, agents = tournament.game.num_players, data["agents"]
     notes = [f"Score is the mean share of the win; a fair share is {1 / players:.3f}. Ratings are on the Elo scale."]
     if tournament.luck:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from railgym.arena.review.analysis import FORCED, GRADES, Move, Review, review_game
 from railgym.envs.rendering.canvas import COLOURS, FAINT, INK, MUTED, WIDTH
-from railgym.envs.rendering.renderer import draw, with_names
+from railgym.envs.rendering.renderer import with_names
 from railgym.envs.rendering.svg import SvgCanvas, hex_colour
 from railgym.utils.text import printable
 
@@ -33,7 +33,7 @@ def review_page(replay: "Replay") -> str:
     if len(replay.actions) > MAX_STEPS:
         raise ValueError(f"a review has at most {MAX_STEPS:,} steps, but this game has {len(replay.actions):,}")
     review, names = review_game(replay), [_shortened(name) for name in replay.names]
-    boards = [_board(replay, index) for index in range(len(replay.states))]
+    boards = [replay.draw(SvgCanvas(), index) for index in range(len(replay.states))]
     script, last = _asset("page.js"), len(replay.actions)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
@@ -86,12 +86,6 @@ def _asset(name: str) -> str:
 def _shortened(name: str) -> str:
     name = printable(name)
     return name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 1]}…"
-
-
-def _board(replay: "Replay", index: int) -> SvgCanvas:
-    canvas = SvgCanvas()
-    draw(canvas, replay.game, replay.states[index][0], replay.names)
-    return canvas
 
 
 def _pack(boards: Sequence[SvgCanvas], review: Review) -> str:

@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from railgym.arena.stats.luck import LUCK_ADJUSTED
 from railgym.arena.stats.ratings import ELO
 
+if TYPE_CHECKING:
+    from railgym.arena.tournament import Tournament
 
-def unplayed_figures(tournament: Any, entrant: int, played: Sequence[dict[str, Any]]) -> dict[str, Any]:
+
+def unplayed_figures(tournament: "Tournament", entrant: int, played: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """One that cannot play forfeits as many games as the others play. Those games count for nobody else."""
     players, schedule = tournament.game.num_players, tournament.schedule
     if tournament.admissions[entrant].can_play:

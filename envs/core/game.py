@@ -218,6 +218,10 @@ class Game(ABC):
             state["status"] = LIVE
         return np.flatnonzero(self.observe(state)[1]).tolist()
 
+    def has_choice(self, state: Array) -> bool:
+        """Whether the game in a one-element array of states is live, and its mover has several legal actions."""
+        return bool(state["status"][0] == LIVE) and len(self.legal_actions(state)) > 1
+
     def explain_illegal(self, state: Array, action: int) -> str:
         return (
             f"action {action} ({self.action_names[action]}) is illegal for player_{state['player'][0]}; "
