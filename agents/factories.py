@@ -47,10 +47,14 @@ class Factory:
         with self._loading():
             return self._function()
 
+    def own_modules(self) -> contextlib.AbstractContextManager[None]:
+        """Inside this block, a script can import the files beside it."""
+        return contextlib.nullcontext() if self.source is None else _importing_from(Path(self.module).parent)
+
     @contextlib.contextmanager
     def _loading(self) -> Iterator[None]:
         try:
-            with contextlib.nullcontext() if self.source is None else _importing_from(Path(self.module).parent):
+            with self.own_modules():
                 yield
         except AgentFailed:
             raise

@@ -11,13 +11,16 @@ import pickle
 import queue
 import sys
 import threading
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
-from railgym.agents.factories import describe_error
+from railgym.agents.factories import Factory, describe_error
 from railgym.arena.entrant import Entrant
 from railgym.arena.execution.children import exit_with_parent
 from railgym.arena.execution.global_seeds import seeded_globals
 from railgym.arena.execution.local_agent import LocalAgent
+from railgym.arena.execution.process_settings import ProcessSettings
 from railgym.arena.feedback import place_of_frame
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
@@ -35,6 +38,7 @@ class Host:
         self._seats: dict[int, tuple[LocalAgent, Game]] = {}
         self._seeding = contextlib.ExitStack()
         self._running: Entrant | None = None
+        self._settings: dict[Factory | str, ProcessSettings] = defaultdict(ProcessSettings)
 
     def serve(self, parent: int) -> None:
         exit_with_parent(parent, self._read_requests)
@@ -46,7 +50,8 @@ class Host:
                     self._open(number, entrant, game, seed)
                 case "decide", number, states, noise:
                     seat, game = self._seats[number]
-                    self._decide(seat, Decisions(game, states, noise))
+                    with self._run_as(seat.entrant):
+                        self._decide(seat, Decisions(game, states, noise))
                 case "close", number:
                     self._seats.pop(number, None)
 
@@ -63,12 +68,21 @@ class Host:
                     frame = sys._current_frames()[threading.main_thread().ident or 0]
                     self._answer({"place": place_of_frame(self._running, frame)})
 
+    @contextlib.contextmanager
+    def _run_as(self, entrant: Entrant) -> Iterator[None]:
+        """A script's top level runs once in a process, so what it sets there must last through all its games."""
+        self._running = entrant
+        own_modules = entrant.factory.own_modules() if entrant.factory else contextlib.nullcontext()
+        with own_modules, self._settings[entrant.factory or entrant.name].applied():
+            yield
+
     def _open(self, number: int, packed: bytes, game: Game, seed: int) -> None:
         self._seeding.close()
         reseed = self._seeding.enter_context(seeded_globals(seed))
         try:
-            entrant = self._running = pickle.loads(packed)
-            self._seats[number] = LocalAgent(entrant, game, seed, lenient=True), game
+            entrant = pickle.loads(packed)
+            with self._run_as(entrant):
+                self._seats[number] = LocalAgent(entrant, game, seed, lenient=True), game
             feedback = self._seats[number][0].feedback
         except Exception as error:
             feedback = {"fault": f"could not be loaded: {describe_error(error)}"}
@@ -76,7 +90,6 @@ class Host:
         self._answer({"feedback": feedback})
 
     def _decide(self, seat: LocalAgent, decisions: Decisions) -> None:
-        self._running = seat.entrant
         for row in range(len(decisions.states)):
             had_fault = seat.fault is not None
             action = seat.decide(decisions.subset([row]))[0]

@@ -38,10 +38,7 @@ def as_text(data: ResultData) -> str:
 def _feedback(data: ResultData) -> list[str]:
     told = [agent for agent in data.get("agents", []) if agent.get("feedback")]
     if len(told) > SHOWN_FEEDBACK:
-        return [
-            f"{len(told)} entries failed or printed. To read about each, pass --feedback FOLDER or --html FILE.",
-            "",
-        ]
+        return [f"{len(told)} entries failed or printed. The files from --feedback and --html tell about each.", ""]
     lines = []
     for agent in told:
         own = feedback_lines(agent)

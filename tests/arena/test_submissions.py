@@ -103,6 +103,28 @@ def test_a_students_module_hides_the_teachers_but_no_library(tmp_path, monkeypat
     assert arena.evaluate("choo_choo", [write(tmp_path / "class", own), "random"], 2, **RULES).agents[0].fault is None
 
 
+def test_what_one_student_sets_holds_for_that_student_and_for_no_other(tmp_path):
+    """Each pair is what a script does at its top level, and a check in each move that only this script passes."""
+    changes = {
+        "closes": ("sys.stderr.close()", "sys.stderr.closed"),
+        "rewraps": ("sys.stdout = io.TextIOWrapper(sys.stdout.buffer, 'ascii')", "sys.stdout.encoding == 'ascii'"),
+        "moves": ("os.chdir(os.path.dirname(__file__))", "os.path.exists('helper.py')"),
+        "recurses": ("sys.setrecursionlimit(4321)", "sys.getrecursionlimit() == 4321"),
+        "numpy": ("numpy.seterr(all='raise')", "numpy.geterr()['divide'] == 'raise'"),
+        "warnings": ("warnings.simplefilter('error', FutureWarning)", "warnings.filters[0][2] is FutureWarning"),
+        "dtype": ("torch.set_default_dtype(torch.float64)", "torch.zeros(1).dtype == torch.float64"),
+        "gradients": ("torch.set_grad_enabled(False)", "not torch.is_grad_enabled()"),
+    }
+    checks, contents = ", ".join(check for _, check in changes.values()), {}
+    for name, (change, _) in changes.items():
+        expected = [other == name for other in changes]
+        line = f"import helper; print(flush=True); assert helper.OWNER == {name!r}; assert [{checks}] == {expected}"
+        contents[f"{name}/agent.py"] = script(line, top=f"import io, numpy, torch, warnings; {change}")
+        contents[f"{name}/helper.py"] = f"OWNER = {name!r}"
+    results = arena.evaluate("choo_choo", [write(tmp_path / "class", contents)], 2, **RULES)
+    assert {agent.name: agent.fault for agent in results.agents} == dict.fromkeys(changes)
+
+
 def test_a_bad_zip_writes_nothing_and_an_sb3_zip_needs_trust(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(write(tmp_path / "temp", {"kept": ""})))
     monkeypatch.setattr("railgym.utils.archives.MAX_BYTES", 10**6)
