@@ -34,6 +34,7 @@ class TrainerSettings(Settings):
     evaluations: int = setting(8, 0, 1000)
     eval_games: int = setting(2000, 2, 10_000_000)
     by_regret: bool = setting(False, 0, 1)
+    by_pretrained: bool = setting(False, 0, 1)
     keep_last: bool = setting(False, 0, 1)
     threads: int = setting(1, 1, 256)
 

@@ -77,3 +77,11 @@ def test_it_repeats_by_seed_and_resumes(tmp_path):
 def test_what_it_cannot_use_is_refused(tmp_path, arguments, message):
     with pytest.raises(ValueError, match=message):
         train("wagon_dice", algorithm="value", steps=1, out=tmp_path, settings=SMALL, **arguments)
+
+
+@pytest.mark.parametrize(("options", "chosen_by"), [({}, "pretrained_v1"), ({"components": "mini"}, "greedy")])
+def test_on_a_choo_choo_task_the_best_checkpoint_is_the_best_against_pretrained(tmp_path, options, chosen_by):
+    settings = SMALL | {"evaluations": 3, "eval_games": 200}
+    progress = train(task="wishes-2p", algorithm="value", steps=9000, out=tmp_path, settings=settings, **options)
+    scores = [point[chosen_by] for point in progress["curve"]]
+    assert [point["score"] for point in progress["curve"]] == scores and progress["best"]["score"] == max(scores)
