@@ -9,7 +9,6 @@ import numpy as np
 from railgym.utils.arrays import Array
 
 Runs = Sequence[Mapping[str, Any]]
-_LISTED_GAPS = 12
 
 
 def on_task(runs: Runs, task: str) -> list[Mapping[str, Any]]:
@@ -36,17 +35,16 @@ def describe_gaps(grid: Mapping[str, Runs], same_number_of_runs: bool = False) -
         wanted = max(most.values()) if same_number_of_runs else most[name]
         pool = [run for own in grid.values() for run in own] if same_number_of_runs else runs
         seeds = {run["seed"] for run in pool if run.get("seed") is not None}
-        for task in tasks:
+        if untrained := [task for task in tasks if not on_task(runs, task)]:
+            gaps.append(f"{name} has no run of {', '.join(untrained)}")
+        for task in all_tasks({name: runs}):
             found = on_task(runs, task)
             absent = sorted(seeds - {run.get("seed") for run in found})
-            if not found:
-                gaps.append(f"{name} has no run of {task}")
-            elif len(found) < wanted and len(absent) == wanted - len(found):
+            if len(found) < wanted and len(absent) == wanted - len(found):
                 gaps.append(f"{name} lacks {' and '.join(f'seed-{seed}' for seed in absent)} of {task}")
             elif len(found) < wanted:
                 gaps.append(f"{name} has {len(found)} runs of {task}, not {wanted}")
-    more = [f"and {len(gaps) - _LISTED_GAPS} more"] if len(gaps) > _LISTED_GAPS else []
-    return "; ".join(gaps[:_LISTED_GAPS] + more)
+    return "; ".join(gaps)
 
 
 def score_matrices(grid: Mapping[str, Runs]) -> dict[str, Array]:

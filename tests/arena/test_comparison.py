@@ -87,6 +87,8 @@ def test_an_uneven_grid_names_what_is_missing(grid, capsys):
     assert results["compared_tasks"] == ["wishes-2p"] and gaps in str(results)
     with pytest.raises(ValueError, match=gaps):
         results.score_matrices()
+    beside_ours = str(arena.benchmark([*grid, "published"], 4, opponents=["random"]))
+    assert "weak has no run of dice-2p, dice-4p, " in beside_ours and "weak lacks seed-2 of wishes-2p" in beside_ours
     assert main(["--benchmark", *grid, "--marl-eval", "out.json"]) == 2
     printed = capsys.readouterr()
     assert gaps in printed.err and "Playing" not in printed.out
