@@ -12,6 +12,8 @@ import numpy as np
 
 def brief(value: object) -> str:
     """A value as one short line."""
+    if isinstance(value, np.number):
+        return str(value)
     if isinstance(value, int) and value.bit_length() > 256:
         return "a huge number"
     shortener = reprlib.Repr()

@@ -104,7 +104,7 @@ class PlanningAgent(ValueAgent):
 
         Args:
             env: An environment, which gets an array of the shape (players,), or a batch, which gets
-                (games, players). A game that has ended has its result.
+                (games, players). In a batch, a game that has ended has its result.
         """
         game = self.rules_in(env)
         values = self.answer_in(env, lambda decisions: self.plan(decisions)[1], np.zeros(game.num_players))
