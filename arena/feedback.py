@@ -24,6 +24,7 @@ _OWN_FOLDERS = [_PACKAGE / name for name in ("utils", "envs", "agents", "arena",
 # The first pattern that a fault matches gives its advice.
 _FIXES = {
     r"EOFError|reading from stdin": "Remove input(). Nobody types in a tournament, so choose must decide by itself.",
+    r"BdbQuit": "Remove breakpoint(). Nobody types in a tournament.",
     r"integer, not tensor": "Return a Python int, not a tensor: write action.item().",
     r"integer, not None": "choose returned nothing. Check that every path through it ends with a return.",
     r"integer, not (np\.)?(array|\[|\()": "Return one int, not a list, a tuple or an array: write int(actions[0]).",

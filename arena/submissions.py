@@ -15,7 +15,7 @@ from railgym.agents.factories import MAX_SCRIPT_BYTES, script_factory
 from railgym.agents.networks.storage import MANIFEST
 from railgym.agents.networks.zips import is_sb3_zip
 from railgym.agents.registry import load
-from railgym.agents.runs import CHECKPOINT, outermost
+from railgym.agents.runs import CHECKPOINT, is_run, outermost
 from railgym.arena.entrant import Entrant
 from railgym.utils import files
 from railgym.utils.archives import MAX_FILES, unpack_zip
@@ -72,7 +72,7 @@ def _read_class_zip(path: Path, trust_zip: bool) -> list[Entrant | Skipped]:
         root = inside[0]
     has_subfolders = any(item.is_dir() for item in inside)
     factories = [file for file in inside if _is_script(file) and _defines_factory(file)]
-    if (root / MANIFEST).exists() or (len(factories) == 1 and not has_subfolders):
+    if is_run(root) or (len(factories) == 1 and not has_subfolders):
         found = [_renamed(_read_item(root, trust_zip), path.stem)]
     else:
         found = _read_folder(root, trust_zip)

@@ -17,7 +17,18 @@ MODEL = "model.zip"
 
 def is_run(folder: Path) -> bool:
     """Whether a folder holds an agent, or a run that will have one."""
-    return (folder / MANIFEST).exists() or (folder / SETTINGS).exists()
+    return _may_be_ours(folder / MANIFEST) or _may_be_ours(folder / SETTINGS)
+
+
+def _may_be_ours(path: Path) -> bool:
+    """Other programs use these file names too. A file that cannot be read may be a damaged one of ours."""
+    if not path.exists():
+        return False
+    try:
+        data = files.read_json(path, files.MEGABYTE)
+    except (ValueError, OSError):
+        return True
+    return isinstance(data, dict) and (str(data.get("format")).startswith("railgym") or "game" in data)
 
 
 def outermost(folders: Iterable[Path]) -> list[Path]:

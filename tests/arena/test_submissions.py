@@ -69,9 +69,12 @@ def test_every_item_is_entered_or_skipped_in_every_report(tmp_path, capsys):
         "Hal.py.txt": ("Hal.py.txt", "end in .py"),
         "Ian.rar": ("Ian.rar", ".zip"),
         "_mine.py": ("_mine.py", "starts with"),
+        "manifest.json": ("manifest.json", "no .py script"),
+        "settings.json": ("settings.json", "no .py script"),
         "<b>.pdf": ("<b>.pdf", "no .py script"),
     }
     folder = write(tmp_path / "class", entered | dict.fromkeys(skipped, script()))
+    write(folder, dict.fromkeys(["manifest.json", "settings.json"], '{"course": 7}'))  # those of another program
     (folder / "Jo").mkdir()
     shutil.copytree(DATA / "run-v1", folder / "Kim" / "my run")
     outputs = [word for kind in ("json", "csv", "html", "marks", "feedback") for word in (f"--{kind}", tmp_path / kind)]
@@ -80,13 +83,15 @@ def test_every_item_is_entered_or_skipped_in_every_report(tmp_path, capsys):
     assert set(by_name(results)) == {MOODLE, "Bo", "Cy", "=Di", "Ed.py", "Ed", "Kim"} and results["forfeits"] == 0
     assert results["walkovers"] == []
     reasons = {item["name"]: item["reason"] for item in results["skipped"]}
-    assert len(reasons) == 8 and all(cause in reasons[name] for name, cause in [*skipped.values(), ("Jo", "empty")])
+    assert len(reasons) == 10 and all(cause in reasons[name] for name, cause in [*skipped.values(), ("Jo", "empty")])
     reports = [capsys.readouterr().out, html.unescape((tmp_path / "html").read_text("utf-8"))]
     reports += [(tmp_path / kind).read_text("utf-8") for kind in ("csv", "marks")]
     reports.append("".join(file.read_text("utf-8") for file in (tmp_path / "feedback").iterdir()))
     for report in reports:
         assert all(name in report and reason in report for name, reason in reasons.items()) and MOODLE in report
-    assert len(list((tmp_path / "feedback").iterdir())) == 7 + 8 and "<b>" not in (tmp_path / "html").read_text("utf-8")
+    assert len(list((tmp_path / "feedback").iterdir())) == 7 + 10 and "<b>" not in (tmp_path / "html").read_text(
+        "utf-8"
+    )
     assert "'=Di" in reports[3]
 
 
