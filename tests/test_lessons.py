@@ -129,23 +129,23 @@ def test_the_competitions_check_as_a_command(tmp_path):
     assert broken.returncode == 1 and "NOT READY" in broken.stdout and "A likely fix" in broken.stdout
 
 
-@pytest.mark.parametrize("games", [160, pytest.param(8000, marks=pytest.mark.slow)])
-def test_a_class_of_eighty(tmp_path, games):
+@pytest.mark.parametrize(("students", "games"), [(20, 160), pytest.param(80, 8000, marks=pytest.mark.slow)])
+def test_a_whole_class(tmp_path, students, games):
     template = (COMPETITION / "agent.py").read_text()
     (tmp_path / "class").mkdir()
-    for number in range(80):  # each is careless a little more often than the one before
-        careless = f"return actions[0] if self.random.random() < {number / 79} else max("
+    for number in range(students):  # each is careless a little more often than the one before
+        careless = f"return actions[0] if self.random.random() < {number / (students - 1)} else max("
         (tmp_path / "class" / f"entry {number:02}.py").write_text(
-            template.replace("return max(", careless if number != 40 else "return !")
+            template.replace("return max(", careless if number != 10 else "return !")
         )
     flags = f"--mode switcher --total-games {games} --move-seconds 5 --workers {1 + (games > 160)}".split()
     flags += ["--html", tmp_path / "out.html"] if games > 160 else []
     assert main(["choo_choo", tmp_path / "class", *flags, "--json", tmp_path / "out.json"]) == 0
     found = json.loads((tmp_path / "out.json").read_text())["agents"]
-    assert [agent["name"] for agent in found if agent["forfeits"]] == ["entry 40"] and len(
-        {a["games"] for a in found}
-    ) == 1
-    assert sum(agent["rating"]["mean"] for agent in found[:20]) > sum(agent["rating"]["mean"] for agent in found[60:])
+    assert [agent["name"] for agent in found if agent["forfeits"]] == ["entry 10"]
+    assert len({agent["games"] for agent in found}) == 1
+    ratings, quarter = [agent["rating"]["mean"] for agent in found], students // 4
+    assert sum(ratings[:quarter]) > sum(ratings[-quarter:])
 
 
 @pytest.mark.slow

@@ -27,10 +27,15 @@ WON = [[0, *range(5, 10), 16, 17, 18, 20, 21, 22, 23], [1], [2, 10, 11, 14, 15, 
 OPTIMAL = agents.load("optimal", seed=0)
 
 
+def test_the_value_of_mini_wagon_dice():
+    assert OPTIMAL.action_values(started("wagon_dice", components="mini"))[0] == pytest.approx(0.233587, abs=1e-6)
+
+
+@pytest.mark.slow
 def test_mini_wagon_dice_against_brute_force():
     pool = ((2, 3),) * 5
     value = OPTIMAL.action_values(started("wagon_dice", components="mini"))[0]
-    assert value == pytest.approx(dice_value(pool, 0), abs=1e-8) and value == pytest.approx(0.233587, abs=1e-6)
+    assert value == pytest.approx(dice_value(pool, 0), abs=1e-8)
     assert dice_value(pool, -1) == pytest.approx(-0.001924, abs=1e-6)  # a start from one wagon behind
 
 

@@ -30,7 +30,8 @@ def intervals(agent):
     ("names", "options", "size"),
     [
         (["greedy", "random"], {"mode": "wishes", "components": "mini"}, {"games": 200}),
-        (["greedy", "random"], {"mode": "die"}, {"games": 200}),  # shared dice cancel most of the luck
+        # Shared dice cancel most of the luck.
+        pytest.param(["greedy", "random"], {"mode": "die"}, {"games": 200}, marks=pytest.mark.slow),
         (
             ["greedy", "random", "random", "greedy"],
             {"mode": "wishes", "face_down": True, "num_players": 3},

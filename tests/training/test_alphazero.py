@@ -43,11 +43,14 @@ def test_a_run_plays_without_pickle(game, players, tmp_path):
     assert results["steps"] > 0
 
 
-def test_a_short_run_beats_greedy(tmp_path):
-    train(task="wishes-2p", algorithm=ALGORITHM, steps=80_000, seed=0, out=tmp_path / "run")
-    for opponent, floor in (("random", 0.7), ("greedy", 0.55)):
-        results = arena.evaluate("choo_choo", [agents.load(tmp_path / "run"), opponent], games=2000, mode="wishes")
-        assert next(agent for agent in results["agents"] if agent["name"] == opponent)["high"] < 1 - floor
+@pytest.mark.parametrize(
+    ("steps", "opponent", "floor"),
+    [(20_000, "random", 0.7), pytest.param(80_000, "greedy", 0.55, marks=pytest.mark.slow)],
+)
+def test_a_short_run_learns(tmp_path, steps, opponent, floor):
+    train(task="wishes-2p", algorithm=ALGORITHM, steps=steps, seed=0, out=tmp_path / "run")
+    results = arena.evaluate("choo_choo", [agents.load(tmp_path / "run"), opponent], games=2000, mode="wishes")
+    assert results.agents[0].low > floor
 
 
 def test_a_seed_repeats_and_a_checkpoint_restores():
