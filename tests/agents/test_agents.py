@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from support import DATA, LOPSIDED_DICE, advance, choo_at, legal, python, rule_sets, seeds, started
 
@@ -38,7 +38,6 @@ def turn_values(game, position, **options):
     return values(json.dumps(position))
 
 
-@settings(max_examples=20)
 @given(rule_sets.filter(lambda rule_set: "components" not in rule_set[1]), seeds, st.integers(0, 20))
 def test_greedy_values_are_exact(rule_set, seed, steps):
     game, options = rule_set

@@ -89,9 +89,8 @@ def test_every_item_is_entered_or_skipped_in_every_report(tmp_path, capsys):
     reports.append("".join(file.read_text("utf-8") for file in (tmp_path / "feedback").iterdir()))
     for report in reports:
         assert all(name in report and reason in report for name, reason in reasons.items()) and MOODLE in report
-    assert len(list((tmp_path / "feedback").iterdir())) == 7 + 10 and "<b>" not in (tmp_path / "html").read_text(
-        "utf-8"
-    )
+    assert len(list((tmp_path / "feedback").iterdir())) == 7 + 10
+    assert "<b>" not in (tmp_path / "html").read_text("utf-8")
     assert "'=Di" in reports[3]
 
 
