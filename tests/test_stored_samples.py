@@ -1,0 +1,43 @@
+"""The samples in tests/data were written by earlier releases. They must open, whole, in every later one."""
+
+import json
+import shutil
+import sys
+
+import numpy as np
+import pytest
+from support import DATA, started
+
+from railgym import agents, arena, envs
+from railgym.train import train
+
+MINI = {"mode": "wishes", "components": "mini"}
+
+
+@pytest.mark.parametrize("folder", ["dqn-run-v1", "value-run-v1", "value-run-v1/planner"])
+def test_a_q_network_a_policy_and_a_planner_give_their_values(folder):
+    values = agents.load(DATA / folder).action_values(envs.make_batch("choo_choo", 4, seed=0, **MINI))
+    assert values[:, 4:8] == pytest.approx(np.array(json.loads((DATA / folder / "values.json").read_text())), abs=1e-5)
+
+
+@pytest.mark.parametrize("run", ["dqn-run-v1", "value-run-v1"])
+def test_a_runs_zip_and_its_checkpoint_hold_its_agent(run, tmp_path):
+    batch = envs.make_batch("choo_choo", 50, seed=0, **MINI)
+    moves = agents.load(DATA / run).choose(batch).tolist()
+    assert agents.load(DATA / run / "model.zip", trust_zip=True).choose(batch).tolist() == moves
+    shutil.copytree(DATA / run, tmp_path / run, ignore=shutil.ignore_patterns("manifest.json", "model.zip"))
+    train(out=tmp_path / run, resume=True)
+    assert agents.load(tmp_path / run).choose(batch).tolist() == moves
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="the sample holds code that Python 3.11 compiled")
+def test_a_pickled_learner_finds_the_public_functions_that_it_imported():
+    agent = agents.load(DATA / "learner-v1-class", trust_zip=True)
+    assert agent.choose(started("choo_choo", mode="wishes")) == 7  # 4 + its three updates
+
+
+@pytest.mark.parametrize("name", ["benchmark-v1-comparison", "results-v1-marks"])
+def test_a_comparison_and_a_class_read_as_they_did(name):
+    results = arena.load_results(DATA / f"{name}.json")
+    assert results.to_dict() == json.loads((DATA / f"{name}.json").read_text())
+    assert str(results).splitlines() == (DATA / f"{name}.txt").read_text().splitlines()
