@@ -1,10 +1,11 @@
 """Whoever picks an action. Torch is imported only for training, SB3 models and torch modules."""
 
+from railgym.agents import choo_choo, wagon_dice  # noqa: F401 - each enters what it knows about its game
 from railgym.agents.baselines import from_policy
 from railgym.agents.networks.modules import from_torch
-from railgym.agents.networks.sb3 import from_sb3, to_sb3
-from railgym.agents.networks.storage import save
 from railgym.agents.registry import load
+from railgym.agents.runs.storage import save
+from railgym.agents.sb3.models import from_sb3, to_sb3
 from railgym.agents.tasks import tasks
 
 __all__ = ["from_policy", "from_sb3", "from_torch", "load", "save", "tasks", "to_sb3"]

@@ -7,6 +7,7 @@ import numpy as np
 
 from railgym.agents.base import Agent, ValueAgent
 from railgym.agents.games import game_agents
+from railgym.agents.planning import rollouts
 from railgym.envs.adapters.players import Decisions, RandomPlayer
 from railgym.utils.arrays import Array
 from railgym.utils.validation import BadAction, brief, check_str
@@ -22,7 +23,8 @@ class Greedy(ValueAgent):
     name = "greedy-v0"
 
     def q_values(self, decisions: Decisions) -> Array:
-        return game_agents(decisions.game).greedy(decisions.game, decisions.states)
+        greedy = game_agents(decisions.game).greedy or rollouts.turn_values
+        return greedy(decisions.game, decisions.states)
 
 
 class Policy(Agent):

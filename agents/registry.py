@@ -6,7 +6,6 @@ from typing import Any
 from railgym.agents.base import Agent
 from railgym.agents.baselines import Greedy, Random
 from railgym.agents.factories import Factory, find_factory
-from railgym.agents.networks import storage, zips
 from railgym.agents.networks.mlp import Network
 from railgym.agents.networks.torch_agent import TorchPolicyAgent
 from railgym.agents.planning.optimal import Optimal
@@ -14,8 +13,9 @@ from railgym.agents.planning.planner import Planner
 from railgym.agents.planning.search import Search
 from railgym.agents.pretrained import PretrainedV0, PretrainedV1
 from railgym.agents.pretrained.planner import ShippedPlanner
-from railgym.agents.runs import is_run
+from railgym.agents.runs import is_run, storage
 from railgym.agents.runs.rebuilding import needs_trust, rebuild_agent
+from railgym.agents.sb3 import zips
 from railgym.envs.core.rng import check_seed
 from railgym.utils import files
 from railgym.utils.validation import brief, check_mapping, unknown_name

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from railgym.agents.base import NotSolved
-from railgym.agents.networks import storage
 from railgym.agents.planning.optimal import Optimal, is_costly_to_solve
+from railgym.agents.runs import storage
 from railgym.agents.tasks import Task, find_task, tasks
 from railgym.arena.comparison import Run, RunsByAlgorithm, compare, describe_run, name_algorithms
 from railgym.arena.entrant import Entrant

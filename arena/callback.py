@@ -5,8 +5,8 @@ from typing import Any
 from stable_baselines3.common.callbacks import BaseCallback
 
 from railgym.agents.base import Agent
-from railgym.agents.networks.sb3 import from_sb3
 from railgym.agents.planning.optimal import Optimal
+from railgym.agents.sb3.models import from_sb3
 from railgym.arena.scoring import distance_from_perfect, scoring_options
 from railgym.envs.core.rng import check_seed
 from railgym.envs.registry import load_game

@@ -8,13 +8,12 @@ from typing import Any
 
 from railgym.agents.base import Agent
 from railgym.agents.factories import Factory
-from railgym.agents.networks import storage
 from railgym.agents.networks.mlp import Network
 from railgym.agents.networks.torch_agent import TorchAgent
 from railgym.agents.networks.trained import TrainedAgent
 from railgym.agents.planning.planner import Planner
 from railgym.agents.registry import OWN_CLASSES
-from railgym.agents.runs import CHECKPOINT, read_run_config
+from railgym.agents.runs import CHECKPOINT, read_run_config, storage
 from railgym.envs.adapters.players import as_batch_player
 from railgym.envs.core.game import Game
 from railgym.envs.registry import stored_game

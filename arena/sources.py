@@ -4,9 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from railgym.agents.networks import storage
 from railgym.agents.registry import exists, is_collection
-from railgym.agents.runs import SETTINGS, outermost
+from railgym.agents.runs import SETTINGS, outermost, storage
 from railgym.agents.runs.rebuilding import needs_trust
 from railgym.arena.comparison import RunsByAlgorithm
 from railgym.arena.entrant import Entrant

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from railgym.agents.factories import MAX_SCRIPT_BYTES, script_factory
-from railgym.agents.networks.storage import MANIFEST
-from railgym.agents.networks.zips import is_sb3_zip
 from railgym.agents.registry import load
 from railgym.agents.runs import CHECKPOINT, is_run, outermost
+from railgym.agents.runs.storage import MANIFEST
+from railgym.agents.sb3.zips import is_sb3_zip
 from railgym.arena.entrant import Entrant
 from railgym.utils import files
 from railgym.utils.archives import MAX_FILES, unpack_zip

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from railgym.agents.networks import storage
 from railgym.agents.planning.optimal import Optimal, solver
 from railgym.agents.pretrained.planner import find_planner
+from railgym.agents.runs import storage
 from railgym.arena.admission import Admission, admit
 from railgym.arena.entrant import Entrant, shared_options
 from railgym.arena.execution.journal import Journal

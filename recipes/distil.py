@@ -8,8 +8,8 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from railgym import agents
-from railgym.agents.networks import sb3
 from railgym.agents.networks.mlp import Network
+from railgym.agents.sb3.weights import export_weights
 from railgym.envs.adapters.players import Decisions
 from railgym.training.algorithms.distillation import Distiller
 from railgym.utils.arrays import Array
@@ -33,7 +33,7 @@ def distil(flags: argparse.Namespace) -> Network:
         if update % flags.reuse == 0:
             student.play_and_label(follow_teacher=1 - done)
         student.learn(flags.learning_rate, done)
-    network = sb3.export_weights(student.model.policy, game)
+    network = export_weights(student.model.policy, game)
     network.record = {"method": f"distilled from {teacher.name}", "task": flags.task, "seed": flags.seed}
     network.record |= {"steps": student.labelled, "seconds": round(time.process_time() - began)}
     network.record["command"] = ["python", "recipes/distil.py", *sys.argv[1:]]

@@ -7,9 +7,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from railgym.agents.networks import storage
 from railgym.agents.networks.mlp import Network
-from railgym.agents.runs import CHECKPOINT, MODEL, PROGRESS, RUN_VERSION, SETTINGS, read_progress, read_run_config
+from railgym.agents.runs import (
+    CHECKPOINT,
+    MODEL,
+    PROGRESS,
+    RUN_VERSION,
+    SETTINGS,
+    read_progress,
+    read_run_config,
+    storage,
+)
 from railgym.agents.runs.rebuilding import LEARNER_FILE
 from railgym.utils import files
 from railgym.utils.locks import file_lock

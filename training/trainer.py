@@ -14,9 +14,8 @@ import stable_baselines3.common.logger as sb3_logger
 from stable_baselines3.common.utils import set_random_seed
 
 from railgym.agents.factories import describe_error
-from railgym.agents.networks import storage
 from railgym.agents.networks.mlp import Network
-from railgym.agents.runs import CHECKPOINT, MODEL
+from railgym.agents.runs import CHECKPOINT, MODEL, storage
 from railgym.agents.runs.checkpoint import read_checkpoint, write_checkpoint
 from railgym.agents.runs.rebuilding import LEARNER_FILE, agent_weights, load_agent_weights, write_learner
 from railgym.envs.adapters.players import as_batch_player

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from railgym.agents import pretrained
-from railgym.agents.networks.storage import MANIFEST
 from railgym.agents.pretrained.planner import ShippedPlanner
 from railgym.agents.registry import BUILT_IN, exists
 from railgym.agents.runs import PROGRESS, SETTINGS
+from railgym.agents.runs.storage import MANIFEST
 from railgym.ui.cli import flag_for
 from railgym.utils import files
 from railgym.utils.text import printable

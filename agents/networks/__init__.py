@@ -1,1 +1,1 @@
-"""Neural networks as agents: their encoders, their storage, and conversion from and to SB3."""
+"""Neural networks as agents: their encoders, and how NumPy or torch computes them."""

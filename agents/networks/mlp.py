@@ -27,7 +27,8 @@ SYMMETRIC, PLAIN = "symmetric-v0", "plain"
 
 def make_encoder(name: object, game: Game) -> Encoder:
     plain = check_choice("view", name, (SYMMETRIC, PLAIN)) == PLAIN
-    return PlainEncoder(game) if plain else game_agents(game).encoder(game)
+    own = game_agents(game).encoder
+    return PlainEncoder(game) if plain or own is None else own(game)
 
 
 class Network(TrainedAgent):

@@ -2,6 +2,7 @@
 
 from railgym.agents.base import ValueAgent
 from railgym.agents.games import game_agents
+from railgym.agents.planning import rollouts
 from railgym.envs.adapters.players import Decisions
 from railgym.utils.arrays import Array
 from railgym.utils.validation import check_int
@@ -28,4 +29,5 @@ class Search(ValueAgent):
             self.name = f"{self.name} with {self.nodes:,} nodes"
 
     def q_values(self, decisions: Decisions) -> Array:
-        return game_agents(decisions.game).search(decisions, self.nodes)
+        search = game_agents(decisions.game).search or rollouts.game_values
+        return search(decisions, self.nodes)

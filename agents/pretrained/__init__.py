@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from railgym.agents.base import Agent
-from railgym.agents.networks import storage
 from railgym.agents.networks.mlp import Network
+from railgym.agents.runs import storage
 from railgym.agents.tasks import FIRST_TASKS, SECOND_TASKS, nearest_task
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game

@@ -4,8 +4,8 @@ import functools
 from pathlib import Path
 from typing import Any
 
-from railgym.agents.networks import storage
 from railgym.agents.planning.planner import Planner, PlanningAgent
+from railgym.agents.runs import storage
 from railgym.agents.tasks import SECOND_TASKS, nearest_task
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from railgym.agents.networks.storage import MANIFEST
 from railgym.utils import files
 from railgym.utils.validation import check_float, check_list, check_mapping, error_context
 
 RUN_VERSION = 1
+MANIFEST = "manifest.json"
 SETTINGS = "settings.json"
 PROGRESS = "progress.json"
 CHECKPOINT = "checkpoint.pt"

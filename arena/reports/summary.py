@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from railgym.agents.networks.storage import library_versions
 from railgym.agents.runs import read_progress
+from railgym.agents.runs.storage import library_versions
 from railgym.arena.entrant import Entrant
 from railgym.arena.feedback import first_fault, with_likely_fix
 from railgym.arena.reports.content import ESTIMATE_NOTE

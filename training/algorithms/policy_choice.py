@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 
-from railgym.agents.networks import sb3
 from railgym.agents.networks.mlp import Network
 from railgym.agents.policies import MaskedDQNPolicy, SymmetricPolicy
+from railgym.agents.sb3.weights import policy_arguments
 from railgym.envs.core.game import Game
 from railgym.utils.validation import brief
 
@@ -25,7 +25,7 @@ def choose_policy(
             f"the setting {name}" for name in shaping if getattr(settings, name) != getattr(type(settings)(), name)
         ]
     if start is not None:
-        stored_policy, shape = sb3.policy_arguments(start)
+        stored_policy, shape = policy_arguments(start)
         fixed = [name for name in policy_kwargs if name in shape or "extractor" in name or "network" in name]
         overruled += [f"policy_kwargs[{name!r}]" for name in fixed if policy_kwargs[name] != shape.get(name)]
         if policy not in (None, stored_policy):

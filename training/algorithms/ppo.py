@@ -13,9 +13,9 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3.common.utils import explained_variance, update_learning_rate
 from torch import Tensor, nn
 
-from railgym.agents.networks import sb3
 from railgym.agents.networks.mlp import Network
 from railgym.agents.networks.policy_parts import MASKED
+from railgym.agents.sb3.weights import load_weights
 from railgym.envs.adapters.batch import MAX_GAMES
 from railgym.envs.adapters.sb3_vec import RailVecEnv
 from railgym.envs.core.game import Game
@@ -118,7 +118,7 @@ class PPO(SelfPlayLearner):
         self.rivals = nn.Linear(model.policy.value_net.in_features, self.game.num_players - 1).to(device)
         self.rivals_optimizer = torch.optim.Adam(self.rivals.parameters(), **ADAM)
         if start_from is not None:
-            sb3.load_weights(start_from, model.policy)
+            load_weights(start_from, model.policy)
         self.start_learning_rate_schedule()
         self._scheduled_ent_coef: float | None = model.ent_coef  # None once a callback has set its own
         self._seed = derive_seed("training", seed, 1)

@@ -8,9 +8,10 @@ from typing import Any, ClassVar
 import torch
 from stable_baselines3.common.logger import Logger
 
-from railgym.agents.networks import sb3
+from railgym.agents.networks.torch_agent import TorchPolicyAgent
 from railgym.agents.networks.trained import TrainedAgent
 from railgym.agents.runs import MODEL
+from railgym.agents.sb3.weights import export_weights
 from railgym.envs.core.rng import derive_seed
 from railgym.envs.registry import load_game
 from railgym.training.algorithms.episodes import EpisodeMonitor
@@ -54,9 +55,9 @@ class SB3Learner(ABC):
 
     def agent(self) -> TrainedAgent:
         try:
-            return sb3.export_weights(self.model.policy, self.game)
+            return export_weights(self.model.policy, self.game)
         except ValueError as error:
-            agent = sb3.TorchPolicyAgent(self.model.policy, None, str(error))
+            agent = TorchPolicyAgent(self.model.policy, None, str(error))
             agent.trained_for = self.game
             return agent
 

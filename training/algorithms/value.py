@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from railgym.agents.networks import storage
 from railgym.agents.networks.mlp import Layers
 from railgym.agents.planning.planner import Planner, expected_values, make_turn_model, network_values, plan
 from railgym.agents.planning.turns import first_indices
+from railgym.agents.runs import storage
 from railgym.envs.adapters.batch import Batch
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game

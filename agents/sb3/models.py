@@ -8,23 +8,13 @@ import gymnasium
 from railgym.agents.base import Agent
 from railgym.agents.networks.mlp import PLAIN, Network
 from railgym.agents.networks.observations import changing_wrappers, check_fits, doubts, fits, is_closed
-from railgym.agents.networks.torch_agent import TorchPolicyAgent, copy_policy
+from railgym.agents.networks.torch_agent import TorchPolicyAgent
 from railgym.agents.networks.trained import TrainedAgent
-from railgym.agents.networks.weights import export_weights, load_weights, policy_arguments
+from railgym.agents.sb3.weights import export_weights, load_weights, policy_arguments
 from railgym.envs.core.game import Game
 from railgym.envs.core.tiles import TileGame
 from railgym.envs.registry import GAMES, game_class
 from railgym.utils.validation import brief, check_mapping
-
-__all__ = [
-    "TorchPolicyAgent",
-    "copy_policy",
-    "export_weights",
-    "from_sb3",
-    "load_weights",
-    "policy_arguments",
-    "to_sb3",
-]
 
 ALGORITHMS = "PPO, A2C, MaskablePPO, TRPO, DQN, QRDQN or ARS"
 

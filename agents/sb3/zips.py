@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from railgym.agents.base import Agent
-from railgym.agents.networks import sb3
 from railgym.agents.networks.observations import could_be_raw
+from railgym.agents.sb3.models import ALGORITHMS, check_playable, convert, fitting_game, known_rules
 from railgym.envs.core.game import Game
 from railgym.utils.validation import brief, error_context
 
@@ -30,15 +30,15 @@ def is_sb3_zip(path: Path) -> bool:
 def open_zip(path: Path) -> Agent:
     model = _load_model(path)
     with error_context(path):
-        sb3.check_playable(model)
-    rules = sb3.known_rules(model, None, {})
+        check_playable(model)
+    rules = known_rules(model, None, {})
     file, wrapper = _find_statistics(path), None
     if file is not None:
-        wrapper = _statistics_for(model, rules or sb3.fitting_game(model.policy), file)
+        wrapper = _statistics_for(model, rules or fitting_game(model.policy), file)
         if wrapper is None:
             warnings.warn(f"{file} is not used, because {path} did not learn with its statistics", stacklevel=4)
     with error_context(path):
-        agent = sb3.convert(model, rules, wrapper)
+        agent = convert(model, rules, wrapper)
     agent.name = str(path)
     for note in agent.notes:
         warnings.warn(f"{path} {note}", stacklevel=4)
@@ -69,7 +69,7 @@ def _load_model(path: Path) -> Any:
         algorithm: Any = MaskablePPO if masked else next((marks[key] for key in marks if key in data), A2C)
         return algorithm.load(path, device="cpu")
     except Exception as error:
-        raise ValueError(f"{path} is not a {sb3.ALGORITHMS} zip: {brief(str(error))}") from error
+        raise ValueError(f"{path} is not a {ALGORITHMS} zip: {brief(str(error))}") from error
 
 
 def _find_statistics(path: Path) -> Path | None:

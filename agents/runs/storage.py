@@ -19,12 +19,12 @@ import numpy as np
 from railgym.agents.networks.mlp import Layers, Network
 from railgym.agents.networks.torch_agent import TorchAgent
 from railgym.agents.planning.planner import AFTERSTATE, Planner
+from railgym.agents.runs import MANIFEST
 from railgym.envs.registry import stored_game
 from railgym.utils import files
 from railgym.utils.validation import brief, check_bool, check_int, check_list, check_mapping, check_str, error_context
 
 VERSION = 1
-MANIFEST = "manifest.json"
 MAX_WEIGHTS = 256 * files.MEGABYTE
 MAX_LAYERS = 64
 MAX_NOTES, MAX_NOTE_LENGTH = 16, 10_000

@@ -1,0 +1,1 @@
+"""Stable-Baselines3 models as agents, and back. Torch is imported only when one is handled."""
