@@ -18,14 +18,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from railgym.agents.planning.cache import cache_folder
-from railgym.arena.benchmark import DEFAULT_GAMES, OPPONENTS, Benchmark
+from railgym.agents.source import AgentSource, parse_agents
+from railgym.arena.api.benchmark import make_benchmark, parse_opponents
+from railgym.arena.api.evaluate import make_tournament
+from railgym.arena.api.jobs import Job
+from railgym.arena.api.results import plot_format, results_of
+from railgym.arena.benchmarking.benchmark import DEFAULT_GAMES, OPPONENTS
+from railgym.arena.benchmarking.grid import check_for_marl_eval
+from railgym.arena.benchmarking.inputs import read_inputs
+from railgym.arena.classroom.competition import MARKS_GAMES, Competition
 from railgym.arena.execution.workers import Workers
-from railgym.arena.reports.results import plot_format
-from railgym.arena.stats.grid import check_for_marl_eval
-from railgym.arena.tournament import MARKS_GAMES, Tournament
 from railgym.ui import cli
 from railgym.ui.outputs import Output, check_outputs, named_outputs, write_outputs
-from railgym.utils.progress import progress_bar
+from railgym.utils.progress import counting, progress_bar
 
 _REPORTS = ("json", "csv", "html")
 _OUTPUTS = (*_REPORTS, "marks", "plot", "marl_eval")
@@ -79,60 +84,67 @@ def _parser() -> cli.Parser:
     return parser
 
 
-def _plan(flags: argparse.Namespace, options: dict[str, Any]) -> Tournament | Benchmark:
-    shared = {name: getattr(flags, name) for name in ("games", "seed", "move_seconds", "trust_zip", "regret", "luck")}
-    shared["journal"] = flags.journal or cache_folder() / "journals"
-    own = {name: getattr(flags, name) for name in ("total_games", "field", "replays")}
-    if flags.benchmark is not None:
-        if flags.game or options or any(own.values()):
-            raise ValueError("--benchmark has its own games and rules; choose among them with --tasks")
-        if flags.marks or flags.feedback:
-            raise ValueError("--marks and --feedback are for a folder of submissions, not for --benchmark")
-        plan = Benchmark(flags.benchmark, task_names=flags.tasks, opponents=flags.opponents or OPPONENTS, **shared)
-        _check_comparisons(flags, plan)
-        return plan
+def _shared_settings(flags: argparse.Namespace) -> dict[str, Any]:
+    settings = {name: getattr(flags, name) for name in ("games", "seed", "move_seconds", "regret", "luck")}
+    return settings | {"journal": flags.journal or cache_folder() / "journals"}
+
+
+def _check_outputs(parser: cli.Parser, flags: argparse.Namespace, agents: Sequence[AgentSource]) -> None:
+    inputs = {"components": parser.given.get("components", [])}
+    check_outputs(named_outputs(flags, _OUTPUTS), inputs, agents, flags.replays, flags.journal, flags.feedback)
+
+
+def _tournament(parser: cli.Parser, flags: argparse.Namespace, options: dict[str, Any]) -> Job:
     if flags.game is None or flags.tasks or flags.opponents or flags.plot or flags.marl_eval:
         others = "--tasks, --opponents, --plot and --marl-eval"
         raise ValueError(f"name a game and its agents, or pass --benchmark, which {others} go with")
-    own |= {"replay_games": flags.replay_games, "marks": bool(flags.marks), "marks_games": flags.marks_games}
-    tournament = Tournament(flags.game, flags.agents, **shared, **own, **options)
-    if flags.feedback and not tournament.marked():
+    agents = parse_agents(flags.agents, flags.trust_zip)
+    _check_outputs(parser, flags, agents)
+    own = {name: getattr(flags, name) for name in ("total_games", "field", "replays", "replay_games", "marks_games")}
+    tournament = make_tournament(flags.game, agents, options, marks=bool(flags.marks), **own, **_shared_settings(flags))
+    if flags.feedback and not isinstance(tournament, Competition):
         raise ValueError("--feedback is for a folder of submissions, but none is among the agents")
     return tournament
 
 
-def _check_comparisons(flags: argparse.Namespace, plan: Benchmark) -> None:
-    """Refuse them before any game is played."""
-    if (flags.plot or flags.marl_eval) and not plan.algorithms:
+def _benchmark(parser: cli.Parser, flags: argparse.Namespace, options: dict[str, Any]) -> Job:
+    if flags.game or options or flags.total_games or flags.field or flags.replays:
+        raise ValueError("--benchmark has its own games and rules; choose among them with --tasks")
+    if flags.marks or flags.feedback:
+        raise ValueError("--marks and --feedback are for a folder of submissions, not for --benchmark")
+    inputs = read_inputs(flags.benchmark, flags.trust_zip)
+    opponents = parse_opponents(flags.opponents or OPPONENTS, flags.trust_zip)
+    _check_outputs(parser, flags, [*inputs.named, *opponents.values()])
+    benchmark = make_benchmark(inputs, opponents, task_names=flags.tasks, **_shared_settings(flags))
+    if (flags.plot or flags.marl_eval) and not benchmark.algorithms:
         raise ValueError("--plot and --marl-eval compare algorithms, so --benchmark needs folders of runs")
     for path in flags.plot or []:
         plot_format(path)
     if flags.marl_eval:
-        check_for_marl_eval(plan.algorithms)
+        check_for_marl_eval(benchmark.algorithms)
+    return benchmark
 
 
 def _command(arguments: Sequence[str] | None) -> None:
     parser = _parser()
     flags, options = parser.read(arguments)
-    reports = named_outputs(flags, _OUTPUTS)
-    agents = flags.agents if flags.benchmark is None else [*flags.benchmark, *(flags.opponents or OPPONENTS)]
-    inputs = {"components": parser.given.get("components", [])}
-    check_outputs(reports, inputs, agents, flags.replays, flags.journal, flags.feedback)
-    workers, plan = Workers(flags.workers, flags.cluster), _plan(flags, options)
+    workers = Workers(flags.workers, flags.cluster)
+    job = _tournament(parser, flags, options) if flags.benchmark is None else _benchmark(parser, flags, options)
     if flags.replays is None:
         parser.warn_unused(flags, ["replay_games"], "without --replays")
     if not flags.marks:
         parser.warn_unused(flags, ["marks_games"], "without --marks")
     if flags.benchmark is not None:
         parser.warn_unused(flags, ["total_games", "replays"], "with --benchmark")
-    plan.solve()
-    cli.say(f"Playing {plan.num_games:,} games.")
+    job.solve()
+    cli.say(f"Playing {job.num_games:,} games.")
     try:
         with workers, progress_bar("playing") as show:
-            results = plan.play(workers, flags.resume, lambda games: show(games / plan.num_games))
+            results = results_of(job.play(workers, flags.resume, counting(show, job.num_games)))
     except KeyboardInterrupt:
         cli.say("To carry on, run the same command with --resume.")
         raise
+    reports = named_outputs(flags, _OUTPUTS)
     if flags.feedback:
         reports.append(Output("feedback", flags.feedback))
     failed = write_outputs(reports, {kind: getattr(results, f"save_{kind}") for kind in (*_OUTPUTS, "feedback")})
@@ -141,7 +153,7 @@ def _command(arguments: Sequence[str] | None) -> None:
         raise ValueError(
             "to get the missing reports without playing again, correct their paths and run the command with --resume"
         )
-    plan.remove_journal()
+    job.remove_journal()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

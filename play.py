@@ -16,11 +16,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from railgym.arena.replay import Replay, load_replay
+from railgym.arena.replay.record import Replay, load_replay
 from railgym.envs.rendering.renderer import in_notebook
 from railgym.ui import cli, terminal
 from railgym.ui.outputs import Output, check_outputs, named_outputs, write_outputs
-from railgym.ui.seating import start_session
+from railgym.ui.seating import parse_players, start_session
 from railgym.ui.session import GameSession
 from railgym.utils.validation import check_bool, check_float, check_list
 
@@ -54,7 +54,7 @@ def play(
         **options: The game's rule options.
     """
     players, pause = check_list("players", players, 1, 1000), check_float("pause", pause, 0, 60)
-    session = start_session(game, players, seed, check_bool("hints", hints), trust_zip, options)
+    session = start_session(game, parse_players(players, trust_zip), seed, check_bool("hints", hints), options)
     if not in_notebook():
         return _play(session, _window(wants_terminal=False, wants_window=False), pause)
     try:
@@ -128,9 +128,11 @@ def _command(arguments: Sequence[str] | None) -> None:
     flags, options = parser.read(arguments)
     pause = check_float("--pause", flags.pause, 0, 60)
     outputs = named_outputs(flags, ("save", "gif", "html"))
-    check_outputs(outputs, {name: parser.given.get(name, []) for name in ("replay", "components")}, flags.players)
     if (flags.replay is None) == (flags.game is None) or (flags.replay and options):
         raise ValueError("name a game and its players, or give only --replay FILE; see --help")
+    players = parse_players(flags.players, flags.trust_zip)
+    agents = [player for player in players if not isinstance(player, str)]
+    check_outputs(outputs, {name: parser.given.get(name, []) for name in ("replay", "components")}, agents)
     if flags.replay is not None:
         replay = load_replay(flags.replay)
         parser.warn_unused(flags, ["seed", "pause", "trust_zip"], "with --replay")
@@ -142,7 +144,7 @@ def _command(arguments: Sequence[str] | None) -> None:
             with contextlib.suppress(KeyboardInterrupt):
                 (_window(flags.terminal, flags.window) or terminal).browse(replay, flags.hints)
     else:
-        session = start_session(flags.game, flags.players, flags.seed, flags.hints, flags.trust_zip, options)
+        session = start_session(flags.game, players, flags.seed, flags.hints, options)
         window = _window(flags.terminal, flags.window)
         if window is None:
             parser.warn_unused(flags, ["pause"], "in the terminal")

@@ -47,6 +47,14 @@ class Factory:
         with self._loading():
             return self._function()
 
+    def file(self) -> Path | None:
+        """The script, or the file that the module would be imported from."""
+        if self.source is not None:
+            return Path(self.module)
+        stem = self.module.replace(".", os.sep)
+        places = (Path(folder, stem + end) for folder in sys.path for end in (".py", "/__init__.py"))
+        return next(filter(os.path.exists, places), None)
+
     def own_modules(self) -> contextlib.AbstractContextManager[None]:
         """Inside this block, a script can import the files beside it."""
         return contextlib.nullcontext() if self.source is None else _importing_from(Path(self.module).parent)

@@ -8,7 +8,7 @@ from typing import Any
 from PIL import Image
 
 from railgym import arena, envs
-from railgym.arena.replay import Replay
+from railgym.arena.replay.record import Replay
 from railgym.envs.registry import load_game
 
 IMAGES = Path(__file__).parent.parent / "docs" / "images"

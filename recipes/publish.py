@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from railgym import arena
-from railgym.arena.sources import PUBLISHED_FILE
+from railgym.arena.benchmarking.inputs import PUBLISHED_FILE
 from railgym.utils import files
 
 if __name__ == "__main__":

@@ -8,8 +8,9 @@ from typing import Any
 from railgym.agents.base import NotSolved
 from railgym.agents.planning.optimal import is_costly_to_solve
 from railgym.agents.tasks import exact_task
-from railgym.arena.scoring import REFERENCE, REFERENCE_KEY, distance_from_perfect, scoring_options
-from railgym.arena.tournament import evaluate
+from railgym.arena.api.evaluate import evaluate
+from railgym.arena.api.scoring import distance_from_perfect, scoring_options
+from railgym.arena.benchmarking.records import REFERENCE, REFERENCE_KEY
 from railgym.envs.core.rng import derive_seed
 from railgym.training.config import RunConfig
 

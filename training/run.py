@@ -1,13 +1,14 @@
 """Starts or resumes a training run."""
 
+import os
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from railgym.agents.networks.mlp import Network
-from railgym.agents.registry import exists, load
 from railgym.agents.runs import read_run_config
+from railgym.agents.source import load
 from railgym.envs.adapters.players import as_batch_player
 from railgym.envs.core.game import Game
 from railgym.training.config import RunConfig, make_config
@@ -33,7 +34,7 @@ def load_agents(config: RunConfig) -> LoadedAgents:
 
 
 def _load_opponent(opponent: Any, config: RunConfig) -> Any:
-    if isinstance(opponent, str) and opponent.startswith("<") and not exists(opponent):
+    if isinstance(opponent, str) and opponent.startswith("<") and not os.path.exists(opponent):
         raise ValueError(f"the opponent {opponent} was an object; to resume this run, pass opponents= again")
     agent = load(opponent, seed=config.seed % 2**32) if isinstance(opponent, str | Path) else opponent
     as_batch_player(agent, config.game)  # it refuses rules that the agent cannot play

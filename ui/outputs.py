@@ -10,24 +10,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from railgym.agents import pretrained
-from railgym.agents.pretrained.planner import ShippedPlanner
-from railgym.agents.registry import BUILT_IN, exists
-from railgym.agents.runs import PROGRESS, SETTINGS
-from railgym.agents.runs.storage import MANIFEST
+from railgym.agents.runs import MANIFEST, PROGRESS, SETTINGS
+from railgym.agents.source import AgentSource, Kind
 from railgym.ui.cli import flag_for
 from railgym.utils import files
 from railgym.utils.text import printable
 
 _RUN_FILES = (MANIFEST, SETTINGS, PROGRESS)  # they make a folder a run, so no report may take their names
-_BESIDE_AN_AGENT = (".py", ".pkl")  # a script's own modules, and a zip's statistics
+_REPORT_ENDINGS = ("", ".json", ".csv", ".html", ".htm", ".png", ".svg", ".pdf", ".gif", ".txt")
 _REPLAY_NAME = re.compile(r"game-\d{7,}(-\d+)+\.json")
-_OWN_OUTPUT = re.compile(
-    rb"""\s*\Z | GIF8 | \x89PNG | %PDF | <\?xml.*<svg | \{\s*"railgym":
-    | .*"format":\s*"railgym-(results|benchmark|replay)"
-    | <!doctype\ html>.*Content-Security-Policy
-    | (\xef\xbb\xbf)?(number|student),[^\n]*\bforfeits\b""",
-    re.DOTALL | re.IGNORECASE | re.VERBOSE,
-)
 
 
 class Output(NamedTuple):
@@ -46,7 +37,7 @@ def named_outputs(flags: argparse.Namespace, names: Sequence[str]) -> list[Outpu
 def check_outputs(
     outputs: Sequence[Output],
     inputs: Mapping[str, Sequence[str]],
-    agents: Sequence[str],
+    agents: Sequence[AgentSource],
     replays: str | None = None,
     journal: str | None = None,
     feedback: str | None = None,
@@ -56,7 +47,7 @@ def check_outputs(
     Args:
         outputs: The files to write.
         inputs: The files that are read, by the name of their flag.
-        agents: The agents, as they were typed.
+        agents: The agents that are read.
         replays: The folder that a tournament's replays go to.
         journal: The folder that a tournament's progress goes to.
         feedback: The folder that the students' feedback goes to.
@@ -76,7 +67,7 @@ def check_outputs(
         earlier = [path for path in Path(replays).glob("game-*.json") if _REPLAY_NAME.fullmatch(path.name)]
         outputs += [Output("replays", str(path)) for path in earlier]
 
-    taken = {_identity(path): name for name, paths in inputs.items() for path in paths if exists(path)}
+    taken = {_identity(path): name for name, paths in inputs.items() for path in paths if os.path.exists(path)}
     for output in outputs:
         first = taken.setdefault(_identity(output.path), output.name)
         if first != output.name:
@@ -107,59 +98,31 @@ def _check_nesting(outputs: Sequence[Output], folders: Sequence[Output]) -> None
             raise ValueError(f"{output} is a file, but {other} needs a folder there")
 
 
-def _check_spares(agent: str, outputs: Sequence[Output]) -> None:
+def _check_spares(agent: AgentSource, outputs: Sequence[Output]) -> None:
     """Refuse an output that would replace or add to the files that make up an agent."""
+    for output in outputs:
+        target = _real(output.path)
+        if agent.path and target.name in _RUN_FILES and _real(agent.path) in target.parents:
+            raise ValueError(f"{output} would be read as a file of the agent {agent.name}; give it another name")
     existing = {_identity(output.path): output for output in outputs if os.path.exists(output.path)}
-    for source in _sources(agent):
-        for output in outputs:
-            target = _real(output.path)
-            if target.name in _RUN_FILES and _real(source) in target.parents and not _is_own_output(target):
-                raise ValueError(f"{output} would be read as a file of the agent {agent}; give it another name")
-        for path in _files_of(source) if existing else ():
-            clash = existing.get(_identity(path))
-            if clash and (path == source or not _is_own_output(path)):
-                raise ValueError(f"{clash} would replace {path}, a file of the agent {agent}; give it another name")
+    for path in _files_of(agent) if existing else ():
+        if clash := existing.get(_identity(path)):
+            raise ValueError(f"{clash} would replace {path}, a file of the agent {agent.name}; give it another name")
 
 
-def _sources(agent: str) -> Iterator[Path]:
-    """The files and folders that an agent's name can stand for, wherever its NAME= may end."""
-    starts = [0, *(match.end() for match in re.finditer("=", agent))]
-    for name in (agent[start:] for start in starts):
-        if name in BUILT_IN:
-            if issubclass(BUILT_IN[name], pretrained.Pretrained | ShippedPlanner):
-                yield pretrained.FOLDER
-        elif exists(name):
-            yield Path(name).parent if Path(name).name == MANIFEST else Path(name)
-        elif module := name.rpartition(":")[0]:
-            stem = module.replace(".", os.sep)
-            scripts = [
-                os.path.join(folder, stem + end) for folder in ("", *sys.path) for end in (".py", "/__init__.py")
-            ]
-            yield from map(Path, filter(exists, [module, *scripts]))
-
-
-def _files_of(source: Path) -> Iterator[Path]:
-    if not source.is_dir():
-        yield source
-        for suffix in _BESIDE_AN_AGENT:
-            yield from source.parent.glob(f"*{suffix}")
-        return
-    visited = set()
-    for folder, subfolders, names in os.walk(source, followlinks=True):
-        if _identity(folder) in visited:
-            subfolders.clear()
-        else:
-            visited.add(_identity(folder))
-            yield from (Path(folder, name) for name in names)
-
-
-def _is_own_output(path: Path) -> bool:
-    """Whether a file is an earlier report, replay or GIF, or is empty."""
-    try:
-        with open(path, "rb") as file:
-            return path.suffix not in _BESIDE_AN_AGENT and _OWN_OUTPUT.match(file.read(4096)) is not None
-    except OSError:
-        return False
+def _files_of(agent: AgentSource) -> Iterator[Path]:
+    """In a folder, a file that ends like a report is not the agent's, unless it lies with a student's script."""
+    if agent.path and agent.path.is_dir():
+        inside = [Path(folder, name) for folder, _, names in os.walk(agent.path, followlinks=True) for name in names]
+        students = {path.parent for path in inside if path.suffix == ".py" and agent.kind is Kind.COLLECTION}
+        students.discard(agent.path)
+        for path in inside:
+            if path.name in _RUN_FILES or path.suffix not in _REPORT_ENDINGS or not students.isdisjoint(path.parents):
+                yield path
+    elif agent.kind is Kind.BUILT_IN:
+        yield from Path(pretrained.__file__).parent.rglob("*")
+    elif file := agent.path or (agent.factory and agent.factory.file()):
+        yield from (file, *file.parent.glob("*.py"), *file.parent.glob("*.pkl"))  # modules, and a zip's statistics
 
 
 def write_outputs(outputs: Iterable[Output], writers: Mapping[str, Callable[[str], None]]) -> list[Output]:

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from railgym.arena.entrant import Entrant, shared_options
-from railgym.arena.loading import load_entrants
-from railgym.arena.match import start_agent
+from railgym.agents.source import AgentSource, parse_agent, shared_options, split_name
+from railgym.arena.classroom.submissions import enter
+from railgym.arena.execution.entrant import Entrant
+from railgym.arena.execution.match import start_agent
 from railgym.envs.core.rng import check_seed, derive_seed
 from railgym.envs.registry import game_class
 from railgym.ui import cli
@@ -14,24 +15,23 @@ from railgym.ui.session import GameSession
 HUMAN = "human"
 
 
-def _name_and_player(player: Any) -> tuple[str, Any]:
-    if isinstance(player, tuple) and len(player) == 2:
-        return str(player[0]), player[1]
-    if isinstance(player, str):
-        name, _, who = player.rpartition("=")
-        return name, who
-    return "", player
+def parse_players(wanted: Sequence[Any], trust_zip: bool) -> list[AgentSource | str]:
+    """Each of `wanted` is "human", an agent or its name; NAME= may go in front. A person becomes a name."""
+    players: list[AgentSource | str] = []
+    for player in wanted or [HUMAN, "search"]:
+        name, who = split_name(player)
+        players.append(str(name or HUMAN) if who == HUMAN else parse_agent(player, trust_zip))
+    return players
 
 
 def start_session(
-    game_name: str, wanted: Sequence[Any], seed: int | None, hints: bool, trust_zip: bool, options: dict[str, Any]
+    game_name: str, wanted: Sequence[AgentSource | str], seed: int | None, hints: bool, options: dict[str, Any]
 ) -> GameSession:
-    """Each of `wanted` is "human", an agent or its name; NAME= may go in front. The last fills any empty seats."""
+    """The last of `wanted` fills any empty seats."""
     kind, seed = game_class(game_name), check_seed(seed)
     players: list[Entrant | str] = []
-    for player in wanted or [HUMAN, "search"]:
-        name, who = _name_and_player(player)
-        players += [name or HUMAN] if who == HUMAN else load_entrants([player], trust_zip)
+    for player in wanted:
+        players += [player] if isinstance(player, str) else enter([player])
     agreed = shared_options([player for player in players if isinstance(player, Entrant)], kind.name)
     if len(players) == 1:
         raise ValueError("name at least two players, such as: human pretrained")

@@ -6,7 +6,7 @@ import numpy as np
 
 from railgym.agents.advice import Advice, advise
 from railgym.arena.execution.local_agent import RunningAgent
-from railgym.arena.replay import Replay
+from railgym.arena.replay.record import Replay
 from railgym.envs.core.game import Game
 from railgym.envs.core.state import NONE
 from railgym.utils.arrays import Array

@@ -4,7 +4,7 @@ import difflib
 import itertools
 import string
 
-from railgym.arena.replay import Replay
+from railgym.arena.replay.record import Replay
 from railgym.envs.rendering.renderer import with_names
 from railgym.ui.cli import say
 from railgym.ui.hints import best_first, heading, hints_for

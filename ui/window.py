@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from railgym.agents.advice import Advice
-from railgym.arena.replay import Replay
+from railgym.arena.replay.record import Replay
 from railgym.envs.rendering.canvas import HEIGHT, INK, WHITE, WIDTH, Box, Point
 from railgym.envs.rendering.pixels import PixelCanvas, pygame
 from railgym.envs.rendering.window import Window

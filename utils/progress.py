@@ -23,6 +23,18 @@ def progress_bar(title: str) -> Iterator[Callable[..., None]]:
         yield lambda fraction, remark="": bar.update(task, completed=fraction, remark=remark)
 
 
+def counting(show: Callable[[float], None], total: int) -> Callable[[int], None]:
+    """A function to call with each number of newly finished items, out of `total`."""
+    done = 0
+
+    def add(count: int) -> None:
+        nonlocal done
+        done += count
+        show(done / total)
+
+    return add
+
+
 class _Lines:
     def __init__(self, title: str) -> None:
         self.title, self.tenths, self.printed = title, 0, time.monotonic()

@@ -1,1 +1,1 @@
-"""Where games and agents run: in this process, in others, or on a cluster."""
+"""Plays games: in this process, in others, or on a cluster. It keeps sums, and knows no report."""

@@ -16,12 +16,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from railgym.agents.factories import Factory, describe_error
-from railgym.arena.entrant import Entrant
 from railgym.arena.execution.children import exit_with_parent
+from railgym.arena.execution.entrant import Entrant
+from railgym.arena.execution.feedback import place_of_frame
 from railgym.arena.execution.global_seeds import seeded_globals
 from railgym.arena.execution.local_agent import LocalAgent
 from railgym.arena.execution.process_settings import ProcessSettings
-from railgym.arena.feedback import place_of_frame
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
 from railgym.utils import one_off

@@ -15,14 +15,26 @@ from typing import Any
 
 import numpy as np
 
-from railgym.arena.reports.schema import check_journal
-from railgym.arena.stats.tally import Tally
+from railgym.arena.execution.feedback import Feedback
+from railgym.arena.execution.tally import Move, Tally
 from railgym.utils import files
+from railgym.utils.records import Count, Struct, from_plain, to_plain
 
 VERSION = 1
 MAX_BYTES = 1024 * files.MEGABYTE
 _DIGEST_SIZE = 64
 _ZIP_END, _ZIP_END_SIZE = b"PK\x05\x06", 22  # a zip's last record, which closes with the length of its comment
+
+
+class _Rest(Struct):
+    """All of a tally but its sums. Entrants' numbers are text here, as keys in JSON are."""
+
+    deals: Count
+    steps: Count
+    faults: dict[str, str]
+    worst: list[Move]
+    feedback: dict[str, Feedback] | None = None
+    estimated_worst: list[Move] | None = None
 
 
 class Journal:
@@ -63,13 +75,10 @@ def _digest(data: bytes) -> bytes:
 
 
 def _encode(tally: Tally) -> bytes:
-    rest = files.format_header("journal", VERSION)
-    faults = {entrant: own["fault"] for entrant, own in tally.feedback.items() if "fault" in own}
-    rest |= {"deals": tally.deals, "steps": tally.steps, "faults": faults, "worst": tally.worst}
-    if tally.feedback:
-        rest["feedback"] = tally.feedback
-    if tally.estimated_worst:
-        rest["estimated_worst"] = tally.estimated_worst
+    feedback = {str(entrant): own for entrant, own in tally.feedback.items()}
+    faults = {entrant: own["fault"] for entrant, own in feedback.items() if "fault" in own}
+    record = _Rest(tally.deals, tally.steps, faults, tally.worst, feedback or None, tally.estimated_worst or None)
+    rest = files.format_header("journal", VERSION) | to_plain(record)
     arrays: dict[str, Any] = tally.sums | {"rest": np.frombuffer(json.dumps(rest).encode(), np.uint8)}
     archive = io.BytesIO()
     np.savez(archive, **arrays)
@@ -84,18 +93,17 @@ def _decode(data: bytes, shapes: dict[str, tuple[int, ...]]) -> Tally:
         intact = data[-_DIGEST_SIZE:] == _digest(data[:-_DIGEST_SIZE])
     if not intact:
         raise ValueError("its checksum is wrong")
-    with np.load(io.BytesIO(data), allow_pickle=False) as stored:
-        sums = dict(stored)
-    rest = json.loads(sums.pop("rest").tobytes())
-    files.check_format(rest, "journal", VERSION)
-    check_journal(rest)
+    with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
+        sums = dict(arrays)
+    stored = json.loads(sums.pop("rest").tobytes())
+    files.check_format(stored, "journal", VERSION)
+    rest = from_plain(stored, _Rest)
     if {name: values.shape for name, values in sums.items()} != shapes:
         raise ValueError("its sums are not those of this tournament")
     if not all(values.dtype == float and np.isfinite(values).all() for values in sums.values()):
         raise ValueError("its sums are not all real numbers")
-    if rest["deals"] != round(2 * sums["ahead"][:, 0, 0].sum()):  # in every deal, an entrant ties with itself
+    if rest.deals != round(2 * sums["ahead"][:, 0, 0].sum()):  # in every deal, an entrant ties with itself
         raise ValueError("its sums do not match its count of deals")
-    feedback = {int(entrant): {"fault": fault} for entrant, fault in rest["faults"].items()}
-    feedback |= {int(entrant): own for entrant, own in (rest.get("feedback") or {}).items()}
-    moves = {"worst": rest["worst"], "estimated_worst": rest.get("estimated_worst") or []}
-    return Tally(sums, deals=rest["deals"], steps=rest["steps"], feedback=feedback, **moves)
+    feedback = {int(entrant): Feedback(fault=fault) for entrant, fault in rest.faults.items()}
+    feedback |= {int(entrant): own for entrant, own in (rest.feedback or {}).items()}
+    return Tally(sums, 0, rest.deals, rest.steps, feedback, rest.worst, rest.estimated_worst or [])

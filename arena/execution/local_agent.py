@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from railgym.agents.factories import AgentFailed, describe_error
-from railgym.arena.entrant import Entrant
-from railgym.arena.feedback import Feedback, describe_position, place_of_error, place_of_function
+from railgym.arena.execution.entrant import Entrant
+from railgym.arena.execution.feedback import Feedback, describe_position, place_of_error, place_of_function
 from railgym.envs.adapters.players import BatchPlayer, ChooseAdapter, Decisions, as_batch_player
 from railgym.envs.core.game import Game
 from railgym.envs.core.state import NONE

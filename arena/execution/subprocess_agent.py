@@ -15,12 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from railgym.arena.entrant import Entrant
 from railgym.arena.execution.children import ONE_THREAD
+from railgym.arena.execution.entrant import Entrant
+from railgym.arena.execution.feedback import Feedback, Printed, describe_position
 from railgym.arena.execution.host import START_CLOCK, STOP_CLOCK, WHERE
 from railgym.arena.execution.local_agent import RunningAgent
 from railgym.arena.execution.workers import pack
-from railgym.arena.feedback import Feedback, Printed, describe_position
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
 from railgym.envs.core.rng import derive_seed

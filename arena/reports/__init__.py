@@ -1,1 +1,1 @@
-"""Results, and their forms: JSON, text, CSV and HTML."""
+"""What all reports share: tables, intervals as text, CSV, the frame of a page, and the style of plots."""

@@ -1,33 +1,16 @@
-"""Reports as CSV: a row for each agent and skipped item, or for each line of a benchmark; and the marks sheet."""
+"""Rows of plain data as CSV. A table inside a row becomes several columns, and a list is left out."""
 
 import csv
 import io
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from railgym.arena.reports.content import ResultData, is_benchmark
-from railgym.arena.reports.marks import marks_rows
 from railgym.utils.text import printable
 
-_NOT_COLUMNS = ("feedback", "against_greedy")  # they have reports of their own
 
-
-def as_csv(data: ResultData) -> str:
-    items = data["lines" if is_benchmark(data) else "agents"]
-    if not items:  # only stored benchmarks were compared
-        items = [{"algorithm": own["name"], **run} for own in data["algorithms"] for run in own["runs"]]
-    rows = [{"number": number, **_columns(item)} for number, item in enumerate(items, 1)]
-    rows += [_columns({"name": own["name"], "fault": f"skipped: {own['reason']}"}) for own in data.get("skipped") or []]
-    return _write(rows)
-
-
-def marks_as_csv(data: ResultData) -> str:
-    return _write([_columns(row) for row in marks_rows(data)])
-
-
-def _write(rows: list[dict[str, Any]]) -> str:
+def csv_report(items: Iterable[Mapping[str, Any]]) -> str:
     """With a byte-order mark, without which Excel misreads names that are not ASCII."""
-    text = io.StringIO()
+    rows, text = [_columns(item) for item in items], io.StringIO()
     writer = csv.DictWriter(text, list(dict.fromkeys(name for row in rows for name in row)))
     writer.writeheader()
     writer.writerows(rows)
@@ -38,8 +21,6 @@ def _columns(item: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     columns: dict[str, Any] = {}
     for key, value in item.items():
         name = prefix.rstrip("_") if key == "mean" and prefix else prefix + key
-        if key in _NOT_COLUMNS:
-            continue
         if isinstance(value, Mapping):
             columns |= _columns(value, f"{name}_")
         elif key == "seats" and not prefix:

@@ -1,1 +1,1 @@
-"""From the outcomes of games to scores, intervals, ratings and regret."""
+"""Pure functions of numbers: intervals, ratings, and aggregates over runs."""

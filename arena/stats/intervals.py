@@ -1,21 +1,21 @@
 """Means with 95% intervals, from sums over deals."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from railgym.arena.schedule import Schedule
+from railgym.arena.stats.deals import Schedule
 from railgym.utils.arrays import Array
+from railgym.utils.records import Real, Struct
 
 Z = 1.959964  # a 95% interval reaches this many standard errors to each side
 SHARE = (0.0, 1.0)  # the bounds of a share
 
 
-class Estimate(NamedTuple):
-    mean: float
-    low: float
-    high: float
+class Estimate(Struct):
+    mean: Real
+    low: Real
+    high: Real
 
 
 def estimate(

@@ -6,20 +6,18 @@ them one by one. Ours share their random numbers and come as sums, so the fit an
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
-from railgym.arena.schedule import Schedule
-from railgym.arena.stats.intervals import Z
-from railgym.arena.stats.tally import Tally
+from railgym.arena.stats.deals import Schedule
+from railgym.arena.stats.intervals import Estimate, Z
 from railgym.utils.arrays import Array
 
 ELO = 400 / math.log(10)
 _RIDGE = 1e-3  # ties together groups of entrants that never met
 
 
-def fit_ratings(schedule: Schedule, tally: Tally, entrants: int) -> tuple[Array, Array]:
+def fit_ratings(schedule: Schedule, sums: dict[str, Array], entrants: int) -> tuple[Array, Array]:
     """Elo-scaled ratings with a mean of 0, and their covariance.
 
     Each entrant is given one made-up game in which all tie, spread over its tables. That keeps the rating of an
@@ -28,10 +26,10 @@ def fit_ratings(schedule: Schedule, tally: Tally, entrants: int) -> tuple[Array,
     tables, deals = schedule.tables, schedule.deals
     players = tables.shape[1]
     copies = (tables[:, :, None] == tables[:, None, :]).sum(axis=2)
-    means = tally.sums["score"][..., -1]
+    means = sums["score"][..., -1]
     # Each chair's wins, and the sums over deals of their products. An entrant's wins count under its first chair.
     wins = means * copies * players
-    products = tally.sums["score_products"] * copies[:, :, None] * copies[:, None, :] * players**2
+    products = sums["score_products"] * copies[:, :, None] * copies[:, None, :] * players**2
     made_up = 1 / np.bincount(tables.ravel(), (1 / copies).ravel())[tables].mean(axis=1)[:, None]
     games = deals * players + made_up
 
@@ -70,10 +68,10 @@ def _outer(first: Array, second: Array) -> Array:
     return first[:, :, None] * second[:, None, :]
 
 
-def rating_figures(ratings: Array, covariance: Array, entrant: int) -> dict[str, Any]:
+def rating_figures(ratings: Array, covariance: Array, entrant: int) -> tuple[Estimate, list[int]]:
     """A rating with its interval, and the entrants from which it does not differ at the 95% level."""
     own, variances = float(ratings[entrant]), covariance.diagonal().clip(0)
     half = Z * math.sqrt(variances[entrant])
     close = np.abs(ratings - own) <= Z * np.sqrt((variances + variances[entrant] - 2 * covariance[entrant]).clip(0))
     alike = [other for other in np.flatnonzero(close).tolist() if other != entrant]
-    return {"rating": {"mean": own, "low": own - half, "high": own + half}, "not_told_apart_from": alike}
+    return Estimate(own, own - half, own + half), alike

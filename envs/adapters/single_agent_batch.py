@@ -67,7 +67,7 @@ class SingleAgentBatch:
 
     def _as_player(self, opponent: Any) -> BatchPlayer:
         if isinstance(opponent, str | Path):
-            from railgym.agents.registry import load
+            from railgym.agents.source import load
 
             opponent = load(opponent, seed=None if self._seed is None else self._seed % 2**32)
         return as_batch_player(opponent, self.game)

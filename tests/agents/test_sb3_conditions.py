@@ -15,7 +15,7 @@ from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack, VecNo
 from support import random_steps, started
 
 from railgym import agents, arena, envs
-from railgym.arena.callback import RegretCallback
+from railgym.arena import RegretCallback
 
 pytestmark = pytest.mark.filterwarnings("error:.*(observations|VecNormalize|statistics|unknown)")
 

@@ -11,11 +11,12 @@ import pytest
 from support import DATA
 
 from railgym import arena
+from railgym.agents.source import parse_agents
+from railgym.arena.api.evaluate import make_tournament
+from railgym.arena.execution.regret import measure_names
+from railgym.arena.execution.tally import Tally, sum_shapes
 from railgym.arena.execution.workers import Workers
-from railgym.arena.reports.summary import summarise
-from railgym.arena.stats.regret import measure_names
-from railgym.arena.stats.tally import Tally, sum_shapes
-from railgym.arena.tournament import Tournament
+from railgym.arena.tournament.summary import summarise
 from railgym.utils import files
 
 CASES = [150, pytest.param(2000, marks=pytest.mark.slow)]
@@ -66,13 +67,14 @@ def damage_arrays(data, generator):
 @pytest.mark.parametrize("cases", CASES)
 @pytest.mark.parametrize("checksum", [True, False])
 def test_a_damaged_journal_gives_the_same_results(tmp_path, checksum, cases):
-    settings = {"mode": "wishes", "components": "mini", "regret": True, "journal": tmp_path}
-    tournament, generator = Tournament("choo_choo", ["random", "greedy"], 8, **settings), random.Random(0)
-    expected, counts = tournament.play(Workers()), collections.Counter()
+    rules, generator = {"mode": "wishes", "components": "mini"}, random.Random(0)
+    entrants = parse_agents(["random", "greedy"])
+    tournament = make_tournament("choo_choo", entrants, rules, games=8, regret=True, journal=tmp_path)
+    expected, counts = tournament.play(Workers(), True, lambda games: None), collections.Counter()
     (path,) = tmp_path.iterdir()
     if not checksum:
         np.savez(path, **dict(np.load(io.BytesIO(path.read_bytes()))))
-    whole, shapes = path.read_bytes(), sum_shapes(tournament.schedule.tables, measure_names(tournament.game))
+    whole, shapes = path.read_bytes(), sum_shapes(tournament.plan.schedule.tables, measure_names(tournament.plan.game))
     for damage in [None, *generator.choices([damage_bytes, damage_arrays], [3, 1], k=cases)]:
         data = damage(whole, generator) if damage else whole
         path.write_bytes(data)
@@ -83,13 +85,13 @@ def test_a_damaged_journal_gives_the_same_results(tmp_path, checksum, cases):
             assert data != whole and tally == Tally()
             counts["played again"] += 1
         else:
-            assert summarise(tournament, tally, None) == expected
+            assert summarise(tournament.plan, tally) == expected
             assert data == whole or not checksum or len(data) != len(whole)
             counts["same results"] += 1
     print(counts)
     path.write_bytes(whole[:100])
     with pytest.warns(UserWarning, match="played again"):
-        assert tournament.play(Workers()) == expected
+        assert tournament.play(Workers(), True, lambda games: None) == expected
 
 
 @pytest.mark.parametrize("cases", CASES)

@@ -1,7 +1,6 @@
 """The score with the luck subtracted, and estimated regret."""
 
 import csv
-import importlib
 import json
 
 import numpy as np
@@ -210,7 +209,7 @@ def test_the_benchmark_starts_a_costly_solve_only_when_asked(monkeypatch):
     def solve(*arguments):
         raise Solving
 
-    monkeypatch.setattr(importlib.import_module("railgym.arena.benchmark"), "is_costly_to_solve", lambda game: True)
+    monkeypatch.setattr("railgym.arena.benchmarking.benchmark.is_costly_to_solve", lambda game: True)
     monkeypatch.setattr(solver(agents.tasks()["dice-2p"].rules()), "q_values", solve)
     results = arena.benchmark("greedy", 2, tasks=["dice-2p"], opponents=["random"])
     assert [line["measure"] for line in results["lines"]] == ["score against random"] and "--regret" in str(results)

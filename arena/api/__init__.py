@@ -1,0 +1,1 @@
+"""The public functions. Each parses what the user names, hands it to a job, and returns `Results`."""

@@ -1,0 +1,61 @@
+"""`arena.benchmark`: an agent on the task suite, or a comparison of algorithms."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from railgym.agents.source import AgentSource, parse_agent
+from railgym.arena.api.jobs import run
+from railgym.arena.api.results import Results
+from railgym.arena.benchmarking.benchmark import OPPONENTS, Benchmark
+from railgym.arena.benchmarking.inputs import Inputs, read_inputs
+from railgym.arena.classroom.submissions import enter
+from railgym.arena.execution.workers import Workers
+from railgym.utils import files
+from railgym.utils.validation import check_list, check_str
+
+
+def parse_opponents(names: Sequence[str], trust_zip: bool) -> dict[str, AgentSource]:
+    listed = check_list("opponents", names, 1, 99)
+    return {check_str("each opponent", name): parse_agent(name, trust_zip) for name in listed}
+
+
+def make_benchmark(inputs: Inputs, opponents: dict[str, AgentSource], **settings: Any) -> Benchmark:
+    return Benchmark(inputs, enter(inputs.agents), {name: enter([own]) for name, own in opponents.items()}, **settings)
+
+
+def benchmark(
+    agent: Any,
+    games: int | None = None,
+    *,
+    tasks: Sequence[str] | None = None,
+    opponents: Sequence[str] = OPPONENTS,
+    regret: bool = False,
+    luck: bool = False,
+    seed: int | None = 0,
+    move_seconds: float | None = None,
+    trust_zip: bool = False,
+    journal: files.PathLike | None = None,
+    workers: int = 1,
+    cluster: str | None = None,
+) -> Results:
+    """Score an agent on the task suite against fixed opponents, or compare the algorithms in folders of runs.
+
+    Args:
+        agent: An agent or its name, a folder of runs, or a list of such folders. Runs are compared by algorithm. The
+            list may also hold the JSON files of earlier benchmarks, and "published" for the runs of docs/results.md.
+        games: How many games to play on each task against each opponent. The default is 6,000.
+        tasks: The names of the tasks to play. The default is all of them.
+        opponents: The opponents' names. `optimal` is added where a task is solved within seconds.
+        regret: Add `optimal`, with true regret, also where solving the task takes minutes.
+        luck: Add lines with the luck-adjusted score and with estimated regret.
+        seed: Fixes the dice and the agents' ties. None picks a new seed, which the results record.
+        move_seconds: A time limit for each move of users' agents, which then run in a second process.
+        trust_zip: Allows SB3 zips, which can run any code when they are opened.
+        journal: A folder for saving progress. The same call then carries on where it was interrupted.
+        workers: How many processes play the games. The results do not depend on it.
+        cluster: The address of a Dask scheduler, to use instead of `workers`.
+    """
+    pool = Workers(workers, cluster)
+    settings: dict[str, Any] = {"games": games, "task_names": tasks, "seed": seed, "regret": regret, "luck": luck}
+    settings |= {"move_seconds": move_seconds, "journal": journal}
+    return run(make_benchmark(read_inputs(agent, trust_zip), parse_opponents(opponents, trust_zip), **settings), pool)

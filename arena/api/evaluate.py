@@ -1,0 +1,92 @@
+"""`arena.evaluate`: a tournament, or a class's competition."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from railgym.agents.source import AgentSource, parse_agents, shared_options
+from railgym.arena.api.jobs import run
+from railgym.arena.api.results import Results
+from railgym.arena.classroom.competition import MARKS_GAMES, Competition
+from railgym.arena.classroom.submissions import enter
+from railgym.arena.execution.workers import Workers
+from railgym.arena.tournament.plan import Plan
+from railgym.arena.tournament.records import Skipped
+from railgym.arena.tournament.tournament import Tournament
+from railgym.envs.registry import game_class
+from railgym.utils import files
+from railgym.utils.validation import check_bool, check_int
+
+
+def make_tournament(
+    game: str,
+    sources: Sequence[AgentSource],
+    options: dict[str, Any],
+    *,
+    journal: files.PathLike | None = None,
+    marks: bool = False,
+    marks_games: int = MARKS_GAMES,
+    **settings: Any,
+) -> Tournament:
+    """`settings` are those of a `Plan`."""
+    kind = game_class(game)
+    skipped: list[Skipped] = []
+    entrants = enter(sources, skipped)
+    has_class = any(entrant.submitted for entrant in entrants)
+    if check_bool("marks", marks) and not has_class:
+        raise ValueError("marks are for a folder of submissions, but none is among the agents")
+    marks_games = check_int("marks_games", marks_games, 1, 10**7)
+    plan = Plan(kind(shared_options(entrants, kind.name) | options), entrants, **settings)
+    if has_class:
+        return Competition(plan, journal, skipped, marks_games if marks else None)
+    return Tournament(plan, journal)
+
+
+def evaluate(
+    game: str,
+    agents: Any,
+    games: int | None = None,
+    *,
+    total_games: int | None = None,
+    field: bool = False,
+    regret: bool = False,
+    luck: bool = False,
+    replays: files.PathLike | None = None,
+    replay_games: int = 1,
+    marks: bool = False,
+    marks_games: int = MARKS_GAMES,
+    seed: int | None = 0,
+    move_seconds: float | None = None,
+    trust_zip: bool = False,
+    journal: files.PathLike | None = None,
+    workers: int = 1,
+    cluster: str | None = None,
+    **options: Any,
+) -> Results:
+    """Play agents against each other, with the seats rotated.
+
+    Args:
+        game: "choo_choo" or "wagon_dice".
+        agents: A list of agents, of their names, or of (name, agent) pairs; or a dict from names to agents.
+        games: How many games to play at each table. The default is 1,000.
+        total_games: Instead of `games`, about how many to play in all.
+        field: Play only the first agent, against a table of each of the others.
+        regret: Also measure what each move loses against perfect play, where the game is solved.
+        luck: Also report the score with the luck subtracted, and an estimate of regret. It needs the standard tiles,
+            or else `regret`, whose exact values then measure the luck.
+        replays: A folder in which to save the first games of each table.
+        replay_games: How many games of each table to save there.
+        marks: Also play each submission against greedy, for `Results.save_marks`.
+        marks_games: How many such games each submission plays.
+        seed: Fixes the dice and the agents' ties. None picks a new seed, which the results record.
+        move_seconds: A time limit for each move of users' agents, which then run in a second process.
+        trust_zip: Allows SB3 zips, which can run any code when they are opened.
+        journal: A folder for saving progress. The same call then carries on where it was interrupted.
+        workers: How many processes play the games. The results do not depend on it.
+        cluster: The address of a Dask scheduler, to use instead of `workers`.
+        **options: The game's rule options. The default is what the stored agents were trained for.
+    """
+    pool = Workers(workers, cluster)
+    settings: dict[str, Any] = {"games": games, "total_games": total_games, "field": field, "seed": seed}
+    settings |= {"regret": regret, "luck": luck, "move_seconds": move_seconds, "journal": journal}
+    settings |= {"replays": replays, "replay_games": replay_games, "marks": marks, "marks_games": marks_games}
+    return run(make_tournament(game, parse_agents(agents, trust_zip), options, **settings), pool)

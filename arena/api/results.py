@@ -1,0 +1,168 @@
+"""The outcome of a tournament or a benchmark: a plain, versioned JSON document with a few conveniences."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from railgym.arena.benchmarking import grid
+from railgym.arena.benchmarking import report as benchmark_report
+from railgym.arena.benchmarking.records import BenchmarkResults, grid_of
+from railgym.arena.classroom.marks import feedback_files, marks_rows, marks_tables
+from railgym.arena.reports.csv import csv_report
+from railgym.arena.tournament import report as tournament_report
+from railgym.arena.tournament.records import MAX_BYTES, RESULTS_VERSION, TournamentResults
+from railgym.utils import files
+from railgym.utils.arrays import Array
+from railgym.utils.records import from_plain, to_plain
+from railgym.utils.validation import check_choice, error_context
+
+Record = TournamentResults | BenchmarkResults
+_FORMATS: dict[type[Record], str] = {TournamentResults: "results", BenchmarkResults: "benchmark"}
+
+
+class Results(Mapping[str, Any]):
+    """The results of a tournament or a benchmark. Printing them gives the report.
+
+    They read like their JSON, as in `results["agents"][0]["score"]`.
+
+    Args:
+        data: The JSON document. `evaluate`, `benchmark` and `load_results` make it for you.
+    """
+
+    def __init__(self, data: dict[str, Any]) -> None:
+        named = data.get("format") if isinstance(data, dict) else None
+        kind = next((kind for kind, name in _FORMATS.items() if named == f"railgym-{name}"), TournamentResults)
+        files.check_format(data, _FORMATS[kind], RESULTS_VERSION)
+        self._data, self._record = data, from_plain(data, kind)
+
+    def __getitem__(self, key: str) -> Any:
+        return self._data[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._data)
+
+    def __len__(self) -> int:
+        return len(self._data)
+
+    @property
+    def agents(self) -> list[SimpleNamespace]:
+        """A tournament's agents in the order given, with `name`, `score`, `low`, `high` and the rest as attributes."""
+        return [SimpleNamespace(**agent) for agent in self._data.get("agents", [])]
+
+    def to_dict(self) -> dict[str, Any]:
+        """A copy of the JSON document, which you are free to change."""
+        return copy.deepcopy(self._data)
+
+    def save_json(self, path: files.PathLike) -> None:
+        """Save everything as JSON, which `load_results` reads.
+
+        Args:
+            path: The file to write. Missing folders are made, and an existing file is replaced.
+        """
+        files.write_json(path, self._data, indent=1 if len(self._data.get("agents", [])) <= 100 else None)
+
+    def save_csv(self, path: files.PathLike) -> None:
+        """Save a CSV file with a row for each agent, or for each line of a benchmark.
+
+        Args:
+            path: The file to write. Missing folders are made, and an existing file is replaced.
+        """
+        record = self._record
+        if isinstance(record, BenchmarkResults):
+            files.write_text(path, benchmark_report.as_csv(record))
+        else:
+            files.write_text(path, tournament_report.as_csv(record))
+
+    def save_html(self, path: files.PathLike) -> None:
+        """Save the report, with its plots, as one page that needs no other file.
+
+        If the tournament saved replays, the page links to them, and to reviews of the first few. For `report.html`,
+        those reviews are written into the folder `report-reviews`.
+
+        Args:
+            path: The file to write. Missing folders are made, and an existing file is replaced.
+        """
+        from railgym.arena.benchmarking import page as benchmark_page
+        from railgym.arena.tournament import page as tournament_page
+
+        record = self._record
+        if isinstance(record, BenchmarkResults):
+            files.write_text(path, benchmark_page.as_html(record))
+        else:
+            files.write_text(path, tournament_page.as_html(record, Path(path), marks_tables(record)))
+
+    def save_marks(self, path: files.PathLike) -> None:
+        """Save the marks sheet of a tournament with `marks=True`, as a CSV file with a row for each student.
+
+        Args:
+            path: The file to write. Missing folders are made, and an existing file is replaced.
+        """
+        files.write_text(path, csv_report(marks_rows(self._of_a_class())))
+
+    def save_feedback(self, folder: files.PathLike) -> None:
+        """Save a text file for each submission and each skipped item, named `feedback-NAME.txt`.
+
+        Args:
+            folder: Where to write them. It is made if it is missing, and earlier files of those names are replaced.
+        """
+        for name, text in feedback_files(self._of_a_class()).items():
+            files.write_text(Path(folder, name), text)
+
+    def save_plot(self, path: files.PathLike) -> None:
+        """Save the plot that compares the algorithms of a benchmark of runs.
+
+        Args:
+            path: The file to write, which ends in .png, .svg or .pdf. An existing file is replaced.
+        """
+        from railgym.arena.benchmarking.plots import comparison
+        from railgym.arena.reports.plots import names_as_text
+
+        grid_of(self._record)
+        assert isinstance(self._record, BenchmarkResults)
+        with names_as_text(), files.atomic_write(path) as file:
+            comparison(self._record).savefig(file, format=plot_format(path), dpi=130)
+
+    def score_matrices(self) -> dict[str, Array]:
+        """For rliable: each algorithm's normalised scores, as an array of the shape (runs, tasks).
+
+        The tasks are in the order of `results["compared_tasks"]`. An uneven grid of runs raises a ValueError.
+        """
+        return grid.score_matrices(grid_of(self._record))
+
+    def save_marl_eval(self, path: files.PathLike) -> None:
+        """Save the benchmark of a sweep by steps as marl-eval's JSON, with the one metric "normalised_score".
+
+        Args:
+            path: The file to write. Missing folders are made, and an existing file is replaced.
+        """
+        files.write_json(path, grid.as_marl_eval(grid_of(self._record)))
+
+    def _of_a_class(self) -> TournamentResults:
+        if not isinstance(self._record, TournamentResults):
+            raise ValueError("marks and feedback are for a folder of submissions, and these results have none")
+        return self._record
+
+    def __repr__(self) -> str:
+        if isinstance(self._record, BenchmarkResults):
+            return benchmark_report.as_text(self._record)
+        return tournament_report.as_text(self._record, marks_tables(self._record))
+
+
+def results_of(record: Record) -> Results:
+    return Results(files.format_header(_FORMATS[type(record)], RESULTS_VERSION) | to_plain(record))
+
+
+def plot_format(path: files.PathLike) -> str:
+    return check_choice(f"the ending of {path}", Path(path).suffix.lower(), (".png", ".svg", ".pdf"))[1:]
+
+
+def load_results(path: files.PathLike) -> Results:
+    """Read the results of a tournament or a benchmark. A damaged file raises a ValueError.
+
+    Args:
+        path: A file that `Results.save_json` or `--json` wrote.
+    """
+    with error_context(path):
+        return Results(files.read_json(path, MAX_BYTES))

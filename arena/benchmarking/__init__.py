@@ -1,0 +1,1 @@
+"""The benchmark: runs on the task suite, the ranking of algorithms, the published runs, and their reports."""

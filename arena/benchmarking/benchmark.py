@@ -1,0 +1,187 @@
+"""The benchmark: an agent, or a folder of runs, over the task suite against fixed, versioned opponents."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from railgym.agents.base import NotSolved
+from railgym.agents.planning.optimal import Optimal, is_costly_to_solve
+from railgym.agents.runs.storage import library_versions
+from railgym.agents.source import find_source
+from railgym.agents.tasks import Task, find_task, tasks
+from railgym.arena.benchmarking.comparison import compare, comparison_notes, describe_run, name_algorithms
+from railgym.arena.benchmarking.grid import shared_tasks
+from railgym.arena.benchmarking.groups import Group, group_runs
+from railgym.arena.benchmarking.inputs import Inputs
+from railgym.arena.benchmarking.lines import make_lines
+from railgym.arena.benchmarking.records import REFERENCE, BenchmarkResults, Grid, Line, Run
+from railgym.arena.execution.entrant import Entrant
+from railgym.arena.execution.workers import Workers
+from railgym.arena.tournament.plan import Plan
+from railgym.arena.tournament.summary import ESTIMATE_NOTE
+from railgym.arena.tournament.tournament import Tournament
+from railgym.envs.core.rng import check_seed
+from railgym.utils import files
+from railgym.utils.validation import check_bool, check_list
+
+OPPONENTS = ("greedy-v0", "pretrained-v0")
+DEFAULT_GAMES = 6000
+
+
+class Benchmark:
+    """`entrants` are the agents of `inputs`, and `opponents` has the entrants that each opponent's name stands for."""
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        entrants: list[Entrant],
+        opponents: dict[str, list[Entrant]],
+        games: int | None = None,
+        task_names: Sequence[str] | None = None,
+        seed: int | None = 0,
+        move_seconds: float | None = None,
+        journal: files.PathLike | None = None,
+        regret: bool = False,
+        luck: bool = False,
+    ) -> None:
+        self.inputs, self.entrants, self.opponents = inputs, entrants, opponents
+        self.games, self.move_seconds, self.journal = DEFAULT_GAMES if games is None else games, move_seconds, journal
+        self.seed, self.luck, self.regret = check_seed(seed), check_bool("luck", luck), check_bool("regret", regret)
+        names = list(tasks()) if task_names is None else check_list("tasks", task_names, 1, 99)
+        self.tasks = {task.name: task for task in map(find_task, names)}
+        self.matches: dict[tuple[str, str, str], list[Tournament]] = {}  # by task, rival and group
+        self._unsolved: list[str] = []  # the tasks whose solve takes minutes, and was not asked for
+        groups = {name: self._plan_task(task) for name, task in self.tasks.items()}
+        self.algorithms: Grid = {}  # their runs get their scores in `play`
+        self._against_reference: list[tuple[Run, Tournament]] = []
+        if inputs.is_comparison:
+            self._plan_comparison(groups)
+        if not self.matches and (entrants or not self.algorithms):
+            if self._unsolved:
+                raise ValueError(_needs_regret(self._unsolved))
+            raise ValueError(f"{inputs.name} fits none of the tasks {', '.join(self.tasks)}")
+        for_lines = [match for matches in self.matches.values() for match in matches]
+        self._all_matches = list(dict.fromkeys(for_lines + [match for _, match in self._against_reference]))
+        self.num_games = sum(match.num_games for match in self._all_matches)
+
+    def _plan_task(self, task: Task) -> list[Group]:
+        is_alone = len(self.entrants) == 1 and not self.inputs.stored
+        fitting = [entrant for entrant in self.entrants if _belongs(entrant, task, is_alone)]
+        may_solve = self.regret or not is_costly_to_solve(task.rules())
+        rivals = [*self.opponents, "optimal"] if may_solve and _is_solved(task) else list(self.opponents)
+        if fitting and not may_solve:
+            self._unsolved.append(task.name)
+            fitting = [entrant for entrant in fitting if not isinstance(entrant.agent, Optimal)]
+            if fitting and any(isinstance(table[0].agent, Optimal) for table in self.opponents.values()):
+                raise ValueError(_needs_regret([task.name]))
+        groups = [Group((), None, fitting)] if is_alone and fitting else group_runs(fitting)
+        for rival, group in itertools.product(dict.fromkeys(rivals), groups):
+            self.matches[task.name, rival, group.label] = [self._match(task, run, rival) for run in group.runs]
+        return groups
+
+    def _match(self, task: Task, entrant: Entrant, rival: str) -> Tournament:
+        entrants = [entrant, *(self.opponents.get(rival) or [Entrant.of(find_source(rival))])]
+        settings: dict[str, Any] = {"seed": self.seed, "move_seconds": self.move_seconds, "luck": self.luck}
+        return Tournament(Plan(task.rules(), entrants, self.games, regret=rival == "optimal", **settings), self.journal)
+
+    def _plan_comparison(self, groups_by_task: dict[str, list[Group]]) -> None:
+        names = name_algorithms(groups_by_task)
+        for task in self.tasks.values():
+            for group in groups_by_task[task.name]:
+                planned = self.matches.get((task.name, REFERENCE, group.label))
+                for number, entrant in enumerate(group.runs):
+                    if _belongs(entrant, task, alone=False):
+                        run = describe_run(entrant, task)
+                        match = planned[number] if planned else self._match(task, entrant, REFERENCE)
+                        self.algorithms.setdefault(names[task.name, group.label], []).append(run)
+                        self._against_reference.append((run, match))
+        self.algorithms = dict(sorted(self.algorithms.items()))
+        for source, stored in self.inputs.stored.items():
+            for name, runs in stored.items():
+                if chosen := [run for run in runs if run.task in self.tasks]:
+                    self.algorithms[f"{name} ({source})" if name in self.algorithms else name] = chosen
+
+    def solve(self) -> None:
+        """Call this before workers start, so that any solve happens here, with its progress bar."""
+        for matches in self.matches.values():
+            matches[0].solve()
+
+    def play(self, workers: Workers, resume: bool, progress: Callable[[int], None]) -> BenchmarkResults:
+        figures = {match: match.play(workers, resume, progress).agents[0] for match in self._all_matches}
+        lines: list[Line] = []
+        for (task, rival, label), matches in self.matches.items():
+            group = (label or ".") if self._has_several_groups() else None
+            lines += make_lines(task, group, rival, [figures[match] for match in matches])
+        notes = self._notes() if self.matches else []
+        notes += [f"{own.name} forfeited: {own.fault}" for own in figures.values() if own.fault]
+        for run, match in self._against_reference:
+            run.score = (figures[match].luck_adjusted or figures[match]).score
+            run.normalised_score = match.plan.game.num_players * run.score
+        compared = shared_tasks(self.algorithms)
+        if self.algorithms:
+            notes += comparison_notes(self.algorithms, compared)
+            notes += [f"The scores of {name} are stored ones." for name in self.inputs.stored]
+        return BenchmarkResults(
+            agent=self.inputs.name,
+            seed=self.seed,
+            games=self.num_games,
+            opponents=list(self.opponents),
+            lines=lines,
+            versions=dict(library_versions()),
+            compared_tasks=compared if self.algorithms else None,
+            algorithms=compare(self.algorithms, compared) or None,
+            notes=list(dict.fromkeys(notes)),
+        )
+
+    def _has_several_groups(self) -> bool:
+        return len({label for _, _, label in self.matches}) > 1
+
+    def _notes(self) -> list[str]:
+        notes = ["With one run, an interval is over its games; with several, it is over the runs."]
+        placed = {match.plan.entrants[0].name for match in self._all_matches}
+        left_out = [entrant.name for entrant in self.entrants if entrant.name not in placed]
+        notes += [f"{name} was left out: it fits none of these tasks." for name in left_out]
+        if self._has_several_groups():
+            notes.append("A group holds the runs of one folder whose settings differ by the seed alone.")
+        played = {name for name, _, _ in self.matches}
+        if missed := [name for name in self.tasks if name not in played]:
+            notes.append(f"Not played, for want of an agent that fits: {', '.join(missed)}.")
+        if self._unsolved:
+            notes.append(f"Played without optimal: {_needs_regret(self._unsolved)}.")
+        if self.regret and not any(rival == "optimal" for _, rival, _ in self.matches):
+            notes.append("No true regret was measured: none of the tasks that were played is solved.")
+        if self.luck:
+            notes += ["Luck is by the exact values against optimal, and else by those of planner-v0.", ESTIMATE_NOTE]
+        for (task, _, _), matches in self.matches.items():
+            remarks = [(match.plan.entrants[0].name, match.plan.admissions[0].remark) for match in matches]
+            notes += [f"{task}: {name} {remark}." for name, remark in remarks if remark]
+        return notes
+
+    def remove_journal(self) -> None:
+        for match in self._all_matches:
+            match.remove_journal()
+
+
+def _belongs(entrant: Entrant, task: Task, alone: bool) -> bool:
+    """One agent plays every task that it can. Of several runs, each plays the task that it was trained for."""
+    rules = task.rules()
+    try:
+        entrant.check_rules(rules)
+    except ValueError:
+        return False
+    trained_for = entrant.trained_for
+    return (
+        alone or trained_for is None or (trained_for.name, trained_for.play_options) == (rules.name, rules.play_options)
+    )
+
+
+def _needs_regret(task_names: list[str]) -> str:
+    return f"solving {', '.join(task_names)} takes minutes, so optimal plays there only with --regret (regret=True)"
+
+
+def _is_solved(task: Task) -> bool:
+    try:
+        Optimal().check_rules(task.rules())
+    except NotSolved:
+        return False
+    return True

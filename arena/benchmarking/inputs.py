@@ -1,0 +1,79 @@
+"""What a benchmark is given: an agent, folders of runs, or the stored results of earlier benchmarks."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from railgym.agents.runs import MANIFEST, SETTINGS, outermost
+from railgym.agents.runs.rebuilding import needs_trust
+from railgym.agents.source import AgentSource, Kind, parse_agent
+from railgym.arena.benchmarking.records import BenchmarkResults, Grid, grid_of
+from railgym.arena.tournament.records import MAX_BYTES, RESULTS_VERSION
+from railgym.utils import files
+from railgym.utils.records import from_plain
+from railgym.utils.validation import brief, check_list, error_context
+
+PUBLISHED = "published"  # the name of the runs in docs/results.md
+PUBLISHED_FILE = Path(__file__).with_name("published.json")
+MAX_INPUTS = 1000
+
+
+@dataclass
+class Inputs:
+    name: str
+    named: list[AgentSource]  # as the user gave them
+    agents: list[AgentSource] = field(default_factory=list)  # those that are to play
+    stored: dict[str, Grid] = field(default_factory=dict)  # by file; these are not played again
+    is_comparison: bool = True  # folders or files of runs were given, not one agent
+
+
+def read_inputs(given: Any, trust_zip: bool) -> Inputs:
+    names = check_list("the benchmark's folders", given, 1, MAX_INPUTS) if _is_several(given) else [given]
+    named = [_parse(name, trust_zip) for name in names]
+    inputs = Inputs(", ".join(source.name for source in named), named)
+    runs: dict[Path, AgentSource] = {}
+    for source in named:
+        if source.kind is Kind.OTHER_FILE and source.origin.suffix.lower() == ".json":
+            with error_context(source.name):
+                inputs.stored[source.name] = _read_grid(source.origin)
+        elif source.path and source.path.is_dir() and (source.kind is Kind.COLLECTION or len(named) > 1):
+            for run in _runs_in(source.path):
+                shown = run if len(named) > 1 else run.relative_to(source.path)
+                # A run in two of the folders counts once.
+                runs.setdefault(run.resolve(), parse_agent((shown.as_posix(), run), trust_zip))
+        elif len(named) == 1:
+            return Inputs(source.name, named, named, is_comparison=False)
+        else:
+            comparable = "only folders of runs and stored benchmarks can be compared"
+            raise ValueError(f"{comparable}, and {brief(source.name)} is neither")
+    inputs.agents = list(runs.values())
+    return inputs
+
+
+def _is_several(given: Any) -> bool:
+    """A tuple of two can also be a name and an agent."""
+    if isinstance(given, tuple) and len(given) == 2:
+        return all(isinstance(name, str | Path) and (os.path.exists(name) or name == PUBLISHED) for name in given)
+    return isinstance(given, list | tuple)
+
+
+def _parse(name: Any, trust_zip: bool) -> AgentSource:
+    if isinstance(name, str) and name == PUBLISHED and not os.path.exists(name):
+        return AgentSource(PUBLISHED, Kind.OTHER_FILE, PUBLISHED_FILE)
+    return parse_agent(name, trust_zip)
+
+
+def _read_grid(path: Path) -> Grid:
+    data = files.read_json(path, MAX_BYTES)
+    files.check_format(data, "benchmark", RESULTS_VERSION)
+    return grid_of(from_plain(data, BenchmarkResults))
+
+
+def _runs_in(folder: Path) -> list[Path]:
+    found = {manifest.parent for manifest in folder.rglob(MANIFEST)}
+    found |= {file.parent for file in folder.rglob(SETTINGS) if needs_trust(file.parent)}
+    runs = [run for run in outermost(found) if not run.name.startswith(".")]
+    if not runs:
+        raise ValueError(f"{folder} holds no run folders")
+    return runs

@@ -1,0 +1,126 @@
+"""Running sums over deals: all that the statistics need, in memory that does not grow with the games.
+
+Arrays have a row for each table. An entrant that has several chairs at a table is counted under its first.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from railgym.arena.execution.feedback import Feedback, first_fault
+from railgym.envs.core.game import Game, Position
+from railgym.envs.core.state import FORFEITED, TRUNCATED
+from railgym.utils.arrays import Array
+from railgym.utils.records import Count, Real, Struct
+
+METRICS = ("score", "wins", "ties", "points", "truncated", "forfeits")
+WORST_MOVES = 5  # kept for each entrant, by regret and by estimated regret
+
+
+class Move(Struct):
+    """A move that gave something away."""
+
+    loss: Real
+    kind: str
+    action: Count | None  # None for a forfeit
+    better_action: Count
+    played: str
+    better: str
+    position: Position
+    table: list[str]  # the board, as lines of text
+    agent: Count | None = None  # in a tally, the entrant that made it
+
+    def __post_init__(self) -> None:
+        if "player" not in self.position:
+            raise ValueError("the position lacks the key 'player'")
+
+
+@dataclass
+class Tally:
+    """`sums[name]` adds up each deal's mean of a measure, and `sums[name + "_squared"]` its square.
+
+    A measure has the axes (tables, chairs, seats), with all seats together as one more seat. "ahead" has
+    (tables, chairs, chairs), and so has "score_products", the sums of products of two chairs' scores.
+    """
+
+    sums: dict[str, Array] = field(default_factory=dict)
+    first_table: int = 0
+    deals: int = 0
+    steps: int = 0
+    feedback: dict[int, Feedback] = field(default_factory=dict)
+    worst: list[Move] = field(default_factory=list)
+    estimated_worst: list[Move] = field(default_factory=list)
+    records: list[tuple[int, list[int], list[int]]] = field(default_factory=list)  # game, entrants, actions
+
+    def add(self, other: "Tally", num_tables: int) -> None:
+        for name, values in other.sums.items():
+            if name not in self.sums:
+                self.sums[name] = np.zeros((num_tables, *values.shape[1:]))
+            self.sums[name][other.first_table : other.first_table + len(values)] += values
+        self.deals += other.deals
+        self.steps += other.steps
+        for entrant, feedback in other.feedback.items():
+            self.feedback[entrant] = first_fault(self.feedback.get(entrant, {}), feedback)
+        self.worst = keep_worst(self.worst + other.worst)
+        self.estimated_worst = keep_worst(self.estimated_worst + other.estimated_worst)
+
+
+def sum_shapes(tables: Array, extra: list[str]) -> dict[str, tuple[int, ...]]:
+    """The shape of each of a whole tournament's sums. `extra` names the measures beyond METRICS."""
+    count, players = tables.shape
+    shapes = dict.fromkeys([*METRICS, *extra], (count, players, players + 1)) | {"ahead": (count, players, players)}
+    squares = {f"{name}_squared": shape for name, shape in shapes.items()}
+    return {**shapes, **squares, "score_products": (count, players, players), "turns": (count,), "ended": (count, 2)}
+
+
+def keep_worst(moves: list[Move]) -> list[Move]:
+    """Each entrant's WORST_MOVES largest losses, with at most one for each position."""
+    kept: dict[int | None, list[Move]] = {}
+    for move in sorted(moves, key=lambda move: -move.loss):
+        own = kept.setdefault(move.agent, [])
+        if len(own) < WORST_MOVES and all(other.position != move.position for other in own):
+            own.append(move)
+    return [move for own in kept.values() for move in own]
+
+
+def first_chairs(tables: Array) -> Array:
+    """For each chair, the first one of the same entrant."""
+    return (tables[:, :, None] == tables[:, None, :]).argmax(axis=2)
+
+
+def count_games(
+    game: Game, states: Array, tables: Array, table_of_deal: Array, chairs: Array, extra: dict[str, Array]
+) -> Tally:
+    """Sum up ended games, which come in the order of `chairs`. `extra` holds more measures by game and seat."""
+    players = game.num_players
+    shares, points = game.shares(states), game.scores(states)
+    truncated = np.repeat(states["status"][:, None] == TRUNCATED, players, axis=1)
+    forfeited = states["status"][:, None] == FORFEITED
+    offender = forfeited & (states["player"][:, None] == np.arange(players))
+    tied = (shares > 0) & (shares < 1) & ~truncated
+    measures = dict(zip(METRICS, (shares, shares == 1, tied, points, truncated, offender))) | extra
+
+    # weight[deal, rotation, seat, chair]: the part that a seat in a game has in a chair's mean for that seat
+    counted_as = first_chairs(tables)[table_of_deal[:, None, None], chairs]
+    sits = counted_as[..., None] == np.arange(players)
+    weight = sits / np.maximum(sits.sum(axis=1, keepdims=True), 1)
+    starts = np.flatnonzero(np.diff(table_of_deal, prepend=-1))
+    sums: dict[str, Array] = {"turns": np.add.reduceat(states["turn"].astype(float), starts * players)}
+
+    def add(name: str, by_deal: Array) -> None:
+        sums[name] = np.add.reduceat(by_deal, starts)
+        sums[f"{name}_squared"] = np.add.reduceat(by_deal**2, starts)
+
+    for name, values in measures.items():
+        by_seat = np.einsum("drsc,drs->dcs", weight, values.reshape(chairs.shape).astype(float))
+        overall = by_seat.mean(axis=2, keepdims=True)
+        add(name, np.concatenate([by_seat, overall], axis=2))
+        if name == "score":
+            sums["score_products"] = np.add.reduceat(overall * overall.transpose(0, 2, 1), starts)
+
+    rank = np.where(truncated | forfeited, shares, points).reshape(chairs.shape)
+    ahead = (1 + np.sign(rank[..., :, None] - rank[..., None, :])) / 2
+    add("ahead", (weight.transpose(0, 1, 3, 2) @ ahead @ weight).mean(axis=1))
+    ended_early = np.stack([truncated[:, 0], forfeited[:, 0]], axis=1).astype(float)
+    sums["ended"] = np.add.reduceat(ended_early, starts * players)
+    return Tally(sums)

@@ -1,0 +1,105 @@
+"""Grades the moves of a replay, and splits its result into skill and luck.
+
+A player's *chance* is the share of the win that it can expect. A move lowers the mover's chance by what it loses
+against the best move, and the others gain that. Whatever else changes the chances in that step is luck.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from railgym.agents.advice import Advice, advise
+from railgym.envs.core.game import Game
+from railgym.envs.core.state import LIVE
+from railgym.utils.arrays import Array
+
+# The most that a move of each grade loses of the mover's chance. recipes/grades.py measures these limits.
+GRADES = {"best": 0.0001, "good": 0.008, "inaccuracy": 0.06, "mistake": 0.15, "blunder": 1.0}
+FORCED, FORFEIT, RANDOM = "forced", "forfeit", "illegal"
+
+
+class Played(Protocol):
+    """What a review needs of a `Replay`."""
+
+    game: Game
+    names: list[str]
+    states: list[Array]
+    actions: list[int | None]
+
+    @property
+    def is_over(self) -> bool: ...
+
+
+class Move(NamedTuple):
+    player: int
+    played: str
+    grade: str  # one of GRADES, or FORCED, FORFEIT or RANDOM
+    loss: float = 0.0
+    better: str | None = None
+
+
+@dataclass
+class Review:
+    moves: list[Move]
+    chances: Array  # (positions, players)
+    own_losses: Array  # by player: what its own moves lost
+    gifts: Array  # by player: what it gained from the others' losses
+    sources: list[str]  # the agents that gave the values
+
+    @property
+    def luck(self) -> Array:
+        return self.chances[-1] - self.chances[0] + self.own_losses - self.gifts
+
+
+def review_game(replay: Played) -> Review:
+    game, players = replay.game, replay.game.num_players
+    advice = [advise(game, state) for state in replay.states if state["status"][0] == LIVE]
+    chances = [np.full(players, 1 / players)]
+    for state, own in zip(replay.states, advice):
+        chances.append(_chances(own, int(state["player"][0]), chances[-1]))
+    chances = chances[1:] + ([game.shares(replay.states[-1])[0]] if replay.is_over else [])
+    moves = [_grade(game, *step) for step in zip(replay.states, replay.actions, advice)]
+    own_losses, gifts = np.zeros((2, players))
+    for move, before in zip(moves, chances):
+        own_losses[move.player] += move.loss
+        gifts += move.loss * _among_the_others(before, move.player)
+    return Review(moves, np.array(chances), own_losses, gifts, list(dict.fromkeys(own.source for own in advice)))
+
+
+def _as_chance(win_reward: Array | float, players: int) -> Array:
+    return np.clip((win_reward * (players - 1) + 1) / players, 0, 1)
+
+
+def _chances(advice: Advice, mover: int, earlier: Array) -> Array:
+    """Where only the mover's value is known, the others share the rest as they did before."""
+    players = len(earlier)
+    if advice.seat_values is not None:
+        return _as_chance(advice.seat_values, players)
+    own = _as_chance(max(advice.values.values()), players)
+    chances = (1 - own) * _among_the_others(earlier, mover)
+    chances[mover] = own
+    return chances
+
+
+def _among_the_others(chances: Array, mover: int) -> Array:
+    """Shares that add up to 1, in proportion to the chances, with none for the mover."""
+    weights = chances + 1e-9
+    weights[mover] = 0
+    return weights / weights.sum()
+
+
+def _grade(game: Game, state: Array, action: int | None, advice: Advice) -> Move:
+    player, best = int(state["player"][0]), advice.best_action()
+    best_chance = float(_as_chance(advice.values[best], game.num_players))
+    better = game.describe_action(state[0], best)
+    if action is None:
+        return Move(player, "forfeits", FORFEIT, best_chance, better)
+    if action not in advice.values:
+        return Move(player, "an illegal action, replaced at random", RANDOM)
+    played = game.describe_action(state[0], action)
+    if len(advice.values) == 1:
+        return Move(player, played, FORCED)
+    loss = best_chance - float(_as_chance(advice.values[action], game.num_players))
+    grade = next(name for name, limit in GRADES.items() if loss <= limit)
+    return Move(player, played, grade, loss) if grade == "best" else Move(player, played, grade, loss, better)

@@ -1,0 +1,1 @@
+"""A tournament: its schedule, its results and their reports."""

@@ -1,0 +1,155 @@
+"""Turns a finished tournament's tally into its results."""
+
+import math
+from collections.abc import Iterator
+
+from msgspec import structs
+
+from railgym.agents.planning.optimal import Optimal
+from railgym.agents.runs.storage import library_versions
+from railgym.arena.execution.entrant import Entrant
+from railgym.arena.execution.feedback import with_likely_fix
+from railgym.arena.execution.regret import ESTIMATED_REGRET
+from railgym.arena.execution.tally import Tally
+from railgym.arena.stats.intervals import Estimate
+from railgym.arena.stats.ratings import ELO, fit_ratings, rating_figures
+from railgym.arena.tournament.plan import Plan
+from railgym.arena.tournament.records import AgentResult, Figures, Score, TournamentResults
+from railgym.arena.tournament.standings import Standing
+
+LISTED_PAIRS = 10
+ESTIMATE_NOTE = "Estimated regret is by the values of planner-v0, which are not exact; even perfect play gets some."
+
+
+def summarise(plan: Plan, tally: Tally) -> TournamentResults:
+    game, schedule = plan.game, plan.schedule
+    played = dict(zip(plan.playing, _played(plan, tally)))
+    agents = [played.get(n) or _unplayed(plan, n, list(played.values())) for n in range(len(plan.entrants))]
+    for number, (agent, admission) in enumerate(zip(agents, plan.admissions)):
+        in_games = tally.feedback.get(plan.playing.index(number), {}) if number in played else {}
+        feedback = admission.feedback | in_games
+        if printed := admission.feedback.get("printed", "") + in_games.get("printed", ""):
+            feedback["printed"] = printed
+        agent.fault, agent.feedback = feedback.get("fault"), with_likely_fix(feedback) or None
+    truncated, forfeited = tally.sums["ended"].sum(axis=0).astype(int).tolist() if played else (0, 0)
+    results = TournamentResults(
+        game=game.name,
+        game_version=0,
+        options=game.options,
+        rules=str(game),
+        seed=plan.seed,
+        games=schedule.num_games if played else 0,
+        tables=len(schedule.tables) if played else 0,
+        sampled=schedule.sampled,
+        field=plan.field,
+        move_seconds=plan.move_seconds,
+        truncated=truncated,
+        forfeits=forfeited,
+        steps=tally.steps,
+        mean_turns=float(tally.sums["turns"].sum() / schedule.num_games) if played else 0.0,
+        agents=agents,
+        versions=dict(library_versions()),
+        replays=plan.list_replays() if plan.replays and played else None,
+        notes=[],
+    )
+    if submissions := [number for number, entrant in enumerate(plan.entrants) if entrant.submitted]:
+        results.submissions, results.skipped = submissions, []
+        results.walkovers = [number for number in submissions if not plan.admissions[number].can_play]
+    results.notes = _notes(plan, results)
+    return results
+
+
+def _result(entrant: Entrant, figures: Figures, seats: list[Figures], rating: Estimate) -> AgentResult:
+    return AgentResult(
+        entrant.name,
+        entrant.version,
+        **structs.asdict(figures),
+        rating=rating,
+        not_told_apart_from=[],
+        seats=seats,
+        versus=[],
+        fault=None,
+        curve=entrant.progress.get("curve", []),
+    )
+
+
+def _played(plan: Plan, tally: Tally) -> Iterator[AgentResult]:
+    """The results of each entrant that played. Rivals get their numbers among all the entrants."""
+    ratings, covariance = fit_ratings(plan.schedule, tally.sums, len(plan.playing))
+    for player, entrant in enumerate(plan.players):
+        standing = Standing(plan.game, plan.schedule, tally, player)
+        rating, alike = rating_figures(ratings, covariance, player)
+        seats = [standing.figures(seat) for seat in range(plan.game.num_players)]
+        agent = _result(entrant, standing.figures(), seats, rating)
+        agent.not_told_apart_from = [plan.playing[other] for other in alike]
+        agent.versus = standing.versus(plan.playing)
+        if plan.regret:
+            agent.regret = standing.regret(tally.worst, [type(other.agent) is Optimal for other in plan.players])
+        if plan.luck:
+            agent.luck_adjusted = standing.luck_adjusted()
+        if plan.planner:
+            agent.estimated_regret = standing.losses(ESTIMATED_REGRET, tally.estimated_worst)
+        yield agent
+
+
+def _unplayed(plan: Plan, number: int, played: list[AgentResult]) -> AgentResult:
+    """One that cannot play forfeits as many games as the others play. Those games count for nobody else."""
+    players, schedule = plan.game.num_players, plan.schedule
+    if plan.admissions[number].can_play:  # it was left without a rival
+        games = 0
+    elif played:
+        games = played[-1].games
+    else:
+        games = int((schedule.tables == number).sum()) * schedule.deals * players
+    # As if it had lost them all to the weakest entrant, apart from the one made-up tie that every rating has.
+    rating = min((agent.rating.mean for agent in played), default=0.0) - ELO * math.log(2 * games + 1)
+    seats = [_all_forfeited(games // players)] * players
+    agent = _result(plan.entrants[number], _all_forfeited(games), seats, Estimate(rating, rating, rating))
+    if plan.luck:
+        agent.luck_adjusted = Score(agent.score, agent.low, agent.high)
+    return agent
+
+
+def _all_forfeited(games: int) -> Figures:
+    high = 0.0 if games else 1.0  # with no games, nothing is known of the score
+    counts = {"games": games, "wins": 0, "ties": 0, "truncated": 0, "forfeits": games}
+    zero = Estimate(0.0, 0.0, 0.0)
+    return Figures(**counts, score=0.0, low=0.0, high=high, win_rate=zero, tie_rate=zero, points=zero)
+
+
+def _notes(plan: Plan, results: TournamentResults) -> list[str]:
+    players, agents = plan.game.num_players, results.agents
+    notes = [f"Score is the mean share of the win; a fair share is {1 / players:.3f}. Ratings are on the Elo scale."]
+    if plan.luck:
+        values = "the exact values" if plan.regret else "the values of planner-v0"
+        notes.append(
+            f"The luck-adjusted score subtracts luck by {values}. Ratings and comparisons use the plain score."
+        )
+    if plan.planner:
+        notes.append(ESTIMATE_NOTE)
+    if players > 2 and plan.playing and (plan.field or len(plan.playing) == 2):
+        first = agents[plan.playing[0]].name
+        notes.append(f"{first} has one seat at each table, and one rival fills the other {players - 1}.")
+    pairs = [(a, b) for a, agent in enumerate(agents) for b in agent.not_told_apart_from if a < b]
+    if len(pairs) > LISTED_PAIRS:
+        notes.append(f"{len(pairs):,} pairs of agents cannot be told apart by these games; the JSON lists them.")
+    else:
+        names = [f"{agent.name} (#{number})" for number, agent in enumerate(agents, 1)]
+        notes += [f"{names[a]} and {names[b]} cannot be told apart by these games." for a, b in pairs]
+    if not results.games:
+        notes.append("No game was played, because too few of the entries can play.")
+    if results.walkovers:
+        names = [agents[number].name for number in results.walkovers]
+        notes.append(f"These cannot play, so they forfeit without playing, and nobody gains by it: {', '.join(names)}.")
+    for agent, admission in zip(agents, plan.admissions):
+        if admission.remark:
+            notes.append(f"{agent.name} {admission.remark}.")
+        if agent.forfeits:
+            notes.append(f"{agent.name} forfeited {agent.forfeits:,} games. The first cause: {agent.fault}")
+        if agent.regret and agent.regret.voided_by_truncations:
+            notes.append(f"{agent.name} gets no score from its regret: truncated games against optimal void it.")
+    if results.truncated:
+        notes.append(f"{results.truncated:,} games were truncated at max_turns, and count as even.")
+    if warning := plan.game.luck_warning():
+        notes.append(warning)
+    return notes

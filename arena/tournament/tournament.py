@@ -1,0 +1,95 @@
+"""Plays a tournament, from its plan to its results."""
+
+import warnings
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from railgym.agents.planning.optimal import solver
+from railgym.agents.runs import storage
+from railgym.arena.execution.journal import Journal
+from railgym.arena.execution.match import Chunk, play_chunk
+from railgym.arena.execution.subprocess_agent import stop_subprocess
+from railgym.arena.execution.tally import Tally, sum_shapes
+from railgym.arena.execution.trackers import tracked_names
+from railgym.arena.execution.workers import Workers
+from railgym.arena.replay.record import Replay
+from railgym.arena.tournament.plan import Plan
+from railgym.arena.tournament.records import TournamentResults
+from railgym.arena.tournament.summary import summarise
+from railgym.envs.adapters.batch import Batch
+from railgym.envs.core.rng import derive_seed
+from railgym.envs.core.state import NONE
+from railgym.utils import files
+
+QUICK_CHUNK, SLOW_CHUNK, SMALLEST_CHUNK = 2048, 256, 24  # games
+
+
+class Tournament:
+    def __init__(self, plan: Plan, journal: files.PathLike | None = None) -> None:
+        self.plan = plan
+        self.num_games = plan.schedule.num_games if plan.playing else 0
+        self.journal = None if journal is None else Journal(journal, _fingerprint(plan))
+
+    def solve(self) -> None:
+        """Call this before workers start, so that any solve that regret needs happens here, with its progress bar."""
+        if self.plan.regret:
+            solver(self.plan.game).q_values(self.plan.game, Batch(self.plan.game, 1, seed=0).states, False)
+
+    def play(self, workers: Workers, resume: bool, progress: Callable[[int], None]) -> TournamentResults:
+        """`progress` is told of each number of new games. The journal stays until `remove_journal` is called."""
+        plan, players = self.plan, self.plan.game.num_players
+        if not plan.playing:
+            return summarise(plan, Tally())
+        shapes = sum_shapes(plan.schedule.tables, tracked_names(plan.game, plan.regret, plan.luck))
+        tally = self.journal.read(shapes) if self.journal and resume else Tally()
+        progress(tally.deals * players)
+        try:
+            for part in workers.map(play_chunk, _chunks(plan, tally.deals)):
+                for record in part.records:
+                    _save_replay(plan, *record)
+                tally.add(part, len(plan.schedule.tables))
+                if self.journal:
+                    self.journal.write(tally, now=tally.deals == plan.schedule.num_deals)
+                progress(part.deals * players)
+        finally:
+            stop_subprocess()
+        return summarise(plan, tally)
+
+    def remove_journal(self) -> None:
+        if self.journal:
+            self.journal.remove()
+
+
+def _fingerprint(plan: Plan) -> str:
+    entrants = [(e.name, e.version, e.factory and e.factory.source, e.defect) for e in plan.players]
+    schedule = (plan.schedule.tables.tolist(), plan.schedule.deals, plan.schedule.sampled)
+    settings: tuple[object, ...] = (plan.game.name, plan.game.options, plan.seed, plan.regret, plan.move_seconds)
+    if plan.luck:
+        settings += ("luck", plan.planner and storage.checksum(plan.planner.weights()))
+    return f"{derive_seed(repr((entrants, schedule, settings))):016x}"
+
+
+def _chunks(plan: Plan, first_deal: int) -> Iterator[Chunk]:
+    """The deals, cut in a way that does not depend on the number of workers."""
+    schedule, players = plan.schedule, plan.players
+    quick = all(entrant.is_built_in and not entrant.agent.slow for entrant in players)
+    games = QUICK_CHUNK if quick else min(max(schedule.num_games // 32, SMALLEST_CHUNK), SLOW_CHUNK)
+    size = games // plan.game.num_players
+    for start in range(first_deal, schedule.num_deals, size):
+        deals = range(start, min(start + size, schedule.num_deals))
+        tables = schedule.tables[start // schedule.deals : deals[-1] // schedule.deals + 1]
+        present = {number: players[number] for number in np.unique(tables).tolist()}
+        settings = (plan.regret, plan.luck, plan.move_seconds, plan.recorded_deals)
+        yield Chunk(plan.game, plan.seed, deals, schedule.deals, tables, present, *settings)
+
+
+def _save_replay(plan: Plan, number: int, seated: list[int], actions: list[int]) -> None:
+    path, names = plan.name_replay(number, seated)
+    replay = Replay(plan.game, names, plan.seed, slot=number // plan.game.num_players)
+    for action in actions:
+        replay.play(None if action == NONE else action)
+    try:
+        replay.save(path)
+    except OSError as error:  # the same text each time, so that Python shows it once
+        warnings.warn(f"a replay cannot be saved in {plan.replays}: {error.strerror or error}", stacklevel=1)
