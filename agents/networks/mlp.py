@@ -82,6 +82,14 @@ class Network(TrainedAgent):
     def critic_values(self, observations: Array) -> Array:
         return forward(self.critic, self.activation, self.encoder.encode(observations)[0])[:, 0]
 
+    def weights(self) -> bytes:
+        return layers_as_bytes(self.actor + self.critic)
+
+
+def layers_as_bytes(layers: Layers) -> bytes:
+    """Each weight and then its bias, as little-endian float32."""
+    return b"".join(array.astype("<f4").tobytes() for layer in layers for array in layer)
+
 
 def check_layers(name: str, layers: Layers, inputs: int, outputs: int) -> None:
     for depth, (weight, bias) in enumerate(layers):

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import hashlib
 import itertools
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -34,15 +33,12 @@ class TorchAgent(TrainedAgent):
             raise ValueError(f"it returns a {type(result).__name__}, not a tensor")
         return result.detach().cpu().double().numpy()
 
-    def checksum(self) -> str:
-        """Of all the numbers that decide its play."""
-        return hashlib.sha256(b"".join(array.tobytes() for array in self._arrays())).hexdigest()
-
-    def _arrays(self) -> list[Array]:
+    def weights(self) -> bytes:
+        """All the numbers that decide its play."""
         import torch
 
         tensors = [value for value in self.module.state_dict().values() if isinstance(value, torch.Tensor)]
-        return [tensor.cpu().double().numpy() for tensor in tensors]
+        return b"".join(tensor.cpu().double().numpy().tobytes() for tensor in tensors)
 
 
 class TorchModuleAgent(TorchAgent):
@@ -97,11 +93,11 @@ class TorchPolicyAgent(TorchAgent):
     def _normalise(self, observations: Array) -> Array:
         return observations if self.normaliser is None else self.normaliser.normalize_obs(observations)
 
-    def _arrays(self) -> list[Array]:
-        arrays = super()._arrays()
-        if self.normaliser is not None:
-            arrays += [self.normaliser.mean, self.normaliser.deviation, np.array(self.normaliser.limit)]
-        return arrays
+    def weights(self) -> bytes:
+        if self.normaliser is None:
+            return super().weights()
+        statistics = (self.normaliser.mean, self.normaliser.deviation, np.array(self.normaliser.limit))
+        return super().weights() + b"".join(array.tobytes() for array in statistics)
 
 
 def _outputs(policy: Any, observations: Any) -> Any:

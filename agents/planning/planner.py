@@ -8,7 +8,7 @@ import numpy as np
 
 from railgym.agents.base import ValueAgent, best_actions
 from railgym.agents.games import game_agents
-from railgym.agents.networks.mlp import Layers, check_layers, forward
+from railgym.agents.networks.mlp import Layers, check_layers, forward, layers_as_bytes
 from railgym.agents.networks.trained import check_game_and_tiles
 from railgym.agents.planning.turns import Revealed, TurnModel, first_indices
 from railgym.envs.adapters.batch import Batch
@@ -139,6 +139,9 @@ class Planner(PlanningAgent):
         parts = [plan(model, self.critic, states[at : at + size], model.depth) for at in range(0, len(states), size)]
         q_values, seat_values = map(np.concatenate, zip(*parts))
         return q_values, seat_values
+
+    def weights(self) -> bytes:
+        return layers_as_bytes(self.critic)
 
     def model_for(self, game: Game) -> TurnModel:
         model = self._model

@@ -51,20 +51,17 @@ def _widths(layers: Layers) -> list[int]:
     return [*(weight.shape[1] for weight, _ in layers[:1]), *(len(bias) for _, bias in layers)]
 
 
-def _weights(agent: Network | Planner) -> bytes:
-    return b"".join(array.astype("<f4").tobytes() for layer in agent.actor + agent.critic for array in layer)
-
-
-def checksum(agent: Network | Planner) -> str:
-    return hashlib.sha256(_weights(agent)).hexdigest()
+def checksum(data: bytes) -> str:
+    """`checksum(agent.weights())` identifies a trained agent."""
+    return hashlib.sha256(data).hexdigest()
 
 
 def write(agent: Network | Planner, folder: Path) -> None:
     """Store an agent, in place of any that the folder holds."""
-    data = _weights(agent)
+    data = agent.weights()
     if len(data) > MAX_WEIGHTS or max(len(agent.actor), len(agent.critic)) > MAX_LAYERS:
         raise ValueError(f"a stored network has at most {MAX_LAYERS} layers and {MAX_WEIGHTS >> 20} MB of weights")
-    digest = checksum(agent)
+    digest = checksum(data)
     manifest = files.format_header("agent", VERSION) | {
         "game": agent.game.name,
         "options": agent.game.options,
@@ -105,7 +102,7 @@ def read(folder: Path) -> Any:
             raise ValueError("sha256 must be 64 hexadecimal digits")
     with error_context(folder / _weights_name(digest)):
         data = files.read_bytes(folder / _weights_name(digest), MAX_WEIGHTS)
-        if hashlib.sha256(data).hexdigest() != digest:
+        if checksum(data) != digest:
             raise ValueError("cut off or damaged: its checksum is not the manifest's")
     with error_context(folder / MANIFEST):
         actor, critic = _split(np.frombuffer(data, "<f4"), manifest)
