@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import Any
 
-from llvmlite import ir
 from numba import extending, types
 
 from railgym.envs.core.jit import inlined_rule
@@ -11,14 +10,7 @@ from railgym.envs.core.jit import inlined_rule
 MAX_TILES = 64
 
 
-def _count_by_loop(bits: int) -> int:
-    members = 0
-    while bits:
-        bits &= bits - 1
-        members += 1
-    return members
-
-
+@extending.intrinsic
 def _count_by_instruction(typing_context: Any, bits: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.ctpop(arguments[0])
@@ -26,16 +18,9 @@ def _count_by_instruction(typing_context: Any, bits: Any) -> Any:
     return types.int64(types.int64), emit
 
 
-_population: Any
-if hasattr(extending, "intrinsic") and hasattr(ir.IRBuilder, "ctpop"):
-    _population = extending.intrinsic(_count_by_instruction)
-else:
-    _population = inlined_rule(_count_by_loop)
-
-
 @inlined_rule
 def count(bits: int) -> int:
-    return _population(bits)
+    return _count_by_instruction(bits)
 
 
 @inlined_rule

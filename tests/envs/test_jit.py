@@ -89,14 +89,13 @@ def test_a_full_quota_is_mentioned_once(tmp_path):
 # Numba itself still needs these names, so they are gone only while railgym is imported, or else renamed.
 WITHOUT_PRIVATE_NAMES = """
 import numba, numba.extending
-from llvmlite import ir
 from numba.core import base, caching, cpu, event, runtime
 numba.njit(lambda: 0)()
 load = caching.Cache._load_overload
 del caching.Cache._load_overload
 caching.Cache.load_overload = lambda self, signature, context: load(self, signature, context)
 names = [(runtime, "rtsys"), (event, "Listener"), (caching, "FunctionCache"), (cpu, "CPUTargetOptions")]
-names += [(base.BaseContext, "make_array"), (ir.IRBuilder, "ctpop")]
+names += [(base.BaseContext, "make_array")]
 hidden = [(owner, name, getattr(owner, name)) for owner, name in names]
 for owner, name in names:
     delattr(owner, name)
