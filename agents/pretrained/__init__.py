@@ -16,8 +16,16 @@ from railgym.utils.arrays import Array
 FOLDER = Path(__file__).parent
 
 
+def find_shipped(name: str, folder: Path, tasks: tuple[str, ...], game: Game) -> Any:
+    """The stored agent in `folder` for the nearest of `tasks`, or None if none fits these rules."""
+    task = nearest_task(game, tasks)
+    if task is None or game.options["components"] != "standard":
+        return None
+    return _read(name, folder / task.name)
+
+
 @functools.cache
-def _shipped(name: str, folder: Path) -> Network:
+def _read(name: str, folder: Path) -> Any:
     network = storage.read(folder)
     network.name = f"{name} for {folder.name}"
     return network
@@ -35,10 +43,10 @@ class Pretrained(Agent):
         self._last: tuple[Game, Network] | None = None
 
     def network_for(self, game: Game) -> Network:
-        task = nearest_task(game, self.tasks)
-        if task is None or game.options["components"] != "standard":
+        network = find_shipped(self.name, self.folder, self.tasks, game)
+        if network is None:
             raise ValueError(f"pretrained fits only the standard tiles, not {game}; train an agent, or use 'search'")
-        return _shipped(self.name, self.folder / task.name)
+        return network
 
     def check_rules(self, game: Game) -> None:
         self.network_for(game)

@@ -1,12 +1,11 @@
 """The planner that ships with railgym: one value network for each task, under `planner-v0/`."""
 
-import functools
 from pathlib import Path
 from typing import Any
 
 from railgym.agents.planning.planner import Planner, PlanningAgent
-from railgym.agents.runs import storage
-from railgym.agents.tasks import SECOND_TASKS, nearest_task
+from railgym.agents.pretrained import find_shipped
+from railgym.agents.tasks import SECOND_TASKS
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
 from railgym.utils.arrays import Array
@@ -48,12 +47,4 @@ class ShippedPlanner(PlanningAgent):
 
 def find_planner(game: Game) -> Planner | None:
     """The network of `planner-v0` for these rules, or None if it has none."""
-    task = nearest_task(game, SECOND_TASKS)
-    if task is None or game.options["components"] != "standard":
-        return None
-    return _shipped(task.name)
-
-
-@functools.cache
-def _shipped(task: str) -> Planner:
-    return storage.read(FOLDER / task)
+    return find_shipped(ShippedPlanner.name, FOLDER, SECOND_TASKS, game)
