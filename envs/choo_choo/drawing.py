@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from railgym.envs.choo_choo import rules
-from railgym.envs.choo_choo.game import ChooChoo
 from railgym.envs.core import bits
+from railgym.envs.core.game import Game
 from railgym.envs.core.state import LIVE, NONE
 from railgym.envs.rendering.canvas import (
     ACCENT,
@@ -34,8 +34,8 @@ _SWITCHES = (
 )
 
 
-def draw(canvas: Canvas, game: ChooChoo, state: Record, scene: Scene) -> None:
-    route = game.open_platform(state)
+def draw(canvas: Canvas, game: Game, state: Record, scene: Scene, route: int) -> None:
+    """`route` is the open platform."""
     _track(canvas, route)
     for hole in range(rules.HOLES):
         _switch(canvas, state, hole, scene)
@@ -93,7 +93,7 @@ def _tile(canvas: Canvas, box: Box, tile: dict[str, Any] | None) -> None:
         canvas.symbol(colour, (middle + (index - (len(tile["tickets"]) - 1) / 2) * 29, top + height - 19), 11)
 
 
-def _platform(canvas: Canvas, game: ChooChoo, state: Record, platform: int, is_open: bool, scene: Scene) -> None:
+def _platform(canvas: Canvas, game: Game, state: Record, platform: int, is_open: bool, scene: Scene) -> None:
     y, height, top = _ROWS[platform], int(state["heights"][platform]), state["tops"][platform]
     box = (_PLATFORM_X, y - 60, 275, 120)
     canvas.box(box, (232, 222, 200) if is_open else (236, 232, 224), INK if is_open else FAINT, width=2)
@@ -110,7 +110,7 @@ def _platform(canvas: Canvas, game: ChooChoo, state: Record, platform: int, is_o
         canvas.offer(rules.FIRST_WISH + platform, box)
 
 
-def _station(canvas: Canvas, game: ChooChoo, state: Record, colour: int, scene: Scene) -> None:
+def _station(canvas: Canvas, game: Game, state: Record, colour: int, scene: Scene) -> None:
     y, owned = _ROWS[colour], colour < game.num_players
     moving = state["status"] == LIVE and state["player"] == colour
     box = (_STATION_X, y - 40, 246, 100)
@@ -130,12 +130,12 @@ def _station(canvas: Canvas, game: ChooChoo, state: Record, colour: int, scene: 
     if state["delivered"] != NONE and state["delivered_to"] == colour:
         canvas.disc((_STATION_X + 228, y - 58), 18, INK)
         canvas.text(f"+{game.tiles[state['delivered']]['passengers']}", (_STATION_X + 228, y - 58), 17, WHITE, "center")
-    action = rules.FIRST_DELIVERY - 1 + game.stations_from(state["player"]).index(colour)
+    action = rules.FIRST_DELIVERY - 1 + game.params[0]["stations_from"][state["player"]].tolist().index(colour)
     if action >= rules.FIRST_DELIVERY and action in scene.legal:
         canvas.offer(action, (_STATION_X - 4, y - 62, 254, 122))
 
 
-def _train(canvas: Canvas, game: ChooChoo, state: Record, scene: Scene) -> None:
+def _train(canvas: Canvas, game: Game, state: Record, scene: Scene) -> None:
     ground = _HOLES[0][1] + 6
     canvas.locomotive(30, ground, 110, COLOURS[state["player"]] if state["status"] == LIVE else MUTED)
     if state["carrying"] != NONE:

@@ -1,11 +1,11 @@
 """Choo Choo as a `Game`: its options, its set-up, and its positions and text."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from railgym.envs.choo_choo import components, observation, position, rules, text
+from railgym.envs.choo_choo import components, drawing, observation, position, rules, text
 from railgym.envs.choo_choo.rules import PLATFORMS, STATIONS
 from railgym.envs.core import bits
 from railgym.envs.core.game import Position, Rules
@@ -13,10 +13,8 @@ from railgym.envs.core.layout import Field
 from railgym.envs.core.options import Option, common_options
 from railgym.envs.core.state import NONE
 from railgym.envs.core.tiles import COMPONENTS, Tile, TileGame
+from railgym.envs.rendering.canvas import Canvas, Scene
 from railgym.utils.arrays import Array, Record
-
-if TYPE_CHECKING:
-    from railgym.envs.rendering.canvas import Canvas, Scene
 
 
 class ChooChoo(TileGame):
@@ -119,10 +117,8 @@ class ChooChoo(TileGame):
         mode = {"die": "with the die", "wishes": "Switch Wishes", "switcher": "Switcher"}[self.options["mode"]]
         return f"{mode}, face down" if self.options["face_down"] else mode
 
-    def draw(self, canvas: "Canvas", state: Record, scene: "Scene") -> None:
-        from railgym.envs.choo_choo import drawing  # it imports this module
-
-        drawing.draw(canvas, self, state, scene)
+    def draw(self, canvas: Canvas, state: Record, scene: Scene) -> None:
+        drawing.draw(canvas, self, state, scene, self.open_platform(state))
 
     def tiles_left(self, state: Record) -> int:
         return int(state["heights"].sum()) + int(state["carrying"] != NONE)

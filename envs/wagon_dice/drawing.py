@@ -1,9 +1,10 @@
 """Wagon Dice as a picture: the dice on the left, the pool on the right, and the trains below."""
 
-from typing import Any
+from collections.abc import Sequence
 
 from railgym.envs.core import bits
 from railgym.envs.core.state import LIVE
+from railgym.envs.core.tiles import Tile
 from railgym.envs.rendering.canvas import (
     ACCENT,
     ALARM,
@@ -20,7 +21,6 @@ from railgym.envs.rendering.canvas import (
     tint,
 )
 from railgym.envs.wagon_dice import position, rules
-from railgym.envs.wagon_dice.game import WagonDice
 from railgym.utils.arrays import Record
 
 _DIE = 76
@@ -28,11 +28,12 @@ _POOL = (432, 108, 644, 268)
 _TRAINS_TOP, _TRAINS_HEIGHT = 388, 300
 
 
-def draw(canvas: Canvas, game: WagonDice, state: Record, scene: Scene) -> None:
+def draw(canvas: Canvas, tiles: Sequence[Tile], num_players: int, state: Record, scene: Scene) -> None:
     _dice(canvas, state, scene)
-    _pool(canvas, game, state, scene)
-    for seat, train in enumerate(position.trains(state, game.num_players)):
-        _train(canvas, game, state, seat, train, scene)
+    _pool(canvas, tiles, state, scene)
+    height = min(_TRAINS_HEIGHT / num_players, 150)
+    for seat, train in enumerate(position.trains(state, num_players)):
+        _train(canvas, tiles, state, seat, train, scene, height)
 
 
 def _face(canvas: Canvas, box: Box, die: int, face: int) -> None:
@@ -85,23 +86,23 @@ def _dice(canvas: Canvas, state: Record, scene: Scene) -> None:
         canvas.text("Click the dice to keep.", (400, 134), 15, MUTED, "midright")
 
 
-def _letter_width(game: WagonDice) -> float:
-    return 0.6 if game.with_letters else 0.0
+def _letter_width(tile: Tile) -> float:
+    return 0.6 if tile["letter"] else 0.0
 
 
-def _width(game: WagonDice, tile: dict[str, Any]) -> float:
+def _width(tile: Tile) -> float:
     """In wagons, with its margins and its letter."""
-    return tile["length"] + 0.2 + _letter_width(game)
+    return tile["length"] + 0.2 + _letter_width(tile)
 
 
-def _tile(canvas: Canvas, game: WagonDice, tile: dict[str, Any], left: float, top: float, unit: float) -> Box:
-    box = (left, top, _width(game, tile) * unit, 1.15 * unit)
+def _tile(canvas: Canvas, tile: Tile, left: float, top: float, unit: float) -> Box:
+    box = (left, top, _width(tile) * unit, 1.15 * unit)
     colour = COLOURS[tile["colour"]]
     canvas.box(box, tint(colour, 0.16), tint(colour, 0.6), radius=unit / 7, width=1)
-    if game.with_letters:
+    if tile["letter"]:
         canvas.text(tile["letter"], (left + 0.38 * unit, top + 0.58 * unit), max(round(0.62 * unit), 4), INK, "center")
     for wagon in range(tile["length"]):
-        x = left + (0.15 + _letter_width(game) + wagon) * unit
+        x = left + (0.15 + _letter_width(tile) + wagon) * unit
         canvas.box((x, top + 0.14 * unit, 0.9 * unit, 0.7 * unit), colour, radius=unit / 10)
         canvas.symbol(tile["colour"], (x + 0.45 * unit, top + 0.47 * unit), 0.23 * unit, WHITE)
         for wheel in (0.22, 0.68):
@@ -109,54 +110,55 @@ def _tile(canvas: Canvas, game: WagonDice, tile: dict[str, Any], left: float, to
     return box
 
 
-def _lay_out_pool(game: WagonDice, unit: float) -> dict[int, tuple[float, float]] | None:
+def _lay_out_pool(tiles: Sequence[Tile], unit: float) -> dict[int, tuple[float, float]] | None:
     """A fixed place for every tile, each colour starting a row; None if wagons of this size do not fit."""
     places, y = {}, -1.6 * unit
     for colour in range(rules.COLOURS):
         x = float("inf")
-        for number, tile in enumerate(game.tiles):
+        for number, tile in enumerate(tiles):
             if tile["colour"] == colour:
-                if x + _width(game, tile) * unit > _POOL[2] - 28:
+                if x + _width(tile) * unit > _POOL[2] - 28:
                     x, y = 0, y + 1.6 * unit
                 places[number] = (_POOL[0] + 14 + x, _POOL[1] + 16 + y)
-                x += (_width(game, tile) + 0.35) * unit
+                x += (_width(tile) + 0.35) * unit
     return places if y + 1.15 * unit <= _POOL[3] - 28 else None
 
 
-def _pool(canvas: Canvas, game: WagonDice, state: Record, scene: Scene) -> None:
+def _pool(canvas: Canvas, tiles: Sequence[Tile], state: Record, scene: Scene) -> None:
     canvas.box(_POOL, WHITE, FAINT)
-    unit, places = next((unit, places) for unit in range(31, 0, -1) if (places := _lay_out_pool(game, unit)))
+    unit, places = next((unit, places) for unit in range(31, 0, -1) if (places := _lay_out_pool(tiles, unit)))
     pool, takeable = bits.unpack(state["pool"]), bits.unpack(state["takeable"])
     for number, (left, top) in places.items():
         if number not in pool:
-            gap = (left, top, _width(game, game.tiles[number]) * unit, 1.15 * unit)
+            gap = (left, top, _width(tiles[number]) * unit, 1.15 * unit)
             canvas.box(gap, None, (236, 232, 224), unit / 7, 1)
             continue
-        box = _tile(canvas, game, game.tiles[number], left, top, unit)
+        box = _tile(canvas, tiles[number], left, top, unit)
         if rules.FIRST_TAKE + number in scene.legal:
             canvas.offer(rules.FIRST_TAKE + number, box, radius=8)
         elif number in takeable:
             canvas.box(box, None, INK, unit / 7, 2.5)
 
 
-def _train(canvas: Canvas, game: WagonDice, state: Record, seat: int, train: list[int], scene: Scene) -> None:
-    height = min(_TRAINS_HEIGHT / game.num_players, 150)
+def _train(
+    canvas: Canvas, tiles: Sequence[Tile], state: Record, seat: int, train: list[int], scene: Scene, height: float
+) -> None:
     top, moving = _TRAINS_TOP + seat * height, state["status"] == LIVE and state["player"] == seat
     middle = top + height / 2 - 2
     canvas.box((24, top, WIDTH - 48, height - 5), WHITE, ACCENT if moving else FAINT, width=3 if moving else 1.5)
     canvas.text(scene.names[seat], (38, middle), 18, ACCENT if moving else INK, room=112)
     canvas.text(str(state["scores"][seat]), (205, middle), 26, INK, "midright")
     canvas.locomotive(218, middle + 17, 46, ACCENT if moving else MUTED, facing=-1)
-    length = sum(_width(game, game.tiles[number]) + 0.1 for number in train)
+    length = sum(_width(tiles[number]) + 0.1 for number in train)
     # Take the number of rows that gives the largest wagons, and the fewest rows in a tie.
     units = [min(28, 790 * rows / (length + 5 * (rows - 1) + 0.1), (height - 12) / rows / 1.3) for rows in (1, 2, 3)]
     unit = max(units)
     rows = 1 + units.index(unit)
     x, y = 270.0, middle - rows * 0.65 * unit + 0.07 * unit
     for number in train:
-        if x + _width(game, game.tiles[number]) * unit > 1064:
+        if x + _width(tiles[number]) * unit > 1064:
             x, y = 270.0, y + 1.3 * unit
-        box = _tile(canvas, game, game.tiles[number], x, y, unit)
+        box = _tile(canvas, tiles[number], x, y, unit)
         x += box[2] + 0.1 * unit
         if state["event"] == rules.TOOK and number == state["won"][state["num_won"] - 1]:
             canvas.box(box, None, INK, unit / 7, 2.5)

@@ -1,7 +1,8 @@
 """Wagon Dice as a `Game`: its options, its set-up, and its positions and text."""
 
+import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from railgym.envs.core import bits
 from railgym.envs.core.game import Position, Rules
@@ -9,13 +10,11 @@ from railgym.envs.core.layout import Field
 from railgym.envs.core.options import Option, common_options
 from railgym.envs.core.state import MAX_PLAYERS, NONE
 from railgym.envs.core.tiles import COMPONENTS, Tile, TileGame
-from railgym.envs.wagon_dice import components, observation, position, rules, text
+from railgym.envs.rendering.canvas import Canvas, Scene
+from railgym.envs.wagon_dice import components, drawing, observation, position, rules, text
 from railgym.utils.arrays import Array, Record
 
 MAX_BONUS = 100
-
-if TYPE_CHECKING:
-    from railgym.envs.rendering.canvas import Canvas, Scene
 
 
 class WagonDice(TileGame):
@@ -54,6 +53,11 @@ class WagonDice(TileGame):
         """The letters that this tile set uses."""
         return sorted({tile["letter"] for tile in self.tiles if "letter" in tile})
 
+    @functools.cached_property
+    def shown_tiles(self) -> Sequence[Tile]:
+        """The tiles for text and pictures, where they have letters only if those count."""
+        return self.tiles if self.with_letters else [tile | {"letter": ""} for tile in self.tiles]
+
     def check_tiles(self, tiles: Sequence[Any]) -> list[Tile]:
         return components.check_tiles(tiles, self.with_letters)
 
@@ -85,10 +89,10 @@ class WagonDice(TileGame):
         return sum(tile["length"] + MAX_BONUS for tile in self.tiles)
 
     def name_actions(self) -> list[str]:
-        return text.action_names(self.tiles, self.with_letters)
+        return text.action_names(self.shown_tiles)
 
     def describe_action(self, state: Record, action: int) -> str:
-        return text.action_at(state, action, self.tiles, self.with_letters) or self.action_names[action]
+        return text.action_at(state, action, self.shown_tiles) or self.action_names[action]
 
     def kind_of_decision(self, played: Array, better: Array) -> Array:
         return ((played >= rules.FIRST_TAKE) & (better >= rules.FIRST_TAKE)).astype(int)
@@ -104,10 +108,10 @@ class WagonDice(TileGame):
             raise ValueError("three rolls are made and the dice can take nothing, so the turn would be over")
 
     def describe_board(self, state: Record) -> list[str]:
-        return text.board(state, self.tiles, self.num_players, self.with_letters)
+        return text.board(state, self.shown_tiles, self.num_players)
 
     def describe_event(self, state: Record) -> str:
-        return text.event(state, self.tiles, self.num_players, self.with_letters)
+        return text.event(state, self.shown_tiles, self.num_players)
 
     def describe_roll(self, state: Record) -> str:
         return text.roll(state)
@@ -118,10 +122,8 @@ class WagonDice(TileGame):
     def subtitle(self) -> str:
         return f"{self.options['letters']} letters" if self.with_letters else ""
 
-    def draw(self, canvas: "Canvas", state: Record, scene: "Scene") -> None:
-        from railgym.envs.wagon_dice import drawing  # it imports this module
-
-        drawing.draw(canvas, self, state, scene)
+    def draw(self, canvas: Canvas, state: Record, scene: Scene) -> None:
+        drawing.draw(canvas, self.shown_tiles, self.num_players, state, scene)
 
     def tiles_left(self, state: Record) -> int:
         return len(self.tiles) - int(state["num_won"])

@@ -11,8 +11,8 @@ from railgym.utils.arrays import Record
 Tiles = Sequence[dict[str, Any]]
 
 
-def tile_name(tile: dict[str, Any], with_letter: bool) -> str:
-    return f"{COLOUR_NAMES[tile['colour']]} {tile['length']}{tile['letter'] if with_letter else ''}"
+def tile_name(tile: dict[str, Any]) -> str:
+    return f"{COLOUR_NAMES[tile['colour']]} {tile['length']}{tile['letter']}"
 
 
 def face_name(die: int, face: int) -> str:
@@ -21,19 +21,19 @@ def face_name(die: int, face: int) -> str:
     return "Stop" if die == rules.STOP_DIE else "joker"
 
 
-def action_names(tiles: Tiles, with_letters: bool) -> list[str]:
+def action_names(tiles: Tiles) -> list[str]:
     kept = [bits.unpack(action) for action in range(1, rules.GIVE_UP)]
     return [
         "roll all",
         *(f"keep {'die' if len(dice) == 1 else 'dice'} {' '.join(map(str, dice))}" for dice in kept),
         "give up",
-        *(f"take {tile_name(tile, with_letters)} (tile {number})" for number, tile in enumerate(tiles)),
+        *(f"take {tile_name(tile)} (tile {number})" for number, tile in enumerate(tiles)),
     ]
 
 
-def action_at(state: Record, action: int, tiles: Tiles, with_letters: bool) -> str | None:
+def action_at(state: Record, action: int, tiles: Tiles) -> str | None:
     if action >= rules.FIRST_TAKE:
-        return f"take {tile_name(tiles[action - rules.FIRST_TAKE], with_letters)}"
+        return f"take {tile_name(tiles[action - rules.FIRST_TAKE])}"
     if action in (rules.ROLL_ALL, rules.GIVE_UP):
         return None
     faces = [face_name(die, state["dice"][die]) for die in bits.unpack(action)]
@@ -42,7 +42,7 @@ def action_at(state: Record, action: int, tiles: Tiles, with_letters: bool) -> s
     return f"keep {' '.join(faces)}"
 
 
-def event(state: Record, tiles: Tiles, num_players: int, with_letters: bool) -> str:
+def event(state: Record, tiles: Tiles, num_players: int) -> str:
     last = f"player_{(state['player'] - 1) % num_players}"
     match int(state["event"]):
         case rules.ROLLED:
@@ -56,21 +56,21 @@ def event(state: Record, tiles: Tiles, num_players: int, with_letters: bool) -> 
         case rules.TOOK:
             tile = tiles[state["won"][state["num_won"] - 1]]
             bonus = state["gain"] - tile["length"]
-            return f"{last} took {tile_name(tile, with_letters)}" + (f", bonus {bonus}" if bonus > 0 else "")
+            return f"{last} took {tile_name(tile)}" + (f", bonus {bonus}" if bonus > 0 else "")
     return ""
 
 
-def board(state: Record, tiles: Tiles, num_players: int, with_letters: bool) -> list[str]:
+def board(state: Record, tiles: Tiles, num_players: int) -> list[str]:
     lines = []
     if state["rolls"]:
         faces = [f"[{die}] {face_name(die, face)}" for die, face in enumerate(state["dice"])]
         lines.append(f"dice      {'  '.join(faces)}  (rolls left: {rules.MAX_ROLLS - state['rolls']})")
     pool = [tiles[tile] for tile in bits.unpack(state["pool"])]
     for colour, name in enumerate(COLOUR_NAMES):
-        left = [tile_name(tile, with_letters).split()[1] for tile in pool if tile["colour"] == colour]
+        left = [tile_name(tile).split()[1] for tile in pool if tile["colour"] == colour]
         lines.append(f"{'' if colour else 'pool':10}{name:7}{' '.join(left) or '-'}")
     for player, train in enumerate(position.trains(state, num_players)):
-        wagons = ", ".join(tile_name(tiles[tile], with_letters) for tile in train)
+        wagons = ", ".join(tile_name(tiles[tile]) for tile in train)
         lines.append(f"player_{player}  {state['scores'][player]:2} points  {wagons}".rstrip())
     return lines
 

@@ -12,7 +12,7 @@ from railgym.envs.adapters.aec import NotReset
 from railgym.envs.adapters.spaces import Actions, KeepsActions
 from railgym.envs.adapters.user_warnings import warn_of_no_render_mode
 from railgym.envs.rendering.renderer import METADATA, Renderer
-from railgym.envs.wagon_dice import rules, text
+from railgym.envs.wagon_dice import drawing, rules, text
 from railgym.envs.wagon_dice.game import WagonDice
 from railgym.envs.wagon_dice.rules import COLOURS, FACES, FIRST_TAKE, GIVE_UP, JOKER, MAX_ROLLS
 from railgym.utils.validation import check_action
@@ -74,10 +74,9 @@ class _TurnRenderer(Renderer):
 
     def paint(self, state: tuple[str, Dice]) -> "PixelCanvas":
         from railgym.envs.rendering.pixels import PixelCanvas
-        from railgym.envs.wagon_dice.drawing import draw_turn
 
         canvas = PixelCanvas(240)
-        draw_turn(canvas, *state)
+        drawing.draw_turn(canvas, *state)
         return canvas
 
 
@@ -98,7 +97,7 @@ class DiceTurn(KeepsActions, gymnasium.Env[Any, Any]):
         self.P = {state: {action: list(row) for action, row in rows.items()} for state, rows in model.items()}
         self.observation_space = gymnasium.spaces.Discrete(len(model))
         self.action_space = Actions(FIRST_TAKE)
-        self.action_names = (*text.action_names([], False)[:GIVE_UP], "take the longest tile")
+        self.action_names = (*text.action_names([])[:GIVE_UP], "take the longest tile")
         faces = [f"roll {rolls}: {' '.join(map(text.face_name, range(4), dice))}" for rolls, dice in states[1:]]
         self.state_names = ("start", *faces, "end")
         self._state: int | None = None
