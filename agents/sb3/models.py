@@ -11,6 +11,7 @@ from railgym.agents.networks.observations import changing_wrappers, check_fits, 
 from railgym.agents.networks.torch_agent import TorchPolicyAgent
 from railgym.agents.networks.trained import TrainedAgent
 from railgym.agents.sb3.weights import export_weights, load_weights, policy_arguments
+from railgym.envs.adapters.single_agent import SingleEnv
 from railgym.envs.core.game import Game
 from railgym.envs.core.tiles import TileGame
 from railgym.envs.registry import GAMES, game_class
@@ -118,8 +119,6 @@ def to_sb3(agent: Any, env: Any = None, **arguments: Any) -> Any:
             the network as it is, such as `optimizer_class`.
     """
     from sb3_contrib import MaskablePPO
-
-    from railgym.envs.adapters.single_agent import SingleEnv
 
     if env is not None and not isinstance(getattr(env, "observation_space", None), gymnasium.Space):
         raise ValueError(f"env must come from make_single or make_vec, not {brief(env)}")

@@ -14,7 +14,7 @@ from railgym.envs.core.engine import REFUSED
 from railgym.envs.core.game import Game, Position
 from railgym.envs.core.rng import check_seed, new_rngs
 from railgym.envs.core.state import FORFEITED, LIVE, TRUNCATED
-from railgym.envs.rendering.renderer import METADATA, Renderer, as_png
+from railgym.envs.rendering.renderer import METADATA, Renderer
 from railgym.utils.arrays import Array
 from railgym.utils.validation import check_action, unknown_name
 
@@ -75,8 +75,8 @@ class RailEnv(KeepsActions, ShowsTiles, AECEnv):
         self.action_spaces[self.agent_selection].seed_later(seed)
 
     def _set_state(self, state: Array) -> None:
-        self._state[:] = state
-        self.game.engine.start_rng(self._rngs, int(state["turn"][0]))
+        finals = self._state  # a live state is never written there
+        self.game.engine.set_games(state, _FIRST_SLOT, self._state, finals, self._rngs)
         self._begin(int(state["player"][0]))
 
     def _begin(self, player: int) -> None:
@@ -209,7 +209,7 @@ class RailEnv(KeepsActions, ShowsTiles, AECEnv):
 
     def _repr_png_(self) -> bytes | None:
         """A notebook shows the environment as its picture."""
-        return as_png(self.game, self.current_state()[0]) if self._started else None
+        return self._renderer.png(self.current_state()[0]) if self._started else None
 
     def close(self) -> None:
         self._renderer.close()

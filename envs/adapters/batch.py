@@ -81,12 +81,8 @@ class Batch(ShowsTiles):
     def step(self, actions: Any, active: Any = None, out: Sequence[Array] | None = None) -> tuple[Array, Array, Array]:
         """Play one action in each game, or in the `active` ones. Returns rewards, terminated, truncated."""
         game = self.game
-        given = np.asarray(actions)
-        actions = self._check_actions(given)
-        active = self._everyone if active is None else self._check_active(active)
+        actions, active = self._check_actions(actions, active, strict=game.options["on_illegal"] == "raise")
         rewards, terminated, truncated = outputs = self._stepped.arrays(out)
-        strict = game.options["on_illegal"] == "raise"
-        self._refuse_invalid(given, actions, active, strict)
         arrays = (game.params, game.initial_state, self.states, self._finals, self._rngs)
         arguments = (*arrays, actions, active, self.autoreset, *outputs)
         row = max(run_in_slices(game.engine.step_games, arguments, self.num_games, self.threads))
@@ -110,7 +106,8 @@ class Batch(ShowsTiles):
 
     def final_observations(self, seat: Any = None) -> Array:
         """The last observation of the game that ended last in each slot."""
-        return self.game.observe(self.finals, self._check_seats(seat))[0]
+        self._is_blank = False
+        return self.game.observe(self._finals, self._check_seats(seat))[0]
 
     def get_positions(self, rows: Any = None) -> Positions:
         """A copy of the games' positions, without their future dice.
@@ -143,10 +140,7 @@ class Batch(ShowsTiles):
             actions: A legal action for each game. An ended game has no outcomes, and its action is ignored.
             active: A bool for each game. The games where it is false have no outcomes. With None, all are active.
         """
-        given = np.asarray(actions)
-        actions = self._check_actions(given)
-        active = self._everyone if active is None else self._check_active(active)
-        self._refuse_invalid(given, actions, active, strict=True)
+        actions, active = self._check_actions(actions, active, strict=True)
         return find_outcomes(self.game, self.states, actions, active)
 
     # The rest serves railgym's own views, trainer and arena. Rows go through `take`, which checks them.
@@ -155,11 +149,6 @@ class Batch(ShowsTiles):
     def states(self) -> Array:
         self._is_blank = False
         return self._states
-
-    @property
-    def finals(self) -> Array:
-        self._is_blank = False
-        return self._finals
 
     def reset_rows(self, rows: Array) -> None:
         """Start the next game in these slots."""
@@ -188,16 +177,15 @@ class Batch(ShowsTiles):
         self.game.engine.write_noise(self._rngs, self._rows.take(rows), np.uint64(salt), words)
         return words
 
-    def _check_actions(self, actions: Array) -> Array:
-        if actions.shape != (self.num_games,):
-            raise BadAction(f"actions must have the shape ({self.num_games},), not {actions.shape}")
-        if actions.dtype.kind not in "iu":
-            raise BadAction(f"actions must be integers, not {actions.dtype}")
-        return actions.astype(np.int64)  # a private copy cannot change between the check and the step
-
-    def _refuse_invalid(self, given: Array, actions: Array, active: Array, strict: bool) -> None:
-        """Raise for an action outside the space or, if `strict`, an illegal one."""
-        game = self.game
+    def _check_actions(self, actions: Any, active: Any, strict: bool) -> tuple[Array, Array]:
+        """Both as arrays. It raises for an action outside the space or, if `strict`, an illegal one."""
+        game, given = self.game, np.asarray(actions)
+        if given.shape != (self.num_games,):
+            raise BadAction(f"actions must have the shape ({self.num_games},), not {given.shape}")
+        if given.dtype.kind not in "iu":
+            raise BadAction(f"actions must be integers, not {given.dtype}")
+        actions = given.astype(np.int64)  # a private copy cannot change between the check and the step
+        active = self._everyone if active is None else self._check_active(active)
         row = game.engine.find_invalid_action(game.params, self._states, actions, active, game.num_actions, strict)
         if row != NONE:
             try:
@@ -205,6 +193,7 @@ class Batch(ShowsTiles):
             except BadAction as error:
                 raise BadAction(f"game {row}: {error}") from None
             raise ValueError(f"game {row}: {game.explain_illegal(self._states[row : row + 1], action)}")
+        return actions, active
 
     def _check_rows(self, rows: Any) -> Array:
         if rows is None:

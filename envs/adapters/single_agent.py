@@ -11,7 +11,7 @@ from railgym.envs.adapters.spaces import Actions, KeepsActions
 from railgym.envs.adapters.tiles import ShowsTiles
 from railgym.envs.adapters.user_warnings import warn_of_no_render_mode
 from railgym.envs.core.game import Game, Position
-from railgym.envs.rendering.renderer import METADATA, Renderer, as_png
+from railgym.envs.rendering.renderer import METADATA, Renderer
 from railgym.utils.arrays import Array
 from railgym.utils.validation import check_action
 
@@ -99,7 +99,7 @@ class SingleEnv(KeepsActions, ShowsTiles, gymnasium.Env[Array, Any]):
 
     def _repr_png_(self) -> bytes | None:
         """A notebook shows the environment as its picture."""
-        return as_png(self.game, self.current_state()[0]) if self._mask is not None else None
+        return self._renderer.png(self.current_state()[0]) if self._mask is not None else None
 
     def close(self) -> None:
         self._renderer.close()

@@ -158,13 +158,6 @@ def complete_state(params_array: Array, states: Array) -> None:
 
 
 @kernel
-def start_rng(rngs: Array, turn: int) -> None:
-    """Begin the stream's next game, which starts from a given position."""
-    start_game(rngs[0])
-    start_turn(rngs[0], turn)
-
-
-@kernel
 def apply(params_array: Array, states: Array, action: int, outcome: int) -> int:
     """Apply a legal action or, if it is NONE, a chance outcome; return the number of outcomes that follow."""
     params, state = params_array[0], states[0]

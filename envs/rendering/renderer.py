@@ -42,18 +42,6 @@ def paint(game: Game, state: Record, names: Sequence[str] = ()) -> "PixelCanvas"
     return canvas
 
 
-def as_png(game: Game, state: Record) -> bytes:
-    return _png(paint(game, state))
-
-
-def _png(canvas: "PixelCanvas") -> bytes:
-    from PIL import Image
-
-    data = io.BytesIO()
-    Image.fromarray(canvas.pixels()).save(data, "PNG")
-    return data.getvalue()
-
-
 class Renderer:
     """A copy of it has no window until it is asked to render."""
 
@@ -73,6 +61,13 @@ class Renderer:
     def paint(self, state: Any) -> "PixelCanvas":
         return paint(self.game, state)
 
+    def png(self, state: Any) -> bytes:
+        from PIL import Image
+
+        data = io.BytesIO()
+        Image.fromarray(self.paint(state).pixels()).save(data, "PNG")
+        return data.getvalue()
+
     def render(self, state: Any) -> Any:
         if self.mode is None:
             raise ValueError(f"to render, make the environment with a render_mode: {', '.join(RENDER_MODES)}")
@@ -91,7 +86,7 @@ class Renderer:
         from IPython import get_ipython
         from IPython.display import Image, display
 
-        image, cell = Image(_png(self.paint(state))), get_ipython().execution_count
+        image, cell = Image(self.png(state)), get_ipython().execution_count
         if self._cell is None or self._cell[0] != cell:
             self._cell = cell, display(image, display_id=True)
         else:
