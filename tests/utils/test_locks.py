@@ -2,13 +2,10 @@
 
 import errno
 import os
-import socket
-import subprocess
-import sys
 
 import numpy as np
 import pytest
-from support import wait_for
+from support import python
 
 from railgym.agents.planning.cache import cached
 from railgym.utils import locks
@@ -23,6 +20,7 @@ def no_flock(request, monkeypatch):
         raise OSError(request.param, os.strerror(request.param))
 
     monkeypatch.setattr(fcntl, "flock", flock)
+    monkeypatch.setattr(locks, "LEASE_SECONDS", 0.6)
 
 
 def is_free(path):
@@ -39,31 +37,34 @@ def test_a_lock_has_one_holder(tmp_path):
     assert is_free(tmp_path / "lock")
 
 
-def test_so_has_a_soft_lock(tmp_path, no_flock):
+def test_so_has_a_lease_for_as_long_as_its_holder_lives(tmp_path, no_flock):
     test_a_lock_has_one_holder(tmp_path)
     assert list(tmp_path.iterdir()) == []
 
 
-def test_a_soft_lock_whose_process_has_ended_is_free(tmp_path, no_flock):
-    with subprocess.Popen([sys.executable, "-c", ""]) as ended:
-        pass
-    (tmp_path / "lock").write_text(f"{socket.gethostname()} {ended.pid} 0")
+DIES_WITH_THE_LEASE = """
+import os, pathlib, socket, sys
+from railgym.utils import locks
+if sys.argv[2] == "elsewhere":
+    socket.gethostname = lambda: "another-machine"
+locks.LEASE_SECONDS, locks._has_locks = 0.6, lambda folder: False
+with locks.file_lock(pathlib.Path(sys.argv[1]), 0):
+    os._exit(0)
+"""
+
+
+@pytest.mark.parametrize("no_flock", [errno.ENOLCK], indirect=True)
+@pytest.mark.parametrize("where", ["here", "elsewhere"])
+def test_the_lease_of_a_killed_process_is_free(tmp_path, no_flock, where):
+    python("-c", DIES_WITH_THE_LEASE, tmp_path / "lock", where)
+    assert (tmp_path / "lock").exists() and is_free(tmp_path / "lock")
+
+
+@pytest.mark.parametrize("no_flock", [errno.ENOLCK], indirect=True)
+def test_a_lock_file_that_an_earlier_release_left_is_free(tmp_path, no_flock, monkeypatch):
+    monkeypatch.setattr(locks, "LEASE_SECONDS", 10)  # filelock first watches a file that it cannot read
+    (tmp_path / "lock").write_text("another-machine 1 0")
     assert is_free(tmp_path / "lock")
-
-
-@pytest.mark.parametrize("owner", ["another-machine 1 0", ""])
-def test_any_other_soft_lock_is_free_once_it_is_stale(tmp_path, no_flock, owner):
-    (tmp_path / "lock").write_text(owner)
-    assert not is_free(tmp_path / "lock")
-    os.utime(tmp_path / "lock", (0, 0))
-    assert is_free(tmp_path / "lock")
-
-
-def test_a_holder_keeps_its_soft_lock_fresh(tmp_path, no_flock, monkeypatch):
-    monkeypatch.setattr(locks, "STALE_SECONDS", 0.5)
-    with file_lock(tmp_path / "lock", 0):
-        os.utime(tmp_path / "lock", (0, 0))
-        wait_for(lambda: (tmp_path / "lock").stat().st_mtime > 0)
 
 
 def test_tables_are_cached_without_flock(tmp_path, no_flock, monkeypatch):
