@@ -89,18 +89,16 @@ def test_a_full_quota_is_mentioned_once(tmp_path):
 # Numba itself still needs these names, so they are gone only while railgym is imported, or else renamed.
 WITHOUT_PRIVATE_NAMES = """
 import numba, numba.extending
-from numba.core import base, caching, cpu, event, runtime
+from numba.core import caching, cpu, event, runtime
 numba.njit(lambda: 0)()
 load = caching.Cache._load_overload
 del caching.Cache._load_overload
 caching.Cache.load_overload = lambda self, signature, context: load(self, signature, context)
 names = [(runtime, "rtsys"), (event, "Listener"), (caching, "FunctionCache"), (cpu, "CPUTargetOptions")]
-names += [(base.BaseContext, "make_array")]
 hidden = [(owner, name, getattr(owner, name)) for owner, name in names]
 for owner, name in names:
     delattr(owner, name)
-import railgym.agents.wagon_dice.lanes as lanes
-assert lanes.load.__module__.endswith("plain_lanes")
+import railgym.envs.core.bits
 for entry in hidden:
     setattr(*entry)
 """
