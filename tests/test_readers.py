@@ -185,8 +185,8 @@ def test_toml_files_with_a_value_changed(sample, data):
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
-        ("a.toml", "entropy = 0.1\nsymmetry = True", "TOML writes true"),
-        ("a.json", '{"symmetry": False}', "JSON writes false"),
+        ("a.toml", "entropy = 0.1\nsymmetry = True", "not valid TOML.*line 2, column 12"),
+        ("a.json", '{"symmetry": False}', "not valid JSON.*line 1 column 14"),
         ("a.json", " \n", "is empty"),
         ("a.toml", "```toml\n```", "is empty"),
         ("a.json", "{\\rtf1\\ansi \\{\\}}", "rich text"),

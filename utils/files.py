@@ -26,23 +26,12 @@ MEGABYTE = 1 << 20
 _TYPOGRAPHY = str.maketrans("\u00a0\u202f\u201c\u201d\u201e\u2018\u2019", '  """\'\'', "\u200b\ufeff")
 _CODE_FENCE = re.compile(r"^[ \t]*(?:```|~~~)[`~]*[ \t]*\w*[ \t]*$", re.MULTILINE)
 _OTHER_FORMATS = {
-    "{\\rtf": "rich text (RTF)",
-    "PK\x03\x04": "a Word document or another zip archive",
-    "%PDF": "a PDF",
-    "<": "a web page or XML",
+    b"{\\rtf": "rich text (RTF)",
+    b"PK\x03\x04": "a Word document or another zip archive",
+    b"%PDF": "a PDF",
+    b"<": "a web page or XML",
 }
-_TOML_STRING_OR_COMMENT = re.compile(
-    r"""
-      "{3} (?: \\. | [^\\] )*? (?: "{3,5} | \\?\Z )
-    | '{3} .*? (?: '{3,5} | \Z )
-    | " (?: \\. | [^"\\\n] )* "?
-    | ' [^'\n]* '?
-    | \# [^\n]*
-    """,
-    re.DOTALL | re.VERBOSE,
-)
-_MAX_KEY_DEPTH = 500  # tomllib's memory grows with the square of a dotted key's length
-_PYTHON_BOOLEAN = re.compile(r"[=:\[,]\s*(True|False|TRUE|FALSE)\b")
+_DEEP_KEY = re.compile(r"(?:\.[^.,=\n]++){500}")  # tomllib's memory grows with the square of a dotted key's length
 _REPLACE_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8)  # seconds
 
 
@@ -65,57 +54,30 @@ def read_bytes(path: PathLike, limit: int) -> bytes:
 
 def decode(data: bytes) -> str:
     """UTF-8, UTF-16 or Windows-1252, with or without a byte-order mark, and with any line ends."""
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encodings = ["utf-32"]
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif b"\0" in data[:2]:
-        encodings = ["utf-16-be" if data[0] == 0 else "utf-16-le"]
-    else:
-        encodings = ["utf-8", "cp1252"]
-    for encoding in encodings:
+    for encoding in (json.detect_encoding(data), "cp1252"):
         with contextlib.suppress(UnicodeDecodeError):
             return data.decode(encoding).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     raise ValueError("not a text file in UTF-8 or UTF-16")
 
 
-def _read_text(path: PathLike, limit: int) -> str:
+def _parse(path: PathLike, limit: int, language: str, parser: Callable[[str], Any]) -> Any:
     data = read_bytes(path, limit)
     for start, kind in _OTHER_FORMATS.items():
-        if data.removeprefix(codecs.BOM_UTF8).startswith(start.encode()):
+        if data.removeprefix(codecs.BOM_UTF8).startswith(start):
             raise ValueError(f"it was saved as {kind}; save it as plain text")
-    return decode(data)
-
-
-def _parse(path: PathLike, limit: int, language: str, parser: Callable[[str], Any]) -> Any:
-    text = _read_text(path, limit)
-    tidied, fences = _CODE_FENCE.subn("", text.translate(_TYPOGRAPHY))
+    text = decode(data)
+    tidied = _CODE_FENCE.sub("", text.translate(_TYPOGRAPHY))
     if not tidied.strip():
         raise ValueError("the file is empty")
     try:
-        with contextlib.suppress(ValueError):
-            return parser(text)
-        with contextlib.suppress(ValueError):
-            return parser(_CODE_FENCE.sub("", text))
+        for untidied in (text, _CODE_FENCE.sub("", text)):
+            with contextlib.suppress(ValueError):
+                return parser(untidied)
         return parser(tidied)
     except RecursionError:
         raise ValueError(f"not valid {language}: nested too deeply") from None
     except ValueError as error:
-        advice = _advice(str(error), tidied, language)
-        if fences and not advice:
-            advice = "; keep only what is inside the code fence (```)"
-        raise ValueError(f"not valid {language}: {str(error)[:200]}{advice}") from None
-
-
-def _advice(message: str, text: str, language: str) -> str:
-    """What to add to a parser's message, which gives only a position."""
-    position = re.search(r"line (\d+),? column \d+( \(char \d+)?\)$", message)
-    if position is None:
-        return ""
-    line = text.split("\n")[int(position[1]) - 1]
-    if boolean := _PYTHON_BOOLEAN.search(line):
-        return f"; {language} writes {boolean[1].lower()}, not {boolean[1]}"
-    return ""
+        raise ValueError(f"not valid {language}: {str(error)[:200]}") from None
 
 
 def read_json(path: PathLike, limit: int) -> Any:
@@ -124,8 +86,7 @@ def read_json(path: PathLike, limit: int) -> Any:
 
 def read_toml(path: PathLike, limit: int, lower: bool = False) -> dict[str, Any]:
     def parse(text: str) -> dict[str, Any]:
-        keys_and_values = re.split("[\n=,]", _TOML_STRING_OR_COMMENT.sub("", text))
-        if any(part.count(".") > _MAX_KEY_DEPTH for part in keys_and_values):
+        if _DEEP_KEY.search(text):
             raise RecursionError
         return tomllib.loads(text.lower() if lower else text)
 

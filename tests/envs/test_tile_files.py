@@ -58,7 +58,7 @@ def test_the_example_files_give_the_standard_game_however_they_are_saved(tmp_pat
         ("wagon_dice", SMALL["wagon_dice"], "", "is empty"),
         ("wagon_dice", SMALL["wagon_dice"], "# none yet", "lacks the key 'tiles'"),
         ("wagon_dice", "[[tiles]]", "{\\rtf1\\ansi [[tiles]]", "rich text"),
-        ("wagon_dice", "[[tiles]]", "Here it is:\n```toml\n[[tiles]]", "code fence"),
+        ("wagon_dice", "[[tiles]]", "Here it is:\n```toml\n[[tiles]]", "not valid TOML.*line 1"),
         ("wagon_dice", "colour = 0", '"#".' * 30_000 + "a = 0", "nested too deeply"),
         ("wagon_dice", "colour = 0", "#" * 300_000, "larger than"),
         ("wagon_dice", "colour = 0", "a." * 30_000 + "a = 0", "nested too deeply"),
