@@ -12,13 +12,15 @@ demo: $(INSTALLED)  ## Train from nothing, then measure how far the agent is fro
 	$(BIN)/python examples/how_far_from_perfect.py $$run
 
 test: $(READY)
-	$(BIN)/python -m pytest -n 2 -q
+	$(BIN)/python -m pytest -n 2 --dist worksteal -q
 
 test-slow: $(READY)  ## Full-size solves, strength checks and other long tests
 	$(BIN)/python -m pytest -n 2 -q -m slow
+	$(BIN)/python -m pytest -n 2 -q --hypothesis-profile thorough tests/test_readers.py
 
+# One process, since each further worker would compile all the same kernels.
 test-bounds: $(READY)  ## The property tests, with Numba checking every array index
-	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -n 2 -q tests/envs/test_properties.py tests/envs/test_batch.py
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -q tests/envs/test_properties.py tests/envs/test_batch.py
 
 notebooks: $(READY)  ## A notebook beside each lesson and each solution. One that is newer than its script is kept
 	$(MAKE) $(patsubst %.py,%.ipynb,$(wildcard examples/[0-9]*.py examples/solutions/solution_*.py))
@@ -90,6 +92,8 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(BIN)/python -m pip install --quiet $(PIP_FLAGS) -c constraints.txt -e .
 	touch $@
 
-$(READY): $(INSTALLED)
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	@echo "Installing railgym and its development tools into .venv; this takes a few minutes the first time."
 	$(BIN)/python -m pip install --quiet $(PIP_FLAGS) -c constraints.txt -e ".[dev]"
-	touch $@
+	touch $(INSTALLED) $@

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -13,7 +14,11 @@ from hypothesis import HealthCheck, settings
 settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
 )
+settings.register_profile("thorough", settings.get_profile("quick"), max_examples=300)
 settings.load_profile("quick")
+
+# With torch and Numba loaded, each full collection walks a large heap, so collect less often.
+gc.set_threshold(100_000)
 
 # A shell starts a background job with Ctrl-C ignored, and children inherit that. Some tests send Ctrl-C to a child.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -129,7 +129,7 @@ def test_the_competitions_check_as_a_command(tmp_path):
     assert broken.returncode == 1 and "NOT READY" in broken.stdout and "A likely fix" in broken.stdout
 
 
-@pytest.mark.parametrize(("students", "games"), [(20, 160), pytest.param(80, 8000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("students", "games"), [(12, 96), pytest.param(80, 8000, marks=pytest.mark.slow)])
 def test_a_whole_class(tmp_path, students, games):
     template = (COMPETITION / "agent.py").read_text()
     (tmp_path / "class").mkdir()

@@ -8,7 +8,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from support import DATA, ROOT, advance, choo_at, dice_at, legal, started
 
@@ -90,7 +90,6 @@ def loads_or_refuses(read, naming=""):
         assert naming in str(error)
 
 
-@settings(max_examples=300)
 @given(st.data())
 @pytest.mark.parametrize(
     ("game", "sample"),
@@ -109,7 +108,6 @@ def test_positions(game, sample, data):
     loads_or_refuses(read)
 
 
-@settings(max_examples=150)
 @given(st.data())
 @pytest.mark.parametrize("game", ["choo_choo", "wagon_dice"])
 def test_options_and_lists_of_tiles(game, data):
@@ -150,7 +148,6 @@ READERS = {
 }
 
 
-@settings(max_examples=200)
 @given(st.data())
 @pytest.mark.parametrize("sample", READERS, ids=lambda path: path.name)
 def test_files(sample, data):
@@ -167,7 +164,6 @@ def test_files(sample, data):
         loads_or_refuses(lambda: READERS[sample](path), naming="" if READERS[sample] is resume else folder)
 
 
-@settings(max_examples=200)
 @given(st.data())
 @pytest.mark.parametrize(
     "sample", [sample for sample in READERS if sample.suffix == ".toml"], ids=lambda path: path.name

@@ -66,6 +66,7 @@ def test_each_dice_action_is_worth_the_mean_of_its_outcomes(seed, steps):
         assert OPTIMAL.action_values(env) == pytest.approx(expected, abs=1e-9)
 
 
+@pytest.mark.parametrize("most_tiles", [3, pytest.param(4, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("face_down", [False, True])
 @pytest.mark.parametrize(
     "options",
@@ -79,15 +80,16 @@ def test_each_dice_action_is_worth_the_mean_of_its_outcomes(seed, steps):
     ],
     ids=str,
 )
-def test_choo_choo_against_brute_force(options, face_down):
+def test_choo_choo_against_brute_force(options, face_down, most_tiles):
     rules = {name: value for name, value in options.items() if name != "components"} | {"face_down": face_down}
     values = set()
     for seed in range(12):
         env = started("choo_choo", seed, face_down=face_down, **options)
+        limit = most_tiles if seed == 0 else 3
         tiles = [(tile["passengers"], tile["tickets"]) for tile in env.game.tiles]
         for step, _ in enumerate(random_steps(env, seed)):
             position = env.position()
-            if sum(position["heights"]) <= 3 + (seed == 0) and (step % 4 == 0 or position["carrying"] is not None):
+            if sum(position["heights"]) <= limit and (step % 4 == 0 or position["carrying"] is not None):
                 expected = choo_values(tiles, position, **rules)
                 assert OPTIMAL.action_values(env) == pytest.approx(expected, abs=1e-9)
                 values |= set(expected.values())

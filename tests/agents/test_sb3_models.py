@@ -93,12 +93,13 @@ NEW_IN_V1 = ("wishes-3p", "wishes-4p", "switcher-3p")
 SHIPPED = [("v0", name) for name in TASKS if name not in NEW_IN_V1] + [("v1", name) for name in TASKS]
 
 
+@pytest.mark.parametrize("games", [600, pytest.param(4800, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(("version", "name"), SHIPPED)
-def test_each_task_has_a_shipped_network(version, name):
+def test_each_task_has_a_shipped_network(version, name, games):
     task, pretrained = TASKS[name], agents.load(f"pretrained-{version}")
     manifest = json.loads((pretrained.folder / name / "manifest.json").read_text())
     assert manifest["command"] and manifest["seconds"] > 0 and "seed" in manifest
-    results = arena.evaluate(task.game, [pretrained, "greedy"], 4800, seed=5, **task.options)
+    results = arena.evaluate(task.game, [pretrained, "greedy"], games, seed=5, **task.options)
     assert results.agents[0].high > 1 / task.options["num_players"] and results["truncated"] == 0
     assert "nearest" not in str(results)
     turns = [arena.evaluate(task.game, [a, a], 240, **task.options)["mean_turns"] for a in (pretrained, "greedy")]

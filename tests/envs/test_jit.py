@@ -10,11 +10,19 @@ from railgym import agents
 from railgym.envs.core.fingerprint import fingerprint
 from railgym.envs.core.jit import KERNELS
 
-FIRST_ROLL = """
+# A whole game takes seconds to compile. This kernel reaches its rules and constants in the same way.
+ROLL = """
 import sys
-from railgym import envs
-env = envs.make("wagon_dice"); env.reset(seed=1); env.step(0)
-print(env.position()["dice"], "torch" in sys.modules)
+import numpy as np
+from railgym.envs.core import rng
+from railgym.envs.core.jit import kernel
+
+@kernel
+def roll(rngs):
+    rng.start_turn(rngs[0], 0)
+    return rng.random_int(rngs[0], 1_000_000)
+
+print(roll(rng.new_rngs(1, np.arange(1))), "torch" in sys.modules)
 """
 
 
@@ -22,12 +30,13 @@ print(env.position()["dice"], "torch" in sys.modules)
 def site(tmp_path):
     for folder in ("utils", "envs"):
         shutil.copytree(ROOT / folder, tmp_path / "railgym" / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    (tmp_path / "railgym" / "envs" / "roll.py").write_text(ROLL)
     return tmp_path
 
 
 def first_roll(site, **variables):
     inherited = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
-    ran = python("-c", FIRST_ROLL, cwd=site, env=inherited | {"PYTHONPATH": str(site)} | variables)
+    ran = python("-m", "railgym.envs.roll", cwd=site, env=inherited | {"PYTHONPATH": str(site)} | variables)
     assert ran.returncode == 0, ran.stderr
     return ran.stdout, "compiling" in ran.stderr
 
@@ -81,8 +90,9 @@ def test_every_kernel_is_defined_below_all_that_it_calls():
 def test_a_full_quota_is_mentioned_once(tmp_path):
     pytest.importorskip("resource")
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))"
-    ran = python("-B", "-c", limit + FIRST_ROLL, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)})
-    assert ran.stdout == python("-c", FIRST_ROLL).stdout != "", ran.stderr
+    (tmp_path / "roll.py").write_text(f"{limit}{ROLL}roll(rng.new_rngs(1, np.arange(4))[::2])  # compiles again")
+    ran = python("-B", tmp_path / "roll.py", env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)})
+    assert ran.stdout == python("-c", ROLL).stdout != "", ran.stderr
     assert ran.stderr.count("cache cannot be written") == 1
 
 
