@@ -113,9 +113,6 @@ def _algorithms_by_folder(flags: Any, out: Path) -> dict[Path, Algorithm]:
 
 def _sweep(flags: Any, asked: dict[str, Any], typed: list[str]) -> int:
     names = [task for name in flags.tasks or [flags.task] for task in (tasks() if name == "all" else [name])]
-    for one, several in (("task", "tasks"), ("seed", "seeds"), ("algorithm", "algorithms")):
-        if getattr(flags, one) is not None and getattr(flags, several):
-            cli.warn(f"--{one} has no effect beside --{several}")
     out, workers = flags.out or _new_folder("sweep"), Workers(flags.workers, flags.cluster)
     grid, typed_settings, configs = _algorithms_by_folder(flags, out), _typed_settings(flags), {}
     settings = {folder: _file_settings(flags, own, grid.values()) | typed_settings for folder, own in grid.items()}

@@ -5,13 +5,13 @@ import sys
 import time
 
 import torch
-from threadpoolctl import threadpool_limits
 
 from railgym import agents
 from railgym.agents.networks.mlp import Network
 from railgym.agents.sb3.weights import export_weights
 from railgym.envs.adapters.players import Decisions
 from railgym.training.algorithms.distillation import Distiller
+from railgym.training.devices import torch_threads
 from railgym.utils.arrays import Array
 
 GREED = 2e-4  # where the result is settled, all actions tie; a trace of greed keeps the student taking tiles
@@ -53,7 +53,6 @@ if __name__ == "__main__":
     parser.add_argument("--learning-rate", type=float, default=3e-3)
     parser.add_argument("--seed", type=int, default=0)
     flags = parser.parse_args()
-    torch.set_num_threads(1)
     torch.set_flush_denormal(True)
-    with threadpool_limits(1, user_api="blas"):
+    with torch_threads(1):
         agents.save(distil(flags), flags.out)

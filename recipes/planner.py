@@ -10,13 +10,13 @@ import sys
 import time
 
 import torch
-from threadpoolctl import threadpool_limits
 
 from railgym import agents
 from railgym.agents.planning.planner import Planner
 from railgym.agents.tasks import nearest_task
 from railgym.envs.core.game import Game
 from railgym.training.algorithms.value import AfterstateGames, ValueLearner
+from railgym.training.devices import torch_threads
 
 OTHER_RULES_EVERY = 4  # updates
 
@@ -32,7 +32,7 @@ def neighbours(name: str) -> list[Game]:
 def train_planner(name: str, updates: int, seed: int) -> Planner:
     task, began = agents.tasks()[name], time.process_time()
     torch.manual_seed(seed)
-    settings = task.settings.get("value", {})
+    settings = {key: value for key, value in task.settings.get("value", {}).items() if key in ValueLearner.defaults}
     learner = ValueLearner(game=task.game, options=task.options, seed=seed, settings=settings, device="cpu")
     others = [AfterstateGames(game, learner.settings, seed) for game in neighbours(name)]
     for update in range(updates):
@@ -54,7 +54,6 @@ if __name__ == "__main__":
     parser.add_argument("--updates", type=int, default=10_000)
     parser.add_argument("--seed", type=int, default=0)
     flags = parser.parse_args()
-    torch.set_num_threads(1)
     torch.set_flush_denormal(True)
-    with threadpool_limits(1, user_api="blas"):
+    with torch_threads(1):
         agents.save(train_planner(flags.task, flags.updates, flags.seed), flags.out)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from railgym.utils.validation import check_bool, check_float, check_int, check_list, check_str, unknown_name
+from railgym.utils.validation import check_bool, check_float, check_int, check_list, check_str
 
 
 def setting(default: Any, low: float, high: float) -> Any:
@@ -18,9 +18,6 @@ class Settings:
 
     def changed(self, changes: Mapping[str, Any]) -> Self:
         fields = {field.name: field for field in dataclasses.fields(self)}
-        for name in changes:
-            if name not in fields:
-                raise unknown_name("setting", name, fields)
         return dataclasses.replace(self, **{name: _check(fields[name], changes[name]) for name in changes})
 
     def to_dict(self) -> dict[str, Any]:

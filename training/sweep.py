@@ -1,27 +1,20 @@
 """Training over several algorithms, tasks and seeds, on local workers or on a cluster."""
 
+import functools
+import operator
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from railgym.agents.runs import SETTINGS
 from railgym.arena.execution.workers import Workers
 from railgym.training.config import RunConfig
 from railgym.training.devices import check_device
-from railgym.training.run import LoadedAgents, check_arguments, load_agents, run_training
+from railgym.training.run import check_arguments, load_agents, run_training
 from railgym.training.run_folder import LOCK, LOGS, RunFolder
 from railgym.utils import files
-
-
-@dataclass(frozen=True)
-class _Job:
-    config: RunConfig
-    loaded_agents: LoadedAgents
-    out: Path | None  # None on a cluster, whose workers may not see our disk
-    command: list[str] | None
-    device: str
 
 
 def sweep(
@@ -41,22 +34,23 @@ def sweep(
         elif workers.cluster is not None and run.has_begun():
             raise ValueError(f"{run.path} was begun on this machine; finish it without --cluster")
         else:
-            jobs[run.path] = _Job(config, load_agents(config), None if workers.cluster else run.path, command, device)
+            details = {"loaded_agents": load_agents(config), "command": command, "device": device}
+            out = None if workers.cluster else run.path
+            jobs[run.path] = functools.partial(_train, config, out, **details)
     with workers:
-        for path, contents in zip(jobs, workers.map(_train, jobs.values())):
+        for path, contents in zip(jobs, workers.map(operator.call, jobs.values())):
             if contents:
                 _unpack(contents, path)
             yield path
 
 
-def _train(job: _Job) -> dict[str, bytes]:
-    if job.out is not None:
-        run_training(
-            job.config, job.out, resume=True, device=job.device, loaded_agents=job.loaded_agents, command=job.command
-        )
+def _train(config: RunConfig, out: Path | None, **details: Any) -> dict[str, bytes]:
+    """A cluster's workers may not see our disk. So they get no `out`, and return the run's files."""
+    if out is not None:
+        run_training(config, out, resume=True, **details)
         return {}
     with tempfile.TemporaryDirectory() as folder:
-        _train(replace(job, out=Path(folder)))
+        run_training(config, Path(folder), **details)
         made = [path for path in Path(folder).rglob("*") if path.is_file() and path.name != LOCK]
         return {path.relative_to(folder).as_posix(): path.read_bytes() for path in made}
 

@@ -13,7 +13,7 @@ from railgym.utils.text import printable
 from railgym.utils.validation import unknown_name
 
 # A flag on the left has no effect beside the one on the right.
-_OUTRANKED = {"task": "tasks", "seed": "seeds"}
+_OUTRANKED = {"task": "tasks", "seed": "seeds", "algorithm": "algorithms"}
 
 
 class _Store(argparse.Action):

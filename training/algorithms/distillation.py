@@ -13,7 +13,6 @@ from railgym.envs.adapters.players import Decisions
 from railgym.envs.adapters.sb3_vec import RailVecEnv
 from railgym.envs.core.game import Game
 from railgym.envs.core.rng import derive_seed
-from railgym.training.algorithms.sb3_learner import NoLearn
 from railgym.training.self_play import SelfPlayEnv, SelfPlaySettings
 from railgym.utils.arrays import Array
 
@@ -23,10 +22,6 @@ REGRET_UNIT = 0.002  # a loss of this much "win" reward weighs as much as one na
 SHARPNESS = 40  # the soft target's temperature is a position's mean gap to the best action, divided by this
 CRITIC_LAYERS = [32]
 _MASKED = -1e4
-
-
-class Student(NoLearn, MaskablePPO):
-    pass
 
 
 class Distiller:
@@ -44,7 +39,7 @@ class Distiller:
         }
         keywords |= {"ortho_init": False, "optimizer_kwargs": {"eps": 1e-8, "fused": True}}
         spaces = RailVecEnv(game, 1, seat=0)
-        self.model = Student(SymmetricPolicy, spaces, gamma=1.0, policy_kwargs=keywords, seed=seed, device=device)
+        self.model = MaskablePPO(SymmetricPolicy, spaces, gamma=1.0, policy_kwargs=keywords, seed=seed, device=device)
         policy: Any = self.model.policy
         self.encoder = policy.mlp_extractor.encoder
         self.actor = nn.Sequential(*policy.mlp_extractor.policy_net, policy.mlp_extractor.head)

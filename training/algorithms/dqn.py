@@ -12,45 +12,35 @@ from typing import Any, NamedTuple
 import numpy as np
 import stable_baselines3
 import torch
-from stable_baselines3.common.utils import polyak_update, update_learning_rate
+from stable_baselines3.common.utils import polyak_update
 from torch import Tensor, nn
 
 from railgym.agents.networks.mlp import PLAIN, SYMMETRIC, make_encoder
 from railgym.agents.networks.policy_parts import MASKED
-from railgym.envs.adapters.batch import MAX_GAMES
-from railgym.envs.adapters.sb3_vec import RailVecEnv
 from railgym.envs.core.game import Game
-from railgym.envs.core.rng import derive_seed
 from railgym.envs.core.seats import from_mover
 from railgym.envs.core.state import LIVE, TRUNCATED
-from railgym.training.algorithms.policy_choice import ADAM, choose_q_policy
-from railgym.training.algorithms.sb3_learner import NoLearn, SelfPlayLearner
-from railgym.training.self_play import SelfPlaySettings
+from railgym.training.algorithms.policy_choice import choose_q_policy
+from railgym.training.algorithms.self_play_learner import LearnerSettings, NoLearn, SelfPlayLearner
 from railgym.training.settings import setting
 from railgym.utils.arrays import Array
 from railgym.utils.memory import GIGABYTE, check_memory
 
 
 @dataclass(frozen=True)
-class DQNSettings(SelfPlaySettings):
+class DQNSettings(LearnerSettings):
     train_freq: int = setting(4, 1, 100_000)
     gradient_steps: int = setting(4, 1, 10_000)
     batch_size: int = setting(1024, 1, 4_000_000)
     buffer_size: int = setting(100_000, 1, 10**9)
-    layers: tuple[int, ...] = setting((128, 128), 1, 2048)
-    symmetry: bool = setting(True, 0, 1)
-    learning_rate: float = setting(2e-3, 0, 1)
-    gamma: float = setting(1.0, 0, 1)
     tau: float = setting(0.5, 0.0001, 1)
     exploration_initial_eps: float = setting(0.5, 0, 1)
     exploration_final_eps: float = setting(0.1, 0, 1)
-    retries: int = setting(0, 0, 64)
 
     def __post_init__(self) -> None:
         if self.buffer_size < self.num_envs:
             raise ValueError("buffer_size must be at least num_envs, so that it holds one decision of every game")
-        if self.num_envs * self.retries > MAX_GAMES:
-            raise ValueError(f"num_envs * retries must be at most {MAX_GAMES:,}")
+        super().__post_init__()
 
     def bytes_needed(self, game: Game) -> float:
         """A transition holds the position before its move, and the one after each try."""
@@ -114,8 +104,6 @@ class SelfPlayDQN(NoLearn, stable_baselines3.DQN):
 
 
 class DQN(SelfPlayLearner):
-    """The update reads its coefficients from the SB3 model, so that callbacks can change them."""
-
     settings_class = DQNSettings
     defaults = DQNSettings().to_dict()
 
@@ -131,85 +119,51 @@ class DQN(SelfPlayLearner):
         policy_kwargs: dict[str, Any] | None = None,
         callback: Any = None,
     ) -> None:
-        super().__init__(game, options, settings, callback)
-        own, self.device = self.settings, device
+        super().__init__(game, options, seed, settings, device, callback)
+        own = self.settings
         policy, policy_kwargs = choose_q_policy(self.game, own, policy, policy_kwargs or {})
         needed = own.changed({"symmetry": policy_kwargs["symmetry"]}).bytes_needed(self.game)
         check_memory("training", needed, "lower buffer_size, retries, num_envs, batch_size or layers")
-        model = self.model = SelfPlayDQN(
+        self.make_model(
+            SelfPlayDQN,
             policy,
-            RailVecEnv(self.game, own.num_envs, seat=0, seed=seed),  # only for its spaces, and for callbacks
-            learning_rate=own.learning_rate,
+            policy_kwargs,
             buffer_size=1,  # SB3's buffer stays empty
             learning_starts=0,
-            batch_size=own.batch_size,
             tau=own.tau,
-            gamma=own.gamma,
             train_freq=own.train_freq,
             gradient_steps=own.gradient_steps,
             target_update_interval=own.num_envs * own.train_freq,
             exploration_fraction=1.0,
             exploration_initial_eps=own.exploration_initial_eps,
             exploration_final_eps=own.exploration_final_eps,
-            policy_kwargs=policy_kwargs,
-            seed=seed,
-            device=device,
         )
-        self.rivals = nn.Linear(model.q_net.latent_dim, self.game.num_players - 1).to(device)
+        self.make_rivals(self.model.q_net.latent_dim)
         for parameter in self.rivals.parameters():
             nn.init.zeros_(parameter)
         self.rivals_target = copy.deepcopy(self.rivals)
-        self.rivals_optimizer = torch.optim.Adam(self.rivals.parameters(), **ADAM)
         self.buffer = ReplayBuffer(own.buffer_size)
-        self.start_learning_rate_schedule()
-        self._seed = derive_seed("training", seed, 1)
-        self._generator = np.random.default_rng(self._seed)
-        torch.manual_seed(self._seed)
-
-    def parts(self) -> dict[str, Any]:
-        policy = self.model.policy
-        parts = {"policy": policy, "optimizer": policy.optimizer, "rivals_optimizer": self.rivals_optimizer}
-        return parts | {"rivals": self.rivals, "rivals_target": self.rivals_target}
-
-    def model_to_save(self) -> Any:
-        """It does not explore, since SB3 would try illegal actions. A tenth of the learning rate suits fine-tuning."""
-        saved = copy.copy(self.model)
-        saved.exploration_rate = saved.exploration_initial_eps = saved.exploration_final_eps = 0.0
-        saved.learning_rate, saved.buffer_size = self.settings.learning_rate / 10, self.settings.buffer_size
-        return saved
+        self._generator = np.random.default_rng(self.training_seed)
 
     def on_training_start(self, logger: Any, steps: int, total_steps: int | None) -> None:
-        self.make_envs(self._seed)
         super().on_training_start(logger, steps, total_steps)
         self.encode(*self.game.observe(self.env.batch.states))  # any compiling is not training time
 
-    def update(self, fraction_done: float) -> dict[str, Any]:
-        model, before = self.model, self.model.num_timesteps
-        model.exploration_rate = model.exploration_schedule(1 - fraction_done)
-        figures = {"rollout/exploration_rate": model.exploration_rate}
-        if not self.collect_rollout(figures):
-            figures["finished"] = True
-        elif len(self.buffer):
-            figures |= self.train(remaining=1 - fraction_done)
-        else:
-            warnings.warn("there is nothing to learn from yet, because max_turns has cut off every move", stacklevel=1)
-        steps = model.num_timesteps - before
-        return figures | {"steps": steps, "simulator_calls": steps * (1 + self.settings.retries)}
-
-    def encode(self, observations: Array, masks: Array) -> tuple[Tensor, Tensor, Tensor]:
-        """The network's inputs, which of its outputs are legal, and the output that stands for each action."""
-        encoder = self.model.q_net.encoder
-        features, order = map(self._tensor, encoder.encode(observations))
-        legal = torch.zeros((len(masks), encoder.num_outputs), dtype=torch.bool, device=self.device)
-        return features, legal.scatter_(1, order, self._tensor(masks)), order
+    def play_and_learn(self, remaining: float) -> dict[str, Any]:
+        self.model.exploration_rate = self.model.exploration_schedule(remaining)
+        figures = {"rollout/exploration_rate": self.model.exploration_rate}
+        self.collect_rollout()
+        if len(self.buffer):
+            return figures | self.train(remaining)
+        warnings.warn("there is nothing to learn from yet, because max_turns has cut off every move", stacklevel=1)
+        return figures
 
     @torch.no_grad()
-    def collect_rollout(self, figures: dict[str, Any]) -> bool:
-        """Play `train_freq` ε-greedy decisions in every game. Returns False if a callback stops the run."""
+    def collect_rollout(self) -> None:
+        """Play `train_freq` ε-greedy decisions in every game."""
         model, env, states = self.model, self.env, self.env.batch.states
         model.policy.set_training_mode(False)
         self.callback.on_rollout_start()
-        turns, cut_off = [], 0
         for _ in range(model.train_freq.frequency):
             movers = states["player"].astype(np.int64)
             observations, masks = self.game.observe(states)
@@ -219,21 +173,13 @@ class DQN(SelfPlayLearner):
             at_random = self.game.pick_legal(states, self._generator.integers(2**64, size=len(states), dtype="u8"))[0]
             actions = np.where(self._generator.random(len(states)) < model.exploration_rate, at_random, greedy)
             tries = [(self.retry_env.retry(env, actions), self.retry_env.batch.states)] if self.settings.retries else []
-            outcome = env.step(actions)
-            seen = {"obs_tensor": self._tensor(observations), "action_masks": masks, "actions": actions}
-            if not self.on_step(env, movers, outcome, **seen):
-                return False
+            outcome = self.step(self.tensor(observations), masks, movers, actions)
             reached = states.take(np.arange(len(states)))
             reached.put(np.flatnonzero(outcome.ended), outcome.finals)
-            outputs = order.gather(1, self._tensor(actions)[:, None])
-            moves = (features, outputs, self._tensor(actions == greedy))
+            outputs = order.gather(1, self.tensor(actions)[:, None])
+            moves = (features, outputs, self.tensor(actions == greedy))
             self.remember(moves, movers, [(outcome.rewards, reached), *tries])
-            turns += outcome.finals["turn"].tolist()
-            cut_off += len(outcome.truncated)
-        if turns:
-            figures |= {"rollout/turns_per_game": np.mean(turns), "rollout/truncated_share": cut_off / len(turns)}
         self.callback.on_rollout_end()
-        return True
 
     def remember(self, moves: tuple[Tensor, ...], movers: Array, tries: list[tuple[Array, Array]]) -> None:
         """Put moves into the buffer. `tries` holds the rewards and next states of copies of the games."""
@@ -250,13 +196,36 @@ class DQN(SelfPlayLearner):
         next_features, next_masks = (
             torch.cat(parts).unflatten(0, (-1, games)).transpose(0, 1) for parts in zip(*encoded)
         )
-        after = (self._tensor(rewards), next_features, next_masks, *map(self._tensor, (next_seats, status == LIVE)))
+        after = (self.tensor(rewards), next_features, next_masks, *map(self.tensor, (next_seats, status == LIVE)))
         transitions = Transitions(*moves, *after)
         # A move that max_turns cuts off has no result. It is left out, so that being cut off can never pay.
         is_cut_off = (status == TRUNCATED).any(axis=1)
         if is_cut_off.any():
-            transitions = Transitions(*(column[self._tensor(~is_cut_off)] for column in transitions))
+            transitions = Transitions(*(column[self.tensor(~is_cut_off)] for column in transitions))
         self.buffer.add(transitions)
+
+    def train(self, remaining: float) -> dict[str, float]:
+        """Make `gradient_steps` steps and move the target network. Returns figures for the log."""
+        model, online, learning_rate = self.model, self.model.q_net, self.set_learning_rate(remaining)
+        logged = []
+        for _ in range(model.gradient_steps):
+            batch = self.buffer.sample(model.batch_size)
+            model.policy.set_training_mode(False)
+            targets = self.td_targets(batch)
+            model.policy.set_training_mode(True)
+            latent = online.body(batch.features)
+            values = self.seat_values(self.rivals, latent, online.head(latent).gather(1, batch.actions))
+            q_loss = (values[:, 0] - targets[:, 0]).square().mean()
+            # The rivals' head values greedy play, so it does not learn from the moves that explored.
+            rivals_loss = ((values[:, 1:] - targets[:, 1:]).square() * batch.were_greedy[:, None]).mean()
+            self.gradient_step(q_loss + rivals_loss)
+            logged.append(torch.stack([q_loss, rivals_loss]).detach())
+        polyak_update(online.parameters(), model.q_net_target.parameters(), model.tau)
+        polyak_update(self.rivals.parameters(), self.rivals_target.parameters(), model.tau)
+        polyak_update(model.batch_norm_stats, model.batch_norm_stats_target, 1.0)
+        model._n_updates += model.gradient_steps
+        figures = dict(zip(("loss", "rivals_loss"), torch.stack(logged).mean(dim=0).tolist()))
+        return figures | {"learning_rate": learning_rate}
 
     def seat_values(self, rivals: nn.Module, latent: Tensor, q_values: Tensor) -> Tensor:
         """Each seat's value, the mover's first, given the Q-value of the mover's action.
@@ -277,35 +246,19 @@ class DQN(SelfPlayLearner):
         values = values.view(batch.next_seats.shape).gather(2, batch.next_seats)
         return batch.rewards + self.model.gamma * (values * batch.going_on[..., None]).mean(dim=1)
 
-    def train(self, remaining: float) -> dict[str, float]:
-        """Make `gradient_steps` steps and move the target network. Returns figures for the log."""
-        model, online, learning_rate = self.model, self.model.q_net, self.scheduled_learning_rate(remaining)
-        optimizers = [model.policy.optimizer, self.rivals_optimizer]
-        for optimizer in optimizers:
-            update_learning_rate(optimizer, learning_rate)
-        parameters, logged = [*online.parameters(), *self.rivals.parameters()], []
-        for _ in range(model.gradient_steps):
-            batch = self.buffer.sample(model.batch_size)
-            model.policy.set_training_mode(False)
-            targets = self.td_targets(batch)
-            model.policy.set_training_mode(True)
-            latent = online.body(batch.features)
-            values = self.seat_values(self.rivals, latent, online.head(latent).gather(1, batch.actions))
-            q_loss = (values[:, 0] - targets[:, 0]).square().mean()
-            # The rivals' head values greedy play, so it does not learn from the moves that explored.
-            rivals_loss = ((values[:, 1:] - targets[:, 1:]).square() * batch.were_greedy[:, None]).mean()
-            if not (q_loss + rivals_loss).isfinite():
-                raise ValueError("training has diverged: the loss is not finite; try a lower learning_rate")
-            for optimizer in optimizers:
-                optimizer.zero_grad()
-            (q_loss + rivals_loss).backward()
-            nn.utils.clip_grad_norm_(parameters, model.max_grad_norm)
-            for optimizer in optimizers:
-                optimizer.step()
-            logged.append(torch.stack([q_loss, rivals_loss]).detach())
-        polyak_update(online.parameters(), model.q_net_target.parameters(), model.tau)
-        polyak_update(self.rivals.parameters(), self.rivals_target.parameters(), model.tau)
-        polyak_update(model.batch_norm_stats, model.batch_norm_stats_target, 1.0)
-        model._n_updates += model.gradient_steps
-        figures = dict(zip(("loss", "rivals_loss"), torch.stack(logged).mean(dim=0).tolist()))
-        return figures | {"learning_rate": learning_rate}
+    def encode(self, observations: Array, masks: Array) -> tuple[Tensor, Tensor, Tensor]:
+        """The network's inputs, which of its outputs are legal, and the output that stands for each action."""
+        encoder = self.model.q_net.encoder
+        features, order = map(self.tensor, encoder.encode(observations))
+        legal = torch.zeros((len(masks), encoder.num_outputs), dtype=torch.bool, device=self.device)
+        return features, legal.scatter_(1, order, self.tensor(masks)), order
+
+    def parts(self) -> dict[str, Any]:
+        return super().parts() | {"rivals_target": self.rivals_target}
+
+    def model_to_save(self) -> Any:
+        """It does not explore, since SB3 would try illegal actions. A tenth of the learning rate suits fine-tuning."""
+        saved = copy.copy(self.model)
+        saved.exploration_rate = saved.exploration_initial_eps = saved.exploration_final_eps = 0.0
+        saved.learning_rate, saved.buffer_size = self.settings.learning_rate / 10, self.settings.buffer_size
+        return saved

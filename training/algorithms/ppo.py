@@ -10,22 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from sb3_contrib import MaskablePPO
-from stable_baselines3.common.utils import explained_variance, update_learning_rate
-from torch import Tensor, nn
+from stable_baselines3.common.utils import explained_variance
+from torch import Tensor
 
 from railgym.agents.networks.mlp import Network
 from railgym.agents.networks.policy_parts import MASKED
 from railgym.agents.sb3.weights import load_weights
-from railgym.envs.adapters.batch import MAX_GAMES
-from railgym.envs.adapters.sb3_vec import RailVecEnv
 from railgym.envs.core.game import Game
-from railgym.envs.core.rng import derive_seed
 from railgym.envs.core.seats import by_seat
 from railgym.envs.core.state import FINISHED, TRUNCATED
-from railgym.training.algorithms.policy_choice import ADAM, choose_policy
-from railgym.training.algorithms.sb3_learner import NoLearn, SelfPlayLearner
+from railgym.training.algorithms.policy_choice import choose_policy
+from railgym.training.algorithms.self_play_learner import LearnerSettings, NoLearn, SelfPlayLearner
 from railgym.training.gae import compute_gae
-from railgym.training.self_play import SelfPlaySettings
 from railgym.training.settings import setting
 from railgym.utils.arrays import Array
 from railgym.utils.memory import GIGABYTE, check_memory
@@ -34,25 +30,19 @@ MAX_ROLLOUT = 4_000_000  # num_envs * n_steps
 
 
 @dataclass(frozen=True)
-class PPOSettings(SelfPlaySettings):
+class PPOSettings(LearnerSettings):
     n_steps: int = setting(16, 1, 100_000)
     batch_size: int = setting(1024, 2, MAX_ROLLOUT)
     epochs: int = setting(1, 1, 100)
-    layers: tuple[int, ...] = setting((128, 128), 1, 2048)
-    symmetry: bool = setting(True, 0, 1)
-    learning_rate: float = setting(2e-3, 0, 1)
     entropy: float = setting(0.05, 0, 10)
-    gamma: float = setting(1.0, 0, 1)
     gae_lambda: float = setting(0.1, 0, 1)
     vf_coef: float = setting(0.5, 0, 1000)
-    retries: int = setting(0, 0, 64)
     clip_range: float = setting(0.2, 0, 10)
 
     def __post_init__(self) -> None:
         if not 2 <= self.num_envs * self.n_steps <= MAX_ROLLOUT:
             raise ValueError(f"num_envs * n_steps must be from 2 to {MAX_ROLLOUT:,}")
-        if self.num_envs * self.retries > MAX_GAMES:
-            raise ValueError(f"num_envs * retries must be at most {MAX_GAMES:,}")
+        super().__post_init__()
 
     def bytes_needed(self, game: Game) -> float:
         """The samples are held twice while they are joined. The actor and the critic each keep their activations."""
@@ -77,8 +67,6 @@ class SelfPlayPPO(NoLearn, MaskablePPO):
 
 
 class PPO(SelfPlayLearner):
-    """The update reads its coefficients from the SB3 model, so that callbacks can change them."""
-
     settings_class = PPOSettings
     defaults = PPOSettings().to_dict()
 
@@ -95,62 +83,99 @@ class PPO(SelfPlayLearner):
         callback: Any = None,
         start_from: Network | None = None,
     ) -> None:
-        super().__init__(game, options, settings, callback)
-        own, self.device = self.settings, device
+        super().__init__(game, options, seed, settings, device, callback)
+        own = self.settings
         check_memory("training", own.bytes_needed(self.game), "lower num_envs, batch_size or layers")
         policy, policy_kwargs = choose_policy(self.game, own, policy, policy_kwargs or {}, start_from)
-        model = self.model = SelfPlayPPO(
+        self.make_model(
+            SelfPlayPPO,
             policy,
-            RailVecEnv(self.game, own.num_envs, seat=0, seed=seed),  # only for its spaces, and for callbacks
-            learning_rate=own.learning_rate,
+            policy_kwargs,
             n_steps=own.n_steps,
-            batch_size=own.batch_size,
             n_epochs=own.epochs,
-            gamma=own.gamma,
             gae_lambda=own.gae_lambda,
             clip_range=own.clip_range,
             ent_coef=own.entropy,
             vf_coef=own.vf_coef,
-            policy_kwargs=policy_kwargs,
-            seed=seed,
-            device=device,
         )
-        self.rivals = nn.Linear(model.policy.value_net.in_features, self.game.num_players - 1).to(device)
-        self.rivals_optimizer = torch.optim.Adam(self.rivals.parameters(), **ADAM)
+        self.make_rivals(self.model.policy.value_net.in_features)
         if start_from is not None:
-            load_weights(start_from, model.policy)
-        self.start_learning_rate_schedule()
-        self._scheduled_ent_coef: float | None = model.ent_coef  # None once a callback has set its own
-        self._seed = derive_seed("training", seed, 1)
-        torch.manual_seed(self._seed)
-
-    def parts(self) -> dict[str, Any]:
-        policy = self.model.policy
-        parts = {"policy": policy, "optimizer": policy.optimizer}
-        return parts | {"rivals": self.rivals, "rivals_optimizer": self.rivals_optimizer}
-
-    def model_to_save(self) -> Any:
-        """It has a tenth of the first learning rate and no entropy bonus, which suits fine-tuning."""
-        saved = copy.copy(self.model)
-        saved.learning_rate, saved.ent_coef = self.settings.learning_rate / 10, 0.0
-        return saved
+            load_weights(start_from, self.model.policy)
+        self._scheduled_ent_coef: float | None = own.entropy  # None once a callback has set its own
 
     def on_training_start(self, logger: Any, steps: int, total_steps: int | None) -> None:
-        self.make_envs(self._seed)
         super().on_training_start(logger, steps, total_steps)
         self.model.policy.set_training_mode(False)
         self.predict_values(self.env.batch.states)  # any compiling is not training time
 
-    def update(self, fraction_done: float) -> dict[str, Any]:
-        figures: dict[str, Any] = {}
-        before = self.model.num_timesteps
-        samples = self.collect_rollout(figures)
-        if samples is None:
-            figures["finished"] = True
+    def play_and_learn(self, remaining: float) -> dict[str, Any]:
+        samples = self.collect_rollout()
+        returns, advantages = samples.targets[:, 0].cpu().numpy(), samples.advantages.cpu().numpy()
+        figures = {"explained_variance": explained_variance(returns - advantages, returns)}
+        return figures | self.train(samples, remaining)
+
+    @torch.no_grad()
+    def collect_rollout(self) -> Samples:
+        """Play `n_steps` decisions in every game."""
+        model, env, states = self.model, self.env, self.env.batch.states
+        model.policy.set_training_mode(False)
+        self.callback.on_rollout_start()
+        decisions, results, retried = [], [], []
+        for _ in range(model.n_steps):
+            movers = states["player"].astype(np.int64)
+            observations, masks = map(self.tensor, self.game.observe(states))
+            log_probs, critic_values = self.evaluate(observations, masks)
+            values = by_seat(critic_values.cpu().numpy(), movers)
+            chosen = _sample(log_probs, masks)
+            actions = chosen.cpu().numpy()
+            if self.settings.retries:
+                returns = self.retry_env.retry(env, actions)
+                returns += model.gamma * self.predict_values(self.retry_env.batch.states)
+                retried.append(returns.reshape(-1, *values.shape))
+            outcome = self.step(observations, masks.cpu().numpy(), movers, actions)
+            if len(outcome.truncated):
+                cut_off = outcome.finals[outcome.finals["status"] == TRUNCATED]
+                outcome.rewards[outcome.truncated] += model.gamma * self.predict_values(cut_off)
+            decisions.append((observations, masks, chosen, log_probs.gather(1, chosen[:, None])[:, 0]))
+            results.append((outcome.rewards, values, movers, outcome.ended))
+        rewards, values, movers, ended = map(np.stack, zip(*results))
+        values = np.concatenate([values, self.predict_values(states)[None]])
+        tries = np.stack(retried) if retried else None
+        advantages, targets = compute_gae(rewards, values, movers, ended, model.gae_lambda, tries, gamma=model.gamma)
+        advantages, targets = advantages.reshape(-1), targets.reshape(-1, self.game.num_players)
+        self.callback.on_rollout_end()
+        observations, masks, chosen, log_probs = map(torch.cat, zip(*decisions))
+        learned = (self.tensor(array.astype(np.float32)) for array in (advantages, targets))
+        return Samples(observations, masks, chosen, log_probs, *learned)
+
+    def train(self, samples: Samples, remaining: float) -> dict[str, float]:
+        """PPO's clipped update. Returns figures for the log."""
+        model, learning_rate = self.model, self.set_learning_rate(remaining)
+        if model.ent_coef == self._scheduled_ent_coef:
+            model.ent_coef = self._scheduled_ent_coef = self.settings.entropy * remaining
         else:
-            figures |= self.train(samples, remaining=1 - fraction_done)
-        steps = self.model.num_timesteps - before
-        return figures | {"steps": steps, "simulator_calls": steps * (1 + self.settings.retries)}
+            self._scheduled_ent_coef = None
+        clip_range = model.clip_range(remaining) if callable(model.clip_range) else model.clip_range
+        model.policy.set_training_mode(True)
+        size, logged = len(samples.actions), []
+        for _ in range(model.n_epochs):
+            for rows in torch.randperm(size).to(self.device).tensor_split(max(size // model.batch_size, 1)):
+                batch = Samples(*(column.index_select(0, rows) for column in samples))
+                log_probs, values = self.evaluate(batch.observations, batch.masks)
+                log_ratio = log_probs.gather(1, batch.actions[:, None])[:, 0] - batch.log_probs
+                ratio = log_ratio.exp()
+                advantages = (batch.advantages - batch.advantages.mean()) / (batch.advantages.std() + 1e-8)
+                clipped = ratio.clamp(1 - clip_range, 1 + clip_range)
+                policy_loss = -torch.min(ratio * advantages, clipped * advantages).mean()
+                entropy = -(log_probs.softmax(dim=1) * log_probs).sum(dim=1).mean()
+                value_loss = (values - batch.targets).square().mean()
+                self.gradient_step(model.vf_coef * value_loss + policy_loss - model.ent_coef * entropy)
+                with torch.no_grad():
+                    approx_kl, clip_fraction = (ratio - 1 - log_ratio).mean(), (clipped != ratio).float().mean()
+                    logged.append(torch.stack([policy_loss, value_loss, entropy, approx_kl, clip_fraction]))
+        model._n_updates += model.n_epochs
+        names = ("policy_gradient_loss", "value_loss", "entropy", "approx_kl", "clip_fraction")
+        return dict(zip(names, torch.stack(logged).mean(dim=0).tolist())) | {"learning_rate": learning_rate}
 
     def evaluate(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
         """The log-probability of each action, and each seat's value, the observer's first."""
@@ -171,96 +196,17 @@ class PPO(SelfPlayLearner):
     def predict_values(self, states: Array) -> Array:
         """Each seat's value of these states, by the critic alone; 0 once a game is finished."""
         policy = self.model.policy
-        features = policy.extract_features(self._tensor(self.game.observe(states)[0]))
+        features = policy.extract_features(self.tensor(self.game.observe(states)[0]))
         critic = policy.mlp_extractor.forward_critic(features if policy.share_features_extractor else features[1])
         values = by_seat(self._values(critic).cpu().numpy(), states["player"].astype(np.int64))
         values[states["status"] == FINISHED] = 0
         return values
 
-    @torch.no_grad()
-    def collect_rollout(self, figures: dict[str, Any]) -> Samples | None:
-        """Play `n_steps` decisions in every game. Returns None if a callback stops the run."""
-        model, env, states = self.model, self.env, self.env.batch.states
-        model.policy.set_training_mode(False)
-        self.callback.on_rollout_start()
-        decisions, results, retried, turns = [], [], [], []
-        for _ in range(model.n_steps):
-            movers = states["player"].astype(np.int64)
-            observations, masks = map(self._tensor, self.game.observe(states))
-            log_probs, critic_values = self.evaluate(observations, masks)
-            values = by_seat(critic_values.cpu().numpy(), movers)
-            chosen = _sample(log_probs, masks)
-            actions = chosen.cpu().numpy()
-            if self.settings.retries:
-                returns = self.retry_env.retry(env, actions)
-                returns += model.gamma * self.predict_values(self.retry_env.batch.states)
-                retried.append(returns.reshape(-1, *values.shape))
-            outcome = env.step(actions)
-            seen = {"obs_tensor": observations, "action_masks": masks.cpu().numpy(), "actions": actions}
-            if not self.on_step(env, movers, outcome, **seen):
-                return None
-            if len(outcome.truncated):
-                cut_off = outcome.finals[outcome.finals["status"] == TRUNCATED]
-                outcome.rewards[outcome.truncated] += model.gamma * self.predict_values(cut_off)
-            decisions.append((observations, masks, chosen, log_probs.gather(1, chosen[:, None])[:, 0]))
-            results.append((outcome.rewards, values, movers, outcome.ended))
-            turns += outcome.finals["turn"].tolist()
-        rewards, values, movers, ended = map(np.stack, zip(*results))
-        values = np.concatenate([values, self.predict_values(states)[None]])
-        tries = np.stack(retried) if retried else None
-        advantages, targets = compute_gae(rewards, values, movers, ended, model.gae_lambda, tries, gamma=model.gamma)
-        advantages, targets = advantages.reshape(-1), targets.reshape(-1, self.game.num_players)
-        figures["explained_variance"] = explained_variance(targets[:, 0] - advantages, targets[:, 0])
-        if turns:
-            figures["rollout/turns_per_game"] = np.mean(turns)
-        self.callback.on_rollout_end()
-        observations, masks, chosen, log_probs = map(torch.cat, zip(*decisions))
-        learned = (self._tensor(array.astype(np.float32)) for array in (advantages, targets))
-        return Samples(observations, masks, chosen, log_probs, *learned)
-
-    def _follow_schedules(self, remaining: float) -> float:
-        """Set `ent_coef` and return the learning rate. A value that a callback has set replaces its schedule."""
-        model = self.model
-        if model.ent_coef == self._scheduled_ent_coef:
-            model.ent_coef = self._scheduled_ent_coef = self.settings.entropy * remaining
-        else:
-            self._scheduled_ent_coef = None
-        return self.scheduled_learning_rate(remaining)
-
-    def train(self, samples: Samples, remaining: float) -> dict[str, float]:
-        """PPO's clipped update. `remaining` is the part of the run that is left. Returns figures for the log."""
-        model, learning_rate = self.model, self._follow_schedules(remaining)
-        clip_range = model.clip_range(remaining) if callable(model.clip_range) else model.clip_range
-        optimizers = [model.policy.optimizer, self.rivals_optimizer]
-        for optimizer in optimizers:
-            update_learning_rate(optimizer, learning_rate)
-        parameters = [*model.policy.parameters(), *self.rivals.parameters()]
-        model.policy.set_training_mode(True)
-        size, logged = len(samples.actions), []
-        for _ in range(model.n_epochs):
-            for rows in torch.randperm(size).to(self.device).tensor_split(max(size // model.batch_size, 1)):
-                batch = Samples(*(column.index_select(0, rows) for column in samples))
-                log_probs, values = self.evaluate(batch.observations, batch.masks)
-                log_ratio = log_probs.gather(1, batch.actions[:, None])[:, 0] - batch.log_probs
-                ratio = log_ratio.exp()
-                advantages = (batch.advantages - batch.advantages.mean()) / (batch.advantages.std() + 1e-8)
-                clipped = ratio.clamp(1 - clip_range, 1 + clip_range)
-                policy_loss = -torch.min(ratio * advantages, clipped * advantages).mean()
-                entropy = -(log_probs.softmax(dim=1) * log_probs).sum(dim=1).mean()
-                value_loss = (values - batch.targets).square().mean()
-                loss = model.vf_coef * value_loss + policy_loss - model.ent_coef * entropy
-                for optimizer in optimizers:
-                    optimizer.zero_grad()
-                loss.backward()
-                nn.utils.clip_grad_norm_(parameters, model.max_grad_norm, error_if_nonfinite=True)
-                for optimizer in optimizers:
-                    optimizer.step()
-                with torch.no_grad():
-                    approx_kl, clip_fraction = (ratio - 1 - log_ratio).mean(), (clipped != ratio).float().mean()
-                    logged.append(torch.stack([policy_loss, value_loss, entropy, approx_kl, clip_fraction]))
-        model._n_updates += model.n_epochs
-        names = ("policy_gradient_loss", "value_loss", "entropy", "approx_kl", "clip_fraction")
-        return dict(zip(names, torch.stack(logged).mean(dim=0).tolist())) | {"learning_rate": learning_rate}
+    def model_to_save(self) -> Any:
+        """It has a tenth of the first learning rate and no entropy bonus, which suits fine-tuning."""
+        saved = copy.copy(self.model)
+        saved.learning_rate, saved.ent_coef = self.settings.learning_rate / 10, 0.0
+        return saved
 
 
 def _sample(log_probs: Tensor, masks: Tensor) -> Tensor:

@@ -85,8 +85,8 @@ class ValueLearner(SB3Learner):
     defaults = ValueSettings().to_dict()
 
     def __init__(self, *, game: str, options: dict[str, Any], seed: int, settings: dict[str, Any], device: str) -> None:
-        super().__init__(game, options, settings)
-        own, self.device = self.settings, device
+        super().__init__(game, options, settings, device)
+        own = self.settings
         if self.game.options["reward"] != "win":
             raise ValueError(f"the algorithm value learns only the 'win' reward, not {self.game.options['reward']!r}")
         draws = min(own.samples, len(self.game.tiles))
@@ -111,12 +111,11 @@ class ValueLearner(SB3Learner):
         return plan(self.games.model, self.layers(), decisions.states, depth=0)[0]
 
     def update(self, fraction_done: float) -> dict[str, Any]:
-        own, steps, calls = self.settings, 0, self.games.simulator_calls
+        own, calls = self.settings, self.games.simulator_calls
         self.optimizer.param_groups[0]["lr"] = own.learning_rate * (1 - fraction_done)
         for _ in range(own.value_updates):
             figures = self.learn_values(self.games)
-            steps += own.num_envs
-        calls = self.games.simulator_calls - calls
+        steps, calls = own.value_updates * own.num_envs, self.games.simulator_calls - calls
         if own.policy_updates:
             steps += self.distiller.play_and_label(follow_teacher=1 - fraction_done)
         for _ in range(own.policy_updates):
@@ -129,9 +128,7 @@ class ValueLearner(SB3Learner):
         afterstates, players = games.afterstates, games.model.game.num_players
         rewards = from_mover(games.step(self.layers()), afterstates["player"])
         shares = ((rewards * (players - 1) + 1) / players).clip(0, 1).astype(np.float32)
-        features, priors, targets = (
-            torch.from_numpy(array).to(self.device) for array in (*games.model.encode(afterstates), shares)
-        )
+        features, priors, targets = map(self.tensor, (*games.model.encode(afterstates), shares))
         log_shares = (priors + self.network(features))[:, :players].log_softmax(dim=1)
         self.optimizer.zero_grad()
         (-(targets * log_shares).sum(dim=1).mean()).backward()
@@ -139,13 +136,7 @@ class ValueLearner(SB3Learner):
         return {"value_loss": (log_shares.detach().clamp(min=-30).exp() - targets).square().mean().item()}
 
     def parts(self) -> dict[str, Any]:
-        policy = self.model.policy
-        return {
-            "policy": policy,
-            "optimizer": policy.optimizer,
-            "values": self.network,
-            "values_optimizer": self.optimizer,
-        }
+        return super().parts() | {"values": self.network, "values_optimizer": self.optimizer}
 
     def agent_state_dict(self) -> dict[str, Any]:
         return {name: self.parts()[name].state_dict() for name in ("policy", "values")}

@@ -1,0 +1,171 @@
+"""What `ppo` and `dqn` share: their games, their gradient step, and all that serves SB3's callbacks.
+
+A callback steers a run by changing the SB3 model, so both learners read their coefficients from it.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.utils import update_learning_rate
+from torch import Tensor, nn
+
+from railgym.envs.adapters.batch import MAX_GAMES
+from railgym.envs.adapters.sb3_vec import RailVecEnv
+from railgym.envs.core.rng import derive_seed
+from railgym.training.algorithms.episodes import EpisodeMonitor
+from railgym.training.algorithms.policy_choice import ADAM
+from railgym.training.algorithms.sb3_learner import SB3Learner
+from railgym.training.self_play import Outcome, SelfPlayEnv, SelfPlaySettings
+from railgym.training.settings import setting
+from railgym.utils.arrays import Array
+
+
+@dataclass(frozen=True)
+class LearnerSettings(SelfPlaySettings):
+    layers: tuple[int, ...] = setting((128, 128), 1, 2048)
+    symmetry: bool = setting(True, 0, 1)
+    learning_rate: float = setting(2e-3, 0, 1)
+    gamma: float = setting(1.0, 0, 1)
+    retries: int = setting(0, 0, 64)
+
+    def __post_init__(self) -> None:
+        if self.num_envs * self.retries > MAX_GAMES:
+            raise ValueError(f"num_envs * retries must be at most {MAX_GAMES:,}")
+
+
+class NoLearn:
+    """For an SB3 model whose games are played by its learner. Its own environment has only random opponents."""
+
+    def learn(self, *arguments: Any, **keywords: Any) -> Any:
+        raise ValueError(
+            "this model learns by self-play inside train(), and its learn() would train against random play; "
+            "to go on in SB3, load the run's model.zip with an environment from make_vec"
+        )
+
+    def _excluded_save_params(self) -> list[str]:
+        inherited = super()._excluded_save_params()  # type: ignore[misc]
+        return [*inherited, "lr_schedule", "_last_obs", "_last_episode_starts"]
+
+
+class _StoppedByCallback(Exception):
+    pass
+
+
+class SelfPlayLearner(SB3Learner, ABC):
+    """A subclass calls `make_model` and `make_rivals`, and then learns with `step` and `gradient_step`."""
+
+    def __init__(
+        self, game: str, options: dict[str, Any], seed: int, settings: dict[str, Any], device: str, callback: Any
+    ) -> None:
+        super().__init__(game, options, settings, device)
+        self.seed, self.training_seed = seed, derive_seed("training", seed, 1)
+        self.opponents: list[Any] = []
+        self._callbacks = callback
+        self._monitor = EpisodeMonitor()
+
+    def make_model(self, kind: Any, policy: Any, policy_kwargs: dict[str, Any], **keywords: Any) -> None:
+        """The model makes the policy. Its learning rate falls from the setting to 0."""
+        own = self.settings
+        self.model = kind(
+            policy,
+            RailVecEnv(self.game, own.num_envs, seat=0, seed=self.seed),  # only for its spaces, and for callbacks
+            learning_rate=own.learning_rate,
+            batch_size=own.batch_size,
+            gamma=own.gamma,
+            policy_kwargs=policy_kwargs,
+            seed=self.seed,
+            device=self.device,
+            **keywords,
+        )
+        self.model.lr_schedule = lambda remaining: own.learning_rate * remaining
+        self._known_learning_rate = self.model.learning_rate
+
+    def make_rivals(self, latent_size: int) -> None:
+        """A head that values a position for the other seats. SB3 has no place for it, so it is outside the policy."""
+        self.rivals = nn.Linear(latent_size, self.game.num_players - 1).to(self.device)
+        self.rivals_optimizer = torch.optim.Adam(self.rivals.parameters(), **ADAM)
+
+    def parts(self) -> dict[str, Any]:
+        return super().parts() | {"rivals": self.rivals, "rivals_optimizer": self.rivals_optimizer}
+
+    def set_opponents(self, agents: list[Any]) -> None:
+        self.opponents = agents
+        if hasattr(self, "env"):
+            self.env.set_opponents(agents)
+
+    def on_training_start(self, logger: Logger, steps: int, total_steps: int | None) -> None:
+        super().on_training_start(logger, steps, total_steps)
+        game, own, model, seed = self.game, self.settings, self.model, self.training_seed
+        torch.manual_seed(seed)
+        self.env = SelfPlayEnv(game, own, seed, self.opponents, own.num_envs)
+        if own.retries:
+            retry_seed = derive_seed("spare", seed)
+            self.retry_env = SelfPlayEnv(game, own, retry_seed, self.opponents, own.num_envs * own.retries)
+        total_steps = total_steps or 2**62
+        model.set_logger(logger)
+        _, self.callback = model._setup_learn(total_steps - steps, self._callbacks, reset_num_timesteps=False)
+        given = {"self": model, "total_timesteps": total_steps, "reset_num_timesteps": steps == 0}
+        self.callback.on_training_start(given, {})
+
+    def on_training_end(self) -> None:
+        self.callback.on_training_end()
+
+    def update(self, fraction_done: float) -> dict[str, Any]:
+        before = self.model.num_timesteps
+        self._turns: list[int] = []  # of the games that end in this update
+        self._cut_off = 0
+        try:
+            figures = self.play_and_learn(remaining=1 - fraction_done)
+        except _StoppedByCallback:
+            figures = {"finished": True}
+        if self._turns:
+            figures["rollout/turns_per_game"] = np.mean(self._turns)
+            figures["rollout/truncated_share"] = self._cut_off / len(self._turns)
+        steps = self.model.num_timesteps - before
+        return figures | {"steps": steps, "simulator_calls": steps * (1 + self.settings.retries)}
+
+    @abstractmethod
+    def play_and_learn(self, remaining: float) -> dict[str, Any]:
+        """`remaining` is the part of the run that is left. Returns figures for the log."""
+
+    def step(self, observations: Tensor, masks: Array, movers: Array, actions: Array) -> Outcome:
+        """Play a step of every game, count it, and show it to the callbacks."""
+        outcome = self.env.step(actions)
+        self.model.num_timesteps += len(actions)
+        self._turns += outcome.finals["turn"].tolist()
+        self._cut_off += len(outcome.truncated)
+        if self._callbacks is not None:
+            seen = self._monitor.step_locals(self.env, movers, outcome)
+            self.callback.update_locals({"obs_tensor": observations, "action_masks": masks, "actions": actions} | seen)
+            going_on = self.callback.on_step()
+            self.model._update_info_buffer(seen["infos"], outcome.ended)
+            if not going_on:
+                raise _StoppedByCallback
+        return outcome
+
+    def set_learning_rate(self, remaining: float) -> float:
+        """Give the optimisers the scheduled rate, and return it. A rate that a callback has set replaces ours."""
+        model = self.model
+        model._current_progress_remaining = remaining
+        if model.learning_rate is not self._known_learning_rate:
+            self._known_learning_rate = model.learning_rate
+            model._setup_lr_schedule()
+        learning_rate = model.lr_schedule(remaining)
+        update_learning_rate(model.policy.optimizer, learning_rate)
+        update_learning_rate(self.rivals_optimizer, learning_rate)
+        return learning_rate
+
+    def gradient_step(self, loss: Tensor) -> None:
+        policy = self.model.policy
+        policy.optimizer.zero_grad()
+        self.rivals_optimizer.zero_grad()
+        loss.backward()
+        norm = nn.utils.clip_grad_norm_([*policy.parameters(), *self.rivals.parameters()], self.model.max_grad_norm)
+        if not norm.isfinite():
+            raise ValueError("training has diverged: the gradient is not finite; try a lower learning_rate")
+        policy.optimizer.step()
+        self.rivals_optimizer.step()
