@@ -36,8 +36,8 @@ def test_it_imports_only_public_names():
 @pytest.mark.parametrize("players", [2, 3])
 @pytest.mark.parametrize("game", ["choo_choo", "wagon_dice"])
 def test_a_run_plays_without_pickle(game, players, tmp_path):
-    out = tmp_path / "run"
-    progress = train(game, algorithm=ALGORITHM, steps=256, seed=0, settings=SMALL, out=out, num_players=players)
+    out, settings = tmp_path / "run", SMALL | {"evaluations": 1, "eval_games": 12}
+    progress = train(game, algorithm=ALGORITHM, steps=256, seed=0, settings=settings, out=out, num_players=players)
     assert progress["steps"] == 256
     results = arena.evaluate(game, [agents.load(out), "random"], games=12, num_players=players, on_illegal="raise")
     assert results["steps"] > 0
@@ -48,7 +48,7 @@ def test_a_run_plays_without_pickle(game, players, tmp_path):
     [(20_000, "random", 0.7), pytest.param(80_000, "greedy", 0.55, marks=pytest.mark.slow)],
 )
 def test_a_short_run_learns(tmp_path, steps, opponent, floor):
-    train(task="wishes-2p", algorithm=ALGORITHM, steps=steps, seed=0, out=tmp_path / "run")
+    train(task="wishes-2p", algorithm=ALGORITHM, steps=steps, seed=0, out=tmp_path / "run", settings={"eval_games": 60})
     results = arena.evaluate("choo_choo", [agents.load(tmp_path / "run"), opponent], games=2000, mode="wishes")
     assert results.agents[0].low > floor
 

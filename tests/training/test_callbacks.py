@@ -51,16 +51,27 @@ class Setter(BaseCallback):
         return True
 
 
+def weights_after(callback, out):
+    train(steps=600, out=out, callback=callback, **QUICK)
+    return json.loads((out / "manifest.json").read_text())["sha256"]
+
+
+@pytest.fixture(scope="module")
+def usual_weights(tmp_path_factory):
+    return weights_after(None, tmp_path_factory.mktemp("usual"))
+
+
+def test_an_idle_callback_changes_nothing(tmp_path, usual_weights):
+    assert weights_after(Setter(), tmp_path) == usual_weights
+
+
 @pytest.mark.parametrize(
     "change",
     [{"ent_coef": 3.0}, {"learning_rate": 0.05}, {"lr_schedule": lambda _: 0.05}, {"n_epochs": 2}, {"vf_coef": 9.0}],
     ids=lambda change: next(iter(change)),
 )
-def test_a_callback_can_change_the_update(tmp_path, change):
-    weights = []
-    for name, callback in (("none", None), ("idle", Setter()), ("changed", Setter(**change))):
-        train(steps=600, out=tmp_path / name, callback=callback, **QUICK)
-        weights.append(json.loads((tmp_path / name / "manifest.json").read_text())["sha256"])
-    assert weights[0] == weights[1] != weights[2]
+def test_a_callback_can_change_the_update(tmp_path, usual_weights, change):
+    callback = Setter(**change)
+    assert weights_after(callback, tmp_path) != usual_weights
     if "learning_rate" in change:
         assert callback.model.policy.optimizer.param_groups[0]["lr"] == 0.05

@@ -125,8 +125,9 @@ def test_resuming_restores_the_state_and_the_pool_on_a_new_seed(tmp_path):
     ],
 )
 def test_what_a_learner_cannot_use_is_refused(tmp_path, methods, arguments, message):
+    asked = {"steps": 40, "settings": QUICK} | arguments
     with pytest.raises(ValueError, match=message):
-        train(task="wishes-2p", algorithm=type("Mine", (Counter,), methods), out=tmp_path, **{"steps": 40} | arguments)
+        train(task="wishes-2p", algorithm=type("Mine", (Counter,), methods), out=tmp_path, **asked)
 
 
 def test_a_sweep_on_workers_and_its_benchmark(tmp_path):
@@ -170,7 +171,13 @@ def test_a_grid_that_cannot_be_finished_is_not_begun(tmp_path, monkeypatch, caps
     assert message in capsys.readouterr().err and not (tmp_path / "runs").exists()
 
 
-@pytest.mark.parametrize(("players", "least"), [(2, 0.8), (3, 0.55)])
+@pytest.mark.parametrize(("flag", "value"), [("--task", "wishes-2p"), ("--seed", "1"), ("--algorithm", "ppo")])
+def test_a_flag_beside_its_plural_gets_one_warning(tmp_path, capsys, flag, value):
+    assert main([flag, value, f"{flag}s", value, "--steps", "0", "--out", tmp_path]) == 2
+    assert capsys.readouterr().err.count(f"{flag} has no effect") == 1
+
+
+@pytest.mark.parametrize(("players", "least"), [pytest.param(2, 0.8, marks=pytest.mark.slow), (3, 0.55)])
 def test_the_a2c_example_learns(tmp_path, players, least):
     rules = ["choo_choo", "--mode", "wishes", "--num-players", players]
     assert main([*rules, "--algorithm", A2C, "--steps", "150000", "--set", "eval_games=60", "--out", tmp_path]) == 0

@@ -13,7 +13,7 @@ from support import TINY, logged, started
 from railgym import agents, arena
 from railgym.train import train
 
-QUICK = {"task": "wishes-2p", "steps": 600, "settings": TINY}
+QUICK = {"task": "wishes-2p", "steps": 600, "settings": TINY | {"evaluations": 0}}
 
 
 class Residual(torch.nn.Module):
@@ -43,7 +43,8 @@ class OwnPolicy(MaskableActorCriticPolicy):
     ids=["extractor", "two extractors", "RMSprop", "network_class", "policy"],
 )
 def test_a_users_own_parts_train_and_load(tmp_path, own):
-    train(task="wishes-2p", steps=20_000, out=tmp_path, settings=TINY | {"pool_size": 1}, **own)
+    settings = TINY | {"pool_size": 1, "num_envs": 256, "n_steps": 4, "batch_size": 256, "learning_rate": 0.005}
+    train(task="wishes-2p", steps=16_000, out=tmp_path, settings=settings, evaluator=lambda agent: 0, **own)
     agent, model = agents.load(tmp_path, trust_zip=True), MaskablePPO.load(tmp_path / "model.zip")
     env = started("choo_choo", mode="wishes")
     seen = env.last()[0]
@@ -63,7 +64,7 @@ def test_the_usual_figures_are_logged(trained):
 
 @pytest.mark.parametrize("change", [{"gamma": 0.5}, {"vf_coef": 20.0}])
 def test_gamma_and_vf_coef_take_effect(tmp_path, change):
-    for name, settings in (("a", TINY), ("b", TINY | change)):
+    for name, settings in (("a", QUICK["settings"]), ("b", QUICK["settings"] | change)):
         train(out=tmp_path / name, device="auto", **QUICK | {"settings": settings})
     a, b = (json.loads((tmp_path / name / "manifest.json").read_text())["sha256"] for name in "ab")
     assert a != b and change.items() <= vars(MaskablePPO.load(tmp_path / "b" / "model.zip")).items()
@@ -71,7 +72,7 @@ def test_gamma_and_vf_coef_take_effect(tmp_path, change):
 
 def test_an_agent_object_is_an_opponent_like_its_name(tmp_path):
     for name, opponent in (("a", "greedy"), ("b", agents.load("greedy"))):
-        train(out=tmp_path / name, **QUICK | {"settings": TINY | {"opponents": [opponent]}})
+        train(out=tmp_path / name, **QUICK | {"opponents": [opponent]})
     assert next(tmp_path.glob("a/*.f32")).name == next(tmp_path.glob("b/*.f32")).name
 
 

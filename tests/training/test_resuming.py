@@ -3,15 +3,17 @@
 import json
 import os
 import random
+import resource
 import shutil
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
-from support import DATA, ROOT, TINY, python, wait_for
+from support import DATA, ROOT, TINY, wait_for
 
 from railgym import agents
 from railgym.agents.runs.checkpoint import read_checkpoint
@@ -24,7 +26,7 @@ def stored(folder, name):
 
 def test_the_same_seed_and_steps_give_the_same_weights(tmp_path):
     for name, seed in (("a", 0), ("b", 0), ("c", 1)):
-        train(task="die-4p", steps=1000, seed=seed, out=tmp_path / name, settings=TINY | {"pool_size": 1})
+        train(task="die-4p", steps=512, seed=seed, out=tmp_path / name, settings=TINY | {"pool_size": 1})
     a, b, c = (stored(tmp_path / name, "manifest")["sha256"] for name in "abc")
     assert a == b != c
 
@@ -63,25 +65,41 @@ def test_everything_carries_on_after_ctrl_c(tmp_path):
     assert optimiser["state"][0]["step"] == 2048 / TINY["batch_size"]
 
 
-def test_a_requeued_job(tmp_path, capsys):
+@pytest.mark.parametrize(
+    ("stop", "code", "seconds"),
+    [(signal.SIGKILL, -signal.SIGKILL, 3), pytest.param(signal.SIGTERM, 143, 12, marks=pytest.mark.slow)],
+    ids=["SIGKILL", "SIGTERM"],
+)
+def test_a_requeued_job(tmp_path, capsys, stop, code, seconds):
+    """The job is stopped twice: first as a process of its own, and then in this one."""
     out = tmp_path / "run"
-    arguments = ["--task", "wishes-2p", "--minutes", "0.1", "--out", str(out), "--resume"]
+    arguments = ["--task", "wishes-2p", "--minutes", str(seconds / 60), "--out", str(out), "--resume"]
     arguments += [f"--set={name}={value}" for name, value in (TINY | {"evaluations": 30}).items()]
-    steps = 0
-    for stop, code in ((signal.SIGKILL, -signal.SIGKILL), (signal.SIGTERM, 128 + signal.SIGTERM)):
-        with subprocess.Popen([sys.executable, ROOT / "train.py", *arguments]) as job:
-            wait_for(
-                lambda steps=steps: (out / "progress.json").exists() and stored(out, "progress")["steps"] > steps + 600
-            )
-            assert main(arguments) == 2 and "another process" in capsys.readouterr().err
-            job.send_signal(stop)
-        assert job.returncode == code and agents.load(out)
-        steps = stored(out, "progress")["steps"]
+
+    def wait_until_past(steps):
+        wait_for(lambda: (out / "progress.json").exists() and stored(out, "progress")["steps"] > steps)
+
+    def terminate_when_past(steps):
+        wait_until_past(steps)
+        signal.raise_signal(signal.SIGTERM)
+
+    with subprocess.Popen([sys.executable, ROOT / "train.py", *arguments]) as job:
+        wait_until_past(0)
+        job.send_signal(signal.SIGSTOP)  # so that it cannot finish meanwhile
+        second_writer = main(arguments)
+        job.send_signal(stop)
+        job.send_signal(signal.SIGCONT)
+    assert second_writer == 2 and "another process" in capsys.readouterr().err
+    assert job.returncode == code and agents.load(out)
+    with ThreadPoolExecutor() as threads:
+        threads.submit(terminate_when_past, stored(out, "progress")["steps"])
+        assert main(arguments) == 128 + signal.SIGTERM and agents.load(out)
+    steps = stored(out, "progress")["steps"]
     assert main([*arguments, "--seed", "5", "--set", "entropy=0"]) == 2
     assert "seed was 0, not 5" in capsys.readouterr().err
     assert main(arguments) == 0
     finished = stored(out, "progress")
-    assert finished["steps"] > steps and 6 <= finished["seconds"] < 12 and finished["starts"] == 3
+    assert finished["steps"] > steps and seconds <= finished["seconds"] < seconds + 6 and finished["starts"] == 3
     assert main(arguments) == 0 and stored(out, "progress") == finished
     assert len(list(out.glob("checkpoints/*"))) <= 8 and len(list(out.glob("*.f32"))) == 1
 
@@ -104,11 +122,17 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
 
 
-@pytest.mark.parametrize("also_lost", [[], ["progress.json"], ["progress.json", "manifest.json"]])
-def test_resuming_without_a_checkpoint_is_refused(tmp_path, also_lost):
-    run = tmp_path / "run"
+@pytest.fixture(scope="module")
+def stopped_run(tmp_path_factory):
+    run = tmp_path_factory.mktemp("stopped")
     with pytest.raises(KeyboardInterrupt):
         train(task="wishes-2p", steps=2048, out=run, settings=TINY, callback=Watcher(stop_at=1280))
+    return run
+
+
+@pytest.mark.parametrize("also_lost", [[], ["progress.json"], ["progress.json", "manifest.json"]])
+def test_resuming_without_a_checkpoint_is_refused(stopped_run, tmp_path, also_lost):
+    run = shutil.copytree(stopped_run, tmp_path / "run")
     for name in ["checkpoint.pt", *also_lost]:
         (run / name).unlink()
     before = contents(run)
@@ -126,9 +150,16 @@ def test_an_older_checkpoint_never_replaces_the_agent(tmp_path):
         train(out=run, resume=True)
 
 
+@pytest.fixture(scope="module")
+def finished_run(tmp_path_factory):
+    run = tmp_path_factory.mktemp("finished")
+    return run, train(task="wishes-2p", steps=512, out=run, settings=TINY)
+
+
 @pytest.mark.parametrize("lost", ["manifest.json", "policy-*.f32", "model.zip", "progress.json"])
-def test_a_finished_run_rewrites_a_lost_file(tmp_path, lost):
-    finished = train(task="wishes-2p", steps=512, out=tmp_path, settings=TINY)
+def test_a_finished_run_rewrites_a_lost_file(finished_run, tmp_path, lost):
+    run, finished = finished_run
+    shutil.copytree(run, tmp_path, dirs_exist_ok=True)
     weights = stored(tmp_path, "manifest")["sha256"]
     next(tmp_path.glob(lost)).unlink()
     assert train(out=tmp_path, resume=True) == finished
@@ -141,7 +172,7 @@ def as_plain(state):
 
 def test_a_checkpoint_with_seeded_damage_reads_the_same_or_is_refused(tmp_path):
     whole, generator, refused = (DATA / "run-v1" / "checkpoint.pt").read_bytes(), random.Random(0), 0
-    expected = read_checkpoint(DATA / "run-v1" / "checkpoint.pt")
+    expected = as_plain(read_checkpoint(DATA / "run-v1" / "checkpoint.pt"))
     for case in range(int(os.environ.get("RAILGYM_FUZZ_CASES", 300))):
         data, at = bytearray(whole), generator.randrange(len(whole))
         if case % 4 == 0:
@@ -157,17 +188,22 @@ def test_a_checkpoint_with_seeded_damage_reads_the_same_or_is_refused(tmp_path):
             assert "checkpoint.pt is damaged" in str(error)
             refused += 1
         else:
-            assert as_plain(found) == as_plain(expected)
+            assert as_plain(found) == expected
     assert refused > 150
 
 
-def test_a_checkpoint_that_cannot_be_written_gets_one_line(tmp_path):
+def test_a_checkpoint_that_cannot_be_written_gets_one_line(tmp_path, capsys):
     """A limit on the size of files stands in for a full quota."""
     run = shutil.copytree(DATA / "run-v1", tmp_path / "run")
     train(out=shutil.copytree(run, tmp_path / "warm"), resume=True)  # so that nothing is left to compile
-    code = "import resource, sys; resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))"
-    ran = python("-c", f"{code}; from railgym.train import main; sys.exit(main())", "--out", run, "--resume")
-    assert ran.returncode == 2 and "Traceback" not in ran.stderr and "checkpoint.pt" in ran.stderr.splitlines()[-1]
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
+    try:
+        code = main(["--out", run, "--resume"])
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    errors = capsys.readouterr().err
+    assert code == 2 and "Traceback" not in errors and "checkpoint.pt" in errors.splitlines()[-1]
     assert train(out=run, resume=True)["finished"]
 
 
@@ -196,12 +232,12 @@ def test_in_a_run_of_the_first_release_pretrained_means_v0(tmp_path, as_sweep):
     run, names = tmp_path / "wishes-2p" / "seed-0", ["pretrained", "greedy"]
     with pytest.raises(KeyboardInterrupt):
         asked = {"settings": TINY, "opponents": names, "start_from": "pretrained-v0"}
-        train(task="wishes-2p", steps=1024, out=run, callback=Watcher(stop_at=256), **asked)
+        train(task="wishes-2p", steps=512, out=run, callback=Watcher(stop_at=256), **asked)
     config = stored(run, "settings")
     assert (config["settings"]["opponents"], config["start_from"]) == (["pretrained-v1", "greedy-v0"], "pretrained-v0")
     config["settings"]["opponents"], config["start_from"] = names, "pretrained"
     (run / "settings.json").write_text(json.dumps(config))
-    flags = ["--task", "wishes-2p", "--steps", "1024", "--resume", "--start-from", "pretrained"]
+    flags = ["--task", "wishes-2p", "--steps", "512", "--resume", "--start-from", "pretrained"]
     flags += [f"--set={name}={value}" for name, value in TINY.items()]
     flags += ["--seeds", "0", "--out", tmp_path] if as_sweep else ["--out", run]
     assert main([*flags, "--opponents", "pretrained-v1", "greedy"]) == 2

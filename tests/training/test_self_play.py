@@ -139,10 +139,10 @@ def test_the_pool_takes_a_seat(tmp_path):
     """Against a past self the learner has one of the two seats, so it makes half of a game's decisions."""
     found = []
     for share in (0, 1):
-        counter = StepsPerGame(skip=2500)
+        counter = StepsPerGame(skip=1500)
         settings = TINY | {"evaluations": 4, "pool_size": 2, "pool_share": share}
         rules = {"mode": "wishes", "components": "mini"}
-        train("choo_choo", steps=6000, out=tmp_path / str(share), settings=settings, callback=counter, **rules)
+        train("choo_choo", steps=3500, out=tmp_path / str(share), settings=settings, callback=counter, **rules)
         found.append(counter.steps / counter.games)
     assert found[1] == pytest.approx(found[0] / 2, rel=0.15)
 

@@ -45,13 +45,13 @@ def test_the_run_folder(trained):
     ],
 )
 def test_any_rules_can_be_trained(tmp_path, game, options):
-    assert train(game, steps=600, out=tmp_path, settings=TINY, **options)["steps"] == 768
+    assert train(game, steps=600, out=tmp_path, settings=TINY | {"evaluations": 1}, **options)["steps"] == 768
     agent, env = agents.load(tmp_path), started(game, **options)
     assert all(agent.choose(env) in legal(env) for _ in random_steps(env, 0, 200))
 
 
 def test_the_network_treats_colours_alike(tmp_path):
-    train("wagon_dice", steps=600, out=tmp_path, settings=TINY)
+    train("wagon_dice", steps=600, out=tmp_path, settings=TINY | {"evaluations": 0})
     agent = agents.load(tmp_path)
 
     def outputs(dice, trains):
@@ -62,6 +62,16 @@ def test_the_network_treats_colours_alike(tmp_path):
     red, purple = outputs([0, 0, 2, 3], [[0], [15]]), outputs([2, 4, 4, 3], [[24], [15]])
     assert np.allclose(red[[0b0011, 0b1100, 16 + 1]], purple[[0b0110, 0b1001, 16 + 25]], atol=1e-6)
     assert red[0b0011] != red[0b1100]
+
+
+@pytest.mark.parametrize(("algorithm", "coefficient"), [("ppo", "vf_coef"), ("dqn", "gamma")])
+def test_a_run_that_diverges_is_stopped(tmp_path, algorithm, coefficient):
+    def spoil(local, _):
+        setattr(local["self"], coefficient, float("nan"))
+        return True
+
+    with pytest.raises(ValueError, match="diverged.*lower learning_rate"):
+        train(task="wishes-2p", algorithm=algorithm, steps=1, out=tmp_path, settings={"num_envs": 8}, callback=spoil)
 
 
 def test_a_game_without_choices_is_refused(tmp_path):
@@ -115,7 +125,9 @@ def test_a_run_too_large_for_the_machine_is_refused(tmp_path, monkeypatch, setti
 
 def test_a_run_that_never_began_leaves_no_claim(tmp_path):
     with pytest.raises(ValueError, match="nothing to learn"):
-        train("choo_choo", steps=9, out=tmp_path / "a", components=[{"passengers": 1, "tickets": [0]}] * 4)
+        train(
+            "choo_choo", steps=9, out=tmp_path / "a", settings=TINY, components=[{"passengers": 1, "tickets": [0]}] * 4
+        )
     assert not (tmp_path / "a").exists()
     (tmp_path / "killed").mkdir()
     shutil.copy(DATA / "run-v1" / "settings.json", tmp_path / "killed")
@@ -132,7 +144,7 @@ def test_a_run_that_never_began_leaves_no_claim(tmp_path):
 )
 def test_no_line_of_a_settings_file_is_ignored(tmp_path, capsys, text, message):
     (tmp_path / "mine.toml").write_text(text)
-    quick = ["--task", "wishes-2p", "--steps", "1", "--set", "evaluations=0"]
+    quick = ["--task", "wishes-2p", "--steps", "1", "--set", "evaluations=0", "--set", "num_envs=8"]
     code = main([*quick, "--settings", tmp_path / "mine.toml", "--out", tmp_path / "a"])
     if message:
         assert code == 2 and message in capsys.readouterr().err
@@ -154,7 +166,7 @@ def test_no_repeated_setting_is_dropped_in_silence(tmp_path, capsys):
     (tmp_path / "a.toml").write_text("entropy = 0.5")
     (tmp_path / "b.toml").write_text("evaluations = 0")
     files = ["--settings", tmp_path / "a.toml", "--settings", tmp_path / "b.toml"]
-    flags = ["--task", "wishes-2p", "--steps", "1", "--set", "epochs=2", "--set", "epochs=3"]
+    flags = ["--task", "wishes-2p", "--steps", "1", "--set", "num_envs=8", "--set", "epochs=2", "--set", "epochs=3"]
     assert main([*flags, *files, "--out", tmp_path / "run"]) == 0 and "given twice" in capsys.readouterr().err
     settings = json.loads((tmp_path / "run" / "settings.json").read_text())["settings"]
     assert (settings["entropy"], settings["evaluations"], settings["epochs"]) == (0.5, 0, 3)

@@ -14,10 +14,14 @@ from railgym.train import train
 SMALL = {"num_envs": 32, "layers": [16], "policy_layers": [16], "policy_updates": 1, "evaluations": 0}
 
 
-def test_the_planner_and_the_policy_come_near_perfect_play(tmp_path):
+@pytest.mark.parametrize(
+    ("steps", "planner_gain", "policy_gain"), [(80_000, 5, 1), pytest.param(250_000, 20, 3, marks=pytest.mark.slow)]
+)
+def test_the_planner_and_the_policy_come_near_perfect_play(tmp_path, steps, planner_gain, policy_gain):
+    """A gain is how many times smaller than greedy's the regret must be."""
     settings = {"evaluations": 0, "layers": [64, 64], "policy_layers": [64, 64], "value_updates": 3}
     train(
-        "choo_choo", mode="wishes", components="mini", algorithm="value", steps=250_000, out=tmp_path, settings=settings
+        "choo_choo", mode="wishes", components="mini", algorithm="value", steps=steps, out=tmp_path, settings=settings
     )
     regrets = [
         arena.evaluate("choo_choo", [agent, "optimal"], 600, regret=True, mode="wishes", components="mini")
@@ -25,7 +29,7 @@ def test_the_planner_and_the_policy_come_near_perfect_play(tmp_path):
         .regret["mean"]
         for agent in (tmp_path / "planner", tmp_path, "greedy")
     ]
-    assert regrets[0] < regrets[2] / 20 and regrets[1] < regrets[2] / 3
+    assert regrets[0] < regrets[2] / planner_gain and regrets[1] < regrets[2] / policy_gain
 
 
 @pytest.mark.parametrize(
@@ -40,7 +44,7 @@ def test_the_planner_and_the_policy_come_near_perfect_play(tmp_path):
     ],
 )
 def test_any_rules_leave_an_sb3_policy_and_a_planner(tmp_path, game, options):
-    assert train(game, algorithm="value", steps=4000, out=tmp_path, settings=SMALL, **options)["simulator_calls"] > 0
+    assert train(game, algorithm="value", steps=1500, out=tmp_path, settings=SMALL, **options)["simulator_calls"] > 0
     policy, planner = agents.load(tmp_path), agents.load(tmp_path / "planner")
     model, env = MaskablePPO.load(tmp_path / "model.zip"), started(game, **options)
     for _ in random_steps(env, 0, 60):
@@ -57,7 +61,7 @@ def test_it_repeats_by_seed_and_resumes(tmp_path):
             signal.raise_signal(signal.SIGINT)
         return 0
 
-    asked = {"task": "dice-4p", "algorithm": "value", "steps": 3000, "settings": SMALL | {"evaluations": 2}}
+    asked = {"task": "dice-4p", "algorithm": "value", "steps": 2000, "settings": SMALL | {"evaluations": 2}}
     for name in "ab":
         train(out=tmp_path / name, evaluator=lambda agent: 0, **asked)
     a, b = (json.loads((tmp_path / name / "planner" / "manifest.json").read_text())["sha256"] for name in "ab")
@@ -82,6 +86,6 @@ def test_what_it_cannot_use_is_refused(tmp_path, arguments, message):
 @pytest.mark.parametrize(("options", "chosen_by"), [({}, "pretrained_v1"), ({"components": "mini"}, "greedy")])
 def test_on_a_choo_choo_task_the_best_checkpoint_is_the_best_against_pretrained(tmp_path, options, chosen_by):
     settings = SMALL | {"evaluations": 3, "eval_games": 200}
-    progress = train(task="wishes-2p", algorithm="value", steps=9000, out=tmp_path, settings=settings, **options)
+    progress = train(task="wishes-2p", algorithm="value", steps=4500, out=tmp_path, settings=settings, **options)
     scores = [point[chosen_by] for point in progress["curve"]]
     assert [point["score"] for point in progress["curve"]] == scores and progress["best"]["score"] == max(scores)
