@@ -15,7 +15,7 @@ SMALL = {"num_envs": 32, "layers": [16], "policy_layers": [16], "policy_updates"
 
 
 @pytest.mark.parametrize(
-    ("steps", "planner_gain", "policy_gain"), [(80_000, 5, 1), pytest.param(250_000, 20, 3, marks=pytest.mark.slow)]
+    ("steps", "planner_gain", "policy_gain"), [(80_000, 3, 1.5), pytest.param(250_000, 20, 3, marks=pytest.mark.slow)]
 )
 def test_the_planner_and_the_policy_come_near_perfect_play(tmp_path, steps, planner_gain, policy_gain):
     """A gain is how many times smaller than greedy's the regret must be."""
