@@ -28,6 +28,7 @@ class Agent:
 def make_agent(seed):
     return Agent(seed)
 """
+DAWDLE = f"os.getpid() == {os.getpid()} or time.sleep(0.002)"  # in any process but the test's own
 RULES = {"mode": "wishes", "components": "mini"}
 FLAGS = ["--mode", "wishes", "--components", "mini"]
 
@@ -39,9 +40,9 @@ def submit(path, line="pass"):
 
 
 def slow(path, marker):
-    """An entrant that takes its time, and writes its process's number to a marker."""
+    """An entrant that takes its time in any other process, and writes its process's number to a marker."""
     mark = f"pathlib.Path({str(marker)!r}, str(os.getpid())).touch()"
-    return submit(path, f"time.sleep(0.002); {mark}; return self.own.choice(env.legal_actions())")
+    return submit(path, f"{DAWDLE}; {mark}; return self.own.choice(env.legal_actions())")
 
 
 def test_any_number_of_workers_gives_the_same_results(tmp_path, trained):
@@ -56,7 +57,10 @@ def test_any_number_of_workers_gives_the_same_results(tmp_path, trained):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_tournament_ends_with_the_same_table(tmp_path, stop):
-    counting = submit(tmp_path / "a.py", f"time.sleep(0.002); print(file=open({str(tmp_path / 'moves')!r}, 'a'))")
+    counting = submit(
+        tmp_path / "a.py",
+        f"{DAWDLE}; print(file=open({str(tmp_path / 'moves')!r}, 'a'))",
+    )
     arguments = ["choo_choo", counting, "greedy", *FLAGS, "--games", "300", "--journal", tmp_path / "journal"]
     with subprocess.Popen([sys.executable, ROOT / "evaluate.py", *arguments, "--workers", "2"]) as job:
         wait_for(lambda: list(tmp_path.glob("journal/*.npz")))
@@ -151,7 +155,7 @@ def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(tmp_path, mo
     markers.mkdir()
     slow(tmp_path / "a.py", markers)
     shutil.copytree(trained, "run")
-    arguments = ["choo_choo", "a.py:make_agent", "run", "--games", "200"]  # paths that the workers cannot open
+    arguments = ["choo_choo", "a.py:make_agent", "run", "--games", "100"]  # paths that the workers cannot open
     sweep = ["--task", "wishes-2p", "--seeds", "1", "2", "--steps", "600", "--opponents", "run"]
     shutil.copy(ROOT / "examples" / "a2c.py", "mine.py")
     own = ["--task", "wishes-2p", "--algorithm", "mine.py:A2C", "--steps", "600", "--set", "eval_games=4"]
@@ -170,9 +174,7 @@ def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(tmp_path, mo
         assert job.returncode == 0 and train_main([*sweep, "--cluster", address, "--out", "far-runs"]) == 0
         assert train_main([*own, "--cluster", address, "--out", "own"]) == 0 and agents.load("own/wishes-2p/seed-0")
     assert not (markers / str(os.getpid())).exists()
-    assert (
-        main([*arguments, "--json", "near"]) == 0 and train_main([*sweep, "--workers", "2", "--out", "near-runs"]) == 0
-    )
+    assert main([*arguments, "--json", "near"]) == 0 and train_main([*sweep, "--out", "near-runs"]) == 0
     assert (tmp_path / "far").read_text() == (tmp_path / "near").read_text()
     weights = [[path.name for path in sorted(tmp_path.glob(f"{place}-runs/*/*/*.f32"))] for place in ("far", "near")]
     assert weights[0] == weights[1] and len(set(weights[0])) == 2

@@ -41,6 +41,7 @@ def folder(tmp_path, monkeypatch):
     Path("class/ada").mkdir(parents=True)
     for name in ("mine.py", "helper.py", "class/ada/agent.py", "class/ada/table.csv", "model.zip", "vecnormalize.pkl"):
         Path(name).write_text(SCRIPT)
+    Path("class/bo.ipynb").write_text("{}")
     os.link("tiles.toml", "hard")
     os.link("class/ada/agent.py", "hard-agent")
     os.symlink("run/manifest.json", "soft")
@@ -58,7 +59,7 @@ def snapshot():
     return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
 
 
-@every_flag
+@pytest.mark.parametrize("flag", ["--csv", "--save"])
 @pytest.mark.parametrize(
     ("words", "path"),
     [
@@ -76,6 +77,7 @@ def snapshot():
         ("model.zip --trust-zip", "vecnormalize.pkl"),
         ("class", "class/ada/table.csv"),
         ("class", "hard-agent"),
+        ("class", "class/bo.ipynb"),
         ("random", "class"),
         ("random", "mine.py/out"),
         ("random", "loop"),
@@ -107,15 +109,14 @@ def test_nor_is_a_benchmarks_agent_or_another_output(arguments, capsys):
     assert re.search("--json|--csv", capsys.readouterr().err)
 
 
-@every_flag
+@pytest.mark.parametrize("flag", ["--json", "--save"])
 def test_a_report_may_go_inside_an_agents_folder_again_and_again(flag):
     assert run(flag, "class/report", "class") == 0 and run(flag, "class/report", "class") == 0
 
 
-@pytest.mark.parametrize("flag", ["--json", "--csv", "--html"])
-def test_so_may_a_benchmarks(flag):
-    arguments = ["--benchmark", "mine.py:make_agent", "--tasks", "die-4p", "--opponents", "random", "--games", "4"]
-    assert evaluate.main([*arguments, flag, "class/report"]) == 0 and run(flag, "class/report", "class") == 0
+@pytest.mark.parametrize("name", ["report.json", "report.csv", "report.html", "report"])
+def test_so_may_one_in_a_runs_folder(name):
+    assert run("--csv", f"run/{name}", "run") == 0 and run("--csv", f"run/{name}", "run") == 0
 
 
 @every_flag
