@@ -13,6 +13,7 @@ examples:
 """
 
 import argparse
+import contextlib
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -130,16 +131,11 @@ def _command(arguments: Sequence[str] | None) -> None:
     flags, options = parser.read(arguments)
     workers = Workers(flags.workers, flags.cluster)
     job = _tournament(parser, flags, options) if flags.benchmark is None else _benchmark(parser, flags, options)
-    if flags.replays is None:
-        parser.warn_unused(flags, ["replay_games"], "without --replays")
-    if not flags.marks:
-        parser.warn_unused(flags, ["marks_games"], "without --marks")
-    if flags.benchmark is not None:
-        parser.warn_unused(flags, ["total_games", "replays"], "with --benchmark")
+    parser.warn_unused(flags, job.unused())
     job.solve()
     cli.say(f"Playing {job.num_games:,} games.")
     try:
-        with workers, progress_bar("playing") as show:
+        with workers if job.num_games else contextlib.nullcontext(), progress_bar("playing") as show:
             results = results_of(job.play(workers, flags.resume, counting(show, job.num_games)))
     except KeyboardInterrupt:
         cli.say("To carry on, run the same command with --resume.")

@@ -22,6 +22,7 @@ from railgym.ui import cli, terminal
 from railgym.ui.outputs import Output, check_outputs, named_outputs, write_outputs
 from railgym.ui.seating import parse_players, start_session
 from railgym.ui.session import GameSession
+from railgym.utils.unused import defaults_of, warn_unused
 from railgym.utils.validation import check_bool, check_float, check_list
 
 __all__ = ["main", "play"]
@@ -54,9 +55,15 @@ def play(
         **options: The game's rule options.
     """
     players, pause = check_list("players", players, 1, 1000), check_float("pause", pause, 0, 60)
-    session = start_session(game, parse_players(players, trust_zip), seed, check_bool("hints", hints), options)
+    wanted, hints = parse_players(players, trust_zip), check_bool("hints", hints)
+    session, unused = start_session(game, wanted, seed, hints, options)
+    window = _window(wants_terminal=in_notebook(), wants_window=False)
+    if window is None and not in_notebook():
+        unused["pause"] = "in the terminal"
+    defaults = defaults_of(play) | {option.name: option.default for option in session.game.known_options}
+    warn_unused(unused, {"hints": hints, "pause": pause} | options, defaults)
     if not in_notebook():
-        return _play(session, _window(wants_terminal=False, wants_window=False), pause)
+        return _play(session, window, pause)
     try:
         from railgym.ui.notebook import Board, display
     except ImportError as error:
@@ -135,21 +142,17 @@ def _command(arguments: Sequence[str] | None) -> None:
     check_outputs(outputs, {name: parser.given.get(name, []) for name in ("replay", "components")}, agents)
     if flags.replay is not None:
         replay = load_replay(flags.replay)
-        parser.warn_unused(flags, ["seed", "pause", "trust_zip"], "with --replay")
+        parser.warn_unused(flags, dict.fromkeys(["seed", "pause", "trust_zip"], "with --replay"))
         if flags.gif or flags.html:
-            parser.warn_unused(
-                flags, ["terminal", "window", "hints"], "with --gif or --html, which only export a replay"
-            )
+            when = "with --gif or --html, which only export a replay"
+            parser.warn_unused(flags, dict.fromkeys(["terminal", "window", "hints"], when))
         else:
             with contextlib.suppress(KeyboardInterrupt):
                 (_window(flags.terminal, flags.window) or terminal).browse(replay, flags.hints)
     else:
-        session = start_session(flags.game, players, flags.seed, flags.hints, options)
+        session, unused = start_session(flags.game, players, flags.seed, flags.hints, options)
         window = _window(flags.terminal, flags.window)
-        if window is None:
-            parser.warn_unused(flags, ["pause"], "in the terminal")
-        if all(seat is not None for seat in session.seats):
-            parser.warn_unused(flags, ["hints"], "without a human player")
+        parser.warn_unused(flags, ({} if window else {"pause": "in the terminal"}) | unused)
         replay = _play(session, window, pause)
     _save(replay, outputs, flags.replay)
 

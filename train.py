@@ -17,10 +17,10 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from railgym.agents.runs import read_run_config
-from railgym.agents.tasks import tasks
+from railgym.agents.runs import is_run, read_run_config
+from railgym.agents.tasks import nearest_task, tasks
 from railgym.arena.execution.workers import Workers
-from railgym.training.config import DEFAULT_MINUTES, choose_algorithm, make_config
+from railgym.training.config import DEFAULT_MINUTES, RunConfig, choose_algorithm, make_config
 from railgym.training.learner import Algorithm, find_algorithm
 from railgym.training.run import run_training, train
 from railgym.training.run_folder import RunFolder
@@ -111,6 +111,16 @@ def _algorithms_by_folder(flags: Any, out: Path) -> dict[Path, Algorithm]:
     return {out / algorithm.name: algorithm for algorithm in algorithms}
 
 
+def _folder_in_sweep(folder: Path, config: RunConfig, may_exist: bool) -> Path:
+    """A sweep that named no task may have begun under the nearest one, though its rules are another task's."""
+    nearest = nearest_task(config.game)
+    if may_exist and nearest:
+        earlier = folder / nearest.name / f"seed-{config.seed}"
+        if (read_run_config(earlier) or {}).get("options") == config.to_dict()["options"]:
+            return earlier
+    return folder / config.task / f"seed-{config.seed}"
+
+
 def _sweep(flags: Any, asked: dict[str, Any], typed: list[str]) -> int:
     names = [task for name in flags.tasks or [flags.task] for task in (tasks() if name == "all" else [name])]
     out, workers = flags.out or _new_folder("sweep"), Workers(flags.workers, flags.cluster)
@@ -121,8 +131,10 @@ def _sweep(flags: Any, asked: dict[str, Any], typed: list[str]) -> int:
         own: dict[str, Any] = asked | {"task": task, "seed": seed}
         own |= {"algorithm": grid[folder], "settings": settings[folder]}
         config = make_config(flags.game, **own)
-        run = folder / config.task / f"seed-{config.seed}"
+        run = _folder_in_sweep(folder, config, may_exist=flags.resume and task is None)
         configs[run] = make_config(flags.game, versions_from=read_run_config(run), **own) if flags.resume else config
+    if len(configs) == 1 and flags.workers > 1:
+        cli.warn("--workers has no effect on the speed of a single run; --set threads=N gives torch more threads")
     cli.say(f"Training {len(configs)} runs into {out}")
     for folder in sweep(configs, workers, flags.resume, typed, flags.device):
         cli.say(f"Finished {folder}")
@@ -130,13 +142,19 @@ def _sweep(flags: Any, asked: dict[str, Any], typed: list[str]) -> int:
 
 
 def _command(arguments: Sequence[str] | None) -> int:
-    flags, options = _parser().read(arguments)
+    parser = _parser()
+    flags, options = parser.read(arguments)
     if flags.resume and flags.out is None:
         raise ValueError("--resume needs the run's folder as --out")
     asked = {name: getattr(flags, name) for name in ("task", "steps", "minutes", "seed", "start_from")}
     asked |= options
     typed = ["railgym-train", *(sys.argv[1:] if arguments is None else map(str, arguments))]
-    if flags.tasks or flags.seeds or flags.algorithms or flags.cluster or flags.workers != 1:
+    is_grid = flags.tasks or flags.seeds or flags.algorithms
+    if flags.out is not None and is_run(flags.out):
+        if is_grid:
+            raise ValueError(f"{flags.out} is the folder of one run, so a sweep cannot go there; choose another --out")
+        parser.warn_unused(flags, dict.fromkeys(("workers", "cluster"), "on the folder of a single run"))
+    elif is_grid or flags.cluster is not None or flags.workers != 1:
         return _sweep(flags, asked, typed)
     stored = read_run_config(flags.out) if flags.resume else None
     algorithm = choose_algorithm(flags.algorithm, stored)
@@ -157,6 +175,8 @@ def _command(arguments: Sequence[str] | None) -> int:
     cli.say(f"Finished: {progress['steps']:,} steps in {progress['seconds']:.0f} s.")
     if "greedy" in best:
         scores = f"{best['greedy']:.3f} against greedy, {best['random']:.3f} against random"
+        if "opponents" in best:
+            scores = f"{best['opponents']:.3f} against its opponents, {scores}"
         cli.say(f"Kept the checkpoint at step {best['steps']:,}: {scores}.")
     return 0
 

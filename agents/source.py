@@ -4,6 +4,7 @@ import enum
 import functools
 import os
 import re
+import warnings
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from typing import Any
 from railgym.agents.base import Agent
 from railgym.agents.factories import Factory, find_factory
 from railgym.agents.networks.mlp import Network
+from railgym.agents.networks.torch_agent import TorchAgent
 from railgym.agents.networks.trained import TrainedAgent
 from railgym.agents.planning.planner import Planner
 from railgym.agents.registry import BUILT_IN
@@ -106,7 +108,7 @@ class AgentSource:
     @property
     def checksum(self) -> str | None:
         """Of the numbers that decide its play, if it is a network or a run."""
-        if isinstance(self.agent, TrainedAgent | Planner):
+        if isinstance(self.agent, Network | Planner | TorchAgent):
             return storage.checksum(self.agent.weights())
         if self.path and (self.path / CHECKPOINT).exists():
             return storage.checksum((self.path / CHECKPOINT).read_bytes())
@@ -192,12 +194,24 @@ def parse_agents(given: Any, trust_zip: bool = False) -> list[AgentSource]:
     return [parse_agent(agent, trust_zip) for agent in given]
 
 
-def shared_options(sources: Sequence[AgentSource], game: str) -> dict[str, Any]:
-    """The options of play on which all the stored agents for this game agree, if their rules are known."""
+def choose_rules(kind: type[Game], sources: Sequence[AgentSource], options: dict[str, Any]) -> Game:
+    """The rules with these options. Any other option has the value on which all the stored agents agree."""
     stored = [source.trained_for for source in sources if source.path]
-    trained = [rules.play_options for rules in stored if rules is not None and rules.name == game]
+    trained = [rules.play_options for rules in stored if rules is not None and rules.name == kind.name]
     first = trained[0] if trained else {}
-    return {name: value for name, value in first.items() if all(other[name] == value for other in trained)}
+    agreed = {name: value for name, value in first.items() if all(other[name] == value for other in trained)}
+    return kind(agreed | options)
+
+
+def warn_of_other_rules(source: AgentSource, game: Game, options: dict[str, Any]) -> None:
+    """Warn if an agent plays other rules than its own, and the user's `options` did not ask for that."""
+    own = source.trained_for
+    if own is None or own.name != game.name:
+        return
+    unasked = [name for name, value in own.play_options.items() if name not in options and game.options[name] != value]
+    if unasked:
+        advice = f"to choose the rules, pass {' and '.join(unasked)}"
+        warnings.warn(f"{source.name} was trained for {own}, but plays {game}; {advice}", stacklevel=4)
 
 
 def load(name: files.PathLike, seed: int | None = None, *, trust_zip: bool = False, **settings: Any) -> Any:

@@ -1,19 +1,22 @@
 """What a training run is asked to do, checked before anything is written."""
 
 import json
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from railgym.agents.registry import BUILT_IN
-from railgym.agents.tasks import Task, find_task, nearest_task, tasks
+from railgym.agents.tasks import Task, exact_task, find_task, nearest_task, tasks
 from railgym.envs.core.game import Game
 from railgym.envs.core.rng import check_seed
 from railgym.envs.registry import game_class, stored_game
 from railgym.training.algorithms import DEFAULT_ALGORITHM
 from railgym.training.learner import Algorithm, find_algorithm
 from railgym.training.settings import TrainerSettings
+from railgym.training.unused import unused_settings
+from railgym.utils.unused import warn_unused
 from railgym.utils.validation import brief, check_float, check_int
 
 DEFAULT_MINUTES = 5.0
@@ -82,7 +85,8 @@ def make_config(
     if settings is not None and not isinstance(settings, Mapping):
         raise ValueError(f"settings must be a mapping of names to values, not {brief(settings)}")
     chosen = choose_algorithm(algorithm, stored)
-    base = named or nearest_task(rules) or Task("default", kind.name, {}, {})
+    earlier = versions_from or stored
+    base = named or _task_for(rules, earlier)
 
     # Each of these overrides those before it.
     given = base.settings.get("settings", {}) | (base.settings.get(chosen.name, {}) if chosen.is_built_in else {})
@@ -94,15 +98,22 @@ def make_config(
         if not isinstance(stored["settings"], dict):
             raise ValueError(f"the run's settings must be a mapping, not {brief(stored['settings'])}")
         given |= stored["settings"]
+    before = TrainerSettings().to_dict() | getattr(chosen.learner_class, "defaults", {}) | given
     given |= settings or {}
 
     opponents = given.get("opponents", [])
     opponents = opponents if isinstance(opponents, list | tuple) else [opponents]
-    earlier = versions_from or stored
     opponents = [_with_version(opponent, _stored_opponents(earlier)) for opponent in opponents]
     if "opponents" in given:
         given["opponents"] = [_opponent_name(opponent) for opponent in opponents]
     trainer_settings, learner_settings = chosen.split_settings(given)
+    before |= {option.name: option.default for option in kind.known_options} | inherited
+    unused = unused_settings(rules, trainer_settings, learner_settings)
+    if chosen.is_built_in and not opponents:
+        unused["on_illegal"] = "on railgym's own learners, which play only legal actions"
+    warn_unused(unused, {**(settings or {}), **options}, before)
+    if named and rules.play_options != named.rules().play_options:
+        warnings.warn(f"the options change the rules, so {named.name} only gives its settings", stacklevel=3)
     task = base.name if named else str(stored.get("task", base.name))
     start_from = stored.get("start_from") if start_from is None else str(start_from)
     start_from = _with_version(start_from, [earlier.get("start_from")])
@@ -110,6 +121,13 @@ def make_config(
     return RunConfig(
         rules, chosen, trainer_settings, learner_settings, opponents, seed, steps, minutes, task, start_from
     )
+
+
+def _task_for(rules: Game, earlier: Mapping[str, Any]) -> Task:
+    """A run that is resumed keeps the task that it began with."""
+    if earlier.get("game") == rules.name and str(earlier.get("task")) in tasks():
+        return find_task(earlier["task"])
+    return exact_task(rules) or nearest_task(rules) or Task("default", rules.name, {}, {})
 
 
 def choose_algorithm(given: object, stored: Mapping[str, Any] | None) -> Algorithm:

@@ -2,19 +2,21 @@
 
 import warnings
 from collections.abc import Callable
+from statistics import fmean
 from types import SimpleNamespace
 from typing import Any
 
 from railgym.agents.base import NotSolved
-from railgym.agents.planning.optimal import is_costly_to_solve
 from railgym.agents.tasks import exact_task
 from railgym.arena.api.evaluate import evaluate
 from railgym.arena.api.scoring import distance_from_perfect, scoring_options
 from railgym.arena.benchmarking.records import REFERENCE, REFERENCE_KEY
 from railgym.envs.core.rng import derive_seed
 from railgym.training.config import RunConfig
+from railgym.training.unused import can_measure_regret
 
 CURVE_GAMES = 2000  # at most, for a score that only draws a curve and picks no checkpoint
+SLOW_GAMES = 200
 
 # Scores a checkpoint: a number, or figures to log, among them the "score" that picks the best one.
 Evaluator = Callable[[Any], dict[str, float] | float]
@@ -23,26 +25,31 @@ Evaluator = Callable[[Any], dict[str, float] | float]
 class CheckpointEvaluator:
     """Scores a run's checkpoints against greedy and random, overall and by seat, always on the same dice.
 
-    On a task it also scores them against the benchmark's reference. With the setting `by_pretrained`, that score picks
-    the best one. Near perfect play, the score against greedy can fall while the agent still improves.
+    On a task it also scores them against the benchmark's reference. The score that picks the best checkpoint is that
+    against the run's own `opponents`, if it has any. Else it is by regret, against the reference, or against greedy,
+    as the settings say. Near perfect play, the score against greedy can fall while the agent still improves.
     """
 
-    def __init__(self, config: RunConfig) -> None:
-        self.game, self.games = config.game, config.settings.eval_games
+    def __init__(self, config: RunConfig, opponents: list[Any]) -> None:
+        self.game, self.games, self.opponents = config.game, config.settings.eval_games, opponents
         self.seed = derive_seed("evaluation", config.seed)
         self.is_task = exact_task(self.game) is not None
-        self.by_pretrained = config.settings.by_pretrained and self.is_task
-        is_costly = is_costly_to_solve(self.game.with_options(**scoring_options(self.game)))
-        self.by_regret = config.settings.by_regret and not is_costly
+        self.by_regret = config.settings.by_regret and can_measure_regret(self.game)
         if self.by_regret:
             try:
                 distance_from_perfect("greedy", self.game, 2, self.seed)  # any solving is done before the run starts
             except NotSolved:
                 self.by_regret = False
+        if opponents:
+            self.deciding = "opponents"
+        elif self.by_regret:
+            self.deciding = "score_against_optimal"
+        else:
+            self.deciding = REFERENCE_KEY if config.settings.by_pretrained and self.is_task else "greedy"
 
     def __call__(self, agent: Any) -> dict[str, float]:
         scores, few = {}, min(self.games, CURVE_GAMES)
-        greedy_games, reference_games = (few, self.games) if self.by_pretrained else (self.games, few)
+        greedy_games = few if self.deciding in ("opponents", REFERENCE_KEY) else self.games
         for opponent, count in (("greedy", greedy_games), ("random", max(self.games // 20, 1))):
             own = self._play(agent, opponent, count)
             if own.fault:
@@ -50,12 +57,20 @@ class CheckpointEvaluator:
             scores[opponent] = own.score
             scores |= {f"{opponent}_seat_{seat}": figures["score"] for seat, figures in enumerate(own.seats)}
         if self.is_task:
-            scores[REFERENCE_KEY] = self._play(agent, REFERENCE, reference_games).score
-        if not self.by_regret:
-            return {"score": scores[REFERENCE_KEY if self.by_pretrained else "greedy"], **scores}
-        scores |= distance_from_perfect(agent, self.game, self.games // 2, self.seed)
-        return {"score": scores.get("score_against_optimal", 0.0), **scores}
+            games = self.games if self.deciding == REFERENCE_KEY else few
+            scores[REFERENCE_KEY] = self._play(agent, REFERENCE, games).score
+        if self.by_regret:
+            scores |= distance_from_perfect(agent, self.game, self.games // 2, self.seed)
+        if self.opponents:
+            matches = [self._play(agent, opponent, self._games_against(opponent)) for opponent in self.opponents]
+            scores["opponents"] = fmean(own.score for own in matches)
+        return {"score": scores.get(self.deciding, 0.0), **scores}
 
-    def _play(self, agent: Any, opponent: str, games: int) -> SimpleNamespace:
+    def _games_against(self, opponent: Any) -> int:
+        """An agent that thinks for long, or that plays one game at a time, gets fewer."""
+        games = max(self.games // len(self.opponents), 1)
+        return min(games, SLOW_GAMES) if getattr(opponent, "slow", True) else games
+
+    def _play(self, agent: Any, opponent: Any, games: int) -> SimpleNamespace:
         options = scoring_options(self.game)
         return evaluate(self.game.name, [agent, opponent], games, seed=self.seed, **options).agents[0]

@@ -38,6 +38,9 @@ def _load_opponent(opponent: Any, config: RunConfig) -> Any:
         raise ValueError(f"the opponent {opponent} was an object; to resume this run, pass opponents= again")
     agent = load(opponent, seed=config.seed % 2**32) if isinstance(opponent, str | Path) else opponent
     as_batch_player(agent, config.game)  # it refuses rules that the agent cannot play
+    trained_for = getattr(agent, "trained_for", None)
+    if isinstance(trained_for, Game) and trained_for.play_options != config.game.play_options:
+        warnings.warn(f"the opponent {agent.name} was trained for {trained_for}, but plays {config.game}", stacklevel=1)
     return agent
 
 
@@ -80,7 +83,7 @@ def run_training(
     if not settings.evaluations or run.is_finished():
         evaluator = None
     elif evaluator is None:
-        evaluator = CheckpointEvaluator(config)
+        evaluator = CheckpointEvaluator(config, opponents)
     with run.locked(config.to_dict(), resume), StopSignal() as stop, torch_threads(settings.threads):
         Trainer(config, run, device, extras, command).train(opponents, evaluator, stop, report)
     return run.progress()

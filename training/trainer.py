@@ -179,7 +179,9 @@ class Trainer:
                 self.logger.record(f"eval/{name}", point[name])
             progress.curve.append(point)
         keeps_last = evaluate is None or self.settings.keep_last
-        if progress.best is None or keeps_last or point["score"] >= progress.best.get("score", -math.inf):
+        best = progress.best or {}
+        is_comparable = "score" in best and ("opponents" in best) == ("opponents" in point)  # an older run's is not
+        if keeps_last or not is_comparable or point["score"] >= best["score"]:
             progress.best, self.best_weights = point, agent_weights(self.learner)
             self._best_is_current, self._best_is_published = True, False
         if isinstance(agent, Network):

@@ -4,7 +4,7 @@ import argparse
 import io
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from railgym.envs.core.options import Option
@@ -62,10 +62,10 @@ class Parser(argparse.ArgumentParser):
             warn(f"{flag_for(name)} is given more than once; {value} is used, not {earlier[-1]}")
         earlier.append(value)
 
-    def warn_unused(self, flags: argparse.Namespace, names: Sequence[str], when: str) -> None:
-        """Say of each of these flags that was typed that it has no effect."""
-        for name in names:
-            if name in self.given or getattr(flags, name) is True:
+    def warn_unused(self, flags: argparse.Namespace, unused: Mapping[str, str]) -> None:
+        """Say of each of these flags that was typed that it has no effect, and when."""
+        for name, when in unused.items():
+            if name in self.given or getattr(flags, name, None) is True:
                 warn(f"{flag_for(name)} has no effect {when}")
 
     def error(self, message: str) -> NoReturn:

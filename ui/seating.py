@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from railgym.agents.source import AgentSource, parse_agent, shared_options, split_name
+from railgym.agents.source import AgentSource, choose_rules, parse_agent, split_name
 from railgym.arena.classroom.submissions import enter
-from railgym.arena.execution.entrant import Entrant
+from railgym.arena.execution.entrant import Entrant, unused_with
 from railgym.arena.execution.match import start_agent
 from railgym.envs.core.rng import check_seed, derive_seed
 from railgym.envs.registry import game_class
@@ -26,16 +26,16 @@ def parse_players(wanted: Sequence[Any], trust_zip: bool) -> list[AgentSource | 
 
 def start_session(
     game_name: str, wanted: Sequence[AgentSource | str], seed: int | None, hints: bool, options: dict[str, Any]
-) -> GameSession:
-    """The last of `wanted` fills any empty seats."""
+) -> tuple[GameSession, dict[str, str]]:
+    """The session, and the arguments that can have no effect on it. The last of `wanted` fills any empty seats."""
     kind, seed = game_class(game_name), check_seed(seed)
     players: list[Entrant | str] = []
     for player in wanted:
         players += [player] if isinstance(player, str) else enter([player])
-    agreed = shared_options([player for player in players if isinstance(player, Entrant)], kind.name)
+    entrants = [player for player in players if isinstance(player, Entrant)]
     if len(players) == 1:
         raise ValueError("name at least two players, such as: human pretrained")
-    game = kind(agreed | {"num_players": len(players)} | options)
+    game = choose_rules(kind, entrants, {"num_players": len(players)} | options)
     if len(players) > game.num_players:
         raise ValueError(f"{len(players)} players are named, but num_players (--num-players) is {game.num_players}")
     players += players[-1:] * (game.num_players - len(players))
@@ -51,4 +51,9 @@ def start_session(
         if seat and seat.fault:
             raise ValueError(seat.fault)
         seats.append(seat)
-    return GameSession(game, names, seats, seed, hints)
+    unused = unused_with(entrants, game)
+    if not entrants:
+        unused["pause"] = "without an agent"
+    if all(seat is not None for seat in seats):
+        unused["hints"] = "without a human player"
+    return GameSession(game, names, seats, seed, hints), unused

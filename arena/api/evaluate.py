@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from railgym.agents.source import AgentSource, parse_agents, shared_options
+from railgym.agents.source import AgentSource, choose_rules, parse_agents, warn_of_other_rules
 from railgym.arena.api.jobs import run
 from railgym.arena.api.results import Results
 from railgym.arena.classroom.competition import MARKS_GAMES, Competition
@@ -14,6 +14,7 @@ from railgym.arena.tournament.records import Skipped
 from railgym.arena.tournament.tournament import Tournament
 from railgym.envs.registry import game_class
 from railgym.utils import files
+from railgym.utils.unused import defaults_of, warn_unused
 from railgym.utils.validation import check_bool, check_int
 
 
@@ -35,7 +36,10 @@ def make_tournament(
     if check_bool("marks", marks) and not has_class:
         raise ValueError("marks are for a folder of submissions, but none is among the agents")
     marks_games = check_int("marks_games", marks_games, 1, 10**7)
-    plan = Plan(kind(shared_options(entrants, kind.name) | options), entrants, **settings)
+    plan = Plan(choose_rules(kind, entrants, options), entrants, **settings)
+    for entrant in entrants:
+        if not entrant.submitted:
+            warn_of_other_rules(entrant, plan.game, options)
     if has_class:
         return Competition(plan, journal, skipped, marks_games if marks else None)
     return Tournament(plan, journal)
@@ -89,4 +93,7 @@ def evaluate(
     settings: dict[str, Any] = {"games": games, "total_games": total_games, "field": field, "seed": seed}
     settings |= {"regret": regret, "luck": luck, "move_seconds": move_seconds, "journal": journal}
     settings |= {"replays": replays, "replay_games": replay_games, "marks": marks, "marks_games": marks_games}
-    return run(make_tournament(game, parse_agents(agents, trust_zip), options, **settings), pool)
+    tournament = make_tournament(game, parse_agents(agents, trust_zip), options, **settings)
+    defaults = defaults_of(evaluate) | {option.name: option.default for option in tournament.plan.game.known_options}
+    warn_unused(tournament.unused(), settings | options, defaults)
+    return run(tournament, pool)

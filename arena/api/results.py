@@ -1,6 +1,7 @@
 """The outcome of a tournament or a benchmark: a plain, versioned JSON document with a few conveniences."""
 
 import copy
+import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import SimpleNamespace
@@ -8,7 +9,8 @@ from typing import Any
 
 from railgym.arena.benchmarking import grid
 from railgym.arena.benchmarking import report as benchmark_report
-from railgym.arena.benchmarking.records import BenchmarkResults, grid_of
+from railgym.arena.benchmarking.caveats import differences
+from railgym.arena.benchmarking.records import BenchmarkResults, Grid, grid_of
 from railgym.arena.classroom.marks import feedback_files, marks_rows, marks_tables
 from railgym.arena.reports.csv import csv_report
 from railgym.arena.tournament import report as tournament_report
@@ -61,6 +63,7 @@ class Results(Mapping[str, Any]):
         Args:
             path: The file to write. Missing folders are made, and an existing file is replaced.
         """
+        files.check_ending(path, ".json")
         files.write_json(path, self._data, indent=1 if len(self._data.get("agents", [])) <= 100 else None)
 
     def save_csv(self, path: files.PathLike) -> None:
@@ -69,6 +72,7 @@ class Results(Mapping[str, Any]):
         Args:
             path: The file to write. Missing folders are made, and an existing file is replaced.
         """
+        files.check_ending(path, ".csv")
         record = self._record
         if isinstance(record, BenchmarkResults):
             files.write_text(path, benchmark_report.as_csv(record))
@@ -87,6 +91,7 @@ class Results(Mapping[str, Any]):
         from railgym.arena.benchmarking import page as benchmark_page
         from railgym.arena.tournament import page as tournament_page
 
+        files.check_ending(path, ".html")
         record = self._record
         if isinstance(record, BenchmarkResults):
             files.write_text(path, benchmark_page.as_html(record))
@@ -99,6 +104,7 @@ class Results(Mapping[str, Any]):
         Args:
             path: The file to write. Missing folders are made, and an existing file is replaced.
         """
+        files.check_ending(path, ".csv")
         files.write_text(path, csv_report(marks_rows(self._of_a_class())))
 
     def save_feedback(self, folder: files.PathLike) -> None:
@@ -129,7 +135,7 @@ class Results(Mapping[str, Any]):
 
         The tasks are in the order of `results["compared_tasks"]`. An uneven grid of runs raises a ValueError.
         """
-        return grid.score_matrices(grid_of(self._record))
+        return grid.score_matrices(self._exported_grid())
 
     def save_marl_eval(self, path: files.PathLike) -> None:
         """Save the benchmark of a sweep by steps as marl-eval's JSON, with the one metric "normalised_score".
@@ -137,7 +143,15 @@ class Results(Mapping[str, Any]):
         Args:
             path: The file to write. Missing folders are made, and an existing file is replaced.
         """
-        files.write_json(path, grid.as_marl_eval(grid_of(self._record)))
+        files.check_ending(path, ".json")
+        files.write_json(path, grid.as_marl_eval(self._exported_grid()))
+
+    def _exported_grid(self) -> Grid:
+        """An export has no place for notes, so those on unlike runs become warnings."""
+        runs = grid_of(self._record)
+        for note in differences(runs):
+            warnings.warn(note, stacklevel=3)
+        return runs
 
     def _of_a_class(self) -> TournamentResults:
         if not isinstance(self._record, TournamentResults):

@@ -9,16 +9,17 @@ from railgym.agents.planning.optimal import Optimal, is_costly_to_solve
 from railgym.agents.runs.storage import library_versions
 from railgym.agents.source import find_source
 from railgym.agents.tasks import Task, find_task, tasks
-from railgym.arena.benchmarking.comparison import compare, comparison_notes, describe_run, name_algorithms
+from railgym.arena.benchmarking.caveats import comparison_notes
+from railgym.arena.benchmarking.comparison import compare, describe_run, head_start, name_algorithms, without_copies
 from railgym.arena.benchmarking.grid import shared_tasks
 from railgym.arena.benchmarking.groups import Group, group_runs
 from railgym.arena.benchmarking.inputs import Inputs
 from railgym.arena.benchmarking.lines import make_lines
 from railgym.arena.benchmarking.records import REFERENCE, BenchmarkResults, Grid, Line, Run
-from railgym.arena.execution.entrant import Entrant
+from railgym.arena.execution.entrant import Entrant, unused_with
 from railgym.arena.execution.workers import Workers
 from railgym.arena.tournament.plan import Plan
-from railgym.arena.tournament.summary import ESTIMATE_NOTE
+from railgym.arena.tournament.summary import ENOUGH_GAMES, ESTIMATE_NOTE, NARROW_NOTE
 from railgym.arena.tournament.tournament import Tournament
 from railgym.envs.core.rng import check_seed
 from railgym.utils import files
@@ -44,7 +45,8 @@ class Benchmark:
         regret: bool = False,
         luck: bool = False,
     ) -> None:
-        self.inputs, self.entrants, self.opponents = inputs, entrants, opponents
+        self.inputs, self.opponents = inputs, opponents
+        self.entrants, self._copies = without_copies(entrants)
         self.games, self.move_seconds, self.journal = DEFAULT_GAMES if games is None else games, move_seconds, journal
         self.seed, self.luck, self.regret = check_seed(seed), check_bool("luck", luck), check_bool("regret", regret)
         names = list(tasks()) if task_names is None else check_list("tasks", task_names, 1, 99)
@@ -101,6 +103,18 @@ class Benchmark:
                 if chosen := [run for run in runs if run.task in self.tasks]:
                     self.algorithms[f"{name} ({source})" if name in self.algorithms else name] = chosen
 
+    def unused(self) -> dict[str, str]:
+        unused = dict.fromkeys(("total_games", "replays", "replay_games", "marks_games"), "on a benchmark")
+        unused |= unused_with([entrant for match in self._all_matches for entrant in match.plan.entrants])
+        if not any(match.has_begun() for match in self._all_matches):
+            unused["resume"] = "without a journal of this very command, so all its games are played"
+        if not any(match.plan.regret for match in self._all_matches):
+            unused["regret"] = "where no task is solved"
+        if not self._all_matches:
+            for_games = ("games", "seed", "luck", "regret", "opponents", "move_seconds", "resume", "journal")
+            unused |= dict.fromkeys((*for_games, "workers", "cluster"), "on stored scores, which are not played again")
+        return unused
+
     def solve(self) -> None:
         """Call this before workers start, so that any solve happens here, with its progress bar."""
         for matches in self.matches.values():
@@ -117,10 +131,13 @@ class Benchmark:
         for run, match in self._against_reference:
             run.score = (figures[match].luck_adjusted or figures[match]).score
             run.normalised_score = match.plan.game.num_players * run.score
+            run.games, run.dice_seed, run.luck_adjusted = figures[match].games, self.seed, self.luck
         compared = shared_tasks(self.algorithms)
-        if self.algorithms:
-            notes += comparison_notes(self.algorithms, compared)
-            notes += [f"The scores of {name} are stored ones." for name in self.inputs.stored]
+        algorithms = compare(self.algorithms, compared)
+        if algorithms:
+            notes += comparison_notes(self.algorithms, algorithms)
+        for name in self.inputs.stored:
+            notes.append(f"The scores of {name} are stored ones, and its seconds are those of the machine that ran it.")
         return BenchmarkResults(
             agent=self.inputs.name,
             seed=self.seed,
@@ -129,7 +146,7 @@ class Benchmark:
             lines=lines,
             versions=dict(library_versions()),
             compared_tasks=compared if self.algorithms else None,
-            algorithms=compare(self.algorithms, compared) or None,
+            algorithms=algorithms or None,
             notes=list(dict.fromkeys(notes)),
         )
 
@@ -137,7 +154,10 @@ class Benchmark:
         return len({label for _, _, label in self.matches}) > 1
 
     def _notes(self) -> list[str]:
-        notes = ["With one run, an interval is over its games; with several, it is over the runs."]
+        notes = ["With one run, an interval is over its games; with several, it is over the runs too.", *self._copies]
+        notes += [f"{run.name} had a head start: {head_start(run)}." for run in self.entrants if head_start(run)]
+        if self.games < ENOUGH_GAMES and (self.luck or any(match.plan.regret for match in self._all_matches)):
+            notes.append(NARROW_NOTE)
         placed = {match.plan.entrants[0].name for match in self._all_matches}
         left_out = [entrant.name for entrant in self.entrants if entrant.name not in placed]
         notes += [f"{name} was left out: it fits none of these tasks." for name in left_out]

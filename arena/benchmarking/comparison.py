@@ -5,16 +5,19 @@ as that network on any task, and 0 means that the run never wins.
 """
 
 import contextlib
+import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from railgym.agents.source import Kind
 from railgym.agents.tasks import Task
-from railgym.arena.benchmarking.grid import describe_gaps, scores_on
+from railgym.arena.benchmarking.caveats import has_several_seeds
+from railgym.arena.benchmarking.grid import scores_on
 from railgym.arena.benchmarking.groups import Group
 from railgym.arena.benchmarking.records import REFERENCE, REFERENCE_KEY, Algorithm, Grid, Point, Run
 from railgym.arena.execution.entrant import Entrant
-from railgym.arena.stats.aggregates import iqm_over_tasks, probability_of_improvement
+from railgym.arena.stats.aggregates import are_told_apart, iqm_over_tasks, probability_of_improvement
 
 
 def describe_run(entrant: Entrant, task: Task) -> Run:
@@ -31,7 +34,7 @@ def describe_run(entrant: Entrant, task: Task) -> Run:
         seed=config.get("seed"),
         step_budget=config.get("steps"),
         minute_budget=config.get("minutes"),
-        evaluations=config.get("settings", {}).get("evaluations"),
+        evaluations=_settings(config).get("evaluations"),
         finished=progress.get("finished"),
         steps=progress.get("steps") or None,
         seconds=progress.get("seconds") or None,
@@ -39,6 +42,7 @@ def describe_run(entrant: Entrant, task: Task) -> Run:
         curve=curve,
         score=0.0,
         normalised_score=0.0,
+        kept=_kept(config),
     )
 
 
@@ -48,14 +52,56 @@ def _config(entrant: Entrant) -> dict[str, Any]:
     return {}
 
 
+def _kept(config: dict[str, Any]) -> str | None:
+    settings = _settings(config)
+    if not settings:
+        return None
+    if settings.get("keep_last") or not settings.get("evaluations"):
+        return "the last"
+    picks_by_reference = settings.get("by_pretrained") and not settings.get("by_regret")
+    return f"the best against {REFERENCE} itself" if picks_by_reference else "the best"
+
+
+def _settings(config: dict[str, Any]) -> dict[str, Any]:
+    settings = config.get("settings")
+    return settings if isinstance(settings, dict) else {}
+
+
+def head_start(entrant: Entrant) -> str:
+    """What a run had beyond self-play from nothing; empty if it had nothing."""
+    config, parts = _config(entrant), []
+    if config.get("start_from"):
+        parts.append(f"warm start from {config['start_from']}")
+    opponents = _settings(config).get("opponents")
+    if opponents and isinstance(opponents, list):
+        parts.append(f"trained against {' and '.join(map(str, opponents))}")
+    return ", ".join(parts)
+
+
+def without_copies(entrants: Sequence[Entrant]) -> tuple[list[Entrant], list[str]]:
+    """Runs with the same settings and the same weights are one run. Returns the first of each, and notes."""
+    firsts: dict[str, Entrant] = {}
+    notes = []
+    for number, entrant in enumerate(entrants):
+        config, play = _config(entrant), entrant.checksum or number
+        if entrant.kind is Kind.PICKLE and config.get("steps"):  # its checksum covers its clock too
+            play = config["seed"]
+        settings = {key: value for key, value in config.items() if key != "seed"}
+        first = firsts.setdefault(json.dumps([play, str(entrant.trained_for), settings], sort_keys=True), entrant)
+        if first is not entrant:
+            notes.append(f"{entrant.name} is the same run as {first.name}, so the two count once.")
+    return list(firsts.values()), notes
+
+
 def name_algorithms(groups_by_task: Mapping[str, Sequence[Group]]) -> dict[tuple[str, str], str]:
     """A name for each task and group label. Where an algorithm was run with several settings, the label is added."""
     same_task: dict[tuple[str, str], list[Group]] = defaultdict(list)
     for task, groups in groups_by_task.items():
         for group in groups:
             recorded = getattr(group.runs[0].agent, "record", {}).get("algorithm")
-            algorithm = _config(group.runs[0]).get("algorithm") or recorded or group.label or "unknown"
-            same_task[task, str(algorithm)].append(group)
+            algorithm = str(_config(group.runs[0]).get("algorithm") or recorded or group.label or "unknown")
+            extra = head_start(group.runs[0])
+            same_task[task, f"{algorithm} ({extra})" if extra else algorithm].append(group)
     varied = {
         algorithm
         for (_, algorithm), (first, *others) in same_task.items()
@@ -68,35 +114,15 @@ def name_algorithms(groups_by_task: Mapping[str, Sequence[Group]]) -> dict[tuple
     }
 
 
-def compare(runs: Grid, tasks: Sequence[str]) -> list[Algorithm]:
+def compare(grid: Grid, tasks: Sequence[str]) -> list[Algorithm]:
     """`tasks` are those that every algorithm has."""
-    by_task = {name: [scores_on(own, task) for task in tasks] for name, own in runs.items()}
+    scores = {name: [scores_on(runs, task) for task in tasks] for name, runs in grid.items()}
+    comparable = [name for name, runs in grid.items() if has_several_seeds(runs, tasks)]
     algorithms = []
-    for name, scores in by_task.items():
-        figures = iqm_over_tasks(scores) if tasks else dict.fromkeys(("iqm", "low", "high"))
-        others = [other for other in runs if other != name and tasks]
-        beats = {other: probability_of_improvement(scores, by_task[other]) for other in others}
-        algorithms.append(Algorithm(name, figures["iqm"], figures["low"], figures["high"], beats, runs[name]))
+    for name, own in scores.items():
+        figures = iqm_over_tasks(own) if tasks else dict.fromkeys(("iqm", "low", "high"))
+        others = [other for other in comparable if other != name and name in comparable]
+        beats = {other: probability_of_improvement(own, scores[other]) for other in others}
+        alike = [other for other in others if not are_told_apart(*(scores[key] for key in sorted([name, other])))]
+        algorithms.append(Algorithm(name, figures["iqm"], figures["low"], figures["high"], beats, grid[name], alike))
     return algorithms
-
-
-def comparison_notes(runs: Grid, tasks: Sequence[str]) -> list[str]:
-    notes = [f"A normalised score is the score against {REFERENCE} divided by a fair share, so 1 is as good as it."]
-    if gaps := describe_gaps(runs):
-        shared = ", ".join(tasks) or "none"
-        notes.append(f"The grid is uneven: {gaps}. The IQM is over the tasks that all algorithms have: {shared}.")
-    budgets = {name: sorted({_budget(run) for run in own}) for name, own in runs.items()}
-    if len({budget for own in budgets.values() for budget in own}) > 1:
-        listed = "; ".join(f"{name} had {' or '.join(own)}" for name, own in budgets.items())
-        notes.append(f"The budgets differ: {listed}.")
-    for name, own in runs.items():
-        notes += [f"{run.name} has not finished training." for run in own if run.finished is False]
-        if without := sum(not run.curve for run in own):
-            notes.append(f"Of the runs of {name}, {without} logged no score against {REFERENCE}, and so draw no curve.")
-    return notes
-
-
-def _budget(run: Run) -> str:
-    if run.step_budget:
-        return f"{run.step_budget:,} steps"
-    return f"{run.minute_budget:g} min" if run.minute_budget else "an unknown budget"

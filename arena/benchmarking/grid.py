@@ -1,6 +1,7 @@
 """The grid of algorithms, tasks and seeds in a benchmark, and its forms for rliable and marl-eval."""
 
 import itertools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -81,6 +82,17 @@ def as_marl_eval(grid: Grid) -> dict[str, Any]:
         return steps | {"absolute_metrics": {"normalised_score": [run.normalised_score]}}
 
     tasks: dict[str, Any] = {task: {} for task in all_tasks(grid)}
-    for task, (name, runs) in itertools.product(tasks, grid.items()):
+    for task, (name, runs) in itertools.product(tasks, zip(_marl_eval_keys(grid), grid.values())):
         tasks[task][name] = {f"run_{number}": describe(run) for number, run in enumerate(on_task(runs, task), 1)}
     return {"railgym": tasks}
+
+
+def _marl_eval_keys(names: Iterable[str]) -> list[str]:
+    """marl-eval refuses a comma in a name, and puts all names in lower case."""
+    keys: dict[str, str] = {}
+    for name in names:
+        plain = name.replace(",", ";")
+        choices = itertools.chain([plain], (f"{plain} #{number}" for number in itertools.count(2)))
+        key = next(choice for choice in choices if choice.lower() not in keys)
+        keys[key.lower()] = key
+    return list(keys.values())

@@ -1,5 +1,6 @@
 """What a benchmark is given: an agent, folders of runs, or the stored results of earlier benchmarks."""
 
+import itertools
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -67,7 +68,13 @@ def _parse(name: Any, trust_zip: bool) -> AgentSource:
 def _read_grid(path: Path) -> Grid:
     data = files.read_json(path, MAX_BYTES)
     files.check_format(data, "benchmark", RESULTS_VERSION)
-    return grid_of(from_plain(data, BenchmarkResults))
+    results = from_plain(data, BenchmarkResults)
+    matches = {match.name: match for line in results.lines for match in line.runs}
+    grid = grid_of(results)
+    for run in itertools.chain(*grid.values()):
+        if run.games is None and (match := matches.get(run.name)):  # an older file has this only in its lines
+            run.games, run.dice_seed, run.luck_adjusted = match.games, results.seed, match.luck_adjusted is not None
+    return grid
 
 
 def _runs_in(folder: Path) -> list[Path]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from statistics import fmean
 from typing import Any
 
 from railgym.arena.benchmarking.records import Figure, Line, Match
@@ -32,12 +33,20 @@ def _measures(rival: str, runs: list[AgentResult]) -> Iterator[tuple[str, tuple[
         yield f"estimated regret against {rival}", _NOT_NEGATIVE, _figures([run.estimated_regret for run in runs])
 
 
+def _with_dice(over_seeds: dict[str, float], runs: list[Any], bounds: tuple[float, float] | None) -> Figure:
+    """Widen an interval over seeds by the luck of the dice. All runs meet the same, so it does not average out."""
+    centre, (lowest, highest) = over_seeds["mean"], bounds or (-math.inf, math.inf)
+    below = math.hypot(centre - over_seeds["low"], fmean(run.mean - run.low for run in runs))
+    above = math.hypot(over_seeds["high"] - centre, fmean(run.high - run.mean for run in runs))
+    return Figure(centre, max(centre - below, lowest), min(centre + above, highest))
+
+
 def make_lines(task: str, group: str | None, rival: str, runs: list[AgentResult]) -> Iterator[Line]:
     for measure, bounds, figures in _measures(rival, runs):
         mean = iqm = figures[0]
         if len(runs) > 1:
             overall: Any = across_seeds([figure.mean for figure in figures], bounds)
-            mean, iqm = Figure(**overall["mean"]), Figure(**overall["iqm"])
+            mean, iqm = (_with_dice(overall[key], figures, bounds) for key in ("mean", "iqm"))
         shared = [name for name in Match.__struct_fields__ if name != "value"]
         matches = [Match(**{name: getattr(run, name) for name in shared}, value=own) for run, own in zip(runs, figures)]
         yield Line(

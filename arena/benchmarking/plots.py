@@ -1,5 +1,6 @@
 """The plot that compares algorithms: their IQMs, how often each beats each, and their learning curves."""
 
+import textwrap
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,8 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from railgym.arena.benchmarking.records import REFERENCE, Algorithm, BenchmarkResults
-from railgym.arena.benchmarking.report import best_first
+from railgym.arena.benchmarking.report import best_first, chance_to_beat
 from railgym.arena.reports.plots import FIGURE_WIDTH, label
+from railgym.utils.text import printable
 
 _BUDGETS = {
     "seconds": ("Seconds", 1),
@@ -17,6 +19,8 @@ _BUDGETS = {
     "simulator_calls": ("Million simulator calls", 1e6),
 }
 _CURVE_POINTS = 50
+_NOTE_WIDTH, _NOTE_HEIGHT = 145, 0.14  # letters in a line, and its inches
+_LONGEST_NOTE = 600
 
 
 def comparison(results: BenchmarkResults) -> Figure:
@@ -24,12 +28,16 @@ def comparison(results: BenchmarkResults) -> Figure:
     if not algorithms:
         raise ValueError("no task was trained by every algorithm, so there is nothing to plot")
     height = 1 + 0.35 * len(algorithms)
-    figure = Figure(figsize=(FIGURE_WIDTH, height + 3), layout="constrained")
-    rows = figure.add_gridspec(2, 1, height_ratios=(height, 3))
+    notes = [textwrap.shorten(printable(note), _LONGEST_NOTE) for note in results.notes]
+    lines = [line for note in notes for line in textwrap.wrap(note, _NOTE_WIDTH)]
+    heights = (height, 3, _NOTE_HEIGHT * (len(lines) + 1))
+    figure = Figure(figsize=(FIGURE_WIDTH, sum(heights)), layout="constrained")
+    rows = figure.add_gridspec(3, 1, height_ratios=heights)
+    figure.add_subfigure(rows[2]).text(0.01, 0.95, "\n".join(lines), va="top", fontsize=7.5)
     top, bottom = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
     ranking, matrix = top.subplots(1, 2, width_ratios=(3, 2))
     _draw_ranking(ranking, algorithms)
-    _draw_matrix(matrix, algorithms)
+    _draw_matrix(matrix, results, algorithms)
     panels = bottom.subplots(1, len(_BUDGETS), sharey=True)
     for axes, key in zip(panels, _BUDGETS):
         _draw_curves(axes, algorithms, results.compared_tasks or [], key)
@@ -54,12 +62,13 @@ def _draw_ranking(axes: Axes, algorithms: Sequence[Algorithm]) -> None:
     axes.axvline(1, color="grey", linestyle=":")
 
 
-def _draw_matrix(axes: Axes, algorithms: Sequence[Algorithm]) -> None:
+def _draw_matrix(axes: Axes, results: BenchmarkResults, algorithms: Sequence[Algorithm]) -> None:
     names = [algorithm.name for algorithm in algorithms]
-    odds = np.array([[own.probability_of_improvement.get(name, np.nan) for name in names] for own in algorithms])
+    cells = [[chance_to_beat(results, own, other) for other in algorithms] for own in algorithms]
+    odds = np.array([[np.nan if cell == "-" else float(cell.rstrip("?")) for cell in row] for row in cells])
     axes.imshow(odds, cmap="RdBu", vmin=-0.3, vmax=1.3, aspect="auto", interpolation="none")
     for row, column in np.argwhere(~np.isnan(odds)):
-        axes.text(column, row, f"{odds[row, column]:.2f}", ha="center", va="center")
+        axes.text(column, row, cells[row][column], ha="center", va="center")
     axes.set_xticks(range(len(names)), map(label, names), rotation=0 if sum(map(len, names)) < 30 else 30)
     axes.set_yticks(range(len(names)), map(label, names))
     axes.set_xlabel("Probability that row beats column")

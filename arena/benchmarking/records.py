@@ -70,6 +70,10 @@ class Run(Struct):
     curve: list[Point]
     score: Real  # against the reference
     normalised_score: Real
+    games: Count | None = None  # behind its score
+    dice_seed: int | None = None  # of those games
+    luck_adjusted: bool = False
+    kept: str | None = None  # which checkpoint plays
 
 
 Grid = dict[str, list[Run]]  # by algorithm
@@ -82,6 +86,7 @@ class Algorithm(Struct):
     high: Real | None
     probability_of_improvement: dict[str, Real]
     runs: list[Run]
+    not_told_apart_from: list[str] | None = None
 
 
 class BenchmarkResults(Struct, kw_only=True):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from railgym.arena.benchmarking.caveats import has_several_seeds
 from railgym.arena.benchmarking.grid import all_tasks, scores_on
 from railgym.arena.benchmarking.lines import ADJUSTED_SCORE
 from railgym.arena.benchmarking.records import Algorithm, BenchmarkResults, grid_of
@@ -13,7 +14,8 @@ from railgym.utils.records import to_plain
 
 
 def title(results: BenchmarkResults) -> str:
-    return f"{results.agent} on the task suite: {results.games:,} games, seed {results.seed}"
+    played = f"{results.games:,} games, seed {results.seed}" if results.games else "stored scores"
+    return f"{results.agent} on the task suite: {played}"
 
 
 def best_first(results: BenchmarkResults) -> list[Algorithm]:
@@ -53,7 +55,7 @@ def algorithm_tables(results: BenchmarkResults) -> list[ReportTable]:
         for cost, unit in (("seconds", 1), ("steps", 1e6), ("simulator_calls", 1e6)):
             values = [getattr(run, cost) / unit for run in runs if getattr(run, cost)]
             row.append(f"{np.median(values):,.1f}" if values else "-")
-        rows.append([*row, *(_number(algorithm.probability_of_improvement.get(name), ".2f") for name in names)])
+        rows.append([*row, *(chance_to_beat(results, algorithm, other) for other in algorithms)])
     header = ["algorithm", "IQM", "95% interval", "runs", "seconds", "million steps", "million simulator calls"]
     ranking = ReportTable("Algorithms", [*header, *(f"P(beats {name})" for name in names)], rows, 1)
     by_task = [
@@ -61,6 +63,14 @@ def algorithm_tables(results: BenchmarkResults) -> list[ReportTable]:
         for task in all_tasks(grid_of(results))
     ]
     return [ranking, ReportTable("Normalised score by task, with its range", ["task", *names], by_task, 1)]
+
+
+def chance_to_beat(results: BenchmarkResults, own: Algorithm, other: Algorithm) -> str:
+    """An older file may hold a chance that rests on one run. It is not shown."""
+    if not all(has_several_seeds(algorithm.runs, results.compared_tasks or []) for algorithm in (own, other)):
+        return "-"
+    doubt = "?" if other.name in (own.not_told_apart_from or []) else ""
+    return _number(own.probability_of_improvement.get(other.name), ".2f") + doubt
 
 
 def _number(value: float | None, style: str) -> str:
@@ -76,8 +86,13 @@ def as_text(results: BenchmarkResults) -> str:
 
 
 def as_csv(results: BenchmarkResults) -> str:
-    """A row for each line or, if only stored benchmarks were compared, for each run."""
+    """A row for each line. A comparison adds a row for each run, with its algorithm's figures, and the notes."""
     rows = to_plain(results.lines)
-    if not rows:
-        rows = [{"algorithm": own.name} | to_plain(run) for own in results.algorithms or [] for run in own.runs]
+    for own in results.algorithms or []:
+        figures = {"algorithm_iqm": own.iqm, "algorithm_low": own.low, "algorithm_high": own.high}
+        figures |= {f"beats_{name}": chance for name, chance in own.probability_of_improvement.items()}
+        doubts = {"not_told_apart_from": "; ".join(own.not_told_apart_from or [])}
+        rows += [{"algorithm": own.name} | to_plain(run) | figures | doubts for run in own.runs]
+    if results.algorithms:
+        rows[0]["notes"] = " ".join(results.notes)
     return csv_report({"number": number} | row for number, row in enumerate(rows, 1))

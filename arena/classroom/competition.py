@@ -41,6 +41,12 @@ class Competition(Tournament):
             self.marking = Tournament(against_greedy, journal)
             self.num_games += self.marking.num_games
 
+    def unused(self) -> dict[str, str]:
+        unused = super().unused()
+        if self.marking:
+            del unused["marks_games"]
+        return unused
+
     def play(self, workers: Workers, resume: bool, progress: Callable[[int], None]) -> TournamentResults:
         results = super().play(workers, resume, progress)
         results.skipped = self.skipped

@@ -79,6 +79,8 @@ def iqm_over_tasks(scores: Sequence[Sequence[float]]) -> dict[str, float | None]
     variances = np.array([runs.clip(*np.quantile(everything, [0.25, 0.75])).var(ddof=1) for runs in tasks])
     dof = (fewest - 1) * (variances.sum() ** 2 / (variances**2).sum() if variances.max() > 1e-20 else 1)
     half = float(stats.t.ppf(0.975, dof) * error)
+    if half < 1e-12:  # runs that all score the same do not show that all runs would
+        return {"iqm": iqm, "low": None, "high": None}
     return {"iqm": iqm, "low": max(iqm - half, 0.0), "high": iqm + half}
 
 
@@ -86,3 +88,18 @@ def probability_of_improvement(first: Sequence[Sequence[float]], second: Sequenc
     """How likely a run of `first` is to beat a run of `second` on a random task. A tie counts half."""
     by_task = [(np.sign(np.subtract.outer(own, other)).mean() + 1) / 2 for own, other in zip(first, second)]
     return float(np.mean(by_task))
+
+
+def are_told_apart(first: Sequence[Sequence[float]], second: Sequence[Sequence[float]]) -> bool:
+    """Whether the probability of improvement differs from a half at the 95% level.
+
+    This is a permutation test: within each task, the runs are dealt to the two algorithms at random.
+    """
+    from scipy import stats
+
+    generator, leads = np.random.default_rng(0), np.zeros(RESAMPLES + 1)
+    for own, other in zip(first, second):
+        ranks = stats.rankdata([*own, *other])
+        dealt = np.vstack([ranks, generator.permuted(np.tile(ranks, (RESAMPLES, 1)), axis=1)])
+        leads += (dealt[:, : len(own)] - ranks.mean()).sum(axis=1) / (len(own) * len(other))
+    return bool(np.mean(np.abs(leads) >= abs(leads[0]) - 1e-9) <= 0.05)

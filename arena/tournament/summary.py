@@ -18,6 +18,11 @@ from railgym.arena.tournament.records import AgentResult, Figures, Score, Tourna
 from railgym.arena.tournament.standings import Standing
 
 LISTED_PAIRS = 10
+ENOUGH_GAMES = 1000  # for the interval of a measure that rare, large mistakes decide
+NARROW_NOTE = (
+    f"With fewer than {ENOUGH_GAMES:,} games, the intervals of regret and of what follows from it, and those of "
+    "luck-adjusted scores, are often too narrow: rare large mistakes may not have shown yet."
+)
 ESTIMATE_NOTE = "Estimated regret is by the values of planner-v0, which are not exact; even perfect play gets some."
 
 
@@ -127,6 +132,8 @@ def _notes(plan: Plan, results: TournamentResults) -> list[str]:
         )
     if plan.planner:
         notes.append(ESTIMATE_NOTE)
+    if (plan.regret or plan.luck) and any(0 < agent.games < ENOUGH_GAMES for agent in agents):
+        notes.append(NARROW_NOTE)
     if players > 2 and plan.playing and (plan.field or len(plan.playing) == 2):
         first = agents[plan.playing[0]].name
         notes.append(f"{first} has one seat at each table, and one rival fills the other {players - 1}.")

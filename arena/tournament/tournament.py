@@ -7,6 +7,7 @@ import numpy as np
 
 from railgym.agents.planning.optimal import solver
 from railgym.agents.runs import storage
+from railgym.arena.execution.entrant import unused_with
 from railgym.arena.execution.journal import Journal
 from railgym.arena.execution.match import Chunk, play_chunk
 from railgym.arena.execution.subprocess_agent import stop_subprocess
@@ -30,6 +31,17 @@ class Tournament:
         self.plan = plan
         self.num_games = plan.schedule.num_games if plan.playing else 0
         self.journal = None if journal is None else Journal(journal, _fingerprint(plan))
+
+    def unused(self) -> dict[str, str]:
+        unused = unused_with(self.plan.entrants, self.plan.game) | {"marks_games": "without marks"}
+        if self.plan.replays is None:
+            unused["replay_games"] = "without a folder for the replays"
+        if not self.has_begun():
+            unused["resume"] = "without a journal of this very command, so all its games are played"
+        return unused
+
+    def has_begun(self) -> bool:
+        return self.journal is not None and self.journal.path.exists()
 
     def solve(self) -> None:
         """Call this before workers start, so that any solve that regret needs happens here, with its progress bar."""

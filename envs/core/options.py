@@ -21,6 +21,7 @@ class Option:
     may_be_none: bool = False
     always_shown: bool = False  # a rule set's name includes it, even at its default
     weight: int = 1  # how much a different value counts when the nearest task is sought
+    only_with: tuple[str, tuple[str, ...]] | None = None  # it has an effect only if that option has one of these values
 
     def check(self, value: object) -> Any:
         if value is None and self.may_be_none:
@@ -52,3 +53,12 @@ def check_options(known: Sequence[Option], given: Mapping[str, Any]) -> dict[str
     if values["end_when_decided"] and values["reward"] != "win":
         raise ValueError(f"end_when_decided needs reward='win', not {values['reward']!r}")
     return values
+
+
+def unused_options(known: Sequence[Option], values: Mapping[str, Any]) -> dict[str, str]:
+    """The options that the other options leave without effect, each with the reason."""
+    unused = {}
+    for option in known:
+        if option.only_with and values[option.only_with[0]] not in option.only_with[1]:
+            unused[option.name] = f"with {option.only_with[0]}={values[option.only_with[0]]}"
+    return unused

@@ -27,7 +27,13 @@ class WagonDice(TileGame):
         Option(
             "letters", "off", "which joins of letters earn a bonus", choices=("off", "next", "ascending"), weight=100
         ),
-        Option("letter_bonus", 1, "points for each such join", within=(0, MAX_BONUS)),
+        Option(
+            "letter_bonus",
+            1,
+            "points for each such join",
+            within=(0, MAX_BONUS),
+            only_with=("letters", ("next", "ascending")),
+        ),
     )
     tile_sets = components.TILE_SETS
     position_keys = position.KEYS

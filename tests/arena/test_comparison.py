@@ -23,6 +23,7 @@ def make_run(folder, algorithm, task, seed, **changes):
     network = agents.load(agents.load("pretrained").folder / task)
     if algorithm == "weak":
         network.actor[-1] = tuple(-part for part in network.actor[-1])
+    network.critic[-1][1][:] += seed  # so that it is no copy of another seed
     agents.save(network, folder)
     config = {"format": "railgym-run", "version": 1, "game": rules.name, "options": rules.options, "seed": seed}
     config |= {"algorithm": algorithm, "steps": 1000, "settings": {"evaluations": 2}} | changes
@@ -165,3 +166,67 @@ def test_the_interval_covers_the_true_iqm_at_three_seeds(means, spreads, is_skew
     assert np.mean([own["low"] <= truth <= own["high"] for own in found]) >= 0.92
     half_width = np.median([own["high"] - own["iqm"] for own in found])
     assert half_width < 4 * np.std([own["iqm"] for own in found])  # nor is it needlessly wide
+
+
+def test_a_copy_of_a_run_counts_once(grid):
+    shutil.copytree("good/wishes-2p/seed-1", "good/backup")
+    shutil.rmtree("good/wishes-2p/seed-2")
+    results = arena.benchmark("good", 4, tasks=["wishes-2p"], opponents=["random"])
+    (good,) = results["algorithms"]
+    assert len(good["runs"]) == 1 and good["low"] is None and "is the same run as backup" in str(results)
+
+
+def test_one_seed_beats_nobody_and_two_seeds_on_one_task_could_be_luck(grid):
+    results = arena.benchmark(grid, 40, tasks=["wishes-2p"], opponents=["random"])
+    assert results["algorithms"][0]["not_told_apart_from"] == ["weak"] and "1.00?" in str(results)
+    shutil.rmtree("weak/wishes-2p/seed-2")
+    results = arena.benchmark(grid, 40, tasks=["wishes-2p"], opponents=["random"])
+    assert [own["probability_of_improvement"] for own in results["algorithms"]] == [{}, {}]
+    assert "no chance to beat another for weak" in str(results)
+    assert [own["not_told_apart_from"] for own in arena.benchmark("published")["algorithms"]] == [[], [], []]
+
+
+def test_a_lines_interval_covers_the_dice_though_the_seeds_agree(grid):
+    (line,) = arena.benchmark("good", 20, tasks=["wishes-2p"], opponents=["greedy"])["lines"]
+    first, second = line["runs"]
+    assert first["score"] == second["score"] and line["mean"] == pytest.approx(first["value"])
+
+
+@pytest.mark.parametrize(
+    ("changes", "name"),
+    [
+        ({"start_from": "pretrained-v1"}, "good (warm start from pretrained-v1)"),
+        ({"settings": {"opponents": ["pretrained-v1"]}}, "good (trained against pretrained-v1)"),
+    ],
+)
+def test_a_head_start_is_a_group_of_its_own(grid, tmp_path, changes, name):
+    make_run(tmp_path / "helped", "good", "wishes-2p", 3, **changes)
+    results = arena.benchmark(["good", "helped"], 4, opponents=["random"])
+    assert {own["name"]: len(own["runs"]) for own in results["algorithms"]} == {"good": 4, name: 1}
+
+
+def test_every_report_says_how_own_and_stored_runs_differ(grid, tmp_path):
+    results = arena.benchmark(["good", "published"], 4, tasks=["wishes-2p"], opponents=["random"])
+    results.save_plot("a.svg")
+    results.save_csv("a.csv")
+    results.save_html("a.html")
+    for report in (str(results), *((tmp_path / name).read_text("utf-8") for name in ("a.svg", "a.csv", "a.html"))):
+        assert all(part in report for part in ("4 games with the seed 0", "12,000 games", "budgets differ", "the last"))
+    with pytest.warns(UserWarning) as caught:
+        results.score_matrices()
+    assert any("scored differently" in str(warning.message) for warning in caught)
+
+
+@pytest.mark.parametrize("given", [{"games": 5}, {"seed": 1}, {"luck": True}, {"opponents": ["random"]}])
+def test_stored_scores_say_that_they_are_not_played_again(given):
+    with pytest.warns(UserWarning, match=f"{next(iter(given))} has no effect on stored scores"):
+        arena.benchmark("published", **given)
+
+
+def test_marl_eval_gets_keys_that_it_takes_and_tells_apart(grid, tmp_path):
+    for folder, name in (("a", "GOOD"), ("b", "net [64, 64]")):
+        for seed in (1, 2):
+            make_run(tmp_path / folder / f"seed-{seed}", name, "wishes-2p", seed)
+    arena.benchmark(["good", "a", "b"], 4, tasks=["wishes-2p"], opponents=["random"]).save_marl_eval("out.json")
+    keys = list(json.loads((tmp_path / "out.json").read_text())["railgym"]["wishes-2p"])
+    assert keys == ["GOOD", "good #2", "net [64; 64]"]

@@ -2,7 +2,6 @@
 
 import json
 import math
-import shutil
 
 import pytest
 from support import ROOT
@@ -14,7 +13,9 @@ NETWORK = ROOT / "agents" / "pretrained" / "v0" / "wishes-2p"
 
 def benchmark(folder, runs):
     for seed, (name, changes) in enumerate(runs.items()):
-        shutil.copytree(NETWORK, folder / name, ignore=shutil.ignore_patterns("settings.json"))
+        network = agents.load(NETWORK)
+        network.critic[-1][1][:] += seed  # so that it is no copy of another run
+        agents.save(network, folder / name)
         if changes is not None:
             config = {"format": "railgym-run", "version": 1, "game": "choo_choo", "options": {}, "settings": {}}
             (folder / name / "settings.json").write_text(json.dumps(config | {"seed": seed} | changes))

@@ -71,3 +71,9 @@ def test_the_callback_logs_any_models_distance(tmp_path):
         callback.history[-1]["steps"] == model.num_timesteps
         and "eval/regret" in (tmp_path / "progress.csv").read_text()
     )
+
+
+@pytest.mark.parametrize(("games", "is_told"), [(100, True), (1000, False)])
+def test_the_report_says_when_the_interval_is_too_narrow(games, is_told):
+    results = arena.evaluate("choo_choo", ["greedy", "optimal"], games, regret=True, components="mini", mode="wishes")
+    assert ("too narrow" in str(results)) == is_told
