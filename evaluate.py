@@ -8,30 +8,35 @@ examples:
   railgym-evaluate wagon_dice runs/a optimal --regret
   railgym-evaluate wagon_dice pretrained greedy --num-players 4 --luck
   railgym-evaluate choo_choo submissions --mode switcher --move-seconds 1 --workers 4 --marks marks.csv
+  railgym-evaluate choo_choo runs/a --exploitability --endgame 6 --html out.html
   railgym-evaluate --benchmark runs/sweep
   railgym-evaluate --benchmark runs/mine published --plot plot.png
 """
 
 import argparse
-import contextlib
 import sys
 from collections.abc import Sequence
 from typing import Any
 
 from railgym.agents.planning.cache import cache_folder
+from railgym.agents.responses.sizes import MAX_POSITIONS
 from railgym.agents.source import AgentSource, parse_agents
 from railgym.arena.api.benchmark import make_benchmark, parse_opponents
 from railgym.arena.api.evaluate import make_tournament
-from railgym.arena.api.jobs import Job
-from railgym.arena.api.results import plot_format, results_of
+from railgym.arena.api.exploitability import enter_alone
+from railgym.arena.api.jobs import Job, play
+from railgym.arena.api.results import plot_format
 from railgym.arena.benchmarking.benchmark import DEFAULT_GAMES, OPPONENTS
 from railgym.arena.benchmarking.grid import check_for_marl_eval
 from railgym.arena.benchmarking.inputs import read_inputs
 from railgym.arena.classroom.competition import MARKS_GAMES, Competition
+from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.workers import Workers
+from railgym.arena.exploitation.measure import Measurement
+from railgym.training.exploiter import train_exploiter
+from railgym.training.run_folder import new_run_folder
 from railgym.ui import cli
 from railgym.ui.outputs import Output, check_outputs, named_outputs, write_outputs
-from railgym.utils.progress import counting, progress_bar
 
 _REPORTS = ("json", "csv", "html")
 _OUTPUTS = (*_REPORTS, "marks", "plot", "marl_eval")
@@ -70,6 +75,12 @@ def _parser() -> cli.Parser:
         help=f"how many such games (default: {MARKS_GAMES})",
     )
     add("--feedback", metavar="FOLDER", help="write a text file for each student, with any fault and a likely fix")
+    add = parser.add_argument_group("exploitability").add_argument
+    add("--exploitability", action="store_true", help="measure what a best response gains against one agent")
+    add("--endgame", type=int, metavar="TILES", help="it takes over with this many left (default: what fits a minute)")
+    add("--exploiter", metavar="AGENT", help="this agent plays the responder's seat until the endgame")
+    add("--exploit-minutes", type=float, metavar="M", help="instead, train such an agent for this long, into runs/")
+    add("--max-positions", type=int, default=MAX_POSITIONS, metavar="N", help="for each worker (default: 10 million)")
     add = parser.add_argument_group("the benchmark").add_argument
     meaning = f"an agent, or folders of runs to compare by algorithm, for {DEFAULT_GAMES} games on each task"
     add("--benchmark", nargs="+", metavar="AGENT", help=f"{meaning}; published, or a JSON file, adds stored runs")
@@ -95,10 +106,28 @@ def _check_outputs(parser: cli.Parser, flags: argparse.Namespace, agents: Sequen
     check_outputs(named_outputs(flags, _OUTPUTS), inputs, agents, flags.replays, flags.journal, flags.feedback)
 
 
+def _measurement(parser: cli.Parser, flags: argparse.Namespace, options: dict[str, Any]) -> Job:
+    if len(flags.agents) != 1 or flags.marks or flags.feedback:
+        raise ValueError("--exploitability is of one agent, which fills all seats; it takes no --marks or --feedback")
+    if flags.exploiter is not None and flags.exploit_minutes is not None:
+        raise ValueError("give --exploiter or --exploit-minutes, not both")
+    source, *exploiters = parse_agents([*flags.agents, *filter(None, [flags.exploiter])], flags.trust_zip)
+    _check_outputs(parser, flags, [source, *exploiters])
+    game, entrant = enter_alone(flags.game, source, options)
+    settings = {name: getattr(flags, name) for name in ("endgame", "games", "seed", "max_positions", "workers")}
+    if flags.exploit_minutes is not None:
+        # This checks all else first, and shows whether an exploiter is needed.
+        trial = Measurement(game, entrant, exploiter=Entrant.of(source), **settings)
+        if trial.starts.endgame is None:
+            return trial
+        settings["endgame"], out = trial.starts.endgame, new_run_folder("exploiter")
+        cli.say(f"Training an exploiter into {out}")
+        train_exploiter(game, entrant, flags.exploit_minutes, flags.seed, out)
+        exploiters = parse_agents([out])
+    return Measurement(game, entrant, exploiter=Entrant.of(exploiters[0]) if exploiters else None, **settings)
+
+
 def _tournament(parser: cli.Parser, flags: argparse.Namespace, options: dict[str, Any]) -> Job:
-    if flags.game is None or flags.tasks or flags.opponents or flags.plot or flags.marl_eval:
-        others = "--tasks, --opponents, --plot and --marl-eval"
-        raise ValueError(f"name a game and its agents, or pass --benchmark, which {others} go with")
     agents = parse_agents(flags.agents, flags.trust_zip)
     _check_outputs(parser, flags, agents)
     own = {name: getattr(flags, name) for name in ("total_games", "field", "replays", "replay_games", "marks_games")}
@@ -111,6 +140,8 @@ def _tournament(parser: cli.Parser, flags: argparse.Namespace, options: dict[str
 def _benchmark(parser: cli.Parser, flags: argparse.Namespace, options: dict[str, Any]) -> Job:
     if flags.game or options or flags.total_games or flags.field or flags.replays:
         raise ValueError("--benchmark has its own games and rules; choose among them with --tasks")
+    if flags.exploitability:
+        raise ValueError("--exploitability needs a game and one agent")
     if flags.marks or flags.feedback:
         raise ValueError("--marks and --feedback are for a folder of submissions, not for --benchmark")
     inputs = read_inputs(flags.benchmark, flags.trust_zip)
@@ -130,15 +161,23 @@ def _command(arguments: Sequence[str] | None) -> None:
     parser = _parser()
     flags, options = parser.read(arguments)
     workers = Workers(flags.workers, flags.cluster)
-    job = _tournament(parser, flags, options) if flags.benchmark is None else _benchmark(parser, flags, options)
-    parser.warn_unused(flags, job.unused())
+    if flags.benchmark is not None:
+        job = _benchmark(parser, flags, options)
+    elif flags.game is None or flags.tasks or flags.opponents or flags.plot or flags.marl_eval:
+        others = "--tasks, --opponents, --plot and --marl-eval"
+        raise ValueError(f"name a game and its agents, or pass --benchmark, which {others} go with")
+    else:
+        job = _measurement(parser, flags, options) if flags.exploitability else _tournament(parser, flags, options)
+    is_measurement = isinstance(job, Measurement)
+    only_for_it = () if is_measurement else ("endgame", "exploiter", "exploit_minutes", "max_positions")
+    parser.warn_unused(flags, {**job.unused(), **dict.fromkeys(only_for_it, "without --exploitability of one agent")})
     job.solve()
-    cli.say(f"Playing {job.num_games:,} games.")
+    cli.say(f"Solving from {job.num_games:,} starts." if is_measurement else f"Playing {job.num_games:,} games.")
     try:
-        with workers if job.num_games else contextlib.nullcontext(), progress_bar("playing") as show:
-            results = results_of(job.play(workers, flags.resume, counting(show, job.num_games)))
+        results = play(job, workers, flags.resume, "solving" if is_measurement else "playing")
     except KeyboardInterrupt:
-        cli.say("To carry on, run the same command with --resume.")
+        if not is_measurement:
+            cli.say("To carry on, run the same command with --resume.")
         raise
     reports = named_outputs(flags, _OUTPUTS)
     if flags.feedback:

@@ -23,7 +23,7 @@ from railgym.arena.execution.workers import Workers
 from railgym.training.config import DEFAULT_MINUTES, RunConfig, choose_algorithm, make_config
 from railgym.training.learner import Algorithm, find_algorithm
 from railgym.training.run import run_training, train
-from railgym.training.run_folder import RunFolder
+from railgym.training.run_folder import RunFolder, new_run_folder
 from railgym.training.settings_files import read_settings
 from railgym.training.signals import Interrupted
 from railgym.training.sweep import sweep
@@ -97,10 +97,6 @@ def _parse_assignment(assignment: str) -> tuple[str, Any]:
     return name.strip().replace("-", "_"), value
 
 
-def _new_folder(stem: str) -> Path:
-    return next(path for number in itertools.count(1) if not (path := Path("runs", f"{stem}-{number}")).exists())
-
-
 def _algorithms_by_folder(flags: Any, out: Path) -> dict[Path, Algorithm]:
     if not flags.algorithms:
         return {out: choose_algorithm(flags.algorithm, None)}
@@ -123,7 +119,7 @@ def _folder_in_sweep(folder: Path, config: RunConfig, may_exist: bool) -> Path:
 
 def _sweep(flags: Any, asked: dict[str, Any], typed: list[str]) -> int:
     names = [task for name in flags.tasks or [flags.task] for task in (tasks() if name == "all" else [name])]
-    out, workers = flags.out or _new_folder("sweep"), Workers(flags.workers, flags.cluster)
+    out, workers = flags.out or new_run_folder("sweep"), Workers(flags.workers, flags.cluster)
     grid, typed_settings, configs = _algorithms_by_folder(flags, out), _typed_settings(flags), {}
     settings = {folder: _file_settings(flags, own, grid.values()) | typed_settings for folder, own in grid.items()}
     # The algorithms take turns, so that a machine that is busy for a while slows them all alike.
@@ -160,7 +156,7 @@ def _command(arguments: Sequence[str] | None) -> int:
     algorithm = choose_algorithm(flags.algorithm, stored)
     settings = _file_settings(flags, algorithm) | _typed_settings(flags)
     config = make_config(flags.game, stored=stored, algorithm=algorithm, settings=settings, **asked)
-    out = flags.out or _new_folder(config.game.name)
+    out = flags.out or new_run_folder(config.game.name)
     RunFolder(out).check_available(config.to_dict(), flags.resume)
     cli.say(f"Training {config.game} with the settings of {config.task}, by {algorithm.name}, into {out}")
     if warning := config.game.luck_warning():

@@ -90,7 +90,24 @@ class Agent(ABC):
         return f"<railgym agent {self.name}>"
 
 
-class ValueAgent(Agent):
+class AgentWithOdds(Agent):
+    """It can say how likely it is to play each action."""
+
+    @abstractmethod
+    def odds(self, decisions: Decisions) -> Array:
+        """For each position, the probability with which `decide` gives each action."""
+
+    def choice_probabilities(self, env: Any) -> Array:
+        """The probability with which `choose` plays each action, ties included.
+
+        Args:
+            env: An environment, which gets an array of the shape (actions,), or a batch, which gets
+                (games, actions). Illegal actions and ended games have zeros.
+        """
+        return self.answer_in(env, self.odds, np.zeros(self.rules_in(env).num_actions))
+
+
+class ValueAgent(AgentWithOdds):
     """Gives each legal action a value, and plays one of the best at random."""
 
     @abstractmethod
@@ -104,9 +121,25 @@ class ValueAgent(Agent):
             actions[free] = self.choose_among(decisions.subset(free))
         return actions
 
+    def odds(self, decisions: Decisions) -> Array:
+        actions, choices = decisions.game.pick_legal(decisions.states)
+        odds = one_hot(decisions.game, actions)
+        free = np.flatnonzero(choices > 1)
+        if len(free):
+            odds[free] = self.odds_among(decisions.subset(free))
+        return odds
+
+    def preferences(self, decisions: Decisions) -> Array:
+        """It plays an action with the highest of these. An agent may use them to tell equal values apart."""
+        return self.q_values(decisions)
+
     def choose_among(self, decisions: Decisions) -> Array:
         """`decide` for positions with a real choice."""
-        return best_actions(self.q_values(decisions), decisions.noise)
+        return best_actions(self.preferences(decisions), decisions.noise)
+
+    def odds_among(self, decisions: Decisions) -> Array:
+        """`odds` for positions with a real choice."""
+        return share_evenly(are_best(self.preferences(decisions)))
 
     def action_values(self, env: Any) -> Any:
         """The value of each action for the player to move.
@@ -123,6 +156,18 @@ class ValueAgent(Agent):
 
 def _live_rows(batch: Batch) -> Array:
     return np.flatnonzero(batch.states["status"] == LIVE)
+
+
+def one_hot(game: Game, actions: Array) -> Array:
+    return np.eye(game.num_actions)[actions]
+
+
+def are_best(values: Array) -> Array:
+    return values >= values.max(axis=1, keepdims=True) - TIE
+
+
+def share_evenly(marks: Array) -> Array:
+    return marks / marks.sum(axis=1, keepdims=True)
 
 
 def empty_values(game: Game, states: Array) -> Array:

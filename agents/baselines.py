@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from railgym.agents.base import Agent, ValueAgent
+from railgym.agents.base import Agent, AgentWithOdds, ValueAgent, share_evenly
 from railgym.agents.games import game_agents
 from railgym.agents.planning import rollouts
 from railgym.envs.adapters.players import Decisions, RandomPlayer
@@ -13,8 +13,11 @@ from railgym.utils.arrays import Array
 from railgym.utils.validation import BadAction, brief, check_str
 
 
-class Random(RandomPlayer, Agent):
+class Random(RandomPlayer, AgentWithOdds):
     name = "random"
+
+    def odds(self, decisions: Decisions) -> Array:
+        return share_evenly(decisions.game.observe(decisions.states)[1])
 
 
 class Greedy(ValueAgent):

@@ -37,6 +37,7 @@ class GameAgents(NamedTuple):
     turn_model: Callable[[Any], Any] | None = None  # makes a `TurnModel`
     read_masks: Callable[[Game, Array], Array] | None = None  # from observations
     costly_table: CostlyTable | None = None
+    response_model: Callable[[Any], Any] | None = None  # makes a `StepModel`
 
 
 GAME_AGENTS: dict[type[Game], GameAgents] = {}

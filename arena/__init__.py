@@ -4,11 +4,21 @@ from typing import Any
 
 from railgym.arena.api.benchmark import benchmark
 from railgym.arena.api.evaluate import evaluate
+from railgym.arena.api.exploitability import exploitability
 from railgym.arena.api.results import Results, load_results
 from railgym.arena.replay.record import load_replay
 from railgym.arena.stats.aggregates import across_seeds
 
-__all__ = ["RegretCallback", "Results", "across_seeds", "benchmark", "evaluate", "load_replay", "load_results"]
+__all__ = [
+    "RegretCallback",
+    "Results",
+    "across_seeds",
+    "benchmark",
+    "evaluate",
+    "exploitability",
+    "load_replay",
+    "load_results",
+]
 
 
 def __getattr__(name: str) -> Any:

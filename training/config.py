@@ -111,6 +111,9 @@ def make_config(
     unused = unused_settings(rules, trainer_settings, learner_settings)
     if chosen.is_built_in and not opponents:
         unused["on_illegal"] = "on railgym's own learners, which play only legal actions"
+    if stored.get("algorithm") == chosen.name:
+        for name in (settings or {}).keys() - before.keys():  # a learner without defaults takes any name
+            warnings.warn(f"{name} has no effect on what the run has learned so far", stacklevel=3)
     warn_unused(unused, {**(settings or {}), **options}, before)
     if named and rules.play_options != named.rules().play_options:
         warnings.warn(f"the options change the rules, so {named.name} only gives its settings", stacklevel=3)

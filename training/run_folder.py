@@ -1,6 +1,7 @@
 """A run folder: what a run was asked to do, how far it has come, and the lock that keeps a second writer out."""
 
 import contextlib
+import itertools
 import shutil
 import zipfile
 from collections.abc import Iterator
@@ -27,6 +28,10 @@ LOCK = ".lock"
 LOGS = "logs"
 SNAPSHOTS = "checkpoints"
 KEPT_SNAPSHOTS = 8
+
+
+def new_run_folder(stem: str) -> Path:
+    return next(path for number in itertools.count(1) if not (path := Path("runs", f"{stem}-{number}")).exists())
 
 
 class RunFolder:

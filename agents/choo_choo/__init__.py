@@ -3,9 +3,17 @@
 from railgym.agents.choo_choo import greedy, masks, search, wishes
 from railgym.agents.choo_choo.encoder import ChooChooEncoder
 from railgym.agents.choo_choo.planning import ChooChooTurns
+from railgym.agents.choo_choo.responses import ChooChooSteps
 from railgym.agents.games import GAME_AGENTS, GameAgents
 from railgym.envs.choo_choo.game import ChooChoo
 
 GAME_AGENTS[ChooChoo] = GameAgents(
-    greedy.q_values, search.q_values, ChooChooEncoder, wishes, ChooChooTurns, masks.masks_from_observations, wishes
+    greedy.q_values,
+    search.q_values,
+    ChooChooEncoder,
+    wishes,
+    ChooChooTurns,
+    masks.masks_from_observations,
+    wishes,
+    ChooChooSteps,
 )

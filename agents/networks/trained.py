@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from railgym.agents.base import ValueAgent
+from railgym.agents.base import ValueAgent, one_hot
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
 from railgym.utils.arrays import Array
@@ -39,6 +39,13 @@ class TrainedAgent(ValueAgent):
     def choose_among(self, decisions: Decisions) -> Array:
         return self._legal_outputs(decisions).argmax(axis=1)
 
+    def odds(self, decisions: Decisions) -> Array:
+        self.check_rules(decisions.game)
+        return super().odds(decisions)
+
+    def odds_among(self, decisions: Decisions) -> Array:
+        return one_hot(decisions.game, self.choose_among(decisions))
+
     def q_values(self, decisions: Decisions) -> Array:
         self.check_rules(decisions.game)
         return self._legal_outputs(decisions).astype(np.float64)
@@ -69,7 +76,7 @@ class TrainedAgent(ValueAgent):
     def _probabilities(self, decisions: Decisions) -> Array:
         values = self.q_values(decisions)
         if self.outputs_are_q_values:
-            return np.eye(decisions.game.num_actions)[values.argmax(axis=1)]
+            return one_hot(decisions.game, values.argmax(axis=1))
         weights = np.exp(values - values.max(axis=1, keepdims=True))
         return weights / weights.sum(axis=1, keepdims=True)
 

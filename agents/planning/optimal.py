@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from railgym.agents.base import TIE, NotSolved, ValueAgent, best_actions
+from railgym.agents.base import NotSolved, ValueAgent, are_best
 from railgym.agents.games import Solver, game_agents
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
@@ -49,10 +49,9 @@ class Optimal(ValueAgent):
     def q_values(self, decisions: Decisions) -> Array:
         return solver(decisions.game).q_values(decisions.game, decisions.states, False)[0]
 
-    def choose_among(self, decisions: Decisions) -> Array:
+    def preferences(self, decisions: Decisions) -> Array:
         values, tie_break = solver(decisions.game).q_values(decisions.game, decisions.states, True)
-        best = values >= values.max(axis=1, keepdims=True) - TIE
-        return best_actions(np.where(best, tie_break, -np.inf), decisions.noise)
+        return np.where(are_best(values), tie_break, -np.inf)
 
     def decision_in(self, env: Any) -> Decisions:
         decisions = super().decision_in(env)

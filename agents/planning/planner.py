@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from railgym.agents.base import ValueAgent, best_actions
+from railgym.agents.base import ValueAgent
 from railgym.agents.games import game_agents
 from railgym.agents.networks.mlp import Layers, check_layers, forward, layers_as_bytes
 from railgym.agents.networks.trained import check_game_and_tiles
@@ -96,8 +96,8 @@ class PlanningAgent(ValueAgent):
         values = self.plan(decisions)[0]
         return np.where(np.isfinite(values), values.clip(-1 / (decisions.game.num_players - 1), 1), values)
 
-    def choose_among(self, decisions: Decisions) -> Array:
-        return best_actions(self.plan(decisions)[0], decisions.noise)
+    def preferences(self, decisions: Decisions) -> Array:
+        return self.plan(decisions)[0]
 
     def seat_values(self, env: Any) -> Array:
         """Each seat's expected "win" reward, if all play as the planner does.

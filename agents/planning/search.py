@@ -1,6 +1,8 @@
 """The agent that looks ahead on the compiled rules, in every game and rule set."""
 
-from railgym.agents.base import ValueAgent
+import numpy as np
+
+from railgym.agents.base import ValueAgent, are_best, share_evenly
 from railgym.agents.games import game_agents
 from railgym.agents.planning import rollouts
 from railgym.envs.adapters.players import Decisions
@@ -9,6 +11,7 @@ from railgym.utils.validation import check_int
 
 DEFAULT_NODES = 100_000
 MAX_NODES = 100_000_000
+TRIALS = 256  # searches for an estimate of the odds, where the search samples
 
 
 class Search(ValueAgent):
@@ -31,3 +34,18 @@ class Search(ValueAgent):
     def q_values(self, decisions: Decisions) -> Array:
         search = game_agents(decisions.game).search or rollouts.game_values
         return search(decisions, self.nodes)
+
+    def odds_among(self, decisions: Decisions) -> Array:
+        """Where the values depend on the samples, the odds cannot be worked out. They are then counted."""
+        words = np.random.default_rng(0).bit_generator.random_raw(TRIALS)
+
+        def search(states: Array, word: int) -> Array:
+            return self.q_values(Decisions(decisions.game, states, np.full(len(states), word, np.uint64)))
+
+        first, *others = (search(decisions.states, word) for word in words[:4])
+        odds = share_evenly(are_best(first))
+        sampled = np.flatnonzero(~np.isclose(first, others, rtol=0, atol=1e-12).all(axis=(0, 2)))
+        if len(sampled):
+            trials = [share_evenly(are_best(search(decisions.states.take(sampled), word))) for word in words]
+            odds[sampled] = np.mean(trials, axis=0)
+        return odds

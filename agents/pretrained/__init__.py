@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from railgym.agents.base import Agent
+from railgym.agents.base import AgentWithOdds
 from railgym.agents.networks.mlp import Network
 from railgym.agents.runs import storage
 from railgym.agents.tasks import FIRST_TASKS, SECOND_TASKS, nearest_task
@@ -31,7 +31,7 @@ def _read(name: str, folder: Path) -> Any:
     return network
 
 
-class Pretrained(Agent):
+class Pretrained(AgentWithOdds):
     """Plays the network of the task that is nearest to the rules it meets."""
 
     folder: Path
@@ -60,6 +60,9 @@ class Pretrained(Agent):
 
     def decide(self, decisions: Decisions) -> Array:
         return self._network_in_play(decisions.game).decide(decisions)
+
+    def odds(self, decisions: Decisions) -> Array:
+        return self._network_in_play(decisions.game).odds(decisions)
 
     def action_values(self, env: Any) -> Any:
         """The network's logit for each legal action in `env`, an environment or a batch."""

@@ -4,8 +4,15 @@ from railgym.agents.games import GAME_AGENTS, GameAgents
 from railgym.agents.wagon_dice import greedy, masks, search, solver
 from railgym.agents.wagon_dice.encoder import WagonDiceEncoder
 from railgym.agents.wagon_dice.planning import DiceTurns
+from railgym.agents.wagon_dice.responses import WholeTurns
 from railgym.envs.wagon_dice.game import WagonDice
 
 GAME_AGENTS[WagonDice] = GameAgents(
-    greedy.q_values, search.q_values, WagonDiceEncoder, solver, DiceTurns, masks.masks_from_observations
+    greedy.q_values,
+    search.q_values,
+    WagonDiceEncoder,
+    solver,
+    DiceTurns,
+    masks.masks_from_observations,
+    response_model=WholeTurns,
 )

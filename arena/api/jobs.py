@@ -6,6 +6,7 @@ from typing import Protocol
 
 from railgym.arena.api.results import Record, Results, results_of
 from railgym.arena.execution.workers import Workers
+from railgym.utils.progress import counting, progress_bar
 from railgym.utils.unused import Unused
 
 
@@ -24,9 +25,17 @@ class Job(Protocol):
     def remove_journal(self) -> None: ...
 
 
-def run(job: Job, workers: Workers) -> Results:
+def play(job: Job, workers: Workers, resume: bool, title: str | None) -> Results:
+    """With a `title`, a progress bar is shown."""
+    with contextlib.ExitStack() as stack:
+        if job.num_games:
+            stack.enter_context(workers)
+        show = stack.enter_context(progress_bar(title)) if title else lambda fraction: None
+        return results_of(job.play(workers, resume, counting(show, job.num_games)))
+
+
+def run(job: Job, workers: Workers, title: str | None = None) -> Results:
     job.solve()
-    with workers if job.num_games else contextlib.nullcontext():
-        results = results_of(job.play(workers, True, lambda games: None))
+    results = play(job, workers, True, title)
     job.remove_journal()
     return results

@@ -1,4 +1,4 @@
-"""The outcome of a tournament or a benchmark: a plain, versioned JSON document with a few conveniences."""
+"""The outcome of a job of the arena: a plain, versioned JSON document with a few conveniences."""
 
 import copy
 import warnings
@@ -12,6 +12,8 @@ from railgym.arena.benchmarking import report as benchmark_report
 from railgym.arena.benchmarking.caveats import differences
 from railgym.arena.benchmarking.records import BenchmarkResults, Grid, grid_of
 from railgym.arena.classroom.marks import feedback_files, marks_rows, marks_tables
+from railgym.arena.exploitation import report as exploitability_report
+from railgym.arena.exploitation.records import ExploitabilityResults
 from railgym.arena.reports.csv import csv_report
 from railgym.arena.tournament import report as tournament_report
 from railgym.arena.tournament.records import MAX_BYTES, RESULTS_VERSION, TournamentResults
@@ -20,12 +22,16 @@ from railgym.utils.arrays import Array
 from railgym.utils.records import from_plain, to_plain
 from railgym.utils.validation import check_choice, error_context
 
-Record = TournamentResults | BenchmarkResults
-_FORMATS: dict[type[Record], str] = {TournamentResults: "results", BenchmarkResults: "benchmark"}
+Record = TournamentResults | BenchmarkResults | ExploitabilityResults
+_FORMATS: dict[type[Record], str] = {
+    TournamentResults: "results",
+    BenchmarkResults: "benchmark",
+    ExploitabilityResults: "exploitability",
+}
 
 
 class Results(Mapping[str, Any]):
-    """The results of a tournament or a benchmark. Printing them gives the report.
+    """The results of a tournament, a benchmark or a measure of exploitability. Printing them gives the report.
 
     They read like their JSON, as in `results["agents"][0]["score"]`.
 
@@ -76,6 +82,8 @@ class Results(Mapping[str, Any]):
         record = self._record
         if isinstance(record, BenchmarkResults):
             files.write_text(path, benchmark_report.as_csv(record))
+        elif isinstance(record, ExploitabilityResults):
+            files.write_text(path, exploitability_report.as_csv(record))
         else:
             files.write_text(path, tournament_report.as_csv(record))
 
@@ -89,12 +97,15 @@ class Results(Mapping[str, Any]):
             path: The file to write. Missing folders are made, and an existing file is replaced.
         """
         from railgym.arena.benchmarking import page as benchmark_page
+        from railgym.arena.exploitation import page as exploitability_page
         from railgym.arena.tournament import page as tournament_page
 
         files.check_ending(path, ".html")
         record = self._record
         if isinstance(record, BenchmarkResults):
             files.write_text(path, benchmark_page.as_html(record))
+        elif isinstance(record, ExploitabilityResults):
+            files.write_text(path, exploitability_page.as_html(record))
         else:
             files.write_text(path, tournament_page.as_html(record, Path(path), marks_tables(record)))
 
@@ -161,6 +172,8 @@ class Results(Mapping[str, Any]):
     def __repr__(self) -> str:
         if isinstance(self._record, BenchmarkResults):
             return benchmark_report.as_text(self._record)
+        if isinstance(self._record, ExploitabilityResults):
+            return exploitability_report.as_text(self._record)
         return tournament_report.as_text(self._record, marks_tables(self._record))
 
 
@@ -173,7 +186,7 @@ def plot_format(path: files.PathLike) -> str:
 
 
 def load_results(path: files.PathLike) -> Results:
-    """Read the results of a tournament or a benchmark. A damaged file raises a ValueError.
+    """Read saved results of any kind. A damaged file raises a ValueError.
 
     Args:
         path: A file that `Results.save_json` or `--json` wrote.

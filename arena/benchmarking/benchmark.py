@@ -131,7 +131,7 @@ class Benchmark:
         for run, match in self._against_reference:
             run.score = (figures[match].luck_adjusted or figures[match]).score
             run.normalised_score = match.plan.game.num_players * run.score
-            run.games, run.dice_seed, run.luck_adjusted = figures[match].games, self.seed, self.luck
+            run.games, run.dice_seed, run.luck_adjusted = self.games, self.seed, self.luck
         compared = shared_tasks(self.algorithms)
         algorithms = compare(self.algorithms, compared)
         if algorithms:

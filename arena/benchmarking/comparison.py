@@ -6,6 +6,7 @@ as that network on any task, and 0 means that the run never wins.
 
 import contextlib
 import json
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -18,6 +19,7 @@ from railgym.arena.benchmarking.groups import Group
 from railgym.arena.benchmarking.records import REFERENCE, REFERENCE_KEY, Algorithm, Grid, Point, Run
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.stats.aggregates import are_told_apart, iqm_over_tasks, probability_of_improvement
+from railgym.arena.stats.intervals import Z
 
 
 def describe_run(entrant: Entrant, task: Task) -> Run:
@@ -120,9 +122,13 @@ def compare(grid: Grid, tasks: Sequence[str]) -> list[Algorithm]:
     comparable = [name for name, runs in grid.items() if has_several_seeds(runs, tasks)]
     algorithms = []
     for name, own in scores.items():
-        figures = iqm_over_tasks(own) if tasks else dict.fromkeys(("iqm", "low", "high"))
+        iqm, low, high = iqm_over_tasks(own).values() if tasks else (None, None, None)
+        if iqm is not None and low is not None and high is not None and high - low < 1e-9:
+            # Runs that score the very same may differ by less than their games can show.
+            half = Z / math.sqrt(min(run.games or 1 for run in grid[name]))
+            low, high = max(iqm - half, 0.0), iqm + half
         others = [other for other in comparable if other != name and name in comparable]
         beats = {other: probability_of_improvement(own, scores[other]) for other in others}
         alike = [other for other in others if not are_told_apart(*(scores[key] for key in sorted([name, other])))]
-        algorithms.append(Algorithm(name, figures["iqm"], figures["low"], figures["high"], beats, grid[name], alike))
+        algorithms.append(Algorithm(name, iqm, low, high, beats, grid[name], alike))
     return algorithms

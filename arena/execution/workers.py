@@ -47,6 +47,10 @@ class Workers:
     def __exit__(self, *error: Any) -> None:
         self._stack.close()
 
+    @property
+    def is_this_process(self) -> bool:
+        return self._executor is None
+
     def map(self, function: Callable[[Any], Any], jobs: Iterable[Any]) -> Iterator[Any]:
         if self._executor is None:
             yield from map(function, jobs)

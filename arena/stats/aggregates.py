@@ -79,8 +79,6 @@ def iqm_over_tasks(scores: Sequence[Sequence[float]]) -> dict[str, float | None]
     variances = np.array([runs.clip(*np.quantile(everything, [0.25, 0.75])).var(ddof=1) for runs in tasks])
     dof = (fewest - 1) * (variances.sum() ** 2 / (variances**2).sum() if variances.max() > 1e-20 else 1)
     half = float(stats.t.ppf(0.975, dof) * error)
-    if half < 1e-12:  # runs that all score the same do not show that all runs would
-        return {"iqm": iqm, "low": None, "high": None}
     return {"iqm": iqm, "low": max(iqm - half, 0.0), "high": iqm + half}
 
 

@@ -53,3 +53,13 @@ def estimate(
         centre, half_width = mean, float(stdtrit(dof, 0.975)) * math.sqrt(variance)
     low, high = np.clip([centre - half_width, centre + half_width], *bounds).tolist()
     return Estimate(mean, min(low, mean), max(high, mean))
+
+
+def interval_of_mean(sample: Array, bounds: tuple[float, float]) -> tuple[float, float]:
+    """Student's interval for the mean of independent observations. One alone says nothing, so it gets the bounds."""
+    from scipy.special import stdtrit
+
+    if len(sample) < 2:
+        return bounds
+    half_width = float(stdtrit(len(sample) - 1, 0.975) * sample.std(ddof=1) / math.sqrt(len(sample)))
+    return max(float(sample.mean()) - half_width, bounds[0]), min(float(sample.mean()) + half_width, bounds[1])

@@ -127,8 +127,8 @@ class ChooChoo(TileGame):
     def draw(self, canvas: Canvas, state: Record, scene: Scene) -> None:
         drawing.draw(canvas, self, state, scene, self.open_platform(state))
 
-    def tiles_left(self, state: Record) -> int:
-        return int(state["heights"].sum()) + int(state["carrying"] != NONE)
+    def tiles_left(self, state: Record) -> Any:
+        return state["heights"].sum(axis=-1) + (state["carrying"] != NONE)
 
     def may_be_decided_within(self, turns: int) -> bool:
         # A delivered tile lowers the passengers left. It also raises the lead if it can go to the leader.

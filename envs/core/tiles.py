@@ -15,7 +15,7 @@ MAX_BYTES = 256 * 1024
 _SPELLINGS = {"color": "colour"}
 
 Tile = dict[str, Any]
-COMPONENTS = Option("components", "standard", "standard, mini, or a TOML file of tiles")
+COMPONENTS = Option("components", "standard", "standard, mini, small, or a TOML file of tiles")
 
 
 class TileGame(Game):
@@ -28,8 +28,8 @@ class TileGame(Game):
         """A user's list of tiles in the form of `tile_sets`."""
 
     @abstractmethod
-    def tiles_left(self, state: Record) -> int:
-        """The tiles that are still to be scored. A turn scores at most one."""
+    def tiles_left(self, state: Record) -> Any:
+        """The tiles that are still to be scored, in one state or in each of an array. A turn scores at most one."""
 
     @abstractmethod
     def may_be_decided_within(self, turns: int) -> bool:

@@ -131,8 +131,8 @@ class WagonDice(TileGame):
     def draw(self, canvas: Canvas, state: Record, scene: Scene) -> None:
         drawing.draw(canvas, self.shown_tiles, self.num_players, state, scene)
 
-    def tiles_left(self, state: Record) -> int:
-        return len(self.tiles) - int(state["num_won"])
+    def tiles_left(self, state: Record) -> Any:
+        return len(self.tiles) - state["num_won"].astype(int)
 
     def may_be_decided_within(self, turns: int) -> bool:
         # One player takes a longest tile; the others take the longest that do not exceed some cap.
