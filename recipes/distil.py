@@ -10,7 +10,7 @@ from railgym import agents
 from railgym.agents.networks.mlp import Network
 from railgym.agents.sb3.weights import export_weights
 from railgym.envs.adapters.players import Decisions
-from railgym.training.algorithms.distillation import Distiller
+from railgym.training.algorithms.distillation import Distiller, warm_up_and_decay
 from railgym.training.devices import torch_threads
 from railgym.utils.arrays import Array
 
@@ -32,7 +32,7 @@ def distil(flags: argparse.Namespace) -> Network:
         done = update / flags.updates
         if update % flags.reuse == 0:
             student.play_and_label(follow_teacher=1 - done)
-        student.learn(flags.learning_rate, done)
+        student.learn(flags.learning_rate * warm_up_and_decay(done), done)
     network = export_weights(student.model.policy, game)
     network.record = {"method": f"distilled from {teacher.name}", "task": flags.task, "seed": flags.seed}
     network.record |= {"steps": student.labelled, "seconds": round(time.process_time() - began)}

@@ -21,6 +21,11 @@ _SB3_NETWORK = ("latent_dim_pi", "latent_dim_vf", "forward_actor", "forward_crit
 
 
 def _encode(encoder: Encoder, size: int, observations: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    if torch.jit.is_tracing() or torch.compiler.is_exporting():
+        raise ValueError(
+            "this policy cannot be traced or exported as a whole, because its encoder is not torch code; "
+            "export the network behind the encoder, as docs/frameworks.md shows"
+        )
     if observations.ndim != 2 or observations.shape[1] != size:
         raise ValueError(f"observations must have the shape (n, {size}), not {tuple(observations.shape)}")
     if not observations.sum().isfinite():

@@ -66,8 +66,9 @@ class RailVecEnv(KeepsActions, ShowsTiles, VecEnv):
         return self._seeds
 
     def reset(self) -> Array:
-        positions = {row: options["position"] for row, options in enumerate(self._options) if "position" in options}
+        given = [options or {} for options in self._options[: self.num_envs]]
         self._reset_options()
+        positions = {row: options["position"] for row, options in enumerate(given) if "position" in options}
         self._games.reset(self._seeds[0], positions)
         self._reset_seeds()
         self._note_new_games(np.arange(self.num_envs))

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from sb3_contrib import MaskablePPO
 from torch import nn
 
 from railgym.agents.policies import SymmetricPolicy
@@ -13,6 +12,7 @@ from railgym.envs.adapters.players import Decisions
 from railgym.envs.adapters.sb3_vec import RailVecEnv
 from railgym.envs.core.game import Game
 from railgym.envs.core.rng import derive_seed
+from railgym.training.algorithms.sb3_learner import SelfPlayPPO
 from railgym.training.self_play import SelfPlayEnv, SelfPlaySettings
 from railgym.utils.arrays import Array
 
@@ -22,6 +22,11 @@ REGRET_UNIT = 0.002  # a loss of this much "win" reward weighs as much as one na
 SHARPNESS = 40  # the soft target's temperature is a position's mean gap to the best action, divided by this
 CRITIC_LAYERS = [32]
 _MASKED = -1e4
+
+
+def warm_up_and_decay(fraction_done: float) -> float:
+    """The factor for the learning rate."""
+    return min(20 * fraction_done + 0.1, 1 - fraction_done)
 
 
 class Distiller:
@@ -39,7 +44,7 @@ class Distiller:
         }
         keywords |= {"ortho_init": False, "optimizer_kwargs": {"eps": 1e-8, "fused": True}}
         spaces = RailVecEnv(game, 1, seat=0)
-        self.model = MaskablePPO(SymmetricPolicy, spaces, gamma=1.0, policy_kwargs=keywords, seed=seed, device=device)
+        self.model = SelfPlayPPO(SymmetricPolicy, spaces, gamma=1.0, policy_kwargs=keywords, seed=seed, device=device)
         policy: Any = self.model.policy
         self.encoder = policy.mlp_extractor.encoder
         self.actor = nn.Sequential(*policy.mlp_extractor.policy_net, policy.mlp_extractor.head)
@@ -49,8 +54,8 @@ class Distiller:
         self.labelled = 0
         self._generator = np.random.default_rng(seed)
 
-    def play_and_label(self, follow_teacher: float) -> int:
-        """Label one position of each game, and play on. Returns how many were labelled.
+    def play_and_label(self, follow_teacher: float) -> Array:
+        """Label one position of each game, and play on. Returns which games ended.
 
         The teacher makes the share `follow_teacher` of the moves, and the policy samples the others.
         """
@@ -66,8 +71,8 @@ class Distiller:
         with torch.no_grad():
             logits = np.take_along_axis(self.actor(inputs).cpu().numpy(), order, axis=1)
         sampled = np.where(np.isfinite(q_values), logits + generator.gumbel(size=logits.shape), -np.inf).argmax(axis=1)
-        self.env.step(np.where(generator.random(BATCH_SIZE) < follow_teacher, q_values.argmax(axis=1), sampled))
-        return BATCH_SIZE
+        actions = np.where(generator.random(BATCH_SIZE) < follow_teacher, q_values.argmax(axis=1), sampled)
+        return self.env.step(actions).ended
 
     def learn(self, learning_rate: float, fraction_done: float) -> dict[str, float]:
         """One gradient step on the policy's expected regret, helped at first by imitating the teacher."""
@@ -82,9 +87,11 @@ class Distiller:
         imitation = -(target * log_probs).sum(dim=1).mean()
         critic_loss = (self.critic(features) - best.clamp(-1, 1)).square().mean()
         optimizer = self.model.policy.optimizer
-        optimizer.param_groups[0]["lr"] = learning_rate * min(20 * fraction_done + 0.1, 1 - fraction_done)
+        optimizer.param_groups[0]["lr"] = learning_rate
         optimizer.zero_grad()
-        (regret / REGRET_UNIT + (1.1 - fraction_done) * imitation + critic_loss).backward()
+        loss = regret / REGRET_UNIT + (1.1 - fraction_done) * imitation + critic_loss
+        loss.backward()
         nn.utils.clip_grad_norm_(self.actor.parameters(), 1.0)
         optimizer.step()
-        return {"policy_regret": regret.item(), "imitation_loss": imitation.item()}
+        figures = {"loss": loss.item(), "policy_regret": regret.item(), "imitation_loss": imitation.item()}
+        return figures | {"learning_rate": learning_rate}

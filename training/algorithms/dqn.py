@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import stable_baselines3
+import stable_baselines3.common.buffers
 import torch
+from stable_baselines3.common.save_util import save_to_pkl
 from stable_baselines3.common.utils import polyak_update
 from torch import Tensor, nn
 
@@ -21,7 +23,8 @@ from railgym.envs.core.game import Game
 from railgym.envs.core.seats import from_mover
 from railgym.envs.core.state import LIVE, TRUNCATED
 from railgym.training.algorithms.policy_choice import choose_q_policy
-from railgym.training.algorithms.self_play_learner import LearnerSettings, NoLearn, SelfPlayLearner
+from railgym.training.algorithms.sb3_learner import LearnersModel
+from railgym.training.algorithms.self_play_learner import LearnerSettings, SelfPlayLearner
 from railgym.training.settings import setting
 from railgym.utils.arrays import Array
 from railgym.utils.memory import GIGABYTE, check_memory
@@ -88,8 +91,23 @@ class ReplayBuffer:
         return Transitions(*(column.index_select(0, rows) for column in self._columns))
 
 
-class SelfPlayDQN(NoLearn, stable_baselines3.DQN):
+class _EmptyBuffer:
+    """It takes no room in a pickle, and is read back as SB3's replay buffer with these arguments."""
+
+    def __init__(self, *arguments: Any) -> None:
+        self.arguments = arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return stable_baselines3.common.buffers.ReplayBuffer, self.arguments
+
+
+class SelfPlayDQN(LearnersModel, stable_baselines3.DQN):
     q_net: Any
+
+    def save_replay_buffer(self, path: Any) -> None:
+        warnings.warn("the saved replay buffer is empty, since SB3 cannot learn from every seat's moves", stacklevel=2)
+        size = self.when_saved["buffer_size"]
+        save_to_pkl(path, _EmptyBuffer(size, self.observation_space, self.action_space, "cpu", self.n_envs))
 
     def predict(
         self,
@@ -122,7 +140,7 @@ class DQN(SelfPlayLearner):
         super().__init__(game, options, seed, settings, device, callback)
         own = self.settings
         policy, policy_kwargs = choose_q_policy(self.game, own, policy, policy_kwargs or {})
-        needed = own.changed({"symmetry": policy_kwargs["symmetry"]}).bytes_needed(self.game)
+        needed = own.changed({"symmetry": policy_kwargs.get("symmetry", own.symmetry)}).bytes_needed(self.game)
         check_memory("training", needed, "lower buffer_size, retries, num_envs, batch_size or layers")
         self.make_model(
             SelfPlayDQN,
@@ -138,6 +156,9 @@ class DQN(SelfPlayLearner):
             exploration_initial_eps=own.exploration_initial_eps,
             exploration_final_eps=own.exploration_final_eps,
         )
+        # A saved model does not explore, since SB3 would try illegal actions.
+        no_exploration = {"exploration_rate": 0.0, "exploration_initial_eps": 0.0, "exploration_final_eps": 0.0}
+        self.model.when_saved |= no_exploration | {"buffer_size": own.buffer_size}
         self.make_rivals(self.model.q_net.latent_dim)
         for parameter in self.rivals.parameters():
             nn.init.zeros_(parameter)
@@ -223,7 +244,7 @@ class DQN(SelfPlayLearner):
         polyak_update(online.parameters(), model.q_net_target.parameters(), model.tau)
         polyak_update(self.rivals.parameters(), self.rivals_target.parameters(), model.tau)
         polyak_update(model.batch_norm_stats, model.batch_norm_stats_target, 1.0)
-        model._n_updates += model.gradient_steps
+        self.count_updates(model.gradient_steps)
         figures = dict(zip(("loss", "rivals_loss"), torch.stack(logged).mean(dim=0).tolist()))
         return figures | {"learning_rate": learning_rate}
 
@@ -255,10 +276,3 @@ class DQN(SelfPlayLearner):
 
     def parts(self) -> dict[str, Any]:
         return super().parts() | {"rivals_target": self.rivals_target}
-
-    def model_to_save(self) -> Any:
-        """It does not explore, since SB3 would try illegal actions. A tenth of the learning rate suits fine-tuning."""
-        saved = copy.copy(self.model)
-        saved.exploration_rate = saved.exploration_initial_eps = saved.exploration_final_eps = 0.0
-        saved.learning_rate, saved.buffer_size = self.settings.learning_rate / 10, self.settings.buffer_size
-        return saved

@@ -1,4 +1,4 @@
-"""What SB3's callbacks expect to find after a step, for games of self-play."""
+"""What SB3's logs show of episodes, and what its callbacks expect to find after a step, for games of self-play."""
 
 import time
 from typing import Any
@@ -9,31 +9,45 @@ from railgym.envs.core.state import TRUNCATED
 from railgym.training.self_play import Outcome, SelfPlayEnv
 from railgym.utils.arrays import Array
 
+FIGURES = ("ep_rew_mean", "ep_len_mean", "turns_per_game", "truncated_share")
+
 
 class EpisodeMonitor:
     """A step's reward is its mover's. An episode's return is that of the seat that made its last decision."""
 
-    def __init__(self) -> None:
+    def __init__(self, games: int, players: int) -> None:
         self._began = time.time()
-        self._returns: Any = 0.0  # by game and seat
-        self._lengths: Any = 0
+        self._returns = np.zeros((games, players), np.float32)
+        self._lengths = np.zeros(games, np.int64)
+        self._ended: list[tuple[Array, ...]] = []  # for each step, the FIGURES of the games that it ended
+
+    def record(self, movers: Array, outcome: Outcome) -> None:
+        self._returns += outcome.rewards
+        self._lengths += 1
+        ended, finals = np.flatnonzero(outcome.ended), outcome.finals
+        returns = self._returns[ended, movers[ended]]
+        self._ended.append((returns, self._lengths[ended], finals["turn"], finals["status"] == TRUNCATED))
+        self._returns[ended] = self._lengths[ended] = 0
+
+    def take_figures(self) -> dict[str, float]:
+        """The means over the games that have ended since the last call."""
+        columns = [np.concatenate(column) for column in zip(*self._ended)]
+        self._ended = []
+        return {f"rollout/{name}": column.mean() for name, column in zip(FIGURES, columns) if len(column)}
 
     def step_locals(self, env: SelfPlayEnv, movers: Array, outcome: Outcome) -> dict[str, Any]:
-        self._returns = self._returns + outcome.rewards
-        self._lengths = self._lengths + np.ones(len(movers), np.int64)
+        """Of the step that was recorded last."""
+        returns, lengths = self._ended[-1][:2]
         infos: list[dict[str, Any]] = [{} for _ in movers]
         ended = np.flatnonzero(outcome.ended)
         last_observations = env.game.observe(outcome.finals, movers[ended])[0]
-        for row, final, observation in zip(ended, outcome.finals, last_observations):
-            seat = int(movers[row])
-            episode = {"r": float(self._returns[row, seat]), "l": int(self._lengths[row])}
+        for row, final, observation, total, length in zip(ended, outcome.finals, last_observations, returns, lengths):
             infos[row] = {
-                "seat": seat,
+                "seat": int(movers[row]),
                 "scores": env.game.scores(final).tolist(),
-                "episode": episode | {"t": time.time() - self._began},
+                "episode": {"r": float(total), "l": int(length), "t": time.time() - self._began},
                 "terminal_observation": observation,
                 "TimeLimit.truncated": bool(final["status"] == TRUNCATED),
             }
-        self._returns[ended] = self._lengths[ended] = 0
         rewards = outcome.rewards[np.arange(len(movers)), movers]
         return {"new_obs": env.batch.observe()[0], "rewards": rewards, "dones": outcome.ended, "infos": infos}

@@ -4,6 +4,8 @@ import warnings
 from typing import Any
 
 import torch
+from gymnasium.spaces import Discrete
+from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 
 from railgym.agents.networks.mlp import Network
 from railgym.agents.policies import MaskedDQNPolicy, SymmetricPolicy
@@ -12,6 +14,7 @@ from railgym.envs.core.game import Game
 from railgym.utils.validation import brief
 
 ADAM: dict[str, Any] = {"eps": 1e-5, "fused": True}
+_UNUSED_METHODS = ("forward", "evaluate_actions", "get_distribution", "predict_values", "_get_action_dist_from_latent")
 
 
 def choose_policy(
@@ -41,9 +44,14 @@ def choose_policy(
     if overruled:
         cause = "policy and policy_kwargs decide" if start is None else "start_from decides"
         warnings.warn(f"{cause} the network, so this has no effect: {', '.join(overruled)}", stacklevel=1)
+    ours = _our_adam(policy_kwargs)
     if isinstance(policy, type) and issubclass(policy, SymmetricPolicy):
-        policy_kwargs = {"game": game.name, "options": game.options, "trained_options": game.options} | policy_kwargs
-    return policy, _with_our_adam(policy_kwargs)
+        ours |= {"game": game.name, "options": game.options, "trained_options": game.options}
+    if isinstance(policy, type) and issubclass(policy, MaskableActorCriticPolicy):
+        own = [name for name in _UNUSED_METHODS if getattr(policy, name) is not getattr(SymmetricPolicy, name)]
+        if own:
+            warnings.warn(f"ppo trains a policy's modules, and does not call its own {', '.join(own)}", stacklevel=1)
+    return policy, _add_defaults(game, policy, ours, policy_kwargs)
 
 
 def choose_q_policy(
@@ -54,16 +62,34 @@ def choose_q_policy(
     if not is_subclass and policy not in (None, "MlpPolicy"):
         raise ValueError(f"the policy of dqn must be 'MlpPolicy' or a subclass of MaskedDQNPolicy, not {brief(policy)}")
     is_symmetric = settings.symmetry and policy != "MlpPolicy" and "features_extractor_class" not in policy_kwargs
-    ours = {"game": game.name, "options": game.options, "symmetry": is_symmetric}
+    ours = _our_adam(policy_kwargs) | {"game": game.name, "options": game.options, "symmetry": is_symmetric}
     if not policy_kwargs.keys() & {"net_arch", "network_class"}:
         ours["net_arch"] = list(settings.layers)
-    elif settings.layers != type(settings)().layers:
-        warnings.warn("policy_kwargs decide the network, so this has no effect: the setting layers", stacklevel=1)
-    return policy if is_subclass else MaskedDQNPolicy, _with_our_adam(ours | policy_kwargs)
+    policy = policy if is_subclass else MaskedDQNPolicy
+    keywords = _add_defaults(game, policy, ours, policy_kwargs)
+    uses_layers = "net_arch" in ours and "net_arch" in keywords
+    if not uses_layers and settings.layers != type(settings)().layers:
+        warnings.warn(
+            "policy and policy_kwargs decide the network, so this has no effect: the setting layers", stacklevel=1
+        )
+    return policy, keywords
 
 
-def _with_our_adam(policy_kwargs: dict[str, Any]) -> dict[str, Any]:
+def _our_adam(policy_kwargs: dict[str, Any]) -> dict[str, Any]:
     """Unless the user chose another optimiser."""
-    if "optimizer_class" in policy_kwargs:
-        return policy_kwargs
-    return {"optimizer_kwargs": ADAM} | policy_kwargs
+    return {} if "optimizer_class" in policy_kwargs else {"optimizer_kwargs": ADAM}
+
+
+def _add_defaults(game: Game, policy: Any, ours: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """The user's keywords, with ours wherever neither they nor the user's class decide."""
+    if not isinstance(policy, type) or policy in (SymmetricPolicy, MaskedDQNPolicy):
+        return ours | given
+    # Only a trial shows which keywords a subclass passes on by itself. Python's error names them.
+    try:
+        policy(game.observation_box(), Discrete(game.num_actions), lambda _: 0.0, **ours | given)
+    except TypeError as error:
+        refused = str(error).replace("'fused'", "'optimizer_kwargs'").replace("'eps'", "'optimizer_kwargs'")
+        kept = {name: value for name, value in ours.items() if f"'{name}'" not in refused}
+        if kept.keys() != ours.keys():
+            return _add_defaults(game, policy, kept, given)
+    return ours | given

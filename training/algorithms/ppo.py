@@ -3,13 +3,12 @@
 The critic has a second head, kept outside the policy, which predicts the returns of the other seats.
 """
 
-import copy
+import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from sb3_contrib import MaskablePPO
 from stable_baselines3.common.utils import explained_variance
 from torch import Tensor
 
@@ -20,7 +19,8 @@ from railgym.envs.core.game import Game
 from railgym.envs.core.seats import by_seat
 from railgym.envs.core.state import FINISHED, TRUNCATED
 from railgym.training.algorithms.policy_choice import choose_policy
-from railgym.training.algorithms.self_play_learner import LearnerSettings, NoLearn, SelfPlayLearner
+from railgym.training.algorithms.sb3_learner import SelfPlayPPO
+from railgym.training.algorithms.self_play_learner import LearnerSettings, SelfPlayLearner
 from railgym.training.gae import compute_gae
 from railgym.training.settings import setting
 from railgym.utils.arrays import Array
@@ -62,10 +62,6 @@ class Samples(NamedTuple):
     targets: Tensor
 
 
-class SelfPlayPPO(NoLearn, MaskablePPO):
-    pass
-
-
 class PPO(SelfPlayLearner):
     settings_class = PPOSettings
     defaults = PPOSettings().to_dict()
@@ -98,6 +94,7 @@ class PPO(SelfPlayLearner):
             ent_coef=own.entropy,
             vf_coef=own.vf_coef,
         )
+        self.model.when_saved["ent_coef"] = 0.0
         self.make_rivals(self.model.policy.value_net.in_features)
         if start_from is not None:
             load_weights(start_from, self.model.policy)
@@ -155,7 +152,9 @@ class PPO(SelfPlayLearner):
             model.ent_coef = self._scheduled_ent_coef = self.settings.entropy * remaining
         else:
             self._scheduled_ent_coef = None
-        clip_range = model.clip_range(remaining) if callable(model.clip_range) else model.clip_range
+        if model.target_kl is not None or model.clip_range_vf is not None or not model.normalize_advantage:
+            warnings.warn("target_kl, clip_range_vf and normalize_advantage have no effect in train()", stacklevel=1)
+        clip_range = float(model.clip_range(remaining) if callable(model.clip_range) else model.clip_range)
         model.policy.set_training_mode(True)
         size, logged = len(samples.actions), []
         for _ in range(model.n_epochs):
@@ -169,13 +168,15 @@ class PPO(SelfPlayLearner):
                 policy_loss = -torch.min(ratio * advantages, clipped * advantages).mean()
                 entropy = -(log_probs.softmax(dim=1) * log_probs).sum(dim=1).mean()
                 value_loss = (values - batch.targets).square().mean()
-                self.gradient_step(model.vf_coef * value_loss + policy_loss - model.ent_coef * entropy)
+                loss = float(model.vf_coef) * value_loss + policy_loss - float(model.ent_coef) * entropy
+                self.gradient_step(loss)
                 with torch.no_grad():
                     approx_kl, clip_fraction = (ratio - 1 - log_ratio).mean(), (clipped != ratio).float().mean()
-                    logged.append(torch.stack([policy_loss, value_loss, entropy, approx_kl, clip_fraction]))
-        model._n_updates += model.n_epochs
-        names = ("policy_gradient_loss", "value_loss", "entropy", "approx_kl", "clip_fraction")
-        return dict(zip(names, torch.stack(logged).mean(dim=0).tolist())) | {"learning_rate": learning_rate}
+                    logged.append(torch.stack([loss, policy_loss, value_loss, entropy, approx_kl, clip_fraction]))
+        self.count_updates(model.n_epochs)
+        names = ("loss", "policy_gradient_loss", "value_loss", "entropy", "approx_kl", "clip_fraction")
+        figures = dict(zip(names, torch.stack(logged).mean(dim=0).tolist()))
+        return figures | {"entropy_loss": -figures["entropy"], "clip_range": clip_range, "learning_rate": learning_rate}
 
     def evaluate(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
         """The log-probability of each action, and each seat's value, the observer's first."""
@@ -201,12 +202,6 @@ class PPO(SelfPlayLearner):
         values = by_seat(self._values(critic).cpu().numpy(), states["player"].astype(np.int64))
         values[states["status"] == FINISHED] = 0
         return values
-
-    def model_to_save(self) -> Any:
-        """It has a tenth of the first learning rate and no entropy bonus, which suits fine-tuning."""
-        saved = copy.copy(self.model)
-        saved.learning_rate, saved.ent_coef = self.settings.learning_rate / 10, 0.0
-        return saved
 
 
 def _sample(log_probs: Tensor, masks: Tensor) -> Tensor:

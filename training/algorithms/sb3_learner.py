@@ -1,10 +1,14 @@
-"""What the built-in learners share: each trains an SB3 model, which it leaves in `model.zip`."""
+"""What the built-in learners share: each trains an SB3 model, shows it to callbacks, and leaves it in `model.zip`."""
 
+import copy
 import io
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
+from sb3_contrib import MaskablePPO
 from stable_baselines3.common.logger import Logger
 
 from railgym.agents.networks.torch_agent import TorchPolicyAgent
@@ -17,14 +21,43 @@ from railgym.utils import files
 from railgym.utils.arrays import Array
 
 
+class LearnersModel:
+    """For an SB3 model whose games are played by its learner. Its own environment has only random opponents."""
+
+    when_saved: dict[str, Any]  # the attributes that a zip gets in place of those of the training
+
+    def learn(self, *arguments: Any, **keywords: Any) -> Any:
+        raise ValueError(
+            "this model learns by self-play inside train(), and its learn() would train against random play; "
+            "to go on in SB3, load the run's model.zip with an environment from make_vec"
+        )
+
+    def save(self, *arguments: Any, **keywords: Any) -> None:
+        """A callback's zip is like the run's own."""
+        saved = copy.copy(self)
+        vars(saved).update(vars(saved).pop("when_saved", {}))
+        super(LearnersModel, saved).save(*arguments, **keywords)  # type: ignore[misc]
+
+    def _excluded_save_params(self) -> list[str]:
+        inherited = super()._excluded_save_params()  # type: ignore[misc]
+        return [*inherited, "lr_schedule", "_last_obs", "_last_episode_starts"]
+
+
+class SelfPlayPPO(LearnersModel, MaskablePPO):
+    pass
+
+
 class SB3Learner:
     settings_class: ClassVar[type[Settings]]
     model: Any
 
-    def __init__(self, game: str, options: dict[str, Any], settings: dict[str, Any], device: str) -> None:
+    def __init__(
+        self, game: str, options: dict[str, Any], settings: dict[str, Any], device: str, callback: Any
+    ) -> None:
         self.game = load_game(game, **options)
         self.settings: Any = self.settings_class().changed(settings)
         self.device = device
+        self._callbacks = callback
 
     @classmethod
     def check_settings(cls, settings: dict[str, Any]) -> dict[str, Any]:
@@ -35,7 +68,9 @@ class SB3Learner:
         return {"policy": self.model.policy, "optimizer": self.model.policy.optimizer}
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: part.state_dict() for name, part in self.parts().items()}
+        state = {name: part.state_dict() for name, part in self.parts().items()}
+        state["optimizer"]["param_groups"] = _without_numpy(state["optimizer"]["param_groups"])
+        return state
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, part in self.parts().items():
@@ -55,17 +90,49 @@ class SB3Learner:
             agent.trained_for = self.game
             return agent
 
-    def model_to_save(self) -> Any:
-        return self.model
-
     def save(self, folder: Path) -> None:
         archive = io.BytesIO()
-        self.model_to_save().save(archive)
+        self.model.save(archive)
         with files.atomic_write(folder / MODEL) as file:
             file.write(archive.getvalue())
 
     def on_training_start(self, logger: Logger, steps: int, total_steps: int | None) -> None:
-        self.model.num_timesteps = steps
+        model, total_steps = self.model, total_steps or 2**62
+        model.num_timesteps = steps
+        model.set_logger(logger)
+        _, self.callback = model._setup_learn(total_steps - steps, self._callbacks, reset_num_timesteps=False)
+        given = {"self": model, "total_timesteps": total_steps, "reset_num_timesteps": steps == 0}
+        self.callback.on_training_start(given, {})
+
+    def on_training_end(self) -> None:
+        self.callback.on_training_end()
+
+    def set_schedule(self, schedule: Callable[[float], float]) -> None:
+        """The policy's learning rate, by the part of the run that is left."""
+        self.model.lr_schedule = schedule
+        self._known_learning_rate = self.model.learning_rate
+
+    def scheduled_learning_rate(self, remaining: float) -> float:
+        """A rate or a schedule that a callback has set replaces ours."""
+        model = self.model
+        model._current_progress_remaining = remaining
+        if model.learning_rate is not self._known_learning_rate:
+            rate = model.learning_rate
+            self.set_schedule(rate if callable(rate) else lambda _: rate)
+        return float(model.lr_schedule(remaining))
+
+    def count_updates(self, updates: int) -> None:
+        self.model._n_updates += int(updates)
+        self.model.logger.record("train/n_updates", self.model._n_updates, exclude="tensorboard")
 
     def tensor(self, array: Array) -> torch.Tensor:
         return torch.from_numpy(array).to(self.device)
+
+
+def _without_numpy(value: Any) -> Any:
+    """A checkpoint cannot hold NumPy's numbers, which a user may give to an optimiser."""
+    if isinstance(value, dict):
+        return {key: _without_numpy(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(_without_numpy, value))
+    return value.item() if isinstance(value, np.generic) else value

@@ -1,4 +1,4 @@
-"""What `ppo` and `dqn` share: their games, their gradient step, and all that serves SB3's callbacks.
+"""What `ppo` and `dqn` share: their games, their gradient step, and what callbacks see of a step.
 
 A callback steers a run by changing the SB3 model, so both learners read their coefficients from it.
 """
@@ -7,7 +7,6 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import update_learning_rate
@@ -37,20 +36,6 @@ class LearnerSettings(SelfPlaySettings):
             raise ValueError(f"num_envs * retries must be at most {MAX_GAMES:,}")
 
 
-class NoLearn:
-    """For an SB3 model whose games are played by its learner. Its own environment has only random opponents."""
-
-    def learn(self, *arguments: Any, **keywords: Any) -> Any:
-        raise ValueError(
-            "this model learns by self-play inside train(), and its learn() would train against random play; "
-            "to go on in SB3, load the run's model.zip with an environment from make_vec"
-        )
-
-    def _excluded_save_params(self) -> list[str]:
-        inherited = super()._excluded_save_params()  # type: ignore[misc]
-        return [*inherited, "lr_schedule", "_last_obs", "_last_episode_starts"]
-
-
 class _StoppedByCallback(Exception):
     pass
 
@@ -61,11 +46,10 @@ class SelfPlayLearner(SB3Learner, ABC):
     def __init__(
         self, game: str, options: dict[str, Any], seed: int, settings: dict[str, Any], device: str, callback: Any
     ) -> None:
-        super().__init__(game, options, settings, device)
+        super().__init__(game, options, settings, device, callback)
         self.seed, self.training_seed = seed, derive_seed("training", seed, 1)
         self.opponents: list[Any] = []
-        self._callbacks = callback
-        self._monitor = EpisodeMonitor()
+        self._monitor = EpisodeMonitor(self.settings.num_envs, self.game.num_players)
 
     def make_model(self, kind: Any, policy: Any, policy_kwargs: dict[str, Any], **keywords: Any) -> None:
         """The model makes the policy. Its learning rate falls from the setting to 0."""
@@ -81,8 +65,8 @@ class SelfPlayLearner(SB3Learner, ABC):
             device=self.device,
             **keywords,
         )
-        self.model.lr_schedule = lambda remaining: own.learning_rate * remaining
-        self._known_learning_rate = self.model.learning_rate
+        self.set_schedule(lambda remaining: own.learning_rate * remaining)
+        self.model.when_saved = {"learning_rate": own.learning_rate / 10}  # which suits fine-tuning
 
     def make_rivals(self, latent_size: int) -> None:
         """A head that values a position for the other seats. SB3 has no place for it, so it is outside the policy."""
@@ -98,33 +82,21 @@ class SelfPlayLearner(SB3Learner, ABC):
             self.env.set_opponents(agents)
 
     def on_training_start(self, logger: Logger, steps: int, total_steps: int | None) -> None:
-        super().on_training_start(logger, steps, total_steps)
-        game, own, model, seed = self.game, self.settings, self.model, self.training_seed
+        game, own, seed = self.game, self.settings, self.training_seed
         torch.manual_seed(seed)
         self.env = SelfPlayEnv(game, own, seed, self.opponents, own.num_envs)
         if own.retries:
             retry_seed = derive_seed("spare", seed)
             self.retry_env = SelfPlayEnv(game, own, retry_seed, self.opponents, own.num_envs * own.retries)
-        total_steps = total_steps or 2**62
-        model.set_logger(logger)
-        _, self.callback = model._setup_learn(total_steps - steps, self._callbacks, reset_num_timesteps=False)
-        given = {"self": model, "total_timesteps": total_steps, "reset_num_timesteps": steps == 0}
-        self.callback.on_training_start(given, {})
-
-    def on_training_end(self) -> None:
-        self.callback.on_training_end()
+        super().on_training_start(logger, steps, total_steps)
 
     def update(self, fraction_done: float) -> dict[str, Any]:
         before = self.model.num_timesteps
-        self._turns: list[int] = []  # of the games that end in this update
-        self._cut_off = 0
         try:
             figures = self.play_and_learn(remaining=1 - fraction_done)
         except _StoppedByCallback:
             figures = {"finished": True}
-        if self._turns:
-            figures["rollout/turns_per_game"] = np.mean(self._turns)
-            figures["rollout/truncated_share"] = self._cut_off / len(self._turns)
+        figures |= self._monitor.take_figures()
         steps = self.model.num_timesteps - before
         return figures | {"steps": steps, "simulator_calls": steps * (1 + self.settings.retries)}
 
@@ -136,8 +108,7 @@ class SelfPlayLearner(SB3Learner, ABC):
         """Play a step of every game, count it, and show it to the callbacks."""
         outcome = self.env.step(actions)
         self.model.num_timesteps += len(actions)
-        self._turns += outcome.finals["turn"].tolist()
-        self._cut_off += len(outcome.truncated)
+        self._monitor.record(movers, outcome)
         if self._callbacks is not None:
             seen = self._monitor.step_locals(self.env, movers, outcome)
             self.callback.update_locals({"obs_tensor": observations, "action_masks": masks, "actions": actions} | seen)
@@ -148,14 +119,9 @@ class SelfPlayLearner(SB3Learner, ABC):
         return outcome
 
     def set_learning_rate(self, remaining: float) -> float:
-        """Give the optimisers the scheduled rate, and return it. A rate that a callback has set replaces ours."""
-        model = self.model
-        model._current_progress_remaining = remaining
-        if model.learning_rate is not self._known_learning_rate:
-            self._known_learning_rate = model.learning_rate
-            model._setup_lr_schedule()
-        learning_rate = model.lr_schedule(remaining)
-        update_learning_rate(model.policy.optimizer, learning_rate)
+        """Give the optimisers the scheduled rate, and return it."""
+        learning_rate = self.scheduled_learning_rate(remaining)
+        update_learning_rate(self.model.policy.optimizer, learning_rate)
         update_learning_rate(self.rivals_optimizer, learning_rate)
         return learning_rate
 

@@ -16,12 +16,13 @@ from railgym.agents.networks.mlp import Layers
 from railgym.agents.planning.planner import Planner, expected_values, make_turn_model, network_values, plan
 from railgym.agents.planning.turns import first_indices
 from railgym.agents.runs import storage
-from railgym.envs.adapters.batch import Batch
+from railgym.envs.adapters.batch import MAX_GAMES, Batch
 from railgym.envs.adapters.players import Decisions
+from railgym.envs.adapters.sb3_vec import RailVecEnv
 from railgym.envs.core.game import Game
 from railgym.envs.core.rng import derive_seed
 from railgym.envs.core.seats import from_mover
-from railgym.training.algorithms.distillation import Distiller
+from railgym.training.algorithms.distillation import BATCH_SIZE, Distiller, warm_up_and_decay
 from railgym.training.algorithms.sb3_learner import SB3Learner
 from railgym.training.settings import Settings, setting
 from railgym.utils.arrays import Array
@@ -51,6 +52,7 @@ class AfterstateGames:
         self._deals = Batch(game, settings.num_envs, seed)
         self._generator = np.random.default_rng(seed)
         self.afterstates = self._deals.states.copy()
+        self.ended = np.zeros(settings.num_envs, bool)  # by the last step
         self.simulator_calls = 0
 
     def step(self, layers: Layers) -> Array:
@@ -75,7 +77,8 @@ class AfterstateGames:
         """A game whose winner is certain has nothing more to teach."""
         turns = min(self.model.game.options["max_turns"], 1000)
         states = self.afterstates
-        ended = np.flatnonzero((states["points_left"] == 0) | (values.max(axis=1) == 1) | (states["turn"] >= turns))
+        self.ended = (states["points_left"] == 0) | (values.max(axis=1) == 1) | (states["turn"] >= turns)
+        ended = np.flatnonzero(self.ended)
         self._deals.reset_rows(ended)
         states[ended] = self._deals.states[ended]
 
@@ -84,8 +87,17 @@ class ValueLearner(SB3Learner):
     settings_class = ValueSettings
     defaults = ValueSettings().to_dict()
 
-    def __init__(self, *, game: str, options: dict[str, Any], seed: int, settings: dict[str, Any], device: str) -> None:
-        super().__init__(game, options, settings, device)
+    def __init__(
+        self,
+        *,
+        game: str,
+        options: dict[str, Any],
+        seed: int,
+        settings: dict[str, Any],
+        device: str,
+        callback: Any = None,
+    ) -> None:
+        super().__init__(game, options, settings, device, callback)
         own = self.settings
         if self.game.options["reward"] != "win":
             raise ValueError(f"the algorithm value learns only the 'win' reward, not {self.game.options['reward']!r}")
@@ -95,6 +107,10 @@ class ValueLearner(SB3Learner):
         self.games = AfterstateGames(self.game, own, derive_seed("values", seed))
         self.distiller = Distiller(self.game, self._teach, own.policy_layers, seed, device)
         self.model = self.distiller.model
+        self.set_schedule(lambda remaining: own.policy_learning_rate * warm_up_and_decay(1 - remaining))
+        self.steps_per_update = own.value_updates * own.num_envs + (BATCH_SIZE if own.policy_updates else 0)
+        if callback is not None:  # it is called once an update, and takes num_envs for the steps between two calls
+            self.model.env = RailVecEnv(self.game, min(self.steps_per_update, MAX_GAMES), seat=0, seed=seed)
         widths = [self.games.model.num_features, *own.layers, self.game.max_players]
         self.linears = [nn.Linear(inputs, outputs) for inputs, outputs in zip(widths, widths[1:])]
         nn.init.zeros_(self.linears[-1].weight)  # so that it starts at the prior
@@ -113,15 +129,27 @@ class ValueLearner(SB3Learner):
     def update(self, fraction_done: float) -> dict[str, Any]:
         own, calls = self.settings, self.games.simulator_calls
         self.optimizer.param_groups[0]["lr"] = own.learning_rate * (1 - fraction_done)
+        self.callback.on_rollout_start()
+        ended = []
         for _ in range(own.value_updates):
             figures = self.learn_values(self.games)
-        steps, calls = own.value_updates * own.num_envs, self.games.simulator_calls - calls
+            ended.append(self.games.ended)
         if own.policy_updates:
-            steps += self.distiller.play_and_label(follow_teacher=1 - fraction_done)
+            ended.append(self.distiller.play_and_label(follow_teacher=1 - fraction_done))
+        self.model.num_timesteps += self.steps_per_update
+        counts = {"steps": self.steps_per_update, "simulator_calls": self.games.simulator_calls - calls}
+        if self._callbacks is not None and not self._show_step(np.concatenate(ended)):
+            return figures | counts | {"finished": True}
+        self.callback.on_rollout_end()
         for _ in range(own.policy_updates):
-            figures |= self.distiller.learn(own.policy_learning_rate, fraction_done)
-        self.model.num_timesteps += steps
-        return figures | {"steps": steps, "simulator_calls": calls}
+            figures |= self.distiller.learn(self.scheduled_learning_rate(1 - fraction_done), fraction_done)
+        self.count_updates(own.policy_updates)
+        return figures | counts
+
+    def _show_step(self, dones: Array) -> bool:
+        """Returns whether the callbacks want to go on."""
+        self.callback.update_locals({"dones": dones, "infos": [{} for _ in dones]})
+        return self.callback.on_step()
 
     def learn_values(self, games: AfterstateGames) -> dict[str, float]:
         """One gradient step towards the planned values, as a cross-entropy between shares of the win."""
