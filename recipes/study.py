@@ -1,7 +1,8 @@
-"""The experiments behind docs/results.md: `python recipes/study.py ingredients` or `exploiters`."""
+"""The experiments behind docs/results.md. Each prints the rows of its table."""
 
+import argparse
+import math
 import statistics
-import sys
 import tempfile
 from typing import Any, NamedTuple
 
@@ -22,6 +23,13 @@ INGREDIENTS = {
     ("dice-2p", "optimal"): _SHARED | {"No retries": {"retries": 0}, "A tenth of the entropy": {"entropy": 0.03}},
     ("switcher-2p", "greedy"): _SHARED | {"No cost for a turn": {"turn_cost": 0}},
 }
+EXPLOITERS = (  # the task, the network, and the exploiter's steps
+    ("switcher-2p", "pretrained-v1", 7_700_000),
+    ("switcher-2p", "pretrained-v0", 7_700_000),
+    ("dice-2p", "pretrained-v0", 3_900_000),
+    ("dice-next-2p", "pretrained-v0", 3_800_000),
+    ("wishes-2p", "pretrained-v0", 8_300_000),
+)
 
 
 class Trial(NamedTuple):
@@ -32,37 +40,38 @@ class Trial(NamedTuple):
     turns: float
 
 
-def trial(name: str, minutes: float, settings: dict[str, Any], rival: str, seed: int = 0) -> Trial:
-    task, solved = agents.tasks()[name], rival == "optimal"
+def trial(name: str, settings: dict[str, Any], rival: str, games: int, **run: Any) -> Trial:
     with tempfile.TemporaryDirectory() as out:
         # An evaluator that is always content keeps the last checkpoint.
-        progress = train(task=name, minutes=minutes, seed=seed, out=out, settings=settings, evaluator=lambda agent: 0)
-        results = arena.evaluate(task.game, [out, rival], 2000 if solved else 20_000, seed=SEED, regret=solved)
+        progress = train(task=name, out=out, settings=settings, evaluator=lambda agent: 0, **run)
+        results = arena.evaluate(agents.tasks()[name].game, [out, rival], games, seed=SEED, regret=rival == "optimal")
     own = results["agents"][0]
-    found = own["regret"]["score"] if solved else own | {"mean": own["score"]}
+    found = own["regret"]["score"] if rival == "optimal" else own | {"mean": own["score"]}
     return Trial(progress["steps"] / 1e6, found["mean"], found["low"], found["high"], results["mean_turns"])
 
 
-def ingredients() -> None:
+def ingredients(scale: float) -> None:
     for (name, rival), changes in INGREDIENTS.items():
+        games = math.ceil(scale * (2000 if rival == "optimal" else 20_000))
         for title, change in changes.items():
-            trials = [trial(name, 0.5, change, rival, seed) for seed in TRAINING_SEEDS]
+            trials = [trial(name, change, rival, games, minutes=0.5 * scale, seed=seed) for seed in TRAINING_SEEDS]
             middle, scores = Trial(*map(statistics.median, zip(*trials))), [found.score for found in trials]
             score = f"{middle.score:.3f} ({min(scores):.3f} to {max(scores):.3f})"
             print(f"| `{name}` | {title} | {middle.million_steps:.1f} | {score} | {middle.turns:.0f} |", flush=True)
 
 
-def exploiters() -> None:
-    against = {"opponents": ["pretrained-v1"], "retries": 0, "turn_cost": 0}
-    for name, task in agents.tasks().items():
-        if task.options["num_players"] == 2:
-            found = trial(name, 3, against, "pretrained-v1")
-            score = f"{found.score:.3f} ({found.low:.3f} to {found.high:.3f})"
-            print(f"| `{name}` | {found.million_steps:.1f} | {score} |", flush=True)
+def exploiters(scale: float) -> None:
+    for name, network, steps in EXPLOITERS:
+        against = {"opponents": [network], "retries": 0, "turn_cost": 0}
+        found = trial(name, against, network, math.ceil(scale * 20_000), steps=math.ceil(scale * steps))
+        score = f"{found.score:.3f} ({found.low:.3f} to {found.high:.3f})"
+        print(f"| `{name}` | `{network}` | {found.million_steps:.1f} | {score} |", flush=True)
 
 
 if __name__ == "__main__":
     studies = {study.__name__: study for study in (ingredients, exploiters)}
-    if len(sys.argv) != 2 or sys.argv[1] not in studies:
-        sys.exit(__doc__)
-    studies[sys.argv[1]]()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("study", choices=studies)
+    parser.add_argument("--scale", type=float, default=1.0, help="multiplies the training and the games")
+    flags = parser.parse_args()
+    studies[flags.study](flags.scale)

@@ -57,6 +57,12 @@ def label(rule_set):
     )
 
 
+def least_score(task, shortfall):
+    """What a strong agent's interval must clear against `greedy`: the fair share, or less where skill adds little."""
+    is_close = task.name in ("dice-2p", "dice-4p", "dice-ascending-6p", "die-4p", "switcher-down-4p")
+    return 1 / task.options["num_players"] - (shortfall if is_close else 0)
+
+
 def started(game, seed=0, position=None, **options):
     env = envs.make(game, **options)
     env.reset(seed=seed, options=None if position is None else {"position": position})

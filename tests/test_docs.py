@@ -41,6 +41,24 @@ def test_examples_run(page, tmp_path, monkeypatch):
     run_page(page)
 
 
+def run_block(page, words):
+    """Returns the names that the one Python block with these words defines."""
+    (code,), names = [code for code in blocks(ROOT / "docs" / page, "python") if words in code], {}
+    exec(code, names)
+    return names
+
+
+def test_the_lines_that_replace_pettingzoos_tutorial_beat_random():
+    assert run_block("frameworks.md", 'MaskablePPO("MlpPolicy"')["results"].agents[0].low > 0.6
+
+
+def test_the_exported_network_plays_like_its_agent():
+    names = run_block("frameworks.md", "torch.jit.trace")
+    vec, model = names["vec"], agents.to_sb3(agents.load("pretrained"), names["vec"])
+    expected = model.predict(names["observations"], action_masks=vec.action_masks(), deterministic=True)[0]
+    assert names["actions"].tolist() == expected.tolist() and len(set(expected)) > 1
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):

@@ -41,7 +41,7 @@ def test_mini_wagon_dice_against_brute_force():
 
 @pytest.mark.parametrize("seed", range(3))
 def test_lopsided_wagon_dice_against_brute_force(seed):
-    env = started("wagon_dice", seed, components=LOPSIDED_DICE)
+    env, checked = started("wagon_dice", seed, components=LOPSIDED_DICE), 0
     for _ in random_steps(env, seed):
         position, scores = env.position(), env.scores()
         left = [tile for n, tile in enumerate(LOPSIDED_DICE) if not any(n in train for train in position["trains"])]
@@ -49,6 +49,8 @@ def test_lopsided_wagon_dice_against_brute_force(seed):
             pool = tuple(tuple(sorted(t["length"] for t in left if t["colour"] == colour)) for colour in range(5))
             lead = scores[position["player"]] - scores[1 - position["player"]]
             assert OPTIMAL.action_values(env)[0] == pytest.approx(dice_value(pool, lead), abs=1e-7)
+            checked += 1
+    assert checked > 0
 
 
 @settings(max_examples=12)
@@ -193,3 +195,4 @@ def test_standard_wagon_dice():
     assert OPTIMAL.action_values(started("wagon_dice"))[0] == pytest.approx(0.134393, abs=1e-6)
     greedy = arena.evaluate("wagon_dice", ["greedy", "optimal"], 40_000, regret=True).agents[0]
     assert greedy.regret["score"]["mean"] == pytest.approx(0.490, abs=0.001) and greedy.low < 0.490 < greedy.high
+    assert greedy.high - greedy.low < 0.02

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from support import DATA, RULE_SETS, advance, choo_endgame, label, legal, python, started
+from support import DATA, RULE_SETS, advance, choo_endgame, label, least_score, legal, python, started
 
 from railgym import agents, arena, envs
 
@@ -50,6 +50,7 @@ def test_within_a_turn_of_wagon_dice_each_seats_value_is_the_mean_over_the_outco
             assert PLANNER.seat_values(env) == pytest.approx(mean, abs=1e-4)
             checked += 1
         env.step(action)
+    assert checked == 10
     assert checked
 
 
@@ -72,7 +73,7 @@ def test_the_last_two_tiles_are_played_exactly(mode):
 def test_it_holds_its_own_on_each_task_and_does_not_dawdle(name):
     task = agents.tasks()[name]
     results = arena.evaluate(task.game, ["planner", "greedy"], 240, seed=5, **task.options)
-    assert results.agents[0].high > 1 / task.options["num_players"] and results.agents[0].agent == "planner-v0"
+    assert results.agents[0].low > least_score(task, 0.05) and results.agents[0].agent == "planner-v0"
     assert arena.evaluate(task.game, ["planner", "planner"], 24, **task.options)["mean_turns"] < 60
 
 

@@ -8,7 +8,7 @@ import torch
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.vec_env import VecNormalize
-from support import DATA, ROOT, RULE_SETS, TINY, advance, label, legal, python, random_steps, started
+from support import DATA, ROOT, RULE_SETS, TINY, advance, label, least_score, legal, python, random_steps, started
 
 from railgym import agents, arena, envs
 from railgym.train import train
@@ -93,14 +93,14 @@ NEW_IN_V1 = ("wishes-3p", "wishes-4p", "switcher-3p")
 SHIPPED = [("v0", name) for name in TASKS if name not in NEW_IN_V1] + [("v1", name) for name in TASKS]
 
 
-@pytest.mark.parametrize("games", [600, pytest.param(4800, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("games", "shortfall"), [(600, 0.04), pytest.param(4800, 0.015, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(("version", "name"), SHIPPED)
-def test_each_task_has_a_shipped_network(version, name, games):
+def test_each_task_has_a_shipped_network(version, name, games, shortfall):
     task, pretrained = TASKS[name], agents.load(f"pretrained-{version}")
     manifest = json.loads((pretrained.folder / name / "manifest.json").read_text())
     assert manifest["command"] and manifest["seconds"] > 0 and "seed" in manifest
     results = arena.evaluate(task.game, [pretrained, "greedy"], games, seed=5, **task.options)
-    assert results.agents[0].high > 1 / task.options["num_players"] and results["truncated"] == 0
+    assert results.agents[0].low > least_score(task, shortfall) and results["truncated"] == 0
     assert "nearest" not in str(results)
     turns = [arena.evaluate(task.game, [a, a], 240, **task.options)["mean_turns"] for a in (pretrained, "greedy")]
     makes_empty_trips = version == "v1" and name.startswith("switcher")  # unlike v0, it paid nothing for a turn

@@ -101,6 +101,7 @@ def test_exact_values_have_no_bias_in_games_that_end_early_or_go_astray(options)
     own = arena.evaluate("wagon_dice", entrants, 700, regret=True, luck=True, **options).agents[0]
     truth = arena.evaluate("wagon_dice", entrants, 3000, seed=1, **options).agents[0]
     assert own.luck_adjusted["low"] < truth.high and truth.low < own.luck_adjusted["high"]
+    assert width(own.luck_adjusted) < 0.12
 
 
 def test_the_intervals_cover_the_true_score():

@@ -14,7 +14,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.save_util import load_from_zip_file
-from stable_baselines3.common.vec_env import DummyVecEnv
+from stable_baselines3.common.vec_env import DummyVecEnv, VecCheckNan, VecFrameStack, VecMonitor, VecNormalize
 from support import LOPSIDED_DICE, advance, legal, started
 
 from railgym import agents, envs
@@ -128,6 +128,23 @@ def outcome(call, *arguments, **named):
             return type(error)
 
 
+def test_sb3s_wrappers_treat_make_vec_like_dummy_vec_env():
+    def trace(vec):
+        vec = VecCheckNan(VecFrameStack(VecNormalize(VecMonitor(vec)), 2), raise_exception=True)
+        vec.seed(3)
+        seen = [vec.reset()]
+        for _ in range(20):
+            seen.append(vec.step(first_legal(vec)))
+            seen[-1][3][0].get("episode", {}).pop("t", None)
+        assert vec.episode_count > 1
+        return seen
+
+    options = {"mode": "wishes", "components": "mini"}
+    dummy = DummyVecEnv([lambda: Monitor(envs.make_single("choo_choo", **options))])
+    with pytest.warns(UserWarning, match="already wrapped with a `Monitor`"):
+        np.testing.assert_equal(trace(envs.make_vec("choo_choo", 1, **options)), trace(dummy))
+
+
 @pytest.mark.parametrize("mode", [None, "rgb_array", "human"])
 def test_make_vec_is_like_dummy_vec_env(mode, monkeypatch):
     """Both have the same dice in slot 0."""
@@ -159,8 +176,13 @@ def test_make_vec_is_like_dummy_vec_env(mode, monkeypatch):
         outcome(vec.set_attr, "level", 2, [0, 2])
         seen += [vec.get_attr("opponents"), vec.get_attr("level", [0, 2]), vec.has_attr("level")]
         vec.set_options({"position": started("choo_choo", 8, mode="wishes", components="mini").position()})
-        seen += [vec.reset(), vec.reset_infos, vec.close()]
-        return seen
+        seen += [vec.reset(), copy.deepcopy(vec.reset_infos)]
+        given = {"position": started("choo_choo", 9, mode="wishes", components="mini").position()}
+        for each in (None, [None] * 3, [given, None, {}], [{"unknown": 1}, None, None, given]):
+            vec.seed(4)
+            vec.set_options(each)
+            seen.append(vec.reset()[0])
+        return [*seen, vec.close()]
 
     dummy = DummyVecEnv([lambda: Monitor(envs.make_single("choo_choo", **options))] * 3)
     np.testing.assert_equal(trace(envs.make_vec("choo_choo", 3, **options)), trace(dummy))

@@ -8,10 +8,12 @@ from extractor import Extractor
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import Logger
 from support import TINY, logged, started
 
 from railgym import agents, arena
 from railgym.train import train
+from railgym.training.algorithms.ppo import PPO
 
 QUICK = {"task": "wishes-2p", "steps": 600, "settings": TINY | {"evaluations": 0}}
 
@@ -83,3 +85,15 @@ def test_the_models_own_learn_is_refused(tmp_path):
 
     with pytest.raises(ValueError, match="against random play"):
         train(out=tmp_path, callback=Learning(), **QUICK)
+
+
+def test_a_game_that_is_cut_off_keeps_its_value():
+    """The critic says 3 everywhere and no game finishes, so every target is 3. A cut-off as an ending would give 0."""
+    options, settings = {"mode": "wishes", "max_turns": 3}, {"num_envs": 8, "layers": [4]}
+    learner = PPO(game="choo_choo", options=options, seed=0, settings=settings, device="cpu")
+    learner.on_training_start(Logger(None, []), 0, None)
+    for head in (learner.model.policy.value_net, learner.rivals):
+        torch.nn.init.zeros_(head.weight)
+        torch.nn.init.constant_(head.bias, 3)
+    assert learner.collect_rollout().targets.unique().tolist() == [3]
+    assert learner.update(0)["rollout/truncated_share"] == 1

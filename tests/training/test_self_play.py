@@ -171,3 +171,15 @@ def test_credit_is_discounted_for_each_step():
 def test_values_without_the_last_step_are_refused():
     with pytest.raises(ValueError, match=r"values must have the shape \(4, 1, 3\)"):
         compute_gae(REWARDS, VALUES[:-1], MOVERS, ENDED, gae_lambda=1)
+
+
+def test_opponent_share_is_the_part_of_the_games_with_an_opponent(tmp_path):
+    """Alone, the learner makes all the decisions of a game. Against an opponent it makes half of them."""
+    found = []
+    for share in (0, 0.5, 1):
+        counter = StepsPerGame(skip=0)
+        settings = TINY | {"evaluations": 0, "opponents": ["random"], "opponent_share": share}
+        rules = {"mode": "wishes", "components": "mini"}
+        train("choo_choo", steps=3000, out=tmp_path / str(share), settings=settings, callback=counter, **rules)
+        found.append(counter.steps / counter.games)
+    assert found[1:] == pytest.approx([0.75 * found[0], 0.5 * found[0]], rel=0.1)

@@ -76,7 +76,11 @@ def test_it_repeats_by_seed_and_resumes(tmp_path):
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [({"reward": "points"}, "'win' reward"), ({"opponents": "greedy"}, "opponents"), ({"callback": []}, "callback")],
+    [
+        ({"reward": "points"}, "'win' reward"),
+        ({"opponents": "greedy"}, "opponents"),
+        ({"policy": "MlpPolicy"}, "policy"),
+    ],
 )
 def test_what_it_cannot_use_is_refused(tmp_path, arguments, message):
     with pytest.raises(ValueError, match=message):
@@ -89,3 +93,13 @@ def test_on_a_choo_choo_task_the_best_checkpoint_is_the_best_against_pretrained(
     progress = train(task="wishes-2p", algorithm="value", steps=4500, out=tmp_path, settings=settings, **options)
     scores = [point[chosen_by] for point in progress["curve"]]
     assert [point["score"] for point in progress["curve"]] == scores and progress["best"]["score"] == max(scores)
+
+
+def test_it_learns_wagon_dice(tmp_path):
+    settings = {"evaluations": 0, "num_envs": 64, "layers": [32], "policy_layers": [64], "value_updates": 3}
+    train("wagon_dice", components="mini", algorithm="value", steps=40_000, out=tmp_path, settings=settings)
+    planner, policy, greedy, random = (
+        arena.evaluate("wagon_dice", [agent, "optimal"], 1000, regret=True, components="mini").agents[0].regret
+        for agent in (tmp_path / "planner", tmp_path, "greedy", "random")
+    )
+    assert planner["high"] < greedy["low"] and policy["high"] < random["low"] / 3

@@ -87,7 +87,7 @@ def _add_defaults(game: Game, policy: Any, ours: dict[str, Any], given: dict[str
     # Only a trial shows which keywords a subclass passes on by itself. Python's error names them.
     try:
         policy(game.observation_box(), Discrete(game.num_actions), lambda _: 0.0, **ours | given)
-    except TypeError as error:
+    except (TypeError, KeyError) as error:  # it is a KeyError while another error is being handled
         refused = str(error).replace("'fused'", "'optimizer_kwargs'").replace("'eps'", "'optimizer_kwargs'")
         kept = {name: value for name, value in ours.items() if f"'{name}'" not in refused}
         if kept.keys() != ours.keys():
