@@ -8,7 +8,7 @@ import pytest
 from sb3_contrib import MaskablePPO
 from support import LARGEST_CHOO, LARGEST_DICE, LOPSIDED_CHOO, LOPSIDED_DICE, legal, random_steps, started
 
-from railgym import agents, arena
+from railgym import agents, arena, envs
 from railgym.train import train
 
 SMALL = {"num_envs": 32, "layers": [16], "policy_layers": [16], "policy_updates": 1, "evaluations": 0}
@@ -96,10 +96,16 @@ def test_on_a_choo_choo_task_the_best_checkpoint_is_the_best_against_pretrained(
 
 
 def test_it_learns_wagon_dice(tmp_path):
+    """The planner plays well even before it learns, so its values are compared with the exact ones."""
     settings = {"evaluations": 0, "num_envs": 64, "layers": [32], "policy_layers": [64], "value_updates": 3}
-    train("wagon_dice", components="mini", algorithm="value", steps=40_000, out=tmp_path, settings=settings)
-    planner, policy, greedy, random = (
-        arena.evaluate("wagon_dice", [agent, "optimal"], 1000, regret=True, components="mini").agents[0].regret
-        for agent in (tmp_path / "planner", tmp_path, "greedy", "random")
-    )
-    assert planner["high"] < greedy["low"] and policy["high"] < random["low"] / 3
+    batch, errors = envs.make_batch("wagon_dice", 200, seed=0, components="mini"), []
+    for _ in range(12):
+        batch.step(agents.load("greedy", seed=0).choose(batch))
+    exact = agents.load("optimal").action_values(batch).max(axis=1)
+    for steps in (1, 40_000):
+        out = tmp_path / str(steps)
+        train("wagon_dice", components="mini", algorithm="value", steps=steps, out=out, settings=settings)
+        errors.append(np.abs(agents.load(out / "planner").action_values(batch).max(axis=1) - exact).mean())
+    assert errors[1] < errors[0] / 2
+    policy = arena.evaluate("wagon_dice", [out, "optimal"], 400, regret=True).agents[0]
+    assert policy.regret["high"] < 0.3  # random play loses about 1
