@@ -72,7 +72,7 @@ compat-%: .venv-%/.ready
 test-lowest:  ## The tests on the lowest releases that pyproject.toml allows
 	$(PYTHON) -m venv .venv-lowest
 	$(PYTHON) compat/lowest.py > .venv-lowest/pins.txt
-	.venv-lowest/bin/python -m pip install --quiet --no-compile -c constraints.txt -c .venv-lowest/pins.txt -e ".[dev]"
+	.venv-lowest/bin/python -m pip install --quiet --no-compile -c .venv-lowest/pins.txt -e ".[dev]"
 	NUMBA_CACHE_DIR="$(CURDIR)/.venv-lowest/numba" .venv-lowest/bin/python -m pytest -n 2 -q
 
 lint: $(READY)

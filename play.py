@@ -23,6 +23,7 @@ from railgym.ui.outputs import Output, check_outputs, named_outputs, write_outpu
 from railgym.ui.seating import parse_players, start_session
 from railgym.ui.session import GameSession
 from railgym.utils.unused import defaults_of, warn_unused
+from railgym.utils.cleanup import cleanup_on_signals
 from railgym.utils.validation import check_bool, check_float, check_list
 
 __all__ = ["main", "play"]
@@ -63,7 +64,8 @@ def play(
     defaults = defaults_of(play) | {option.name: option.default for option in session.game.known_options}
     warn_unused(unused, {"hints": hints, "pause": pause} | options, defaults)
     if not in_notebook():
-        return _play(session, window, pause)
+        with cleanup_on_signals():
+            return _play(session, window, pause)
     try:
         from railgym.ui.notebook import Board, display
     except ImportError as error:

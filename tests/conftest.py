@@ -22,6 +22,8 @@ gc.set_threshold(100_000)
 
 # A shell starts a background job with Ctrl-C ignored, and children inherit that. Some tests send Ctrl-C to a child.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+if os.name == "posix":
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # the same goes for `nohup`
 
 
 def pytest_collection_modifyitems(items):

@@ -1,15 +1,82 @@
 """The wheel holds the whole package, and works away from the checkout."""
 
+import ast
 import os
+import re
 import shutil
+import sys
 import tomllib
 import zipfile
 from pathlib import Path
 
+import pytest
+from packaging.requirements import Requirement
 from support import ROOT, python
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 FOLDERS = ("utils", "envs", "agents", "arena", "training", "ui")
+DISTRIBUTIONS = {"PIL": "pillow", "pygame": "pygame-ce", "pyspiel": "open_spiel"}  # where the module's name differs
+# Only these files may import what an extra installs.
+EXTRA_OF = {
+    "arena/execution/cluster.py": "cluster",
+    "envs/openspiel.py": "openspiel",
+    "envs/rendering/renderer.py": "notebook",
+    "examples/openspiel_mcts.py": "openspiel",
+    "ui/notebook.py": "notebook",
+}
+
+
+def distribution(text):
+    """The distribution that a module's name or a requirement stands for."""
+    name = re.match(r"[\w-]+", text)[0]
+    return DISTRIBUTIONS.get(name, name).lower().replace("_", "-")
+
+
+def imported(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.level == 0:
+            yield node.module.partition(".")[0]
+
+
+def test_every_import_is_declared():
+    extras, undeclared = PROJECT["project"]["optional-dependencies"], []
+    scripts = [path for folder in ("examples", "recipes") for path in (ROOT / folder).rglob("*.py")]
+    source = [*ROOT.glob("*.py"), *(path for folder in FOLDERS for path in (ROOT / folder).rglob("*.py"))]
+    for path in source + scripts:
+        file = path.relative_to(ROOT).as_posix()
+        requirements = PROJECT["project"]["dependencies"] + extras.get(EXTRA_OF.get(file), [])
+        declared = set(map(distribution, requirements))
+        own = {"railgym", *(script.stem for script in scripts if path in scripts)}
+        modules = set(imported(path)) - sys.stdlib_module_names - own
+        undeclared += [(file, module) for module in modules if distribution(module) not in declared]
+    assert undeclared == []
+
+
+def test_every_dependency_has_a_lower_bound_for_make_test_lowest():
+    extras = PROJECT["project"]["optional-dependencies"]
+    needed = PROJECT["project"]["dependencies"] + [line for name in extras if name != "dev" for line in extras[name]]
+    pins = python(ROOT / "compat" / "lowest.py").stdout.split()
+    assert all(re.fullmatch(r"[\w-]+==[\d.]+", pin) for pin in pins)
+    assert sorted(map(distribution, pins)) == sorted(map(distribution, needed))
+
+
+@pytest.mark.parametrize(
+    ("system", "machine", "version", "is_pinned"),
+    [
+        ("linux", "x86_64", "3.11", True),
+        ("win32", "AMD64", "3.14", True),
+        ("linux", "x86_64", "3.15", False),
+        ("darwin", "arm64", "3.12", False),  # macOS 13 has only older wheels
+        ("darwin", "x86_64", "3.12", False),
+        ("win32", "ARM64", "3.12", False),
+    ],
+)
+def test_torch_is_pinned_only_where_that_release_has_a_wheel(system, machine, version, is_pinned):
+    pin = Requirement((ROOT / "constraints.txt").read_text().splitlines()[-1])
+    environment = {"sys_platform": system, "platform_machine": machine, "python_version": version}
+    assert pin.marker.evaluate(environment) == is_pinned
 
 
 def test_the_list_of_packages_is_complete():

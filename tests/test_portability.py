@@ -1,10 +1,13 @@
-"""Without torch, and on a console that has few letters."""
+"""Without torch, with the other pygame, and on a console that has few letters."""
 
 import os
 import re
 import tomllib
 
+import pytest
 from support import ROOT, python
+
+from railgym import envs, play
 
 WITHOUT_TORCH = """
 import sys
@@ -25,7 +28,21 @@ def test_everything_but_training_works_without_torch(tmp_path):
 def test_the_light_requirements_are_all_the_others():
     needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     light = [line for line in (ROOT / "requirements-no-torch.txt").read_text().splitlines() if not line.startswith("#")]
-    assert light == [line for line in needed if not re.match("sb3|stable|tensorboard", line)]
+    assert light == [line for line in needed if not re.match("sb3|stable|tensorboard|torch", line)]
+
+
+def test_pygame_installed_over_pygame_ce_gets_one_line(monkeypatch, capsys):
+    from railgym.envs.rendering.pixels import pygame
+
+    for name in ("IS_CE", "Window", "FRect"):
+        monkeypatch.delattr(pygame, name)
+    assert play.main(["wagon_dice", "human", "random", "--window"]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "pip uninstall -y pygame pygame-ce" in line
+    env = envs.make("wagon_dice", render_mode="human")
+    with pytest.raises(ValueError, match="installed over"):
+        env.reset(seed=0)
+        env.render()
 
 
 def test_a_cp1252_console(tmp_path):

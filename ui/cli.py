@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 from railgym.envs.core.options import Option
 from railgym.envs.registry import GAMES
+from railgym.utils.cleanup import cleanup_on_signals
 from railgym.utils.text import printable
 from railgym.utils.validation import unknown_name
 
@@ -124,6 +125,7 @@ def warn(text: object) -> None:
     print(f"warning: {printable(text)}", file=sys.stderr)
 
 
+@cleanup_on_signals()
 def run(command: Callable[[], int | None]) -> int:
     """Run a command and return its exit code. Bad input gets one line on standard error."""
     for stream in (sys.stdout, sys.stderr):

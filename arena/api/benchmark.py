@@ -12,6 +12,7 @@ from railgym.arena.classroom.submissions import enter
 from railgym.arena.execution.workers import Workers
 from railgym.utils import files
 from railgym.utils.unused import defaults_of, warn_unused
+from railgym.utils.cleanup import cleanup_on_signals
 from railgym.utils.validation import check_list, check_str
 
 
@@ -59,7 +60,8 @@ def benchmark(
     pool = Workers(workers, cluster)
     settings: dict[str, Any] = {"games": games, "task_names": tasks, "seed": seed, "regret": regret, "luck": luck}
     settings |= {"move_seconds": move_seconds, "journal": journal}
-    job = make_benchmark(read_inputs(agent, trust_zip), parse_opponents(opponents, trust_zip), **settings)
-    given = settings | {"opponents": tuple(opponents), "workers": workers, "cluster": cluster}
-    warn_unused(job.unused(), given, defaults_of(benchmark))
-    return run(job, pool)
+    with cleanup_on_signals():
+        job = make_benchmark(read_inputs(agent, trust_zip), parse_opponents(opponents, trust_zip), **settings)
+        given = settings | {"opponents": tuple(opponents), "workers": workers, "cluster": cluster}
+        warn_unused(job.unused(), given, defaults_of(benchmark))
+        return run(job, pool)

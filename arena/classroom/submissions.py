@@ -2,8 +2,6 @@
 
 import os
 import re
-import shutil
-import tempfile
 import warnings
 import weakref
 from collections import Counter
@@ -18,6 +16,7 @@ from railgym.arena.execution.entrant import Entrant
 from railgym.arena.tournament.records import Skipped
 from railgym.utils import files
 from railgym.utils.archives import MAX_FILES, unpack_zip
+from railgym.utils.cleanup import TemporaryFolder
 from railgym.utils.text import without_folder
 
 FACTORY = "make_agent"
@@ -188,12 +187,8 @@ def _why_no_agent(path: Path) -> str:
     return "it is no .py script, zip or stored agent"
 
 
-class _TemporaryFolder:
-    """It is deleted when neither it nor an agent from it is in use, and at the latest when Python exits."""
-
-    def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="railgym-"))
-        self.remove = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+class _TemporaryFolder(TemporaryFolder):
+    """It also stays while an agent from it is in use."""
 
     def keep_for(self, entrant: Entrant) -> Entrant:
         user = entrant.factory or entrant.agent

@@ -7,7 +7,22 @@ import threading
 import time
 from collections.abc import Callable
 
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+ONE_THREAD = {
+    "OMP_NUM_THREADS": "1",  # also torch
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "BLIS_NUM_THREADS": "1",
+    "VECLIB_MAXIMUM_THREADS": "1",  # Accelerate, on macOS
+    "NUMBA_NUM_THREADS": "1",
+    "NUMEXPR_NUM_THREADS": "1",
+}
+
+
+def kill_group(leader: int) -> None:
+    """Kill the process group of `leader`, if it leads one. Windows has no such groups."""
+    if os.name == "posix":
+        with contextlib.suppress(OSError):
+            os.killpg(leader, signal.SIGKILL)
 
 
 def exit_with_parent(parent: int, read_pipe: Callable[[], object]) -> None:
@@ -19,15 +34,19 @@ def exit_with_parent(parent: int, read_pipe: Callable[[], object]) -> None:
             process that ends.
     """
 
+    def leave() -> None:
+        kill_group(os.getpid())
+        os._exit(1)
+
     def watch_pipe() -> None:
         with contextlib.suppress(EOFError, OSError):
             read_pipe()
-        os._exit(1)
+        leave()
 
     def watch_id() -> None:
         while os.getppid() == parent:
             time.sleep(0.5)
-        os._exit(1)
+        leave()
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch_pipe, daemon=True).start()

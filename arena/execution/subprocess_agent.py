@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from railgym.arena.execution.children import ONE_THREAD
+from railgym.arena.execution.children import ONE_THREAD, kill_group
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.feedback import Feedback, Printed, describe_position
 from railgym.arena.execution.host import START_CLOCK, STOP_CLOCK, WHERE
@@ -52,7 +52,12 @@ class _Subprocess:
         marker = secrets.token_hex(16)
         command = [sys.executable, "-c", _START, str(os.getpid()), marker, *map(str, sys.path)]
         self.process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=os.environ | _SETTINGS
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=os.environ | _SETTINGS,
+            start_new_session=True,  # so that the processes that entrants start can be ended with it
         )
         self._messages: queue.SimpleQueue[tuple[Printed, Any]] = queue.SimpleQueue()
         self.alive, self.owner = True, os.getpid()
@@ -140,6 +145,8 @@ class _Subprocess:
         return {}
 
     def end(self) -> None:
+        if self.alive and self.owner == os.getpid():
+            kill_group(self.process.pid)
         self.alive = False
         atexit.unregister(self.end)
         self.process.kill()

@@ -13,6 +13,7 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from railgym.arena.execution.cluster import connect, is_lost, scheduler_error
+from railgym.utils.cleanup import cleanup_on_signals
 from railgym.utils.validation import check_int, check_str
 
 MAX_WORKERS = 1024
@@ -93,5 +94,5 @@ def _version() -> str:
 def _run(version: str, function: Callable[[Any], Any], job: bytes) -> Any:
     if version != _version():
         raise ValueError(f"a worker has railgym {_version()}, but this is {version}; install the same on all")
-    with _one_job_at_a_time, threadpool_limits(1, user_api="blas"):
+    with cleanup_on_signals(), _one_job_at_a_time, threadpool_limits(1):
         return function(pickle.loads(job))

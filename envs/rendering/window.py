@@ -6,9 +6,16 @@ import time
 from railgym.envs.rendering.canvas import PAPER, Point
 from railgym.envs.rendering.pixels import PixelCanvas, pygame
 
+_WRONG_PYGAME = (
+    "a window needs pygame-ce, but pygame was installed over it; "
+    "run `pip uninstall -y pygame pygame-ce` and then `pip install pygame-ce`"
+)
+
 
 class Window:
     def __init__(self, title: str, size: tuple[int, int]) -> None:
+        if not hasattr(pygame, "IS_CE"):
+            raise ValueError(_WRONG_PYGAME)
         os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")  # Ctrl-C and SIGTERM stay the program's
         os.environ.setdefault("SDL_MOUSE_FOCUS_CLICKTHROUGH", "1")
         try:

@@ -2,9 +2,11 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
+import zipfile
 
 import psutil
 import pytest
@@ -12,6 +14,7 @@ from support import ROOT, python, wait_for
 
 from railgym import arena
 from railgym.arena.execution import cluster
+from railgym.arena.execution.workers import Workers
 from railgym.evaluate import main
 
 FLAGS = ["--mode", "wishes", "--components", "mini"]
@@ -28,6 +31,10 @@ def entrant(folder, line):
 
 def complaints(stderr):
     return [line for line in stderr.splitlines() if not line.startswith("playing ")]
+
+
+def wait_until_gone(processes):
+    wait_for(lambda: not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in processes))
 
 
 def starting_with(folder, code):
@@ -57,7 +64,79 @@ def test_children_end_with_a_killed_parent_though_getppid_never_changes(tmp_path
         finally:
             job.kill()
     assert len(children) >= 4
-    wait_for(lambda: not any(child.is_running() and child.status() != psutil.STATUS_ZOMBIE for child in children))
+    wait_until_gone(children)
+
+
+FROM_PYTHON = "from railgym import arena; arena.evaluate('choo_choo', ['class', 'random'], 4, move_seconds=600)"
+
+
+@pytest.mark.parametrize(
+    ("stop", "arguments"),
+    [
+        (signal.SIGTERM, [ROOT / "evaluate.py", "choo_choo", "class", "random", "--games=4", "--move-seconds=600"]),
+        (signal.SIGHUP, ["-c", FROM_PYTHON]),
+    ],
+    ids=["command", "python"],
+)
+def test_a_signal_leaves_no_folder_and_no_process(tmp_path, stop, arguments):
+    for name in ("class", "temp"):
+        (tmp_path / name).mkdir()
+    entrant(tmp_path, f"os.system('touch {tmp_path / 'moving'}; sleep 600')")
+    with zipfile.ZipFile(tmp_path / "class" / "ada.zip", "w") as archive:
+        archive.write(tmp_path / "entrant.py", "agent.py")
+    env = os.environ | {"TMPDIR": str(tmp_path / "temp")}
+    with subprocess.Popen([sys.executable, *arguments], cwd=tmp_path, env=env) as job:
+        try:
+            wait_for((tmp_path / "moving").exists)
+            children = psutil.Process(job.pid).children(recursive=True)
+            assert len(children) >= 2 and list((tmp_path / "temp").iterdir())
+        finally:
+            job.send_signal(stop)
+    assert job.returncode == -stop and not list((tmp_path / "temp").iterdir())
+    wait_until_gone(children)
+
+
+def test_a_programs_own_handling_of_signals_is_left_alone():
+    class Signalling:
+        def choose(self, env):
+            signal.raise_signal(signal.SIGHUP)
+            return env.legal_actions()[0]
+
+    heard, before = [], signal.getsignal(signal.SIGTERM)
+    old = signal.signal(signal.SIGHUP, lambda number, frame: heard.append(number))
+    try:
+        arena.evaluate("choo_choo", [Signalling(), "random"], 2, mode="wishes", components="mini")
+    finally:
+        signal.signal(signal.SIGHUP, old)
+    assert heard and signal.getsignal(signal.SIGTERM) is before
+
+
+SWALLOWING = """
+import signal, time
+from railgym.utils import cleanup
+cleanup.GRACE_SECONDS = 0.1
+folder = cleanup.TemporaryFolder()
+with cleanup.cleanup_on_signals():
+    try:
+        signal.raise_signal(signal.SIGTERM)
+    except BaseException:
+        time.sleep(20)
+        print("still here", flush=True)
+"""
+
+
+def test_code_that_catches_everything_does_not_outlive_sigterm(tmp_path):
+    done = python("-c", SWALLOWING, env=os.environ | {"TMPDIR": str(tmp_path)})
+    assert (done.returncode, done.stdout, list(tmp_path.iterdir())) == (128 + signal.SIGTERM, "", [])
+
+
+def test_a_worker_gives_each_library_one_thread(monkeypatch):
+    names = [f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMBA", "NUMEXPR")]
+    names.append("VECLIB_MAXIMUM_THREADS")
+    for name in names:
+        monkeypatch.setenv(name, "2")
+    with Workers(2) as workers:
+        assert list(workers.map(os.getenv, names)) == ["1"] * len(names)
 
 
 def test_an_unreachable_scheduler_gets_one_line(capsys, monkeypatch):

@@ -1,0 +1,69 @@
+"""Leaves nothing behind when a program ends, even by SIGTERM or SIGHUP."""
+
+import contextlib
+import os
+import shutil
+import signal
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
+
+GRACE_SECONDS = 5.0  # for unwinding, which an agent that catches every exception would never let end
+_SIGNALS = [signal.SIGTERM, signal.SIGHUP] if os.name == "posix" else [signal.SIGTERM]
+
+
+class TemporaryFolder:
+    """It is deleted when it is no longer in use, and at the latest when Python exits."""
+
+    def __init__(self) -> None:
+        self.path, self.owner = Path(tempfile.mkdtemp(prefix="railgym-")), os.getpid()
+        self.remove = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+        _folders.add(self)
+
+
+_folders: weakref.WeakSet[TemporaryFolder] = weakref.WeakSet()
+
+
+@contextlib.contextmanager
+def cleanup_on_signals() -> Iterator[None]:
+    """SIGTERM and SIGHUP unwind this block as Ctrl-C does, and then end the process as they would have.
+
+    A signal that the program handles or ignores is left alone. Python lets only the main thread handle any.
+    """
+    owner, received = os.getpid(), []
+
+    def unwind(number: int, frame: object) -> None:
+        if os.getpid() != owner:  # a fork inherits the handler
+            _die(number)
+        if not received:  # a shell or `timeout` may send it twice
+            received.append(number)
+            threading.Timer(GRACE_SECONDS, _die, [number]).start()
+            raise KeyboardInterrupt
+
+    taken = [number for number in _SIGNALS if _in_main_thread() and signal.getsignal(number) is signal.SIG_DFL]
+    for number in taken:
+        signal.signal(number, unwind)
+    try:
+        yield
+    finally:
+        if received:
+            _die(received[0])
+        for number in taken:
+            if signal.getsignal(number) is unwind:
+                signal.signal(number, signal.SIG_DFL)
+
+
+def _in_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
+
+
+def _die(number: int) -> None:
+    for folder in list(_folders):
+        if folder.owner == os.getpid():
+            folder.remove()
+    if _in_main_thread():
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+    os._exit(128 + number)  # a container's first process outlives its own signal
