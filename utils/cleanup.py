@@ -32,7 +32,8 @@ def cleanup_on_signals() -> Iterator[None]:
 
     A signal that the program handles or ignores is left alone. Python lets only the main thread handle any.
     """
-    owner, received = os.getpid(), []
+    owner = os.getpid()
+    received: list[int] = []
 
     def unwind(number: int, frame: object) -> None:
         if os.getpid() != owner:  # a fork inherits the handler
