@@ -22,8 +22,8 @@ from railgym.ui import cli, terminal
 from railgym.ui.outputs import Output, check_outputs, named_outputs, write_outputs
 from railgym.ui.seating import parse_players, start_session
 from railgym.ui.session import GameSession
-from railgym.utils.unused import defaults_of, warn_unused
 from railgym.utils.cleanup import cleanup_on_signals
+from railgym.utils.unused import defaults_of, warn_unused
 from railgym.utils.validation import check_bool, check_float, check_list
 
 __all__ = ["main", "play"]
@@ -61,7 +61,7 @@ def play(
     window = _window(wants_terminal=in_notebook(), wants_window=False)
     if window is None and not in_notebook():
         unused["pause"] = "in the terminal"
-    defaults = defaults_of(play) | {option.name: option.default for option in session.game.known_options}
+    defaults = defaults_of(play, session.game.known_options)
     warn_unused(unused, {"hints": hints, "pause": pause} | options, defaults)
     if not in_notebook():
         with cleanup_on_signals():

@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 Unused = Mapping[str, str]  # by an argument's name, the end of the sentence "it has no effect ..."
@@ -15,5 +15,6 @@ def warn_unused(unused: Unused, given: Mapping[str, Any], defaults: Mapping[str,
             warnings.warn(f"{name} has no effect {reason}", stacklevel=3)
 
 
-def defaults_of(function: Callable[..., Any]) -> dict[str, Any]:
-    return {name: parameter.default for name, parameter in inspect.signature(function).parameters.items()}
+def defaults_of(function: Callable[..., Any], options: Iterable[Any] = ()) -> dict[str, Any]:
+    """The defaults of a function's arguments, and of the rule options that it takes."""
+    return {own.name: own.default for own in (*inspect.signature(function).parameters.values(), *options)}

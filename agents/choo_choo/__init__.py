@@ -8,12 +8,12 @@ from railgym.agents.games import GAME_AGENTS, GameAgents
 from railgym.envs.choo_choo.game import ChooChoo
 
 GAME_AGENTS[ChooChoo] = GameAgents(
-    greedy.q_values,
-    search.q_values,
-    ChooChooEncoder,
-    wishes,
-    ChooChooTurns,
-    masks.masks_from_observations,
-    wishes,
-    ChooChooSteps,
+    greedy=greedy.q_values,
+    search=search.q_values,
+    encoder=ChooChooEncoder,
+    solver=wishes,
+    turn_model=ChooChooTurns,
+    read_masks=masks.masks_from_observations,
+    costly_table=wishes,
+    response_model=ChooChooSteps,
 )

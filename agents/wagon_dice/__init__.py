@@ -8,11 +8,11 @@ from railgym.agents.wagon_dice.responses import WholeTurns
 from railgym.envs.wagon_dice.game import WagonDice
 
 GAME_AGENTS[WagonDice] = GameAgents(
-    greedy.q_values,
-    search.q_values,
-    WagonDiceEncoder,
-    solver,
-    DiceTurns,
-    masks.masks_from_observations,
+    greedy=greedy.q_values,
+    search=search.q_values,
+    encoder=WagonDiceEncoder,
+    solver=solver,
+    turn_model=DiceTurns,
+    read_masks=masks.masks_from_observations,
     response_model=WholeTurns,
 )

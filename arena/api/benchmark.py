@@ -11,8 +11,8 @@ from railgym.arena.benchmarking.inputs import Inputs, read_inputs
 from railgym.arena.classroom.submissions import enter
 from railgym.arena.execution.workers import Workers
 from railgym.utils import files
-from railgym.utils.unused import defaults_of, warn_unused
 from railgym.utils.cleanup import cleanup_on_signals
+from railgym.utils.unused import defaults_of, warn_unused
 from railgym.utils.validation import check_list, check_str
 
 

@@ -19,7 +19,11 @@ _STANDARD = [
     for tickets in combinations(range(len(COLOUR_NAMES)), size)
     for passengers in groups
 ]
-TILE_SETS = {"standard": _STANDARD, "mini": [_STANDARD[tile] for tile in (4, 5, 6, 7, 12, 13, 21, 23)]}
+TILE_SETS = {
+    "standard": _STANDARD,
+    "mini": [_STANDARD[tile] for tile in (4, 5, 6, 7, 12, 13, 21, 23)],
+    "small": [{"passengers": 2, "tickets": tickets} for tickets in ([0, 1], [1, 2], [2, 3], [0, 3]) for _ in range(2)],
+}
 
 
 def check_tiles(tiles: Sequence[Any]) -> list[dict[str, Any]]:

@@ -59,7 +59,7 @@ class ChooChoo(TileGame):
 
     def set_up(self, params: Record, initial_state: Record) -> None:
         if self.options["components"] == "mini" and self.num_players != 2:
-            raise ValueError(f"components='mini' is for two players, not num_players={self.num_players}")
+            raise ValueError(f"components='mini' is for two players, not num_players={self.num_players}; use 'small'")
         size = params["num_tiles"] = len(self.tiles)
         kinds = {kind: index for index, kind in enumerate(observation.kinds(self.tiles))}
         params["passengers"][:size] = [tile["passengers"] for tile in self.tiles]

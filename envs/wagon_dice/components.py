@@ -20,7 +20,14 @@ def _same_in_every_colour(lengths: Sequence[int]) -> list[dict[str, Any]]:
     ]
 
 
-TILE_SETS = {"standard": _same_in_every_colour([2, 2, 2, 3, 3, 4]), "mini": _same_in_every_colour([2, 3])}
+TILE_SETS = {
+    "standard": _same_in_every_colour([2, 2, 2, 3, 3, 4]),
+    "mini": _same_in_every_colour([2, 3]),
+    "small": [
+        {"colour": colour, "length": length, "letter": letter}
+        for colour, length, letter in zip([0, 0, 0, 1, 1, 2], [2, 2, 2, 2, 2, 4], "ABCDEF")
+    ],
+}
 
 
 def check_tiles(tiles: Sequence[Any], need_letters: bool) -> list[dict[str, Any]]:

@@ -93,23 +93,7 @@ def inputs(tmp_path_factory):
     (folder / "more.toml").write_text("stride = 3")
     shutil.copytree(DATA / "agent-v1-choo_choo", folder / "stored")
     with contextlib.chdir(folder):
-        assert (
-            play.main(
-                [
-                    "choo_choo",
-                    "random",
-                    "random",
-                    "--mode",
-                    "wishes",
-                    "--max-turns",
-                    "2",
-                    "--terminal",
-                    "--save",
-                    "game.json",
-                ]
-            )
-            == 0
-        )
+        assert play.main(["choo_choo", "random", "random", "--mode", "wishes", *SHORT_GAME]) == 0
         assert train.main(f"{TRAIN} --out done".split()) == 0
     return folder
 
