@@ -172,7 +172,7 @@ def _command(arguments: Sequence[str] | None) -> None:
     only_for_it = () if is_measurement else ("endgame", "exploiter", "exploit_minutes", "max_positions")
     parser.warn_unused(flags, {**job.unused(), **dict.fromkeys(only_for_it, "without --exploitability of one agent")})
     job.solve()
-    cli.say(f"Solving from {job.num_games:,} starts." if is_measurement else f"Playing {job.num_games:,} games.")
+    cli.say("Solving the best response." if is_measurement else f"Playing {job.num_games:,} games.")
     try:
         results = play(job, workers, flags.resume, "solving" if is_measurement else "playing")
     except KeyboardInterrupt:

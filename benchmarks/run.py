@@ -5,7 +5,7 @@ import sys
 
 from measuring import machine
 
-PARTS = ("stepping", "scaling", "branching", "starting", "learning", "tournament")
+PARTS = ("stepping", "scaling", "branching", "responding", "starting", "learning", "tournament")
 ONLY_WHEN_NAMED = ("solving", "strength", "planning", "luck", "headroom", "floor", "soak")
 
 if __name__ == "__main__":

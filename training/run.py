@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from railgym.agents.networks.mlp import Network
 from railgym.agents.runs import read_run_config
 from railgym.agents.source import load
-from railgym.envs.adapters.players import as_batch_player
+from railgym.envs.adapters.opponents import as_opponent
 from railgym.envs.core.game import Game
 from railgym.training.config import RunConfig, make_config
 from railgym.training.devices import check_device, check_threads, torch_threads
@@ -37,10 +37,7 @@ def _load_opponent(opponent: Any, config: RunConfig) -> Any:
     if isinstance(opponent, str) and opponent.startswith("<") and not os.path.exists(opponent):
         raise ValueError(f"the opponent {opponent} was an object; to resume this run, pass opponents= again")
     agent = load(opponent, seed=config.seed % 2**32) if isinstance(opponent, str | Path) else opponent
-    as_batch_player(agent, config.game)  # it refuses rules that the agent cannot play
-    trained_for = getattr(agent, "trained_for", None)
-    if isinstance(trained_for, Game) and trained_for.play_options != config.game.play_options:
-        warnings.warn(f"the opponent {agent.name} was trained for {trained_for}, but plays {config.game}", stacklevel=1)
+    as_opponent(agent, config.game)  # it refuses rules that the agent cannot play
     return agent
 
 

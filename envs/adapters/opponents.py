@@ -1,17 +1,27 @@
 """Steps the agents that sit in a batch of games. The single-agent views, self-play and the arena all use this."""
 
+import warnings
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from railgym.envs.adapters.batch import Batch
-from railgym.envs.adapters.players import BatchPlayer
+from railgym.envs.adapters.players import BatchPlayer, as_batch_player
+from railgym.envs.core.game import Game
 from railgym.envs.core.state import LIVE
 from railgym.utils.arrays import Array
 from railgym.utils.validation import check_action
 
 LEARNER = -1  # in a seating: the caller plays this seat
+
+
+def as_opponent(agent: Any, game: Game) -> BatchPlayer:
+    """Warns if it was trained for other rules."""
+    player, trained_for = as_batch_player(agent, game), getattr(agent, "trained_for", None)
+    if isinstance(trained_for, Game) and trained_for.play_options != game.play_options:
+        warnings.warn(f"the opponent {agent.name} was trained for {trained_for}, but plays {game}", stacklevel=1)
+    return player
 
 
 def play_agents(

@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from railgym.envs.adapters.batch import Batch
-from railgym.envs.adapters.opponents import LEARNER, ask_opponent, play_agents
-from railgym.envs.adapters.players import BatchPlayer, RandomPlayer, as_batch_player
+from railgym.envs.adapters.opponents import LEARNER, as_opponent, ask_opponent, play_agents
+from railgym.envs.adapters.players import BatchPlayer, RandomPlayer
 from railgym.envs.adapters.user_warnings import LearnerWarning
 from railgym.envs.core.game import Game
 from railgym.envs.core.rng import check_seed
@@ -70,7 +70,7 @@ class SingleAgentBatch:
             from railgym.agents.source import load
 
             opponent = load(opponent, seed=None if self._seed is None else self._seed % 2**32)
-        return as_batch_player(opponent, self.game)
+        return as_opponent(opponent, self.game)
 
     def reset(self, seed: int | None, positions: dict[int, Any]) -> None:
         """Start new games, those in `positions` from there."""
