@@ -6,11 +6,12 @@ import time
 
 import torch
 
-from railgym import agents
+from railgym import agents, envs
 from railgym.agents.networks.mlp import Network
 from railgym.agents.sb3.weights import export_weights
-from railgym.envs.adapters.players import Decisions
-from railgym.training.algorithms.distillation import Distiller, warm_up_and_decay
+from railgym.envs.adapters.batch import Batch
+from railgym.training import SelfPlayEnv
+from railgym.training.algorithms.distillation import BATCH_SIZE, Distiller, warm_up_and_decay
 from railgym.training.devices import torch_threads
 from railgym.utils.arrays import Array
 
@@ -24,14 +25,15 @@ def distil(flags: argparse.Namespace) -> Network:
         teacher.planner_for(game).model_for(game).depth = flags.depth
     greedy = agents.load("greedy")
 
-    def teach(decisions: Decisions) -> Array:
-        return teacher.q_values(decisions) + GREED * greedy.q_values(decisions)
+    def teach(batch: Batch) -> Array:
+        return teacher.action_values(batch) + GREED * greedy.action_values(batch)
 
-    student = Distiller(game, teach, flags.layers, flags.seed, "cpu")
+    games = SelfPlayEnv(game.name, BATCH_SIZE, seed=flags.seed, **game.options)
+    student = Distiller(envs.make_vec(game.name, 1, **game.options), games, teach, flags.layers, flags.seed, "cpu")
     for update in range(flags.updates):
         done = update / flags.updates
         if update % flags.reuse == 0:
-            student.play_and_label(follow_teacher=1 - done)
+            student.label_and_play(follow_teacher=1 - done)
         student.learn(flags.learning_rate * warm_up_and_decay(done), done)
     network = export_weights(student.model.policy, game)
     network.record = {"method": f"distilled from {teacher.name}", "task": flags.task, "seed": flags.seed}

@@ -15,7 +15,8 @@ from railgym import agents
 from railgym.agents.planning.planner import Planner
 from railgym.agents.tasks import nearest_task
 from railgym.envs.core.game import Game
-from railgym.training.algorithms.value import AfterstateGames, ValueLearner
+from railgym.training import AfterstateEnv
+from railgym.training.algorithms.value import ValueLearner
 from railgym.training.devices import torch_threads
 
 OTHER_RULES_EVERY = 4  # updates
@@ -34,7 +35,9 @@ def train_planner(name: str, updates: int, seed: int) -> Planner:
     torch.manual_seed(seed)
     settings = {key: value for key, value in task.settings.get("value", {}).items() if key in ValueLearner.defaults}
     learner = ValueLearner(game=task.game, options=task.options, seed=seed, settings=settings, device="cpu")
-    others = [AfterstateGames(game, learner.settings, seed) for game in neighbours(name)]
+    own = learner.settings
+    planning = {"seed": seed, "samples": own.samples, "exploration": own.exploration}
+    others = [AfterstateEnv(game.name, own.num_envs, **planning, **game.options) for game in neighbours(name)]
     for update in range(updates):
         learner.optimizer.param_groups[0]["lr"] = learner.settings.learning_rate * (1 - update / updates)
         is_other = others and update % OTHER_RULES_EVERY == 0
@@ -44,7 +47,7 @@ def train_planner(name: str, updates: int, seed: int) -> Planner:
         "seconds": round(time.process_time() - began),
         "command": ["python", "recipes/planner.py", *sys.argv[1:]],
     }
-    return Planner(learner.game, learner.layers(), record)
+    return Planner(task.rules(), learner.layers(), record)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,10 @@
 """Training by self-play: the trainer, its run folders, and the algorithms. Torch is imported only when a run starts."""
 
-from railgym.envs.core.seats import by_seat
+from railgym.envs.core.seats import by_seat, from_mover
+from railgym.training.afterstates import AfterstateEnv
 from railgym.training.gae import compute_gae
 from railgym.training.learner import Learner
+from railgym.training.self_play import SelfPlayEnv
+from railgym.training.settings import Settings, setting
 
-__all__ = ["Learner", "by_seat", "compute_gae"]
+__all__ = ["AfterstateEnv", "Learner", "SelfPlayEnv", "Settings", "by_seat", "compute_gae", "from_mover", "setting"]

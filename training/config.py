@@ -98,7 +98,7 @@ def make_config(
         if not isinstance(stored["settings"], dict):
             raise ValueError(f"the run's settings must be a mapping, not {brief(stored['settings'])}")
         given |= stored["settings"]
-    before = TrainerSettings().to_dict() | getattr(chosen.learner_class, "defaults", {}) | given
+    before = TrainerSettings().to_dict() | (chosen.defaults() or {}) | given
     given |= settings or {}
 
     opponents = given.get("opponents", [])

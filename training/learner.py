@@ -3,12 +3,12 @@
 import inspect
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import Field, dataclass
 from typing import Any, Protocol
 
 from railgym.agents.factories import Factory, find_factory
 from railgym.training.algorithms import built_in_learners
-from railgym.training.settings import TrainerSettings
+from railgym.training.settings import Settings, TrainerSettings, as_plain, check_setting
 from railgym.utils.validation import brief, unknown_name
 
 METHODS = ("update", "agent", "state_dict", "load_state_dict")
@@ -22,7 +22,7 @@ class Learner(Protocol):
         """`game` and `options` are as for `envs.make_batch`. `seed` is new each time that a run is resumed."""
 
     def update(self, fraction_done: float) -> Mapping[str, Any]:
-        """Play and learn a little. Returns the "steps" that this took, and any other figures to log."""
+        """Play and learn a little. Returns figures to log. Without a `SelfPlayEnv`, they must include "steps"."""
 
     def agent(self) -> Any:
         """A snapshot, which later updates leave as it is."""
@@ -49,20 +49,35 @@ class Algorithm:
     def takes(self, argument: str) -> bool:
         return argument in inspect.signature(self.learner_class).parameters
 
+    def declared(self) -> dict[str, Field[Any]]:
+        """The settings that it has declared with `setting`."""
+        kind = self.learner_class
+        typed = getattr(kind, "settings_class", None)
+        in_class = typed().declared() if isinstance(typed, type) and issubclass(typed, Settings) else {}
+        return in_class | {name: own for name, own in getattr(kind, "defaults", {}).items() if isinstance(own, Field)}
+
+    def defaults(self) -> dict[str, Any] | None:
+        """None if it takes any setting."""
+        if not hasattr(self.learner_class, "defaults") and not self.declared():
+            return None
+        given = self.declared() | getattr(self.learner_class, "defaults", {})
+        return {name: as_plain(own.default) if isinstance(own, Field) else own for name, own in given.items()}
+
     def spellings(self) -> dict[str, str]:
         """Its settings by their names in lower case."""
-        return {name.lower(): name for name in getattr(self.learner_class, "defaults", {})}
+        return {name.lower(): name for name in self.defaults() or {}}
 
     def split_settings(self, given: Mapping[str, Any]) -> tuple[TrainerSettings, dict[str, Any]]:
         """The trainer's settings and the learner's, checked and with the defaults filled in."""
         kind, trainer_names = self.learner_class, TrainerSettings().to_dict()
-        defaults = getattr(kind, "defaults", None)
+        defaults = self.defaults()
         for name in given:
             if not isinstance(name, str) or (defaults is not None and name not in defaults | trainer_names):
                 raise unknown_name("setting", name, (defaults or {}) | trainer_names)
         merged = {**(defaults or {}), **given}
         trainer = TrainerSettings().changed({name: merged[name] for name in merged if name in trainer_names})
         own = {name: merged[name] for name in merged if name in (defaults or {}) or name not in trainer_names}
+        own |= {name: as_plain(check_setting(name, field, own[name])) for name, field in self.declared().items()}
         if hasattr(kind, "check_settings"):
             own = kind.check_settings(own)
         if (trainer.opponents or trainer.pool_size) and not hasattr(kind, "set_opponents"):

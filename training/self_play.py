@@ -1,90 +1,208 @@
-"""The games that a learner trains on. It plays every seat, except in games against fixed opponents."""
+"""The games that a learner trains on. It plays every seat, except in games against opponents."""
 
 import functools
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from railgym.envs.adapters.batch import Batch
+from railgym.agents.networks.mlp import PLAIN, SYMMETRIC, make_encoder
+from railgym.agents.source import load
+from railgym.envs.adapters.batch import MAX_GAMES, Batch
 from railgym.envs.adapters.opponents import LEARNER, ask_opponent, play_agents
-from railgym.envs.adapters.players import as_batch_player
-from railgym.envs.core.game import Game
+from railgym.envs.adapters.players import BatchPlayer, as_batch_player
 from railgym.envs.core.rewards import margin_reward
-from railgym.envs.core.rng import derive_seed
+from railgym.envs.core.rng import check_seed, derive_seed
 from railgym.envs.core.state import FINISHED, LIVE, TRUNCATED
-from railgym.training.settings import Settings, setting
+from railgym.envs.registry import load_game
+from railgym.training.counting import Count, add_to
 from railgym.utils.arrays import Array
+from railgym.utils.validation import check_bool, check_float, check_int, check_list, check_mapping
 
 MAX_RESTARTS = 2000  # of a game that keeps ending without a choice
-
-
-@dataclass(frozen=True)
-class SelfPlaySettings(Settings):
-    num_envs: int = setting(512, 1, 100_000)
-    win: float = setting(1.0, 0, 100)
-    margin: float = setting(0.0, 0, 100)
-    points: float = setting(0.0, 0, 100)
-    turn_cost: float = setting(0.0, 0, 1)
-    opponents: tuple[str, ...] = setting((), 0, 1000)  # their number tells them from the pool
-    opponent_share: float = setting(1.0, 0, 1)
-    pool_share: float = setting(0.25, 0, 1)
-
-
-class Outcome(NamedTuple):
-    rewards: Array  # (games, seats)
-    ended: Array
-    truncated: Array  # the rows of the games that were cut off
-    finals: Array  # the states of the games that ended
+REWARDS = ("win", "margin", "points", "turn_cost")
 
 
 class SelfPlayEnv:
-    """Every game always waits at a real choice of the learner's: forced steps teach nothing."""
+    """Many games that always wait at a real choice of the learner's. Forced moves are played for it.
 
-    def __init__(self, game: Game, settings: SelfPlaySettings, seed: int, agents: Sequence[Any], size: int) -> None:
-        self.game, self.settings = game, settings
-        self.batch = Batch(game, size, seed, autoreset=False)
-        self.set_opponents(agents)
-        self._generator = np.random.default_rng(derive_seed("tables", seed))
-        self._rows = np.arange(size, dtype=np.int64)
-        # Who plays each seat: LEARNER, or an index into opponents + pool.
-        self._seating = np.full((size, game.num_players), LEARNER)
+    A game that ends starts again within the same step. An illegal action raises a ValueError.
+
+    Args:
+        game: "choo_choo" or "wagon_dice".
+        num_games: How many games to play side by side, at most 1,000,000.
+        seed: Fixes the dice and the seats. With None they are different each time.
+        encoded: Use the features, masks and actions of railgym's symmetry encoder, and not the game's own.
+        rewards: Weights for "win", "margin" and "points", and a "turn_cost" that every seat pays for each turn.
+            The default is the game's own `reward`.
+        opponents: Agents or their names. Against them the learner has one seat, which is drawn for each game.
+        opponent_share: The part of the games that is played against `opponents`.
+        pool_share: The part of the other games that is played against the `pool` of `set_opponents`.
+        **options: The game's rule options.
+    """
+
+    def __init__(
+        self,
+        game: str,
+        num_games: int,
+        *,
+        seed: int | None = None,
+        encoded: bool = False,
+        rewards: Mapping[str, float] | None = None,
+        opponents: Sequence[Any] = (),
+        opponent_share: float = 1.0,
+        pool_share: float = 0.25,
+        **options: Any,
+    ) -> None:
+        self._game, self._seed = load_game(game, **options), check_seed(seed)
+        self.game, self.options, self.encoded = game, self._game.options, check_bool("encoded", encoded)
+        self._encoder = make_encoder(SYMMETRIC if encoded else PLAIN, self._game)
+        given = {self._game.options["reward"]: 1} if rewards is None else check_mapping("rewards", rewards, (), REWARDS)
+        self._weights = {name: check_float(f"the weight {name}", given.get(name, 0), 0, 100) for name in REWARDS}
+        self._opponent_share = check_float("opponent_share", opponent_share, 0, 1)
+        self._pool_share = check_float("pool_share", pool_share, 0, 1)
+        self.batch = Batch(self._game, num_games, self._seed, autoreset=False)
+        self.num_games, self.num_players = self.batch.num_games, self._game.num_players
+        self.num_features, self.num_actions = self._encoder.num_features, self._encoder.num_outputs
+        self._rows = np.arange(self.num_games, dtype=np.int64)
+        self._seating = np.full((self.num_games, self.num_players), LEARNER)  # or an index into opponents + pool
+        self._generator = np.random.default_rng(derive_seed("tables", self._seed))
+        self._count, self._is_branch = Count(), False
+        self._branch: SelfPlayEnv | None = None
+        self.ended_rows, self.finals = self._rows[:0], self.batch.states[:0]  # of the last step, for the logs
+        self._observed: tuple[Array, Array] | None = None  # the game's own masks, and the encoder's order
+        self.set_opponents(opponents)
         self._restart(self._rows)
 
-    def set_opponents(self, agents: Sequence[Any]) -> None:
-        """The fixed opponents that the settings name, and then the pool of past selves."""
-        players = [as_batch_player(agent, self.game) for agent in agents]
-        fixed = len(self.settings.opponents)
-        self.opponents, self.pool = players[:fixed], players[fixed:]
+    @property
+    def steps(self) -> int:
+        """The real choices that the learner has made."""
+        return self._count.steps
 
-    def step(self, actions: Array) -> Outcome:
-        rewards, status = self._play(actions), self.batch.states["status"]
-        ended = status != LIVE
-        rows = np.flatnonzero(ended)
-        outcome = Outcome(rewards, ended, rows[status[rows] == TRUNCATED], self.batch.states.take(rows))
-        self._restart(rows)
-        return outcome
+    @property
+    def simulator_calls(self) -> int:
+        """The steps, and all the moves that the learner has tried in branches."""
+        return self._count.simulator_calls
 
-    def retry(self, real: "SelfPlayEnv", actions: Array) -> Array:
-        """Copy the `real` games into this environment, and play the actions on other dice. Returns the rewards."""
-        copies = len(self._rows) // len(actions)
-        self.batch.reset()
-        real.batch.states.take(self._rows % len(actions), out=self.batch.states)
-        self._seating, self.pool = np.tile(real._seating, (copies, 1)), real.pool
-        return self._play(np.tile(actions, copies))
+    def set_opponents(self, opponents: Sequence[Any], pool: Sequence[Any] = ()) -> None:
+        """Change who the learner meets. A game that is under way keeps its seating.
 
-    def _play(self, actions: Array) -> Array:
-        settings, states, players = self.settings, self.batch.states, self.game.num_players
+        Args:
+            opponents: Agents or their names.
+            pool: More of them, such as the learner's past selves, with a share of their own.
+        """
+        self._opponents, self._pool = self._as_players("opponents", opponents), self._as_players("pool", pool)
+        self._seating[self._seating >= len(self._opponents + self._pool)] = LEARNER
+
+    def observe(self, final: bool = False) -> tuple[Array, Array, Array]:
+        """The features, the masks and the seats to move.
+
+        Args:
+            final: Show the games that the last step has ended as they ended, and not the new ones in their slots.
+        """
+        states = self._final_states() if final else self.batch.states
+        features, masks = self._game.observe(states)
+        if self.encoded:
+            features, order = self._encoder.encode(features)
+            if not final:
+                self._observed = masks, order
+            legal, masks = np.nonzero(masks), np.zeros((self.num_games, self.num_actions), bool)
+            masks[legal[0], order[legal]] = True
+        return features, masks, states["player"].astype(np.int64)
+
+    def scores(self, final: bool = False) -> Array:
+        """The points, by game and seat.
+
+        Args:
+            final: As for `observe`.
+        """
+        return self._game.scores(self._final_states() if final else self.batch.states)
+
+    def step(self, actions: Any, active: Any = None) -> tuple[Array, Array, Array]:
+        """Make one choice in each game. Returns the rewards by game and seat, `terminated` and `truncated`.
+
+        Args:
+            actions: One legal action for each game.
+            active: A bool for each game. Only the games where it is true are stepped. With None, all are.
+        """
+        states = self.batch.states
+        moving = states["status"] == LIVE
+        if active is not None:
+            moving &= self.batch.check_active(active)
+        actions = self._own_actions(actions, moving) if self.encoded else actions
+        self.batch.check_actions(actions, moving, strict=True)
+        rewards = self._play(actions, moving)
+        self._observed, moves = None, int(moving.sum())
+        add_to(self._count, 0 if self._is_branch else moves, moves)
+        terminated, truncated = moving & (states["status"] == FINISHED), moving & (states["status"] == TRUNCATED)
+        if not self._is_branch:
+            self.ended_rows = np.flatnonzero(terminated | truncated)
+            self.finals = states.take(self.ended_rows)
+            self._restart(self.ended_rows)
+        return rewards, terminated, truncated
+
+    def branch(self, copies: int = 1) -> "SelfPlayEnv":
+        """A copy of the games with other dice, for trying moves. Each move in it is a simulator call, and no step.
+
+        A game that ends there stays as it ended. The next call of `branch` resets the same copy.
+
+        Args:
+            copies: How often the games are repeated. Game `i` is then in the rows `i`, `i + num_games`, and so on.
+        """
+        size = self.num_games * check_int("copies", copies, 1, MAX_GAMES // self.num_games)
+        if self._branch is None or self._branch.num_games != size:
+            self._branch = self._new_branch(size)
+        branch = self._branch
+        branch.batch.reset()
+        self.batch.states.take(branch._rows % self.num_games, out=branch.batch.states)
+        branch._seating, branch._observed = np.tile(self._seating, (copies, 1)), None
+        branch._opponents, branch._pool = self._opponents, self._pool
+        return branch
+
+    def _new_branch(self, size: int) -> "SelfPlayEnv":
+        seed = derive_seed("spare", self._branch._seed if self._branch else self._seed)
+        keywords = self.options | {"seed": seed, "encoded": self.encoded, "rewards": self._weights}
+        branch = SelfPlayEnv(self.game, size, **keywords)
+        branch._count, branch._is_branch = self._count, True
+        return branch
+
+    def _as_players(self, name: str, agents: Sequence[Any]) -> list[BatchPlayer]:
+        listed = check_list(name, [agents] if isinstance(agents, str | Path) else agents, 0, 1000)
+        loaded = [load(own, self._seed % 2**32) if isinstance(own, str | Path) else own for own in listed]
+        return [as_batch_player(agent, self._game) for agent in loaded]
+
+    def _final_states(self) -> Array:
+        states = self.batch.states.take(self._rows)
+        states.put(self.ended_rows, self.finals)
+        return states
+
+    def _own_actions(self, actions: Any, moving: Array) -> Array:
+        """The game's own actions for the encoder's."""
+        given = np.asarray(actions)
+        if given.shape != (self.num_games,) or given.dtype.kind not in "iu":
+            raise ValueError(f"actions must be {self.num_games} integers, not {given.dtype} of the shape {given.shape}")
+        if self._observed is None:
+            self.observe()
+        assert self._observed is not None
+        masks, order = self._observed
+        matches = masks & (order == given[:, None])
+        illegal = np.flatnonzero(moving & ~matches.any(axis=1))
+        if len(illegal):
+            raise ValueError(f"game {illegal[0]}: the encoded action {given[illegal[0]]} is illegal; see the masks")
+        return matches.argmax(axis=1)
+
+    def _play(self, actions: Array, moving: Array) -> Array:
+        weights, states = self._weights, self.batch.states
         scores, turns = self.batch.scores(), states["turn"].copy()
-        self.batch.step(actions)
-        self._advance(self._rows)
+        self.batch.step(actions, moving)
+        self._advance(np.flatnonzero(moving))
         gained = self.batch.scores() - scores
-        margin = margin_reward(players, gained, gained.sum(axis=1, keepdims=True))
-        rewards = settings.points * gained + settings.margin * margin
-        rewards -= settings.turn_cost * (states["turn"] - turns)[:, None]
-        finished = np.flatnonzero(states["status"] == FINISHED)
-        rewards[finished] += settings.win * self.game.win_rewards(states.take(finished))
+        margin = margin_reward(self.num_players, gained, gained.sum(axis=1, keepdims=True))
+        rewards = weights["points"] * gained + weights["margin"] * margin
+        rewards -= weights["turn_cost"] * (states["turn"] - turns)[:, None]
+        finished = np.flatnonzero(moving & (states["status"] == FINISHED))
+        rewards[finished] += weights["win"] * self._game.win_rewards(states.take(finished))
         return rewards.astype(np.float32)
 
     def _restart(self, rows: Array) -> None:
@@ -95,18 +213,15 @@ class SelfPlayEnv:
             self._draw_seats(rows)
             self._advance(rows)
             rows = rows[self.batch.states["status"][rows] != LIVE]
-        raise ValueError(f"there is nothing to learn in {self.game}: its games end without a real choice")
+        raise ValueError(f"there is nothing to learn in {self._game}: its games end without a real choice")
 
     def _draw_seats(self, rows: Array) -> None:
-        if not self.opponents and not self.pool:
+        if not self._opponents and not self._pool:
             return
-        generator, shape = self._generator, (len(rows), self.game.num_players)
+        generator, shape = self._generator, (len(rows), self.num_players)
         seated = np.full(shape, LEARNER)
-        first = len(self.opponents)
-        for share, low, high in (
-            (self.settings.pool_share, first, first + len(self.pool)),
-            (self.settings.opponent_share, 0, first),
-        ):
+        first = len(self._opponents)
+        for share, low, high in ((self._pool_share, first, first + len(self._pool)), (self._opponent_share, 0, first)):
             if high > low:
                 against = generator.random(len(rows)) < share
                 seated[against] = generator.integers(low, high, shape)[against]
@@ -114,6 +229,6 @@ class SelfPlayEnv:
         self._seating[rows] = seated
 
     def _advance(self, rows: Array) -> None:
-        """Play the forced steps and the opponents' in these games."""
-        ask = functools.partial(ask_opponent, self.batch, self.opponents + self.pool)
+        """Play the forced moves and the opponents' in these games."""
+        ask = functools.partial(ask_opponent, self.batch, self._opponents + self._pool)
         play_agents(self.batch, rows, self._seating, ask, forced="everyone")

@@ -21,6 +21,7 @@ from railgym.agents.runs.rebuilding import LEARNER_FILE, agent_weights, load_age
 from railgym.envs.adapters.players import as_batch_player
 from railgym.envs.core.rng import derive_seed
 from railgym.training.config import RunConfig
+from railgym.training.counting import Count, counting_into
 from railgym.training.evaluation import Evaluator
 from railgym.training.opponents import for_batches
 from railgym.training.run_folder import LOGS, RunFolder
@@ -37,7 +38,8 @@ MAX_IDLE_UPDATES = 10_000  # in a row without a step, in a run by steps
 @dataclass
 class Progress:
     steps: int = 0
-    simulator_calls: int = 0  # if the learner reports them
+    simulator_calls: int = 0
+    counts_itself: bool = True  # some steps are the learner's own claim, and were not counted by a SelfPlayEnv
     seconds: float = 0.0
     starts: int = 0  # each start plays on dice of its own
     stage: int = 0  # of the run's `evaluations` equal stages, how many are scored
@@ -56,7 +58,7 @@ class Trainer:
     ) -> None:
         self.config, self.run, self.settings, self.command = config, run, config.settings, command
         state = read_checkpoint(run.path / CHECKPOINT) if (run.path / CHECKPOINT).exists() else None
-        self.progress = Progress(**state["progress"]) if state else Progress()
+        self.progress = Progress(**state["progress"]) if state else Progress(counts_itself=False)
         if self.progress.steps < run.progress()["steps"]:
             raise run.cannot_resume("is older than the run's other files")
         starts = self.progress.starts
@@ -64,7 +66,9 @@ class Trainer:
         set_random_seed(seed)
         self.arguments: dict[str, Any] = {"game": config.game.name, "options": config.game.options, "seed": seed}
         self.arguments["settings"] = config.learner_settings
-        self.learner = config.algorithm.learner_class(**copy.deepcopy(self.arguments), device=device, **extras)
+        self._count, self._is_counted = Count(), False  # since the last update; whether a SelfPlayEnv was ever stepped
+        with counting_into(self._count):
+            self.learner = config.algorithm.learner_class(**copy.deepcopy(self.arguments), device=device, **extras)
         self.pool: list[Any] = state["pool"] if state else []  # the weights of past selves
         self.best_weights: Any = state["best"] if state else None
         self._pool_agents: list[Any] = []
@@ -132,7 +136,8 @@ class Trainer:
 
     def _call_if_present(self, method: str, *arguments: Any) -> None:
         if hasattr(self.learner, method):
-            getattr(self.learner, method)(*arguments)
+            with counting_into(self._count):
+                getattr(self.learner, method)(*arguments)
 
     def _set_opponents(self, opponents: list[Any]) -> None:
         if opponents or self._pool_agents:
@@ -142,15 +147,14 @@ class Trainer:
     def _update(self) -> bool:
         """Returns whether the learner wants to stop."""
         name = f"the result of {self.config.algorithm.name}.update"
-        result = self.learner.update(self.fraction_done())
-        figures = check_mapping(name, result, ["steps"], result if isinstance(result, Mapping) else ())
-        steps = check_int(f"steps in {name}", figures.pop("steps"), 0, 2**62)
-        calls = check_int(f"simulator_calls in {name}", figures.pop("simulator_calls", 0), 0, 2**62)
-        self._idle_updates = 0 if steps else self._idle_updates + 1
-        if self._idle_updates > MAX_IDLE_UPDATES and self.config.steps:
-            raise ValueError(f"steps in {name} has been 0 for {MAX_IDLE_UPDATES:,} updates, so the run would never end")
-        self.progress.steps += steps
-        self.progress.simulator_calls += calls
+        with counting_into(self._count):
+            result = self.learner.update(self.fraction_done())
+        self._is_counted |= self._count.steps > 0
+        if result is None and self._is_counted:
+            result = {}
+        required = [] if self._is_counted else ["steps"]
+        figures = check_mapping(name, result, required, result if isinstance(result, Mapping) else ())
+        self._add_steps(name, figures.pop("steps", None), figures.pop("simulator_calls", 0))
         self._best_is_current = False
         wants_to_stop = bool(figures.pop("finished", False))
         for key, value in figures.items():
@@ -160,6 +164,23 @@ class Trainer:
             except (TypeError, ValueError, RuntimeError):
                 self.logger.record(tag, str(value))
         return wants_to_stop
+
+    def _add_steps(self, name: str, claimed_steps: Any, claimed_calls: Any) -> None:
+        """A learner's own count of steps holds only where no SelfPlayEnv has counted. It may know of more calls."""
+        count, progress = self._count, self.progress
+        steps = count.steps if claimed_steps is None else check_int(f"steps in {name}", claimed_steps, 0, 2**62)
+        calls = check_int(f"simulator_calls in {name}", claimed_calls, 0, 2**62)
+        if not self._is_counted:
+            progress.counts_itself |= steps > 0
+        elif steps != count.steps:
+            warnings.warn(f"steps in {name} has no effect, since SelfPlayEnv counts the steps", stacklevel=1)
+            steps = count.steps
+        self._idle_updates = 0 if steps else self._idle_updates + 1
+        if self._idle_updates > MAX_IDLE_UPDATES and self.config.steps:
+            raise ValueError(f"steps in {name} has been 0 for {MAX_IDLE_UPDATES:,} updates, so the run would never end")
+        progress.steps += steps
+        progress.simulator_calls += max(calls, count.simulator_calls)
+        count.steps = count.simulator_calls = 0
 
     def _agent(self) -> Any:
         agent = self.learner.agent()

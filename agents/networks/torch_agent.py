@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from railgym.agents.networks.mlp import make_encoder
 from railgym.agents.networks.observations import Normaliser, check_fits
 from railgym.agents.networks.trained import TrainedAgent, check_game_and_tiles
 from railgym.envs.core.game import Game
@@ -47,19 +48,20 @@ class TorchModuleAgent(TorchAgent):
     name = "torch"
     trained_for: Game
 
-    def __init__(self, module: Any, game: Game, why_not_storable: str) -> None:
+    def __init__(self, module: Any, game: Game, encoder: str, why_not_storable: str) -> None:
         super().__init__(_copy_module(module), why_not_storable)
-        self.trained_for = game
+        self.trained_for, self.encoder_name, self.encoder = game, encoder, make_encoder(encoder, game)
 
     def check_rules(self, game: Game) -> None:
         check_game_and_tiles(self.name, self.trained_for, game)
 
     def outputs(self, observations: Array) -> Array:
-        outputs = self.run(self.module, observations)
-        wanted = (len(observations), self.trained_for.num_actions)
+        features, order = self.encoder.encode(observations)
+        outputs = self.run(self.module, features)
+        wanted = (len(observations), self.encoder.num_outputs)
         if outputs.shape != wanted:
             raise ValueError(f"the module's output has the shape {outputs.shape}, not {wanted}")
-        return outputs
+        return np.take_along_axis(outputs, order, axis=1)
 
 
 class TorchPolicyAgent(TorchAgent):

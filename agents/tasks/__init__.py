@@ -1,7 +1,7 @@
-"""The task suite: named rule sets, each with tuned settings in `<name>.toml`."""
+"""The tasks: named rule sets, each with tuned settings in `<name>.toml`; and the ladder, which is in one file."""
 
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from railgym.utils import files
 from railgym.utils.validation import check_choice
 
 _FOLDER = Path(__file__).parent
+ALL, LADDER = "all", "ladder-v1"  # the suites
 
 # `pretrained-v0` and runs that name no task choose among these alone, so new tasks change no agent and move no sweep.
 FIRST_TASKS = (
@@ -27,23 +28,56 @@ class Task:
     game: str
     options: dict[str, Any]
     settings: dict[str, dict[str, Any]]  # the trainer's under "settings", and each algorithm's under its name
+    steps: int | None = None  # the budget of a run on a rung of the ladder
+    openings: int | None = None  # how many are solved on a rung that has too many
+
+    @property
+    def is_rung(self) -> bool:
+        return self.steps is not None
 
     def rules(self) -> Game:
         return load_game(self.game, **self.options)
 
 
-def tasks() -> dict[str, Task]:
-    """The suite by name. Each task has a `game` and the rule `options` to pass with it."""
+def tasks(suite: str = ALL) -> dict[str, Task]:
+    """The tasks by name. Each has a `game` and the rule `options` to pass with it.
+
+    Args:
+        suite: "all" for the eleven tasks on the standard tiles, or "ladder-v1" for its rungs, from easy to hard.
+    """
     found = {}
-    for path in sorted(_FOLDER.glob("*.toml")):
-        data = files.read_toml(path, files.MEGABYTE)
-        found[path.stem] = Task(path.stem, data.pop("game"), data.pop("options"), data)
+    if check_choice("suite", suite, (ALL, LADDER)) == LADDER:
+        ladder = files.read_toml(_FOLDER / f"{LADDER}.toml", files.MEGABYTE)
+        for name, data in ladder["rungs"].items():
+            game, options, openings = data.pop("game"), data.pop("options"), data.pop("openings", None)
+            found[name] = Task(name, game, options, {"settings": ladder["settings"]} | data, ladder["steps"], openings)
+        return found
+    for name in sorted(SECOND_TASKS):
+        data = files.read_toml(_FOLDER / f"{name}.toml", files.MEGABYTE)
+        found[name] = Task(name, data.pop("game"), data.pop("options"), data)
     return found
 
 
+@functools.cache
+def every_task() -> dict[str, Task]:
+    return tasks() | tasks(LADDER)
+
+
+def task_names(names: Iterable[Any]) -> list[Any]:
+    """A suite's name stands for its tasks."""
+    return [task for name in names for task in (tasks(name) if name in (ALL, LADDER) else [name])]
+
+
 def find_task(name: object) -> Task:
-    suite = {task.name: task for task, _ in _suite_rules()}
-    return suite[check_choice("task", name, suite)]
+    if name in (ALL, LADDER):
+        raise ValueError(f"{name} is a suite of several tasks; to train on all of them, use --tasks {name}")
+    return every_task()[check_choice("task", name, every_task())]
+
+
+def exact_rung(game: Game) -> Task | None:
+    """The rung of the ladder that is played by these very rules, if there is one."""
+    rungs = (task for task in every_task().values() if task.is_rung and task.game == game.name)
+    return next((task for task in rungs if task.rules().play_options == game.play_options), None)
 
 
 @functools.cache
@@ -52,7 +86,7 @@ def _suite_rules() -> list[tuple[Task, dict[str, Any]]]:
 
 
 def exact_task(game: Game) -> Task | None:
-    """The task that is played by these very rules, if there is one."""
+    """The one of the eleven tasks that is played by these very rules, if there is one."""
     matching = (task for task, options in _suite_rules() if (task.game, options) == (game.name, game.play_options))
     return next(matching, None)
 

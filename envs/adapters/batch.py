@@ -81,7 +81,7 @@ class Batch(ShowsTiles):
     def step(self, actions: Any, active: Any = None, out: Sequence[Array] | None = None) -> tuple[Array, Array, Array]:
         """Play one action in each game, or in the `active` ones. Returns rewards, terminated, truncated."""
         game = self.game
-        actions, active = self._check_actions(actions, active, strict=game.options["on_illegal"] == "raise")
+        actions, active = self.check_actions(actions, active, strict=game.options["on_illegal"] == "raise")
         rewards, terminated, truncated = outputs = self._stepped.arrays(out)
         arrays = (game.params, game.initial_state, self.states, self._finals, self._rngs)
         arguments = (*arrays, actions, active, self.autoreset, *outputs)
@@ -140,7 +140,7 @@ class Batch(ShowsTiles):
             actions: A legal action for each game. An ended game has no outcomes, and its action is ignored.
             active: A bool for each game. The games where it is false have no outcomes. With None, all are active.
         """
-        actions, active = self._check_actions(actions, active, strict=True)
+        actions, active = self.check_actions(actions, active, strict=True)
         return find_outcomes(self.game, self.states, actions, active)
 
     # The rest serves railgym's own views, trainer and arena. Rows go through `take`, which checks them.
@@ -177,7 +177,7 @@ class Batch(ShowsTiles):
         self.game.engine.write_noise(self._rngs, self._rows.take(rows), np.uint64(salt), words)
         return words
 
-    def _check_actions(self, actions: Any, active: Any, strict: bool) -> tuple[Array, Array]:
+    def check_actions(self, actions: Any, active: Any, strict: bool) -> tuple[Array, Array]:
         """Both as arrays. It raises for an action outside the space or, if `strict`, an illegal one."""
         game, given = self.game, np.asarray(actions)
         if given.shape != (self.num_games,):
@@ -185,7 +185,7 @@ class Batch(ShowsTiles):
         if given.dtype.kind not in "iu":
             raise BadAction(f"actions must be integers, not {given.dtype}")
         actions = given.astype(np.int64)  # a private copy cannot change between the check and the step
-        active = self._everyone if active is None else self._check_active(active)
+        active = self._everyone if active is None else self.check_active(active)
         row = game.engine.find_invalid_action(game.params, self._states, actions, active, game.num_actions, strict)
         if row != NONE:
             try:
@@ -209,7 +209,7 @@ class Batch(ShowsTiles):
         check_int("each of rows", given.max(), 0, self.num_games - 1)
         return given.astype(np.int64)
 
-    def _check_active(self, active: Any) -> Array:
+    def check_active(self, active: Any) -> Array:
         active = np.array(active)
         if active.shape != (self.num_games,) or active.dtype != np.bool_:
             wanted = f"a bool array of the shape ({self.num_games},)"

@@ -17,5 +17,10 @@ def by_seat(values: Array, movers: Array) -> Array:
 
 
 def from_mover(values: Array, movers: Array) -> Array:
-    """The reverse of `by_seat`."""
+    """The reverse of `by_seat`.
+
+    Args:
+        values: (..., players), by seat.
+        movers: (...): the seat whose value is to come first.
+    """
     return by_seat(values, -movers.astype(np.int64))

@@ -8,13 +8,8 @@ import torch
 from torch import nn
 
 from railgym.agents.policies import SymmetricPolicy
-from railgym.envs.adapters.players import Decisions
-from railgym.envs.adapters.sb3_vec import RailVecEnv
-from railgym.envs.core.game import Game
-from railgym.envs.core.rng import derive_seed
-from railgym.training.algorithms.sb3_learner import SelfPlayPPO
-from railgym.training.self_play import SelfPlayEnv, SelfPlaySettings
-from railgym.utils.arrays import Array
+from railgym.training import SelfPlayEnv
+from railgym.training.sb3 import SelfPlayPPO
 
 BATCH_SIZE = 512
 MEMORY = 200_000  # labelled positions
@@ -30,20 +25,24 @@ def warm_up_and_decay(fraction_done: float) -> float:
 
 
 class Distiller:
-    """`teacher` gives the action values of some positions, with -inf for the illegal actions."""
+    """`teacher` gives the action values of a batch, with -inf for the illegal actions.
+
+    `games` has BATCH_SIZE games. `spaces` is a `make_vec` of the same rules, for the SB3 model.
+    """
 
     def __init__(
-        self, game: Game, teacher: Callable[[Decisions], Array], layers: Sequence[int], seed: int, device: str
+        self,
+        spaces: Any,
+        games: SelfPlayEnv,
+        teacher: Callable[[Any], np.ndarray],
+        layers: Sequence[int],
+        seed: int,
+        device: str,
     ) -> None:
-        self.game, self.teacher, self.device = game, teacher, device
-        self.env = SelfPlayEnv(game, SelfPlaySettings(), derive_seed("student", seed), [], BATCH_SIZE)
-        keywords: dict[str, Any] = {
-            "game": game.name,
-            "options": game.options,
-            "net_arch": {"pi": [*layers], "vf": CRITIC_LAYERS},
-        }
+        self.games, self.teacher, self.device = games, teacher, device
+        keywords: dict[str, Any] = {"game": games.game, "options": games.options}
+        keywords["net_arch"] = {"pi": [*layers], "vf": CRITIC_LAYERS}
         keywords |= {"ortho_init": False, "optimizer_kwargs": {"eps": 1e-8, "fused": True}}
-        spaces = RailVecEnv(game, 1, seat=0)
         self.model = SelfPlayPPO(SymmetricPolicy, spaces, gamma=1.0, policy_kwargs=keywords, seed=seed, device=device)
         policy: Any = self.model.policy
         self.encoder = policy.mlp_extractor.encoder
@@ -54,14 +53,10 @@ class Distiller:
         self.labelled = 0
         self._generator = np.random.default_rng(seed)
 
-    def play_and_label(self, follow_teacher: float) -> Array:
-        """Label one position of each game, and play on. Returns which games ended.
-
-        The teacher makes the share `follow_teacher` of the moves, and the policy samples the others.
-        """
-        batch, generator = self.env.batch, self._generator
-        q_values = self.teacher(batch.decisions(np.arange(BATCH_SIZE)))
-        features, order = self.encoder.encode(batch.observe()[0])
+    def label(self) -> tuple[np.ndarray, np.ndarray]:
+        """Remember one position of each game. Returns the teacher's action values, and the policy's logits."""
+        q_values = self.teacher(self.games.batch)
+        features, order = self.encoder.encode(self.games.observe()[0])
         by_output = np.full((BATCH_SIZE, self.encoder.num_outputs), -np.inf, np.float32)
         np.put_along_axis(by_output, order, q_values, axis=1)
         slots = torch.arange(self.labelled, self.labelled + BATCH_SIZE, device=self.device) % MEMORY
@@ -69,10 +64,15 @@ class Distiller:
         self.features[slots], self.q_values[slots] = inputs, torch.from_numpy(by_output).to(self.device)
         self.labelled += BATCH_SIZE
         with torch.no_grad():
-            logits = np.take_along_axis(self.actor(inputs).cpu().numpy(), order, axis=1)
+            return q_values, np.take_along_axis(self.actor(inputs).cpu().numpy(), order, axis=1)
+
+    def label_and_play(self, follow_teacher: float) -> np.ndarray:
+        """The teacher makes this share of the moves, and the policy samples the others. Returns which games ended."""
+        (q_values, logits), generator = self.label(), self._generator
         sampled = np.where(np.isfinite(q_values), logits + generator.gumbel(size=logits.shape), -np.inf).argmax(axis=1)
         actions = np.where(generator.random(BATCH_SIZE) < follow_teacher, q_values.argmax(axis=1), sampled)
-        return self.env.step(actions).ended
+        _, terminated, truncated = self.games.step(actions)
+        return terminated | truncated
 
     def learn(self, learning_rate: float, fraction_done: float) -> dict[str, float]:
         """One gradient step on the policy's expected regret, helped at first by imitating the teacher."""

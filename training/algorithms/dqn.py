@@ -10,49 +10,41 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import stable_baselines3
-import stable_baselines3.common.buffers
 import torch
-from stable_baselines3.common.save_util import save_to_pkl
 from stable_baselines3.common.utils import polyak_update
 from torch import Tensor, nn
 
-from railgym.agents.networks.mlp import PLAIN, SYMMETRIC, make_encoder
-from railgym.agents.networks.policy_parts import MASKED
-from railgym.envs.core.game import Game
-from railgym.envs.core.seats import from_mover
-from railgym.envs.core.state import LIVE, TRUNCATED
-from railgym.training.algorithms.policy_choice import choose_q_policy
-from railgym.training.algorithms.sb3_learner import LearnersModel
-from railgym.training.algorithms.self_play_learner import LearnerSettings, SelfPlayLearner
-from railgym.training.settings import setting
-from railgym.utils.arrays import Array
-from railgym.utils.memory import GIGABYTE, check_memory
+from railgym.training import from_mover, setting
+from railgym.training.sb3 import SelfPlayDQN, SelfPlayLearner, SelfPlaySettings
+
+MASKED = -1e8  # the Q-value of an illegal action
 
 
 @dataclass(frozen=True)
-class DQNSettings(LearnerSettings):
-    train_freq: int = setting(4, 1, 100_000)
-    gradient_steps: int = setting(4, 1, 10_000)
-    batch_size: int = setting(1024, 1, 4_000_000)
-    buffer_size: int = setting(100_000, 1, 10**9)
-    tau: float = setting(0.5, 0.0001, 1)
-    exploration_initial_eps: float = setting(0.5, 0, 1)
-    exploration_final_eps: float = setting(0.1, 0, 1)
+class DQNSettings(SelfPlaySettings):
+    train_freq: int = setting(4, 1, 100_000, "The number of steps in each game between two updates")
+    gradient_steps: int = setting(4, 1, 10_000, "The number of minibatches in each update")
+    batch_size: int = setting(1024, 1, 4_000_000, "The number of samples in a minibatch")
+    buffer_size: int = setting(100_000, 1, 10**9, "How many of the newest moves the replay buffer holds")
+    tau: float = setting(0.5, 0.0001, 1, "How far the target network moves towards the Q-network in each update")
+    exploration_initial_eps: float = setting(0.5, 0, 1, "The chance of a random legal move at the start")
+    exploration_final_eps: float = setting(0.1, 0, 1, "The same at the end. The chance falls in a straight line")
 
     def __post_init__(self) -> None:
         if self.buffer_size < self.num_envs:
-            raise ValueError("buffer_size must be at least num_envs, so that it holds one decision of every game")
+            raise ValueError("buffer_size must be at least num_envs, so that it holds one step of every game")
         super().__post_init__()
 
-    def bytes_needed(self, game: Game) -> float:
-        """A transition holds the position before its move, and the one after each try."""
-        encoder = make_encoder(SYMMETRIC if self.symmetry else PLAIN, game)
-        positions = 2 + self.retries
-        position = 4 * encoder.num_features + encoder.num_outputs + 8 * game.num_players + 16
-        activations = position + 4 * (2 * game.layout.size + 8 * encoder.num_outputs + 3 * sum(self.layers))
-        at_once = max(self.batch_size, self.num_envs)
-        return GIGABYTE / 2 + positions * (self.buffer_size * position + at_once * activations)
+
+class Try(NamedTuple):
+    """What a step gave, and the position that it reached."""
+
+    rewards: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    observations: np.ndarray
+    masks: np.ndarray
+    movers: np.ndarray
 
 
 class Transitions(NamedTuple):
@@ -91,36 +83,6 @@ class ReplayBuffer:
         return Transitions(*(column.index_select(0, rows) for column in self._columns))
 
 
-class _EmptyBuffer:
-    """It takes no room in a pickle, and is read back as SB3's replay buffer with these arguments."""
-
-    def __init__(self, *arguments: Any) -> None:
-        self.arguments = arguments
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return stable_baselines3.common.buffers.ReplayBuffer, self.arguments
-
-
-class SelfPlayDQN(LearnersModel, stable_baselines3.DQN):
-    q_net: Any
-
-    def save_replay_buffer(self, path: Any) -> None:
-        warnings.warn("the saved replay buffer is empty, since SB3 cannot learn from every seat's moves", stacklevel=2)
-        size = self.when_saved["buffer_size"]
-        save_to_pkl(path, _EmptyBuffer(size, self.observation_space, self.action_space, "cpu", self.n_envs))
-
-    def predict(
-        self,
-        observation: Any,
-        state: Any = None,
-        episode_start: Any = None,
-        deterministic: bool = False,
-        action_masks: Any = None,
-    ) -> Any:
-        """The best legal action. SB3's own method would explore among the illegal actions too."""
-        return self.policy.predict(observation, state, episode_start, deterministic, action_masks)  # type: ignore[call-arg]
-
-
 class DQN(SelfPlayLearner):
     settings_class = DQNSettings
     defaults = DQNSettings().to_dict()
@@ -139,9 +101,6 @@ class DQN(SelfPlayLearner):
     ) -> None:
         super().__init__(game, options, seed, settings, device, callback)
         own = self.settings
-        policy, policy_kwargs = choose_q_policy(self.game, own, policy, policy_kwargs or {})
-        needed = own.changed({"symmetry": policy_kwargs.get("symmetry", own.symmetry)}).bytes_needed(self.game)
-        check_memory("training", needed, "lower buffer_size, retries, num_envs, batch_size or layers")
         self.make_model(
             SelfPlayDQN,
             policy,
@@ -156,6 +115,7 @@ class DQN(SelfPlayLearner):
             exploration_initial_eps=own.exploration_initial_eps,
             exploration_final_eps=own.exploration_final_eps,
         )
+        self.check_memory(self.bytes_needed(), "lower buffer_size, retries, num_envs, batch_size or layers")
         # A saved model does not explore, since SB3 would try illegal actions.
         no_exploration = {"exploration_rate": 0.0, "exploration_initial_eps": 0.0, "exploration_final_eps": 0.0}
         self.model.when_saved |= no_exploration | {"buffer_size": own.buffer_size}
@@ -166,9 +126,17 @@ class DQN(SelfPlayLearner):
         self.buffer = ReplayBuffer(own.buffer_size)
         self._generator = np.random.default_rng(self.training_seed)
 
+    def bytes_needed(self) -> float:
+        """A transition holds the position before its move, and the one after each try."""
+        own, encoder = self.settings, self.model.q_net.encoder
+        position = 4 * encoder.num_features + encoder.num_outputs + 8 * self.num_players + 16
+        activations = position + 4 * (2 * self.observation_size + 8 * encoder.num_outputs + 3 * sum(own.layers))
+        at_once = max(own.batch_size, own.num_envs)
+        return 2**29 + (2 + own.retries) * (own.buffer_size * position + at_once * activations)
+
     def on_training_start(self, logger: Any, steps: int, total_steps: int | None) -> None:
         super().on_training_start(logger, steps, total_steps)
-        self.encode(*self.game.observe(self.env.batch.states))  # any compiling is not training time
+        self.encode(*self.env.observe()[:2])  # any compiling is not training time
 
     def play_and_learn(self, remaining: float) -> dict[str, Any]:
         self.model.exploration_rate = self.model.exploration_schedule(remaining)
@@ -181,46 +149,50 @@ class DQN(SelfPlayLearner):
 
     @torch.no_grad()
     def collect_rollout(self) -> None:
-        """Play `train_freq` ε-greedy decisions in every game."""
-        model, env, states = self.model, self.env, self.env.batch.states
+        """Play `train_freq` ε-greedy steps in every game."""
+        model, env, retries = self.model, self.env, self.settings.retries
         model.policy.set_training_mode(False)
         self.callback.on_rollout_start()
         for _ in range(model.train_freq.frequency):
-            movers = states["player"].astype(np.int64)
-            observations, masks = self.game.observe(states)
+            observations, masks, movers = env.observe()
             features, _, order = self.encode(observations, masks)
             q_values = model.q_net.head(model.q_net.body(features)).gather(1, order)
             greedy = np.where(masks, q_values.cpu().numpy(), -np.inf).argmax(axis=1)
-            at_random = self.game.pick_legal(states, self._generator.integers(2**64, size=len(states), dtype="u8"))[0]
-            actions = np.where(self._generator.random(len(states)) < model.exploration_rate, at_random, greedy)
-            tries = [(self.retry_env.retry(env, actions), self.retry_env.batch.states)] if self.settings.retries else []
-            outcome = self.step(self.tensor(observations), masks, movers, actions)
-            reached = states.take(np.arange(len(states)))
-            reached.put(np.flatnonzero(outcome.ended), outcome.finals)
+            at_random = self.random_actions(masks)
+            actions = np.where(self._generator.random(len(masks)) < model.exploration_rate, at_random, greedy)
+            retried = []
+            if retries:
+                branch = env.branch(retries)
+                retried.append(Try(*branch.step(np.tile(actions, retries)), *branch.observe()))
+            real = Try(*self.step(self.tensor(observations), masks, movers, actions), *env.observe(final=True))
             outputs = order.gather(1, self.tensor(actions)[:, None])
-            moves = (features, outputs, self.tensor(actions == greedy))
-            self.remember(moves, movers, [(outcome.rewards, reached), *tries])
+            self.remember((features, outputs, self.tensor(actions == greedy)), movers, [real, *retried])
         self.callback.on_rollout_end()
 
-    def remember(self, moves: tuple[Tensor, ...], movers: Array, tries: list[tuple[Array, Array]]) -> None:
-        """Put moves into the buffer. `tries` holds the rewards and next states of copies of the games."""
-        games, players = len(movers), self.game.num_players
+    def random_actions(self, masks: np.ndarray) -> np.ndarray:
+        fractions = (self._generator.integers(2**64, size=len(masks), dtype="u8") >> 32) / 2**32
+        legal_so_far = masks.cumsum(axis=1)
+        return (legal_so_far > (fractions * legal_so_far[:, -1])[:, None]).argmax(axis=1)
 
-        def by_move(arrays: Any) -> Array:
+    def remember(self, moves: tuple[Tensor, ...], movers: np.ndarray, tries: list[Try]) -> None:
+        """Put moves into the buffer. A try may hold several copies of the games."""
+        games, players = len(movers), self.num_players
+
+        def by_move(arrays: Any) -> np.ndarray:
             return np.concatenate([array.reshape(-1, games, *array.shape[1:]) for array in arrays]).swapaxes(0, 1)
 
-        rewards = from_mover(by_move(rewards for rewards, _ in tries).mean(axis=1), movers)
-        status = by_move(states["status"] for _, states in tries)
-        next_movers = by_move(states["player"] for _, states in tries)
+        rewards = from_mover(by_move(own.rewards for own in tries).mean(axis=1), movers)
+        going_on = ~by_move(own.terminated for own in tries)
+        next_movers = by_move(own.movers for own in tries)
         next_seats = (np.arange(players) + (movers[:, None] - next_movers)[..., None]) % players
-        encoded = [self.encode(*self.game.observe(states))[:2] for _, states in tries]
+        encoded = [self.encode(own.observations, own.masks)[:2] for own in tries]
         next_features, next_masks = (
             torch.cat(parts).unflatten(0, (-1, games)).transpose(0, 1) for parts in zip(*encoded)
         )
-        after = (self.tensor(rewards), next_features, next_masks, *map(self.tensor, (next_seats, status == LIVE)))
+        after = (self.tensor(rewards), next_features, next_masks, *map(self.tensor, (next_seats, going_on)))
         transitions = Transitions(*moves, *after)
         # A move that max_turns cuts off has no result. It is left out, so that being cut off can never pay.
-        is_cut_off = (status == TRUNCATED).any(axis=1)
+        is_cut_off = by_move(own.truncated for own in tries).any(axis=1)
         if is_cut_off.any():
             transitions = Transitions(*(column[self.tensor(~is_cut_off)] for column in transitions))
         self.buffer.add(transitions)
@@ -253,7 +225,7 @@ class DQN(SelfPlayLearner):
 
         The rivals lose in equal parts what the mover wins, and their head learns only how they differ from that.
         """
-        others = rivals(latent) - q_values.detach() / (self.game.num_players - 1)
+        others = rivals(latent) - q_values.detach() / (self.num_players - 1)
         return torch.cat([q_values, others], dim=1)
 
     @torch.no_grad()
@@ -267,7 +239,7 @@ class DQN(SelfPlayLearner):
         values = values.view(batch.next_seats.shape).gather(2, batch.next_seats)
         return batch.rewards + self.model.gamma * (values * batch.going_on[..., None]).mean(dim=1)
 
-    def encode(self, observations: Array, masks: Array) -> tuple[Tensor, Tensor, Tensor]:
+    def encode(self, observations: np.ndarray, masks: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
         """The network's inputs, which of its outputs are legal, and the output that stands for each action."""
         encoder = self.model.q_net.encoder
         features, order = map(self.tensor, encoder.encode(observations))

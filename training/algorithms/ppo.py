@@ -12,45 +12,27 @@ import torch
 from stable_baselines3.common.utils import explained_variance
 from torch import Tensor
 
-from railgym.agents.networks.mlp import Network
-from railgym.agents.networks.policy_parts import MASKED
-from railgym.agents.sb3.weights import load_weights
-from railgym.envs.core.game import Game
-from railgym.envs.core.seats import by_seat
-from railgym.envs.core.state import FINISHED, TRUNCATED
-from railgym.training.algorithms.policy_choice import choose_policy
-from railgym.training.algorithms.sb3_learner import SelfPlayPPO
-from railgym.training.algorithms.self_play_learner import LearnerSettings, SelfPlayLearner
-from railgym.training.gae import compute_gae
-from railgym.training.settings import setting
-from railgym.utils.arrays import Array
-from railgym.utils.memory import GIGABYTE, check_memory
+from railgym.training import by_seat, compute_gae, setting
+from railgym.training.sb3 import SelfPlayLearner, SelfPlayPPO, SelfPlaySettings
 
 MAX_ROLLOUT = 4_000_000  # num_envs * n_steps
+MASKED = -1e8  # the logit of an illegal action
 
 
 @dataclass(frozen=True)
-class PPOSettings(LearnerSettings):
-    n_steps: int = setting(16, 1, 100_000)
-    batch_size: int = setting(1024, 2, MAX_ROLLOUT)
-    epochs: int = setting(1, 1, 100)
-    entropy: float = setting(0.05, 0, 10)
-    gae_lambda: float = setting(0.1, 0, 1)
-    vf_coef: float = setting(0.5, 0, 1000)
-    clip_range: float = setting(0.2, 0, 10)
+class PPOSettings(SelfPlaySettings):
+    n_steps: int = setting(16, 1, 100_000, "The number of steps in each game between two updates")
+    batch_size: int = setting(1024, 2, MAX_ROLLOUT, "The number of samples in a minibatch")
+    epochs: int = setting(1, 1, 100, "How often each rollout is used")
+    entropy: float = setting(0.05, 0, 10, "The weight of the entropy bonus at the start. It falls to 0")
+    gae_lambda: float = setting(0.1, 0, 1, "How far an advantage looks past the next step")
+    vf_coef: float = setting(0.5, 0, 1000, "The weight of the critic's loss")
+    clip_range: float = setting(0.2, 0, 10, "PPO's limit on a change of probability")
 
     def __post_init__(self) -> None:
         if not 2 <= self.num_envs * self.n_steps <= MAX_ROLLOUT:
             raise ValueError(f"num_envs * n_steps must be from 2 to {MAX_ROLLOUT:,}")
         super().__post_init__()
-
-    def bytes_needed(self, game: Game) -> float:
-        """The samples are held twice while they are joined. The actor and the critic each keep their activations."""
-        samples = self.num_envs * self.n_steps
-        rollout = samples * 2 * (4 * game.layout.size + game.num_actions + 40 * game.num_players)
-        activations = 4 * (3 * game.layout.size + 8 * game.num_actions + 2 * sum(self.layers) + max(self.layers))
-        minibatch = samples // max(samples // self.batch_size, 1)
-        return GIGABYTE / 2 + rollout + activations * max(1.5 * minibatch, self.num_envs * (1 + self.retries) / 2)
 
 
 class Samples(NamedTuple):
@@ -77,16 +59,16 @@ class PPO(SelfPlayLearner):
         policy: Any = None,
         policy_kwargs: dict[str, Any] | None = None,
         callback: Any = None,
-        start_from: Network | None = None,
+        start_from: Any = None,
     ) -> None:
         super().__init__(game, options, seed, settings, device, callback)
         own = self.settings
-        check_memory("training", own.bytes_needed(self.game), "lower num_envs, batch_size or layers")
-        policy, policy_kwargs = choose_policy(self.game, own, policy, policy_kwargs or {}, start_from)
+        self.check_memory(self.bytes_needed(), "lower num_envs, batch_size or layers")
         self.make_model(
             SelfPlayPPO,
             policy,
             policy_kwargs,
+            start_from,
             n_steps=own.n_steps,
             n_epochs=own.epochs,
             gae_lambda=own.gae_lambda,
@@ -96,14 +78,21 @@ class PPO(SelfPlayLearner):
         )
         self.model.when_saved["ent_coef"] = 0.0
         self.make_rivals(self.model.policy.value_net.in_features)
-        if start_from is not None:
-            load_weights(start_from, self.model.policy)
         self._scheduled_ent_coef: float | None = own.entropy  # None once a callback has set its own
+
+    def bytes_needed(self) -> float:
+        """The samples are held twice while they are joined. The actor and the critic each keep their activations."""
+        own, inputs, outputs = self.settings, self.observation_size, self.num_actions
+        samples = own.num_envs * own.n_steps
+        rollout = samples * 2 * (4 * inputs + outputs + 40 * self.num_players)
+        activations = 4 * (3 * inputs + 8 * outputs + 2 * sum(own.layers) + max(own.layers))
+        minibatch = samples // max(samples // own.batch_size, 1)
+        return 2**29 + rollout + activations * max(1.5 * minibatch, own.num_envs * (1 + own.retries) / 2)
 
     def on_training_start(self, logger: Any, steps: int, total_steps: int | None) -> None:
         super().on_training_start(logger, steps, total_steps)
         self.model.policy.set_training_mode(False)
-        self.predict_values(self.env.batch.states)  # any compiling is not training time
+        self.predict_values(*self.env.observe())  # any compiling is not training time
 
     def play_and_learn(self, remaining: float) -> dict[str, Any]:
         samples = self.collect_rollout()
@@ -113,33 +102,34 @@ class PPO(SelfPlayLearner):
 
     @torch.no_grad()
     def collect_rollout(self) -> Samples:
-        """Play `n_steps` decisions in every game."""
-        model, env, states = self.model, self.env, self.env.batch.states
+        """Play `n_steps` steps in every game."""
+        model, env, retries = self.model, self.env, self.settings.retries
         model.policy.set_training_mode(False)
         self.callback.on_rollout_start()
         decisions, results, retried = [], [], []
         for _ in range(model.n_steps):
-            movers = states["player"].astype(np.int64)
-            observations, masks = map(self.tensor, self.game.observe(states))
+            *arrays, movers = env.observe()
+            observations, masks = map(self.tensor, arrays)
             log_probs, critic_values = self.evaluate(observations, masks)
             values = by_seat(critic_values.cpu().numpy(), movers)
             chosen = _sample(log_probs, masks)
             actions = chosen.cpu().numpy()
-            if self.settings.retries:
-                returns = self.retry_env.retry(env, actions)
-                returns += model.gamma * self.predict_values(self.retry_env.batch.states)
+            if retries:
+                branch = env.branch(retries)
+                returns, terminated, _ = branch.step(np.tile(actions, retries))
+                returns += model.gamma * self.predict_values(*branch.observe()) * ~terminated[:, None]
                 retried.append(returns.reshape(-1, *values.shape))
-            outcome = self.step(observations, masks.cpu().numpy(), movers, actions)
-            if len(outcome.truncated):
-                cut_off = outcome.finals[outcome.finals["status"] == TRUNCATED]
-                outcome.rewards[outcome.truncated] += model.gamma * self.predict_values(cut_off)
+            rewards, terminated, truncated = self.step(observations, masks.cpu().numpy(), movers, actions)
+            if truncated.any():
+                cut_off = (array[truncated] for array in env.observe(final=True))
+                rewards[truncated] += model.gamma * self.predict_values(*cut_off)
             decisions.append((observations, masks, chosen, log_probs.gather(1, chosen[:, None])[:, 0]))
-            results.append((outcome.rewards, values, movers, outcome.ended))
+            results.append((rewards, values, movers, terminated | truncated))
         rewards, values, movers, ended = map(np.stack, zip(*results))
-        values = np.concatenate([values, self.predict_values(states)[None]])
+        values = np.concatenate([values, self.predict_values(*env.observe())[None]])
         tries = np.stack(retried) if retried else None
         advantages, targets = compute_gae(rewards, values, movers, ended, model.gae_lambda, tries, gamma=model.gamma)
-        advantages, targets = advantages.reshape(-1), targets.reshape(-1, self.game.num_players)
+        advantages, targets = advantages.reshape(-1), targets.reshape(-1, self.num_players)
         self.callback.on_rollout_end()
         observations, masks, chosen, log_probs = map(torch.cat, zip(*decisions))
         learned = (self.tensor(array.astype(np.float32)) for array in (advantages, targets))
@@ -194,14 +184,12 @@ class PPO(SelfPlayLearner):
         return torch.cat([self.model.policy.value_net(critic), self.rivals(critic)], dim=1)
 
     @torch.no_grad()
-    def predict_values(self, states: Array) -> Array:
-        """Each seat's value of these states, by the critic alone; 0 once a game is finished."""
+    def predict_values(self, observations: np.ndarray, masks: np.ndarray, movers: np.ndarray) -> np.ndarray:
+        """Each seat's value, by the critic alone."""
         policy = self.model.policy
-        features = policy.extract_features(self.tensor(self.game.observe(states)[0]))
+        features = policy.extract_features(self.tensor(observations))
         critic = policy.mlp_extractor.forward_critic(features if policy.share_features_extractor else features[1])
-        values = by_seat(self._values(critic).cpu().numpy(), states["player"].astype(np.int64))
-        values[states["status"] == FINISHED] = 0
-        return values
+        return by_seat(self._values(critic).cpu().numpy(), movers)
 
 
 def _sample(log_probs: Tensor, masks: Tensor) -> Tensor:

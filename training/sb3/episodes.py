@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from railgym.envs.core.state import TRUNCATED
-from railgym.training.self_play import Outcome, SelfPlayEnv
+from railgym.training.self_play import SelfPlayEnv
 from railgym.utils.arrays import Array
 
 FIGURES = ("ep_rew_mean", "ep_len_mean", "turns_per_game", "truncated_share")
@@ -21,10 +21,10 @@ class EpisodeMonitor:
         self._lengths = np.zeros(games, np.int64)
         self._ended: list[tuple[Array, ...]] = []  # for each step, the FIGURES of the games that it ended
 
-    def record(self, movers: Array, outcome: Outcome) -> None:
-        self._returns += outcome.rewards
+    def record(self, env: SelfPlayEnv, movers: Array, rewards: Array) -> None:
+        self._returns += rewards
         self._lengths += 1
-        ended, finals = np.flatnonzero(outcome.ended), outcome.finals
+        ended, finals = env.ended_rows, env.finals
         returns = self._returns[ended, movers[ended]]
         self._ended.append((returns, self._lengths[ended], finals["turn"], finals["status"] == TRUNCATED))
         self._returns[ended] = self._lengths[ended] = 0
@@ -35,19 +35,19 @@ class EpisodeMonitor:
         self._ended = []
         return {f"rollout/{name}": column.mean() for name, column in zip(FIGURES, columns) if len(column)}
 
-    def step_locals(self, env: SelfPlayEnv, movers: Array, outcome: Outcome) -> dict[str, Any]:
+    def step_locals(self, env: SelfPlayEnv, movers: Array, rewards: Array) -> dict[str, Any]:
         """Of the step that was recorded last."""
         returns, lengths = self._ended[-1][:2]
         infos: list[dict[str, Any]] = [{} for _ in movers]
-        ended = np.flatnonzero(outcome.ended)
-        last_observations = env.game.observe(outcome.finals, movers[ended])[0]
-        for row, final, observation, total, length in zip(ended, outcome.finals, last_observations, returns, lengths):
+        game, ended, rows = env.batch.game, env.ended_rows, np.arange(len(movers))
+        last_observations = game.observe(env.finals, movers[ended])[0]
+        for row, final, observation, total, length in zip(ended, env.finals, last_observations, returns, lengths):
             infos[row] = {
                 "seat": int(movers[row]),
-                "scores": env.game.scores(final).tolist(),
+                "scores": game.scores(final).tolist(),
                 "episode": {"r": float(total), "l": int(length), "t": time.time() - self._began},
                 "terminal_observation": observation,
                 "TimeLimit.truncated": bool(final["status"] == TRUNCATED),
             }
-        rewards = outcome.rewards[np.arange(len(movers)), movers]
-        return {"new_obs": env.batch.observe()[0], "rewards": rewards, "dones": outcome.ended, "infos": infos}
+        dones = np.isin(rows, ended)
+        return {"new_obs": env.batch.observe()[0], "rewards": rewards[rows, movers], "dones": dones, "infos": infos}

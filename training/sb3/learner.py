@@ -1,6 +1,5 @@
 """What the built-in learners share: each trains an SB3 model, shows it to callbacks, and leaves it in `model.zip`."""
 
-import copy
 import io
 from collections.abc import Callable
 from pathlib import Path
@@ -8,56 +7,39 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from sb3_contrib import MaskablePPO
 from stable_baselines3.common.logger import Logger
 
 from railgym.agents.networks.torch_agent import TorchPolicyAgent
 from railgym.agents.networks.trained import TrainedAgent
-from railgym.agents.runs import MODEL
+from railgym.agents.runs import MODEL, storage
 from railgym.agents.sb3.weights import export_weights
+from railgym.envs.core.rng import derive_seed
 from railgym.envs.registry import load_game
 from railgym.training.settings import Settings
 from railgym.utils import files
 from railgym.utils.arrays import Array
-
-
-class LearnersModel:
-    """For an SB3 model whose games are played by its learner. Its own environment has only random opponents."""
-
-    when_saved: dict[str, Any]  # the attributes that a zip gets in place of those of the training
-
-    def learn(self, *arguments: Any, **keywords: Any) -> Any:
-        raise ValueError(
-            "this model learns by self-play inside train(), and its learn() would train against random play; "
-            "to go on in SB3, load the run's model.zip with an environment from make_vec"
-        )
-
-    def save(self, *arguments: Any, **keywords: Any) -> None:
-        """A callback's zip is like the run's own."""
-        saved = copy.copy(self)
-        vars(saved).update(vars(saved).pop("when_saved", {}))
-        super(LearnersModel, saved).save(*arguments, **keywords)  # type: ignore[misc]
-
-    def _excluded_save_params(self) -> list[str]:
-        inherited = super()._excluded_save_params()  # type: ignore[misc]
-        return [*inherited, "lr_schedule", "_last_obs", "_last_episode_starts"]
-
-
-class SelfPlayPPO(LearnersModel, MaskablePPO):
-    pass
+from railgym.utils.memory import check_memory
 
 
 class SB3Learner:
+    """It has all the methods of a learner but `update`. A subclass names its `settings_class` and makes `self.model`.
+
+    It has the checked `settings`, and `game`, `options`, `num_players`, `num_actions` and `observation_size`.
+    """
+
     settings_class: ClassVar[type[Settings]]
     model: Any
 
     def __init__(
-        self, game: str, options: dict[str, Any], settings: dict[str, Any], device: str, callback: Any
+        self, game: str, options: dict[str, Any], seed: int, settings: dict[str, Any], device: str, callback: Any
     ) -> None:
-        self.game = load_game(game, **options)
+        self._rules = rules = load_game(game, **options)
+        self.game, self.options, self.seed = game, rules.options, seed
+        self.num_players, self.num_actions = rules.num_players, rules.num_actions
+        self.observation_size = rules.layout.size
         self.settings: Any = self.settings_class().changed(settings)
         self.device = device
-        self._callbacks = callback
+        self._callbacks, self.has_callbacks = callback, callback is not None
 
     @classmethod
     def check_settings(cls, settings: dict[str, Any]) -> dict[str, Any]:
@@ -84,10 +66,10 @@ class SB3Learner:
 
     def agent(self) -> TrainedAgent:
         try:
-            return export_weights(self.model.policy, self.game)
+            return export_weights(self.model.policy, self._rules)
         except ValueError as error:
             agent = TorchPolicyAgent(self.model.policy, None, str(error))
-            agent.trained_for = self.game
+            agent.trained_for = self._rules
             return agent
 
     def save(self, folder: Path) -> None:
@@ -124,6 +106,18 @@ class SB3Learner:
     def count_updates(self, updates: int) -> None:
         self.model._n_updates += int(updates)
         self.model.logger.record("train/n_updates", self.model._n_updates, exclude="tensorboard")
+
+    def seed_for(self, purpose: str) -> int:
+        """A seed of its own for each purpose, which follows from the run's."""
+        return derive_seed(purpose, self.seed)
+
+    def check_memory(self, bytes_needed: float, advice: str) -> None:
+        """Raise a ValueError, with this advice, if the machine has too little."""
+        check_memory("training", bytes_needed, advice)
+
+    def save_agent(self, agent: Any, folder: Path) -> None:
+        """Like `agents.save`, but it replaces the agent that the folder has."""
+        storage.write(agent, folder)
 
     def tensor(self, array: Array) -> torch.Tensor:
         return torch.from_numpy(array).to(self.device)
