@@ -9,7 +9,7 @@ examples:
   railgym-evaluate wagon_dice pretrained greedy --num-players 4 --luck
   railgym-evaluate choo_choo submissions --mode switcher --move-seconds 1 --workers 4 --marks marks.csv
   railgym-evaluate choo_choo runs/a --exploitability --endgame 6 --html out.html
-  railgym-evaluate --benchmark runs/sweep
+  railgym-evaluate --benchmark runs/ladder --cross-play --html out.html
   railgym-evaluate --benchmark runs/mine published --plot plot.png
 """
 
@@ -63,6 +63,7 @@ def _parser() -> cli.Parser:
         add(f"--{kind}", action="append", metavar="FILE", help=f"also write the results as {kind.upper()}")
     add("--replays", metavar="FOLDER", help="save the first games of each table as replays")
     add("--replay-games", type=int, default=1, metavar="N", help="how many, in whole rotations (default: one rotation)")
+    add("--game-log", metavar="FILE", help="write a CSV file with a row for each game and seat")
     add = parser.add_argument_group("a folder of submissions").add_argument
     add(
         "--marks", action="append", metavar="FILE", help="also play each against greedy, and write a marks sheet as CSV"
@@ -76,7 +77,9 @@ def _parser() -> cli.Parser:
     )
     add("--feedback", metavar="FOLDER", help="write a text file for each student, with any fault and a likely fix")
     add = parser.add_argument_group("exploitability").add_argument
-    add("--exploitability", action="store_true", help="measure what a best response gains against one agent")
+    add(
+        "--exploitability", action="store_true", help="measure what a best response gains against an agent, or each run"
+    )
     add("--endgame", type=int, metavar="TILES", help="it takes over with this many left (default: what fits a minute)")
     add("--exploiter", metavar="AGENT", help="this agent plays the responder's seat until the endgame")
     add("--exploit-minutes", type=float, metavar="M", help="instead, train such an agent for this long, into runs/")
@@ -86,7 +89,8 @@ def _parser() -> cli.Parser:
     add("--benchmark", nargs="+", metavar="AGENT", help=f"{meaning}; published, or a JSON file, adds stored runs")
     add("--plot", action="append", metavar="FILE", help="draw the algorithms' comparison as PNG, SVG or PDF")
     add("--marl-eval", action="append", metavar="FILE", help="export a sweep by --steps as JSON for marl-eval")
-    add("--tasks", nargs="+", metavar="TASK", help="only these tasks")
+    add("--cross-play", action="store_true", help="also let the algorithms' runs play each other")
+    add("--tasks", nargs="+", metavar="TASK", help="only these tasks, or those of a suite: all or ladder-v1")
     add(
         "--opponents",
         nargs="+",
@@ -103,7 +107,8 @@ def _shared_settings(flags: argparse.Namespace) -> dict[str, Any]:
 
 def _check_outputs(parser: cli.Parser, flags: argparse.Namespace, agents: Sequence[AgentSource]) -> None:
     inputs = {"components": parser.given.get("components", [])}
-    check_outputs(named_outputs(flags, _OUTPUTS), inputs, agents, flags.replays, flags.journal, flags.feedback)
+    outputs = named_outputs(flags, _OUTPUTS) + ([Output("game_log", flags.game_log)] if flags.game_log else [])
+    check_outputs(outputs, inputs, agents, flags.replays, flags.journal, flags.feedback)
 
 
 def _measurement(parser: cli.Parser, flags: argparse.Namespace, options: dict[str, Any]) -> Job:
@@ -131,6 +136,7 @@ def _tournament(parser: cli.Parser, flags: argparse.Namespace, options: dict[str
     agents = parse_agents(flags.agents, flags.trust_zip)
     _check_outputs(parser, flags, agents)
     own = {name: getattr(flags, name) for name in ("total_games", "field", "replays", "replay_games", "marks_games")}
+    own["game_log"] = flags.game_log
     tournament = make_tournament(flags.game, agents, options, marks=bool(flags.marks), **own, **_shared_settings(flags))
     if flags.feedback and not isinstance(tournament, Competition):
         raise ValueError("--feedback is for a folder of submissions, but none is among the agents")
@@ -140,14 +146,13 @@ def _tournament(parser: cli.Parser, flags: argparse.Namespace, options: dict[str
 def _benchmark(parser: cli.Parser, flags: argparse.Namespace, options: dict[str, Any]) -> Job:
     if flags.game or options or flags.total_games or flags.field or flags.replays:
         raise ValueError("--benchmark has its own games and rules; choose among them with --tasks")
-    if flags.exploitability:
-        raise ValueError("--exploitability needs a game and one agent")
     if flags.marks or flags.feedback:
         raise ValueError("--marks and --feedback are for a folder of submissions, not for --benchmark")
     inputs = read_inputs(flags.benchmark, flags.trust_zip)
     opponents = parse_opponents(flags.opponents or OPPONENTS, flags.trust_zip)
     _check_outputs(parser, flags, [*inputs.named, *opponents.values()])
-    benchmark = make_benchmark(inputs, opponents, task_names=flags.tasks, **_shared_settings(flags))
+    own = {name: getattr(flags, name) for name in ("exploitability", "endgame", "cross_play")}
+    benchmark = make_benchmark(inputs, opponents, task_names=flags.tasks, **own, **_shared_settings(flags))
     if (flags.plot or flags.marl_eval) and not benchmark.algorithms:
         raise ValueError("--plot and --marl-eval compare algorithms, so --benchmark needs folders of runs")
     for path in flags.plot or []:
@@ -169,10 +174,16 @@ def _command(arguments: Sequence[str] | None) -> None:
     else:
         job = _measurement(parser, flags, options) if flags.exploitability else _tournament(parser, flags, options)
     is_measurement = isinstance(job, Measurement)
-    only_for_it = () if is_measurement else ("endgame", "exploiter", "exploit_minutes", "max_positions")
-    parser.warn_unused(flags, {**job.unused(), **dict.fromkeys(only_for_it, "without --exploitability of one agent")})
+    unused = dict(job.unused())
+    if not is_measurement:
+        unused |= dict.fromkeys(
+            ("exploiter", "exploit_minutes", "max_positions"), "without --exploitability of one agent"
+        )
+    if flags.benchmark is None:
+        unused |= {"cross_play": "without --benchmark"} | ({} if is_measurement else {"endgame": "on a tournament"})
+    parser.warn_unused(flags, unused)
     job.solve()
-    cli.say("Solving the best response." if is_measurement else f"Playing {job.num_games:,} games.")
+    cli.say(job.announcement())
     try:
         results = play(job, workers, flags.resume, "solving" if is_measurement else "playing")
     except KeyboardInterrupt:

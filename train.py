@@ -7,24 +7,27 @@ examples:
   railgym-train --task dice-2p --algorithm value --out runs/v
   railgym-train --task dice-2p --algorithm my_learner.py:Mine --device auto
   railgym-train --tasks all --seeds 1 2 3 --workers 4 --out runs/sweep
-  railgym-train --tasks all --algorithms ppo dqn value --seeds 1 2 3 --out runs/grid
+  railgym-train --tasks ladder-v1 --algorithms ppo dqn value --seeds 1 2 3 --out runs/ladder
+  railgym-train --algorithm ppo --help-settings
+  railgym-train --task wishes-small-3p --grid entropy=0.05,0.1 --seeds 1 2 3 --out runs/tuning
 """
 
 import itertools
 import sys
-import tomllib
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 from railgym.agents.runs import is_run, read_run_config
-from railgym.agents.tasks import nearest_task, tasks
+from railgym.agents.tasks import LADDER, every_task, nearest_task, task_names
 from railgym.arena.execution.workers import Workers
 from railgym.training.config import DEFAULT_MINUTES, RunConfig, choose_algorithm, make_config
 from railgym.training.learner import Algorithm, find_algorithm
 from railgym.training.run import run_training, train
 from railgym.training.run_folder import RunFolder, new_run_folder
 from railgym.training.settings_files import read_settings
+from railgym.training.settings_grid import grid_points, parse_assignment, parse_grid
+from railgym.training.settings_help import describe_settings
 from railgym.training.signals import Interrupted
 from railgym.training.sweep import sweep
 from railgym.ui import cli
@@ -37,11 +40,11 @@ def _parser() -> cli.Parser:
     parser = cli.Parser(__doc__)
     add = parser.add_argument
     add("game", nargs="?", help="choo_choo or wagon_dice; not needed with --task or --resume")
-    add("--task", help=f"rules and tuned settings: {', '.join(tasks())}")
+    add("--task", help=f"rules and tuned settings: {', '.join(every_task())}")
     add("--algorithm", metavar="NAME", help="ppo (the default), dqn, value, or your own learner as file.py:Class")
     add("--device", default="cpu", help="cpu (the default), cuda, mps or auto")
-    add("--minutes", type=float, help=f"how long to train (default: {DEFAULT_MINUTES:g})")
-    add("--steps", type=int, help="train for this many decisions instead; repeatable by seed")
+    add("--minutes", type=float, help=f"how long to train (default: {DEFAULT_MINUTES:g}; the ladder has its own steps)")
+    add("--steps", type=int, help="train for this many steps instead; repeatable by seed")
     add("--seed", type=int, help="(default: 0)")
     add("--out", type=Path, help="the run folder, which is never overwritten (default: a new one under runs/)")
     add("--resume", action="store_true", help="carry on in --out, or start there if it is missing")
@@ -56,7 +59,9 @@ def _parser() -> cli.Parser:
         help="a TOML file of settings that override the task's",
     )
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="override one setting")
-    add("--tasks", nargs="+", metavar="TASK", help="a sweep over these tasks, or all, into OUT/TASK/seed-SEED")
+    add("--help-settings", action="store_true", help="show each setting's default, range and meaning, and do not train")
+    add("--grid", nargs="+", metavar="NAME=A,B", help="a sweep over all combinations of these settings' values")
+    add("--tasks", nargs="+", metavar="TASK", help=f"a sweep over tasks, all, or {LADDER}, into OUT/TASK/seed-SEED")
     add("--seeds", nargs="+", type=int, metavar="SEED", help="a sweep over these seeds")
     add(
         "--algorithms",
@@ -78,23 +83,13 @@ def _file_settings(flags: Any, algorithm: Algorithm, grid: Collection[Algorithm]
 
 def _typed_settings(flags: Any) -> dict[str, Any]:
     """They override all files."""
-    typed = [_parse_assignment(assignment) for assignment in flags.set]
+    typed = [parse_assignment(assignment) for assignment in flags.set]
     typed += [pair for pair in [("opponents", flags.opponents), ("pool_size", flags.pool)] if pair[1] is not None]
     last = dict(typed)
     for name, value in typed:
         if value != last[name]:
             cli.warn(f"the setting {name} is given twice; {last[name]} is used, not {value}")
     return last
-
-
-def _parse_assignment(assignment: str) -> tuple[str, Any]:
-    """The value is read as in TOML, or else as plain text."""
-    name, _, text = assignment.partition("=")
-    try:
-        value = tomllib.loads(f"value = {text.lower() if text in ('True', 'False') else text}")["value"]
-    except (ValueError, RecursionError):
-        value = text
-    return name.strip().replace("-", "_"), value
 
 
 def _algorithms_by_folder(flags: Any, out: Path) -> dict[Path, Algorithm]:
@@ -117,15 +112,25 @@ def _folder_in_sweep(folder: Path, config: RunConfig, may_exist: bool) -> Path:
     return folder / config.task / f"seed-{config.seed}"
 
 
+def _variants(flags: Any, out: Path) -> dict[Path, dict[str, Any]]:
+    """By its folder, each algorithm with each combination of settings."""
+    algorithms, typed = _algorithms_by_folder(flags, out), _typed_settings(flags)
+    grid, variants = parse_grid(flags.grid or []), {}
+    if both := sorted(grid.keys() & typed.keys()):
+        raise ValueError(f"{', '.join(both)} cannot be both fixed and swept by --grid")
+    for folder, algorithm in algorithms.items():
+        settings = _file_settings(flags, algorithm, algorithms.values()) | typed
+        for name, point in grid_points(grid, algorithm, algorithms.values()).items():
+            variants[folder / name] = {"algorithm": algorithm, "settings": settings | point}
+    return variants
+
+
 def _sweep(flags: Any, asked: dict[str, Any], typed: list[str]) -> int:
-    names = [task for name in flags.tasks or [flags.task] for task in (tasks() if name == "all" else [name])]
     out, workers = flags.out or new_run_folder("sweep"), Workers(flags.workers, flags.cluster)
-    grid, typed_settings, configs = _algorithms_by_folder(flags, out), _typed_settings(flags), {}
-    settings = {folder: _file_settings(flags, own, grid.values()) | typed_settings for folder, own in grid.items()}
+    names, variants, configs = task_names(flags.tasks or [flags.task]), _variants(flags, out), {}
     # The algorithms take turns, so that a machine that is busy for a while slows them all alike.
-    for seed, task, folder in itertools.product(flags.seeds or [flags.seed], names, grid):
-        own: dict[str, Any] = asked | {"task": task, "seed": seed}
-        own |= {"algorithm": grid[folder], "settings": settings[folder]}
+    for seed, task, folder in itertools.product(flags.seeds or [flags.seed], names, variants):
+        own: dict[str, Any] = asked | {"task": task, "seed": seed} | variants[folder]
         config = make_config(flags.game, **own)
         run = _folder_in_sweep(folder, config, may_exist=flags.resume and task is None)
         configs[run] = make_config(flags.game, versions_from=read_run_config(run), **own) if flags.resume else config
@@ -137,20 +142,37 @@ def _sweep(flags: Any, asked: dict[str, Any], typed: list[str]) -> int:
     return 0
 
 
+def _help_settings(parser: cli.Parser, flags: Any, asked: dict[str, Any]) -> int:
+    has_rules = flags.game or flags.task
+    used = {"algorithm", "algorithms", "opponents", "pool"} | (
+        asked.keys() - {"seed", "start_from"} if has_rules else set()
+    )
+    parser.warn_unused(flags, {name: "with --help-settings" for name in [*parser.given, "resume"] if name not in used})
+    algorithms = _algorithms_by_folder(flags, Path()).values()
+    for algorithm in algorithms:
+        values = _file_settings(flags, algorithm, algorithms) | _typed_settings(flags)
+        algorithm.split_settings(values)
+        if has_rules:
+            values = make_config(flags.game, algorithm=algorithm, settings=values, **asked).to_dict()["settings"]
+        print(describe_settings(algorithm, values))
+    return 0
+
+
 def _command(arguments: Sequence[str] | None) -> int:
     parser = _parser()
     flags, options = parser.read(arguments)
+    asked = {name: getattr(flags, name) for name in ("task", "steps", "minutes", "seed", "start_from")} | options
+    if flags.help_settings:
+        return _help_settings(parser, flags, asked)
     if flags.resume and flags.out is None:
         raise ValueError("--resume needs the run's folder as --out")
-    asked = {name: getattr(flags, name) for name in ("task", "steps", "minutes", "seed", "start_from")}
-    asked |= options
     typed = ["railgym-train", *(sys.argv[1:] if arguments is None else map(str, arguments))]
-    is_grid = flags.tasks or flags.seeds or flags.algorithms
+    is_sweep = flags.tasks or flags.seeds or flags.algorithms or flags.grid
     if flags.out is not None and is_run(flags.out):
-        if is_grid:
+        if is_sweep:
             raise ValueError(f"{flags.out} is the folder of one run, so a sweep cannot go there; choose another --out")
         parser.warn_unused(flags, dict.fromkeys(("workers", "cluster"), "on the folder of a single run"))
-    elif is_grid or flags.cluster is not None or flags.workers != 1:
+    elif is_sweep or flags.cluster is not None or flags.workers != 1:
         return _sweep(flags, asked, typed)
     stored = read_run_config(flags.out) if flags.resume else None
     algorithm = choose_algorithm(flags.algorithm, stored)
@@ -173,6 +195,8 @@ def _command(arguments: Sequence[str] | None) -> int:
         scores = f"{best['greedy']:.3f} against greedy, {best['random']:.3f} against random"
         if "opponents" in best:
             scores = f"{best['opponents']:.3f} against its opponents, {scores}"
+        if "exploitability" in best:
+            scores += f", exploitability {best['exploitability']:.4f}"
         cli.say(f"Kept the checkpoint at step {best['steps']:,}: {scores}.")
     return 0
 

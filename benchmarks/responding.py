@@ -50,7 +50,9 @@ def endgames(agent: Any, options: dict[str, Any], tiles: int, count: int) -> env
 
 def against_openspiel() -> None:
     agent, env, found = agents.load("greedy", seed=0), envs.make("choo_choo", **TINY), {}
-    env.reset(options={"position": endgames(agent, TINY, 6, 1)[0]})
+    env.reset(seed=0)
+    while sum(env.position()["heights"]) > 6:
+        env.step(agent.choose(env))
     start, root = env.position(), spiel_state(env)
     game = root.get_game()
     from_root = SimpleNamespace(new_initial_state=root.clone, num_players=game.num_players, get_type=game.get_type)

@@ -32,6 +32,7 @@ class AlphaZero:
     def __init__(self, *, game, options, seed, settings, device):
         self.game, self.options, self.settings, self.device = game, options, settings, device
         self.games = SelfPlayEnv(game, settings["games"], seed=seed, encoded=True, **options)
+        torch.manual_seed(seed)
         self.rng, width = np.random.default_rng(seed), settings["width"]
         body = nn.Sequential(nn.Linear(self.games.num_features, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU())
         policy, value = nn.Linear(width, self.games.num_actions), nn.Linear(width, self.games.num_players)

@@ -4,6 +4,7 @@ import importlib
 import inspect
 import re
 import shlex
+from pathlib import Path
 
 import pytest
 from support import ROOT
@@ -11,27 +12,33 @@ from support import ROOT
 import railgym.play
 import railgym.train
 from railgym import agents, arena, envs, training
-from railgym.training.algorithms import built_in_learners
-from railgym.training.settings import TrainerSettings
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+    return re.findall(rf"^ *```{language}\n(.*?)^ *```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
 
 
 def run_page(page):
     """Its Python as it stands, and its `sh` commands with fewer games and minutes."""
     names = {"__name__": "example"}
+    Path("mine.py").write_text(blocks(ROOT / "docs" / "algorithms.md", "python")[0], encoding="utf-8")
     for code in blocks(page, "python"):
         exec(compile(code, str(page), "exec"), names)
     for line in "".join(blocks(page, "sh")).splitlines():
-        if command := re.match(r"railgym-(train|evaluate) (.*)", line):
+        if command := re.match(r" *railgym-(train|evaluate) (.*)", line):
             quick = command[2].replace("examples/", f"{ROOT.as_posix()}/examples/")
             quick = re.sub(r"--minutes \S+", "--minutes 0.01 --set eval_games=20", quick)
             quick = re.sub(r"games \d+", "games 12", quick)
-            quick = quick.replace("--benchmark", "--tasks wishes-2p --games 12 --benchmark")
+            quick = quick.replace("--workers 2", "")
+            if re.search("ladder-v1|-small-", quick):
+                quick = re.sub(r"ladder-v1|\S+-small-\S+", "wishes-small-3p", quick).replace(" 102", "")
+                quick = (
+                    quick.replace("--seeds 1 2 3", "--seeds 1") + " --steps 1000 --set evaluations=1 --set eval_games=4"
+                )
+            quick = quick.replace("--benchmark runs", "--games 12 --benchmark runs")
+            quick = quick.replace("--benchmark pretrained", "--tasks wishes-2p --games 12 --benchmark pretrained")
             assert importlib.import_module(f"railgym.{command[1]}").main(shlex.split(quick, comments=True)) == 0, line
 
 
@@ -89,13 +96,15 @@ def test_the_api_page_lists_every_public_name():
     assert [name for name in names if not re.search(rf"^\| `{re.escape(name)}[`(]", page, re.MULTILINE)] == []
 
 
-def test_the_training_page_lists_every_task_and_setting():
-    page, tasks = (ROOT / "docs" / "training.md").read_text(encoding="utf-8"), agents.tasks()
-    settings = [
-        *TrainerSettings().to_dict(),
-        *(name for kind in built_in_learners().values() for name in kind.defaults),
-    ]
-    assert [name for name in [*tasks, *settings] if f"`{name}`" not in page] == []
+def test_the_docs_list_every_task():
+    for page, suite in (("training.md", "all"), ("benchmark.md", "ladder-v1")):
+        text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+        assert [name for name in agents.tasks(suite) if f"`{name}`" not in text] == []
+
+
+def test_the_benchmarks_commands_need_no_file_of_the_repository():
+    commands = "".join(blocks(ROOT / "docs" / "benchmark.md", "(?:sh|console|python)"))
+    assert "mine.py" in commands and not re.search(r"examples/|recipes/|(?m:^make )", commands)
 
 
 @pytest.mark.parametrize(

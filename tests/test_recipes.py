@@ -47,7 +47,7 @@ def test_planner(recipe, tmp_path):
 
 
 def test_exploiters_gives_the_rows_of_its_table(recipe, capsys):
-    page = (ROOT / "docs" / "results.md").read_text(encoding="utf-8").split("## Can the shipped networks")[1]
+    page = (ROOT / "docs" / "results.md").read_text(encoding="utf-8").split("### Trained exploiters")[1]
     rows = re.findall(r"\| `(\S+)` \| `(\S+)` \| ([\d.]+) \|", page)
     planned = recipe("study.py", run_name="study")["EXPLOITERS"]
     assert [(task, network, str(steps / 1e6)) for task, network, steps in planned] == rows
@@ -61,6 +61,11 @@ def test_ingredients_gives_the_rows_of_its_table(recipe, capsys):
     titles = re.findall(r"(?m)^\| `\S+` (\| .*? \|)", capsys.readouterr().out)
     page = (ROOT / "docs" / "results.md").read_text(encoding="utf-8")
     assert len(titles) == 15 and all(title in page for title in titles)
+
+
+def test_exploitability_gives_a_cell_of_its_table(recipe):
+    cell = recipe("exploitability.py", run_name="recipe")["cell"](agents.tasks()["wishes-3p"], "greedy-v0", endgame=3)
+    assert re.fullmatch(r"0\.\d{4} ± 0\.\d{4} \(3\)", cell) and float(cell.split()[0]) > 0
 
 
 def test_grades_finds_the_losses_of_all_but_perfect_play(recipe, monkeypatch):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from railgym.agents.registry import BUILT_IN
-from railgym.agents.tasks import Task, exact_task, find_task, nearest_task, tasks
+from railgym.agents.tasks import Task, every_task, exact_rung, exact_task, find_task, nearest_task
 from railgym.envs.core.game import Game
 from railgym.envs.core.rng import check_seed
 from railgym.envs.registry import game_class, stored_game
@@ -41,6 +41,12 @@ class RunConfig:
     task: str  # whose settings it started from
     start_from: str | None
 
+    @property
+    def rung(self) -> Task | None:
+        """The rung of the ladder that it names and plays."""
+        rung = exact_rung(self.game)
+        return rung if rung and rung.name == self.task else None
+
     def to_dict(self) -> dict[str, Any]:
         """As settings.json holds it."""
         data = {"game": self.game.name, "options": self.game.options, "algorithm": self.algorithm.name}
@@ -69,14 +75,16 @@ def make_config(
     named = None if task is None else find_task(task)
     stored = stored or {}
     if not (game or named or stored):
-        raise ValueError(f"name a game, or one of the tasks {', '.join(tasks())}")
+        raise ValueError(f"name a game, or one of the tasks {', '.join(every_task())}")
     kind = game_class(game or (named.game if named else stored["game"]))
     if named and named.game != kind.name:
         raise ValueError(f"the task {named.name} is for {named.game}, not {kind.name}")
     inherited = stored_game(stored).options if stored and stored["game"] == kind.name else {}
     rules = kind(inherited | (named.options if named else {}) | options)
-    if steps is None and minutes is None:
-        steps, minutes = (stored.get("steps"), stored.get("minutes")) if stored else (None, DEFAULT_MINUTES)
+    if steps is None and minutes is None and stored:
+        steps, minutes = stored.get("steps"), stored.get("minutes")
+    elif steps is None and minutes is None:
+        steps, minutes = (named.steps, None) if named and named.is_rung else (None, DEFAULT_MINUTES)
     if (steps is None) == (minutes is None):
         raise ValueError("give steps or minutes, not both")
     steps = None if steps is None else check_int("steps", steps, 1, 2**62)
@@ -92,7 +100,7 @@ def make_config(
     given = base.settings.get("settings", {}) | (base.settings.get(chosen.name, {}) if chosen.is_built_in else {})
     if "reward" in options and set(REWARDS) <= set(chosen.spellings()):
         given |= dict.fromkeys(REWARDS, 0) | {options["reward"]: 1.0 if options["reward"] == "win" else POINT_WEIGHT}
-    if (steps or 0) < LONG_STEPS and (minutes or 0) < LONG_MINUTES:
+    if (steps or 0) < LONG_STEPS and (minutes or 0) < LONG_MINUTES and not base.is_rung:
         given |= SHORT_RUN
     if stored.get("algorithm") == chosen.name:
         if not isinstance(stored["settings"], dict):
@@ -128,7 +136,7 @@ def make_config(
 
 def _task_for(rules: Game, earlier: Mapping[str, Any]) -> Task:
     """A run that is resumed keeps the task that it began with."""
-    if earlier.get("game") == rules.name and str(earlier.get("task")) in tasks():
+    if earlier.get("game") == rules.name and str(earlier.get("task")) in every_task():
         return find_task(earlier["task"])
     return exact_task(rules) or nearest_task(rules) or Task("default", rules.name, {}, {})
 

@@ -7,10 +7,15 @@ from types import SimpleNamespace
 from typing import Any
 
 from railgym.agents.base import NotSolved
-from railgym.agents.tasks import exact_task
+from railgym.agents.source import parse_agent
+from railgym.agents.tasks import Task, exact_task
 from railgym.arena.api.evaluate import evaluate
+from railgym.arena.api.jobs import run
 from railgym.arena.api.scoring import distance_from_perfect, scoring_options
+from railgym.arena.benchmarking.exploits import measurement_on
 from railgym.arena.benchmarking.records import REFERENCE, REFERENCE_KEY
+from railgym.arena.execution.entrant import Entrant
+from railgym.arena.execution.workers import Workers
 from railgym.envs.core.rng import derive_seed
 from railgym.training.config import RunConfig
 from railgym.training.unused import can_measure_regret
@@ -25,15 +30,16 @@ Evaluator = Callable[[Any], dict[str, float] | float]
 class CheckpointEvaluator:
     """Scores a run's checkpoints against greedy and random, overall and by seat, always on the same dice.
 
-    On a task it also scores them against the benchmark's reference. The score that picks the best checkpoint is that
-    against the run's own `opponents`, if it has any. Else it is by regret, against the reference, or against greedy,
-    as the settings say. Near perfect play, the score against greedy can fall while the agent still improves.
+    On a task it also scores them against the benchmark's reference, and on the ladder it measures exploitability.
+    The score that picks the best checkpoint is that against the run's own `opponents`, if it has any. Else it is by
+    regret, against the reference, or against greedy, as the settings say. Near perfect play, the score against greedy
+    can fall while the agent still improves.
     """
 
     def __init__(self, config: RunConfig, opponents: list[Any]) -> None:
         self.game, self.games, self.opponents = config.game, config.settings.eval_games, opponents
         self.seed = derive_seed("evaluation", config.seed)
-        self.is_task = exact_task(self.game) is not None
+        self.is_task, self.rung = exact_task(self.game) is not None, config.rung
         self.by_regret = config.settings.by_regret and can_measure_regret(self.game)
         if self.by_regret:
             try:
@@ -61,10 +67,22 @@ class CheckpointEvaluator:
             scores[REFERENCE_KEY] = self._play(agent, REFERENCE, games).score
         if self.by_regret:
             scores |= distance_from_perfect(agent, self.game, self.games // 2, self.seed)
+        if self.rung:
+            scores |= self._exploitability(agent, self.rung)
         if self.opponents:
             matches = [self._play(agent, opponent, self._games_against(opponent)) for opponent in self.opponents]
             scores["opponents"] = fmean(own.score for own in matches)
         return {"score": scores.get(self.deciding, 0.0), **scores}
+
+    def _exploitability(self, agent: Any, rung: Task) -> dict[str, float]:
+        """A curve is no reason to lose a run."""
+        try:
+            job = measurement_on(rung, Entrant.of(parse_agent(agent, trust_zip=False)))
+            return {"exploitability": run(job, Workers(1, None))["exploitability"]["mean"]}
+        except ValueError as error:
+            warnings.warn(f"this run gets no curve of exploitability: {error}", stacklevel=1)
+            self.rung = None
+            return {}
 
     def _games_against(self, opponent: Any) -> int:
         """An agent that thinks for long, or that plays one game at a time, gets fewer."""

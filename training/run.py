@@ -122,10 +122,10 @@ def train(
         out: The run folder. It is never overwritten.
         task: The name of a task, which gives the rules and tuned settings.
         algorithm: "ppo" (the default), "dqn", "value", your own learner class, or "file.py:Class".
-        steps: How many decisions to train for. The same seed then gives the same weights.
-        minutes: Instead of `steps`, how long to train. The default is 5.
+        steps: How many steps to train for. The same seed then gives the same weights.
+        minutes: Instead of `steps`, how long to train. The default is 5, but a rung of the ladder has its own steps.
         seed: Fixes the first weights and the dice. The default is 0.
-        settings: Values that replace the task's settings. docs/training.md lists them.
+        settings: Values that replace the task's settings. `railgym-train --help-settings` lists them.
         opponents: Agents, or their names, to train against instead of itself.
         start_from: A stored network to fine-tune, or "pretrained".
         resume: Carry on with the run in `out`, or start it if it is missing.

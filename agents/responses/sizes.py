@@ -84,7 +84,7 @@ def estimate_sizes(game: TileGame, agent: Any, start: Array | None = None) -> li
         sizes.append(max(float(np.mean(counts)), sizes[-1]))
         if len(counts) <= len(solvers):
             break
-    steps = min(len(sizes) - 1, 4)
+    steps = int(np.clip(len(sizes) - 2, 1, 4))  # the size for no tiles was not measured
     growth = max((sizes[-1] / sizes[-1 - steps]) ** (1 / steps), 1.5)
     return sizes + [sizes[-1] * growth**more for more in range(1, len(endgames) + 2 - len(sizes))]
 

@@ -49,8 +49,9 @@ def tasks(suite: str = ALL) -> dict[str, Task]:
     if check_choice("suite", suite, (ALL, LADDER)) == LADDER:
         ladder = files.read_toml(_FOLDER / f"{LADDER}.toml", files.MEGABYTE)
         for name, data in ladder["rungs"].items():
-            game, options, openings = data.pop("game"), data.pop("options"), data.pop("openings", None)
-            found[name] = Task(name, game, options, {"settings": ladder["settings"]} | data, ladder["steps"], openings)
+            game, options = data.pop("game"), data.pop("options")
+            settings = {"settings": dict(ladder["settings"])} | data
+            found[name] = Task(name, game, options, settings, ladder["steps"], ladder["openings"])
         return found
     for name in sorted(SECOND_TASKS):
         data = files.read_toml(_FOLDER / f"{name}.toml", files.MEGABYTE)
@@ -61,6 +62,12 @@ def tasks(suite: str = ALL) -> dict[str, Task]:
 @functools.cache
 def every_task() -> dict[str, Task]:
     return tasks() | tasks(LADDER)
+
+
+def place_in_reports(name: str) -> tuple[int, str]:
+    """The ladder goes from easy to hard. Any other task comes before it, by its name."""
+    rungs = [task.name for task in every_task().values() if task.is_rung]
+    return rungs.index(name) if name in rungs else -1, name
 
 
 def task_names(names: Iterable[Any]) -> list[Any]:

@@ -33,6 +33,9 @@ def benchmark(
     opponents: Sequence[str] = OPPONENTS,
     regret: bool = False,
     luck: bool = False,
+    exploitability: bool = False,
+    endgame: int | None = None,
+    cross_play: bool = False,
     seed: int | None = 0,
     move_seconds: float | None = None,
     trust_zip: bool = False,
@@ -46,10 +49,14 @@ def benchmark(
         agent: An agent or its name, a folder of runs, or a list of such folders. Runs are compared by algorithm. The
             list may also hold the JSON files of earlier benchmarks, and "published" for the runs of docs/results.md.
         games: How many games to play on each task against each opponent. The default is 6,000.
-        tasks: The names of the tasks to play. The default is all of them.
+        tasks: The names of the tasks or suites to play. The default is the eleven tasks, and any rungs of the ladder
+            that the runs were trained on.
         opponents: The opponents' names. `optimal` is added where a task is solved within seconds.
         regret: Add `optimal`, with true regret, also where solving the task takes minutes.
         luck: Add lines with the luck-adjusted score and with estimated regret.
+        exploitability: Also measure it on the eleven tasks, as a lower bound. On the ladder it is always measured.
+        endgame: The tiles that are left where those lower bounds start. The default takes about a minute for a run.
+        cross_play: Also let the algorithms' runs play each other.
         seed: Fixes the dice and the agents' ties. None picks a new seed, which the results record.
         move_seconds: A time limit for each move of users' agents, which then run in a second process.
         trust_zip: Allows SB3 zips, which can run any code when they are opened.
@@ -60,6 +67,7 @@ def benchmark(
     pool = Workers(workers, cluster)
     settings: dict[str, Any] = {"games": games, "task_names": tasks, "seed": seed, "regret": regret, "luck": luck}
     settings |= {"move_seconds": move_seconds, "journal": journal}
+    settings |= {"exploitability": exploitability, "endgame": endgame, "cross_play": cross_play}
     with cleanup_on_signals():
         job = make_benchmark(read_inputs(agent, trust_zip), parse_opponents(opponents, trust_zip), **settings)
         given = settings | {"opponents": tuple(opponents), "workers": workers, "cluster": cluster}

@@ -57,6 +57,7 @@ def evaluate(
     luck: bool = False,
     replays: files.PathLike | None = None,
     replay_games: int = 1,
+    game_log: files.PathLike | None = None,
     marks: bool = False,
     marks_games: int = MARKS_GAMES,
     seed: int | None = 0,
@@ -80,6 +81,7 @@ def evaluate(
             or else `regret`, whose exact values then measure the luck.
         replays: A folder in which to save the first games of each table.
         replay_games: How many games of each table to save there.
+        game_log: A CSV file to write, with a row for each game and seat.
         marks: Also play each submission against greedy, for `Results.save_marks`.
         marks_games: How many such games each submission plays.
         seed: Fixes the dice and the agents' ties. None picks a new seed, which the results record.
@@ -92,7 +94,7 @@ def evaluate(
     """
     pool = Workers(workers, cluster)
     settings: dict[str, Any] = {"games": games, "total_games": total_games, "field": field, "seed": seed}
-    settings |= {"regret": regret, "luck": luck, "move_seconds": move_seconds, "journal": journal}
+    settings |= {"regret": regret, "luck": luck, "move_seconds": move_seconds, "journal": journal, "game_log": game_log}
     settings |= {"replays": replays, "replay_games": replay_games, "marks": marks, "marks_games": marks_games}
     with cleanup_on_signals():
         tournament = make_tournament(game, parse_agents(agents, trust_zip), options, **settings)

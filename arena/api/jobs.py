@@ -11,10 +11,13 @@ from railgym.utils.unused import Unused
 
 
 class Job(Protocol):
-    num_games: int
+    num_games: int  # or other work that takes as long, for the progress bar
 
     def unused(self) -> Unused:
         """The arguments and flags that can have no effect on this job."""
+
+    def announcement(self) -> str:
+        """What it is about to do, for the command to say."""
 
     def solve(self) -> None:
         """Do any long solve, before workers start."""

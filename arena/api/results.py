@@ -141,12 +141,15 @@ class Results(Mapping[str, Any]):
         with names_as_text(), files.atomic_write(path) as file:
             comparison(self._record).savefig(file, format=plot_format(path), dpi=130)
 
-    def score_matrices(self) -> dict[str, Array]:
+    def score_matrices(self, measure: str = "normalised_score") -> dict[str, Array]:
         """For rliable: each algorithm's normalised scores, as an array of the shape (runs, tasks).
 
         The tasks are in the order of `results["compared_tasks"]`. An uneven grid of runs raises a ValueError.
+
+        Args:
+            measure: "normalised_score", or "exploitability" for that in its place.
         """
-        return grid.score_matrices(self._exported_grid())
+        return grid.score_matrices(self._exported_grid(), measure)
 
     def save_marl_eval(self, path: files.PathLike) -> None:
         """Save the benchmark of a sweep by steps as marl-eval's JSON, with the one metric "normalised_score".

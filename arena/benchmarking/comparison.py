@@ -1,7 +1,7 @@
 """Compares algorithms over the task suite, by the normalised scores of their runs.
 
 A run's *normalised score* is its score against a table of `pretrained-v1`, divided by a fair share. So 1 means as good
-as that network on any task, and 0 means that the run never wins.
+as that network on any task, and 0 means that the run never wins. On the ladder, they are ranked by exploitability.
 """
 
 import contextlib
@@ -14,21 +14,31 @@ from typing import Any
 from railgym.agents.source import Kind
 from railgym.agents.tasks import Task
 from railgym.arena.benchmarking.caveats import has_several_seeds
-from railgym.arena.benchmarking.grid import scores_on
+from railgym.arena.benchmarking.grid import are_all_exact, exploitabilities_on, scores_on
 from railgym.arena.benchmarking.groups import Group
-from railgym.arena.benchmarking.records import REFERENCE, REFERENCE_KEY, Algorithm, Grid, Point, Run
+from railgym.arena.benchmarking.records import (
+    LADDER_REFERENCE_KEY,
+    REFERENCE,
+    REFERENCE_KEY,
+    Algorithm,
+    Figure,
+    Grid,
+    Point,
+    Run,
+)
 from railgym.arena.execution.entrant import Entrant
-from railgym.arena.stats.aggregates import are_told_apart, iqm_over_tasks, probability_of_improvement
+from railgym.arena.stats.aggregates import are_told_apart, iqm_over_tasks, mean_over_tasks, probability_of_improvement
 from railgym.arena.stats.intervals import Z
 
 
 def describe_run(entrant: Entrant, task: Task) -> Run:
     """All that the benchmark says of a run. Its scores are 0 until it has played."""
     config, progress, players = _config(entrant), entrant.progress, task.rules().num_players
+    key = LADDER_REFERENCE_KEY if task.is_rung else REFERENCE_KEY
     curve = [
-        Point(point["steps"], point["seconds"], point.get("simulator_calls"), players * point[REFERENCE_KEY])
-        for point in progress.get("curve", [])
-        if REFERENCE_KEY in point
+        Point(own["steps"], own["seconds"], own.get("simulator_calls"), players * own[key], own.get("exploitability"))
+        for own in progress.get("curve", [])
+        if key in own
     ]
     return Run(
         name=entrant.name,
@@ -45,6 +55,7 @@ def describe_run(entrant: Entrant, task: Task) -> Run:
         score=0.0,
         normalised_score=0.0,
         kept=_kept(config),
+        counts_itself=progress.get("counts_itself") is not False,
     )
 
 
@@ -110,15 +121,26 @@ def name_algorithms(groups_by_task: Mapping[str, Sequence[Group]]) -> dict[tuple
         if any(other.config is None or other.config != first.config for other in others)
     }
     return {
-        (task, group.label): f"{algorithm} ({group.label or '.'})" if algorithm in varied else algorithm
+        (task, group.label): f"{algorithm} ({_what_differs(group, groups)})" if algorithm in varied else algorithm
         for (task, algorithm), groups in same_task.items()
         for group in groups
     }
 
 
+def _what_differs(group: Group, groups: Sequence[Group]) -> str:
+    """The folders of a `--grid` name their settings, which is enough if no two groups have the same."""
+    settings = {own.label: " ".join(part for part in own.folder if "=" in part) for own in groups}
+    is_enough = settings[group.label] and list(settings.values()).count(settings[group.label]) == 1
+    return settings[group.label] if is_enough else group.label or "."
+
+
 def compare(grid: Grid, tasks: Sequence[str]) -> list[Algorithm]:
     """`tasks` are those that every algorithm has."""
     scores = {name: [scores_on(runs, task) for task in tasks] for name, runs in grid.items()}
+    exploits = {name: [exploitabilities_on(runs, task) for task in tasks] for name, runs in grid.items()}
+    merits = scores  # higher is better
+    if are_all_exact(grid, tasks):
+        merits = {name: [[-round(figure, 9) for figure in runs] for runs in own] for name, own in exploits.items()}
     comparable = [name for name, runs in grid.items() if has_several_seeds(runs, tasks)]
     algorithms = []
     for name, own in scores.items():
@@ -128,7 +150,8 @@ def compare(grid: Grid, tasks: Sequence[str]) -> list[Algorithm]:
             half = Z / math.sqrt(min(run.games or 1 for run in grid[name]))
             low, high = max(iqm - half, 0.0), iqm + half
         others = [other for other in comparable if other != name and name in comparable]
-        beats = {other: probability_of_improvement(own, scores[other]) for other in others}
-        alike = [other for other in others if not are_told_apart(*(scores[key] for key in sorted([name, other])))]
-        algorithms.append(Algorithm(name, iqm, low, high, beats, grid[name], alike))
+        beats = {other: probability_of_improvement(merits[name], merits[other]) for other in others}
+        alike = [other for other in others if not are_told_apart(*(merits[key] for key in sorted([name, other])))]
+        exploitability = Figure(*mean_over_tasks(exploits[name])) if tasks and all(exploits[name]) else None
+        algorithms.append(Algorithm(name, iqm, low, high, beats, grid[name], alike, exploitability))
     return algorithms

@@ -1,13 +1,14 @@
 """The grid of algorithms, tasks and seeds in a benchmark, and its forms for rliable and marl-eval."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from railgym.arena.benchmarking.records import Grid, Run
 from railgym.utils.arrays import Array
+from railgym.utils.validation import check_choice
 
 
 def on_task(runs: list[Run], task: str) -> list[Run]:
@@ -16,6 +17,17 @@ def on_task(runs: list[Run], task: str) -> list[Run]:
 
 def scores_on(runs: list[Run], task: str) -> list[float]:
     return [run.normalised_score for run in on_task(runs, task)]
+
+
+def exploitabilities_on(runs: list[Run], task: str) -> list[float]:
+    """Empty unless every run has one."""
+    figures = [run.exploitability for run in on_task(runs, task)]
+    return [figure.mean for figure in figures if figure] if all(figures) else []
+
+
+def are_all_exact(grid: Grid, tasks: Sequence[str]) -> bool:
+    runs = [run for own in grid.values() for run in own if run.task in tasks]
+    return bool(runs) and all(run.exploitability and run.exploitability.exact for run in runs)
 
 
 def all_tasks(grid: Grid) -> list[str]:
@@ -46,10 +58,14 @@ def describe_gaps(grid: Grid, same_number_of_runs: bool = False) -> str:
     return "; ".join(gaps)
 
 
-def score_matrices(grid: Grid) -> dict[str, Array]:
+def score_matrices(grid: Grid, measure: str) -> dict[str, Array]:
     if gaps := describe_gaps(grid):
         raise ValueError(f"the grid of runs is uneven: {gaps}; train what is missing, or choose fewer tasks")
-    return {name: np.array([scores_on(runs, task) for task in all_tasks(grid)]).T for name, runs in grid.items()}
+    is_score = check_choice("measure", measure, ("normalised_score", "exploitability")) == "normalised_score"
+    if not is_score and not all(run.exploitability for runs in grid.values() for run in runs):
+        raise ValueError("exploitability was not measured for every run; pass exploitability=True to the benchmark")
+    figures_on = scores_on if is_score else exploitabilities_on
+    return {name: np.array([figures_on(runs, task) for task in all_tasks(grid)]).T for name, runs in grid.items()}
 
 
 def check_for_marl_eval(grid: Grid) -> tuple[int, int]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
-from railgym.agents.tasks import tasks
+from railgym.agents.tasks import every_task
 from railgym.arena.execution.entrant import Entrant
 
 _SEED_FOLDER = re.compile(r"seed[-_]?\d+")
@@ -68,7 +68,7 @@ def _flatten(table: dict[str, Any], prefix: str = "") -> dict[str, str]:
 
 def _label(group: Group, groups: list[Group]) -> str:
     """Its folder, less the task's name, and the settings that tell it from the other groups in that folder."""
-    task_names = tasks()
+    task_names = every_task()
     words = ["/".join(part for part in group.folder if part not in task_names)]
     if own := group.config:
         neighbours = [other.config for other in groups if other.folder == group.folder and other.config]

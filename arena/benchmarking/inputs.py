@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,9 @@ from typing import Any
 from railgym.agents.runs import MANIFEST, SETTINGS, outermost
 from railgym.agents.runs.rebuilding import needs_trust
 from railgym.agents.source import AgentSource, Kind, parse_agent
+from railgym.agents.tasks import LADDER, Task, exact_rung, find_task, task_names, tasks
 from railgym.arena.benchmarking.records import BenchmarkResults, Grid, grid_of
+from railgym.arena.execution.entrant import Entrant
 from railgym.arena.tournament.records import MAX_BYTES, RESULTS_VERSION
 from railgym.utils import files
 from railgym.utils.records import from_plain
@@ -50,6 +53,18 @@ def read_inputs(given: Any, trust_zip: bool) -> Inputs:
             raise ValueError(f"{comparable}, and {brief(source.name)} is neither")
     inputs.agents = list(runs.values())
     return inputs
+
+
+def choose_tasks(named: Any, inputs: Inputs, entrants: Sequence[Entrant]) -> dict[str, Task]:
+    """By default the eleven tasks, and the rungs that runs were trained on. Runs on the ladder alone get only those."""
+    if named is not None:
+        return {task.name: task for task in map(find_task, task_names(check_list("tasks", named, 1, 99)))}
+    used = [run.task for grid in inputs.stored.values() for runs in grid.values() for run in runs]
+    for entrant in entrants:
+        rung = exact_rung(entrant.trained_for) if entrant.trained_for else None
+        used.append(rung.name if rung else "")
+    rungs = {name: rung for name, rung in tasks(LADDER).items() if name in used}
+    return rungs if rungs and set(used) <= rungs.keys() else tasks() | rungs
 
 
 def _is_several(given: Any) -> bool:

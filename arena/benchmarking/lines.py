@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from statistics import fmean
 from typing import Any
 
-from railgym.arena.benchmarking.records import Figure, Line, Match
+from railgym.arena.benchmarking.records import Figure, Line, Match, RunExploitability
 from railgym.arena.stats.aggregates import across_seeds
 from railgym.arena.stats.intervals import SHARE
 from railgym.arena.tournament.records import AgentResult
@@ -41,8 +41,15 @@ def _with_dice(over_seeds: dict[str, float], runs: list[Any], bounds: tuple[floa
     return Figure(centre, max(centre - below, lowest), min(centre + above, highest))
 
 
-def make_lines(task: str, group: str | None, rival: str, runs: list[AgentResult]) -> Iterator[Line]:
-    for measure, bounds, figures in _measures(rival, runs):
+def make_lines(
+    task: str, group: str | None, rival: str, runs: list[AgentResult], exploits: list[RunExploitability]
+) -> Iterator[Line]:
+    """`exploits` has a figure for each run, or none."""
+    measures = list(_measures(rival, runs))
+    if exploits:
+        kind = "" if exploits[0].exact else f", lower bound from the last {exploits[0].endgame} tiles"
+        measures.append((f"exploitability{kind}", _NOT_NEGATIVE, _figures(exploits)))
+    for measure, bounds, figures in measures:
         mean = iqm = figures[0]
         if len(runs) > 1:
             overall: Any = across_seeds([figure.mean for figure in figures], bounds)

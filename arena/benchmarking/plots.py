@@ -1,65 +1,76 @@
-"""The plot that compares algorithms: their IQMs, how often each beats each, and their learning curves."""
+"""The plot that compares algorithms: their order, how often each beats each, and their learning curves."""
 
+import math
 import textwrap
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, NullFormatter
 
-from railgym.arena.benchmarking.records import REFERENCE, Algorithm, BenchmarkResults
-from railgym.arena.benchmarking.report import best_first, chance_to_beat
+from railgym.agents.tasks import place_in_reports
+from railgym.arena.benchmarking.records import BY_EXPLOITABILITY, Algorithm, BenchmarkResults, references_on
+from railgym.arena.benchmarking.report import COSTS, best_first, chance_to_beat
 from railgym.arena.reports.plots import FIGURE_WIDTH, label
 from railgym.utils.text import printable
 
-_BUDGETS = {
-    "seconds": ("Seconds", 1),
-    "steps": ("Million steps", 1e6),
-    "simulator_calls": ("Million simulator calls", 1e6),
-}
 _CURVE_POINTS = 50
 _NOTE_WIDTH, _NOTE_HEIGHT = 145, 0.14  # letters in a line, and its inches
 _LONGEST_NOTE = 600
+_RUNGS_IN_A_ROW = 4
+FLOOR = 1e-4  # a log scale has no 0, so less exploitability is drawn as this
 
 
 def comparison(results: BenchmarkResults) -> Figure:
     algorithms = [algorithm for algorithm in best_first(results) if algorithm.iqm is not None]
     if not algorithms:
         raise ValueError("no task was trained by every algorithm, so there is nothing to plot")
-    height = 1 + 0.35 * len(algorithms)
-    notes = [textwrap.shorten(printable(note), _LONGEST_NOTE) for note in results.notes]
+    is_ladder = results.ranked_by == BY_EXPLOITABILITY
+    tasks = sorted(results.compared_tasks or [], key=place_in_reports)
+    notes = [*results.notes, *([f"Exploitability under {FLOOR} is drawn as {FLOOR}."] if is_ladder else [])]
+    notes = [textwrap.shorten(printable(note), _LONGEST_NOTE) for note in notes]
     lines = [line for note in notes for line in textwrap.wrap(note, _NOTE_WIDTH)]
-    heights = (height, 3, _NOTE_HEIGHT * (len(lines) + 1))
+    rung_rows = math.ceil(len(tasks) / _RUNGS_IN_A_ROW) if is_ladder and len(tasks) > 1 else 0
+    heights = (1 + 0.35 * len(algorithms), 3, 1.9 * rung_rows + 0.01, _NOTE_HEIGHT * (len(lines) + 1))
     figure = Figure(figsize=(FIGURE_WIDTH, sum(heights)), layout="constrained")
-    rows = figure.add_gridspec(3, 1, height_ratios=heights)
-    figure.add_subfigure(rows[2]).text(0.01, 0.95, "\n".join(lines), va="top", fontsize=7.5)
-    top, bottom = figure.add_subfigure(rows[0]), figure.add_subfigure(rows[1])
+    top, middle, by_rung, bottom = figure.subfigures(4, 1, height_ratios=heights)
+    bottom.text(0.01, 0.95, "\n".join(lines), va="top", fontsize=7.5)
     ranking, matrix = top.subplots(1, 2, width_ratios=(3, 2))
-    _draw_ranking(ranking, algorithms)
+    _draw_ranking(ranking, algorithms, is_ladder)
     _draw_matrix(matrix, results, algorithms)
-    panels = bottom.subplots(1, len(_BUDGETS), sharey=True)
-    for axes, key in zip(panels, _BUDGETS):
-        _draw_curves(axes, algorithms, results.compared_tasks or [], key)
-    panels[0].set_ylabel("IQM of the normalised score")
+    panels = middle.subplots(1, len(COSTS), sharey=True)
+    for axes, cost in zip(panels, COSTS):
+        _draw_curves(axes, algorithms, tasks, cost, is_ladder)
+    panels[0].set_ylabel("Mean exploitability" if is_ladder else "IQM of the normalised score")
+    if rung_rows:
+        _draw_rungs(by_rung.subplots(rung_rows, _RUNGS_IN_A_ROW, sharey=True).ravel(), algorithms, tasks)
     keys = [Line2D([], [], color=f"C{number}") for number in range(len(algorithms))]
-    keys.append(Line2D([], [], color="grey", linestyle=":"))
     names = [f" {label(algorithm.name)}" for algorithm in algorithms]  # matplotlib hides a name that starts with _
-    bottom.legend(keys, [*names, REFERENCE], loc="outside lower center", ncols=min(len(keys), 5), frameon=False)
-    for axes in (ranking, *panels):
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(alpha=0.3)
+    if not is_ladder:
+        keys, names = [*keys, Line2D([], [], color="grey", linestyle=":")], [*names, references_on(tasks)]
+    middle.legend(keys, names, loc="outside lower center", ncols=min(len(keys), 4), frameon=False)
     return figure
 
 
-def _draw_ranking(axes: Axes, algorithms: Sequence[Algorithm]) -> None:
-    for row, algorithm in enumerate(algorithms):
-        axes.plot(algorithm.iqm or 0, row, "o", color=f"C{row}")
-        if algorithm.low is not None and algorithm.high is not None:
-            axes.plot([algorithm.low, algorithm.high], [row, row], color=f"C{row}", linewidth=3, alpha=0.6)
+def _style(axes: Axes) -> None:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.3)
+
+
+def _draw_ranking(axes: Axes, algorithms: Sequence[Algorithm], is_ladder: bool) -> None:
+    for row, own in enumerate(algorithms):
+        figure: Any = own.exploitability if is_ladder else own
+        axes.plot(figure.mean if is_ladder else own.iqm, row, "o", color=f"C{row}")
+        if figure.low is not None and figure.high is not None:
+            axes.plot([figure.low, figure.high], [row, row], color=f"C{row}", linewidth=3, alpha=0.6)
     axes.set_yticks(range(len(algorithms)), [label(algorithm.name) for algorithm in algorithms])
-    axes.set(ylim=(len(algorithms) - 0.5, -0.5), xlabel="IQM of the normalised score, with its 95% interval")
-    axes.axvline(1, color="grey", linestyle=":")
+    measure = "Mean exploitability (less is better)" if is_ladder else "IQM of the normalised score"
+    axes.set(ylim=(len(algorithms) - 0.5, -0.5), xlabel=f"{measure}, with its 95% interval")
+    axes.axvline(0 if is_ladder else 1, color="grey", linestyle=":")
+    _style(axes)
 
 
 def _draw_matrix(axes: Axes, results: BenchmarkResults, algorithms: Sequence[Algorithm]) -> None:
@@ -68,27 +79,48 @@ def _draw_matrix(axes: Axes, results: BenchmarkResults, algorithms: Sequence[Alg
     odds = np.array([[np.nan if cell == "-" else float(cell.rstrip("?")) for cell in row] for row in cells])
     axes.imshow(odds, cmap="RdBu", vmin=-0.3, vmax=1.3, aspect="auto", interpolation="none")
     for row, column in np.argwhere(~np.isnan(odds)):
-        axes.text(column, row, cells[row][column], ha="center", va="center")
-    axes.set_xticks(range(len(names)), map(label, names), rotation=0 if sum(map(len, names)) < 30 else 30)
-    axes.set_yticks(range(len(names)), map(label, names))
+        axes.text(column, row, cells[row][column], ha="center", va="center", fontsize=min(10, 48 / len(names)))
+    numbers = [str(number) for number in range(1, len(names) + 1)]
+    is_short = sum(map(len, names)) < 30  # else the ranking beside it has the names, in the same order
+    axes.set_xticks(range(len(names)), map(label, names) if is_short else numbers)
+    axes.set_yticks(range(len(names)), map(label, names) if is_short else numbers)
     axes.set_xlabel("Probability that row beats column")
 
 
-def _draw_curves(axes: Axes, algorithms: Sequence[Algorithm], tasks: Sequence[str], key: str) -> None:
+def _draw_rungs(panels: Sequence[Axes], algorithms: Sequence[Algorithm], tasks: Sequence[str]) -> None:
+    for axes, task in zip(panels, tasks):
+        _draw_curves(axes, algorithms, [task], "steps", is_ladder=True)
+        axes.set_title(label(task), fontsize=9)
+    for axes in panels[::_RUNGS_IN_A_ROW]:
+        axes.set_ylabel("Exploitability")
+    for axes in panels[len(tasks) :]:
+        axes.set_visible(False)
+
+
+def _draw_curves(axes: Axes, algorithms: Sequence[Algorithm], tasks: Sequence[str], cost: str, is_ladder: bool) -> None:
     """A curve starts once every run has been scored. A run keeps its last score after it has ended."""
     from scipy import stats
 
-    title, unit = _BUDGETS[key]
+    (title, unit), measure = COSTS[cost], "exploitability" if is_ladder else "normalised_score"
     for number, algorithm in enumerate(algorithms):
         curves = [
-            np.array([(getattr(point, key) / unit, point.normalised_score) for point in run.curve])
+            np.array([(getattr(point, cost) / unit, getattr(point, measure)) for point in run.curve])
             for run in algorithm.runs
-            if run.task in tasks and run.curve and all(getattr(point, key) for point in run.curve)
+            if run.task in tasks and run.curve
+            if all(getattr(point, cost) and getattr(point, measure) is not None for point in run.curve)
         ]
         if curves:
             first, last = (max(curve[end, 0] for curve in curves) for end in (0, -1))
             budgets = np.linspace(first, last, _CURVE_POINTS)
-            scores = stats.trim_mean([np.interp(budgets, *curve.T) for curve in curves], 0.25)
+            by_run = [np.interp(budgets, *curve.T) for curve in curves]
+            scores = np.mean(by_run, axis=0).clip(FLOOR) if is_ladder else stats.trim_mean(by_run, 0.25)
             axes.plot(budgets, scores, color=f"C{number}", marker="o", markevery=[-1], markersize=4)
-    axes.axhline(1, color="grey", linestyle=":")
-    axes.set(xlabel=title, xlim=(0, None))
+    if is_ladder:
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter(NullFormatter())
+        axes.yaxis.set_major_locator(LogLocator(subs=(1.0, 3.0)))
+    else:
+        axes.axhline(1, color="grey", linestyle=":")
+    axes.set(xlabel=title.capitalize(), xlim=(0, None))
+    _style(axes)

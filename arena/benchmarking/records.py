@@ -1,10 +1,23 @@
 """The results of a benchmark. The fields are the keys of its JSON file, in their order."""
 
+from collections.abc import Iterable
+
+from railgym.agents.tasks import every_task
 from railgym.arena.tournament.records import Curve, Score, check_curve
 from railgym.utils.records import Count, Real, Struct, Whole
 
 REFERENCE = "pretrained-v1"  # algorithms are compared by their scores against it
 REFERENCE_KEY = "pretrained_v1"  # that score, in a point of a run's curve
+LADDER_REFERENCE, LADDER_REFERENCE_KEY = "greedy-v0", "greedy"  # the same, since no shipped network fits the ladder
+BY_EXPLOITABILITY = "exploitability"
+
+
+def reference_on(task: str) -> str:
+    return LADDER_REFERENCE if task in every_task() and every_task()[task].is_rung else REFERENCE
+
+
+def references_on(tasks: Iterable[str]) -> str:
+    return " or ".join(sorted(set(map(reference_on, tasks)), reverse=True)) or REFERENCE
 
 
 class Figure(Struct):
@@ -13,6 +26,15 @@ class Figure(Struct):
     mean: Real
     low: Real | None
     high: Real | None
+
+
+class RunExploitability(Struct):
+    mean: Real
+    low: Real
+    high: Real
+    exact: bool  # else it is a lower bound
+    endgame: Count | None
+    starts: Count
 
 
 class Match(Struct, kw_only=True):
@@ -54,6 +76,7 @@ class Point(Struct):
     seconds: Real
     simulator_calls: Whole | Real | None
     normalised_score: Real
+    exploitability: Real | None = None
 
 
 class Run(Struct):
@@ -74,6 +97,8 @@ class Run(Struct):
     dice_seed: int | None = None  # of those games
     luck_adjusted: bool = False
     kept: str | None = None  # which checkpoint plays
+    counts_itself: bool = True  # its steps were not counted by a SelfPlayEnv
+    exploitability: RunExploitability | None = None
 
 
 Grid = dict[str, list[Run]]  # by algorithm
@@ -87,6 +112,22 @@ class Algorithm(Struct):
     probability_of_improvement: dict[str, Real]
     runs: list[Run]
     not_told_apart_from: list[str] | None = None
+    exploitability: Figure | None = None  # the mean over the tasks
+
+
+class CrossScore(Struct):
+    """An algorithm's normalised score at tables of the others."""
+
+    name: str
+    score: Figure
+    against: dict[str, Real]
+
+
+class CrossPlay(Struct):
+    games: Count  # of each match
+    tasks: list[str]
+    algorithms: list[CrossScore]  # the best first
+    differences: list[str]  # from the other orders, as sentences
 
 
 class BenchmarkResults(Struct, kw_only=True):
@@ -98,6 +139,8 @@ class BenchmarkResults(Struct, kw_only=True):
     versions: dict[str, str]
     compared_tasks: list[str] | None = None
     algorithms: list[Algorithm] | None = None
+    ranked_by: str | None = None  # BY_EXPLOITABILITY, or else the algorithms are ranked by their IQM
+    cross_play: CrossPlay | None = None
     notes: list[str]
 
     def __post_init__(self) -> None:

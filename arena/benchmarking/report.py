@@ -1,16 +1,24 @@
 """A benchmark's results as tables, as text and as CSV."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from railgym.agents.tasks import place_in_reports
 from railgym.arena.benchmarking.caveats import has_several_seeds
-from railgym.arena.benchmarking.grid import all_tasks, scores_on
+from railgym.arena.benchmarking.grid import all_tasks, exploitabilities_on, scores_on
 from railgym.arena.benchmarking.lines import ADJUSTED_SCORE
-from railgym.arena.benchmarking.records import Algorithm, BenchmarkResults, grid_of
+from railgym.arena.benchmarking.records import BY_EXPLOITABILITY, Algorithm, BenchmarkResults, CrossPlay, Run, grid_of
 from railgym.arena.reports.csv import csv_report
-from railgym.arena.reports.tables import ReportTable, as_share, interval, text_report
+from railgym.arena.reports.tables import ReportTable, as_share, interval, square_table, text_report
 from railgym.utils.records import to_plain
+
+COSTS = {
+    "seconds": ("seconds", 1),
+    "steps": ("million steps", 1e6),
+    "simulator_calls": ("million simulator calls", 1e6),
+}
+_MOST_COLUMNS = 4  # algorithms side by side
 
 
 def title(results: BenchmarkResults) -> str:
@@ -19,7 +27,9 @@ def title(results: BenchmarkResults) -> str:
 
 
 def best_first(results: BenchmarkResults) -> list[Algorithm]:
-    return sorted(results.algorithms or [], key=lambda algorithm: -(algorithm.iqm or 0))
+    if results.ranked_by == BY_EXPLOITABILITY:
+        return sorted(results.algorithms or [], key=lambda own: own.exploitability.mean if own.exploitability else 1)
+    return sorted(results.algorithms or [], key=lambda own: -(own.iqm or 0))
 
 
 def line_tables(results: BenchmarkResults) -> list[ReportTable]:
@@ -31,7 +41,7 @@ def line_tables(results: BenchmarkResults) -> list[ReportTable]:
     rows = []
     for line in results.lines:
         row = [*(getattr(line, name) or "-" for name in names), _number(line.fair_share or None, ".3f")]
-        digits = 4 if "regret" in line.measure else 3
+        digits = 4 if "regret" in line.measure or "exploitability" in line.measure else 3
         for figure in (line.mean, line.iqm) if several_runs else (line.mean,):
             if line.measure.startswith(ADJUSTED_SCORE):
                 row += as_share(figure.mean, figure)
@@ -47,22 +57,63 @@ def algorithm_tables(results: BenchmarkResults) -> list[ReportTable]:
     algorithms = best_first(results)
     if not algorithms:
         return []
-    names = [algorithm.name for algorithm in algorithms]
+    tables = [_ranking(results, algorithms)]
+    if len(algorithms) > 1:
+        chances = [[chance_to_beat(results, own, other) for other in algorithms] for own in algorithms]
+        tables.append(square_table("Probability that row beats column", [own.name for own in algorithms], chances))
+    if any(run.exploitability for own in algorithms for run in own.runs):
+        tables.append(_by_task(results, "Exploitability", exploitabilities_on, 4))
+    tables.append(_by_task(results, "Normalised score", scores_on, 3))
+    return tables + (_cross_play_tables(results.cross_play) if results.cross_play else [])
+
+
+def _compared_runs(results: BenchmarkResults, algorithm: Algorithm) -> list[Run]:
+    return [run for run in algorithm.runs if run.task in (results.compared_tasks or [])]
+
+
+def _median_costs(runs: Sequence[Run]) -> dict[str, float | None]:
+    known = {cost: [getattr(run, cost) for run in runs if getattr(run, cost)] for cost in COSTS}
+    return {cost: float(np.median(values)) if values else None for cost, values in known.items()}
+
+
+def _ranking(results: BenchmarkResults, algorithms: Sequence[Algorithm]) -> ReportTable:
+    has_exploitability = any(own.exploitability for own in algorithms)
+    header = ["algorithm", *(["exploitability", "95% interval"] if has_exploitability else []), "IQM", "95% interval"]
     rows = []
-    for algorithm in algorithms:
-        runs = [run for run in algorithm.runs if run.task in (results.compared_tasks or [])]
-        row = [algorithm.name, _number(algorithm.iqm, ".3f"), interval(algorithm), len(runs)]
-        for cost, unit in (("seconds", 1), ("steps", 1e6), ("simulator_calls", 1e6)):
-            values = [getattr(run, cost) / unit for run in runs if getattr(run, cost)]
-            row.append(f"{np.median(values):,.1f}" if values else "-")
-        rows.append([*row, *(chance_to_beat(results, algorithm, other) for other in algorithms)])
-    header = ["algorithm", "IQM", "95% interval", "runs", "seconds", "million steps", "million simulator calls"]
-    ranking = ReportTable("Algorithms", [*header, *(f"P(beats {name})" for name in names)], rows, 1)
-    by_task = [
-        [task, *(_mean_and_range(scores_on(algorithm.runs, task)) for algorithm in algorithms)]
-        for task in all_tasks(grid_of(results))
+    for own in algorithms:
+        runs, row = _compared_runs(results, own), [own.name]
+        if own.exploitability:
+            at_least = "" if all(run.exploitability and run.exploitability.exact for run in runs) else ">= "
+            row += [f"{at_least}{own.exploitability.mean:.4f}", interval(own.exploitability, 4)]
+        elif has_exploitability:
+            row += ["-", "-"]
+        costs = {cost: _number(value and value / COSTS[cost][1], ",.1f") for cost, value in _median_costs(runs).items()}
+        costs["steps"] += "*" if any(run.counts_itself and run.steps for run in runs) else ""
+        rows.append([*row, _number(own.iqm, ".3f"), interval(own), len(runs), *costs.values()])
+    return ReportTable("Algorithms", [*header, "runs", *(heading for heading, _ in COSTS.values())], rows, 1)
+
+
+def _by_task(
+    results: BenchmarkResults, measure: str, figures_on: Callable[[list[Run], str], list[float]], digits: int
+) -> ReportTable:
+    """With many algorithms, each gets rows in place of a column."""
+    algorithms, tasks = best_first(results), sorted(all_tasks(grid_of(results)), key=place_in_reports)
+    title, names = f"{measure} by task, with its range", [own.name for own in algorithms]
+    cells = {task: [_mean_and_range(figures_on(own.runs, task), digits) for own in algorithms] for task in tasks}
+    if len(algorithms) <= _MOST_COLUMNS:
+        return ReportTable(title, ["task", *names], [[task, *cells[task]] for task in tasks], 1)
+    rows = [[task, name, cell] for task in tasks for name, cell in zip(names, cells[task])]
+    return ReportTable(title, ["task", "algorithm", measure.lower()], rows)
+
+
+def _cross_play_tables(cross_play: CrossPlay) -> list[ReportTable]:
+    ranked, names = cross_play.algorithms, [own.name for own in cross_play.algorithms]
+    rows = [[own.name, f"{own.score.mean:.3f}", interval(own.score)] for own in ranked]
+    cells = [[_number(own.against.get(name), ".3f") for name in names] for own in ranked]
+    return [
+        ReportTable("Cross-play", ["algorithm", "score over a fair share", "95% interval"], rows, 1),
+        square_table("Cross-play of row at a table of column", names, cells),
     ]
-    return [ranking, ReportTable("Normalised score by task, with its range", ["task", *names], by_task, 1)]
 
 
 def chance_to_beat(results: BenchmarkResults, own: Algorithm, other: Algorithm) -> str:
@@ -77,8 +128,8 @@ def _number(value: float | None, style: str) -> str:
     return "-" if value is None else f"{value:{style}}"
 
 
-def _mean_and_range(scores: Sequence[float]) -> str:
-    return f"{np.mean(scores):.3f} ({min(scores):.3f} to {max(scores):.3f})" if scores else "-"
+def _mean_and_range(scores: Sequence[float], digits: int) -> str:
+    return f"{np.mean(scores):.{digits}f} ({min(scores):.{digits}f} to {max(scores):.{digits}f})" if scores else "-"
 
 
 def as_text(results: BenchmarkResults) -> str:
@@ -89,10 +140,31 @@ def as_csv(results: BenchmarkResults) -> str:
     """A row for each line. A comparison adds a row for each run, with its algorithm's figures, and the notes."""
     rows = to_plain(results.lines)
     for own in results.algorithms or []:
-        figures = {"algorithm_iqm": own.iqm, "algorithm_low": own.low, "algorithm_high": own.high}
-        figures |= {f"beats_{name}": chance for name, chance in own.probability_of_improvement.items()}
-        doubts = {"not_told_apart_from": "; ".join(own.not_told_apart_from or [])}
-        rows += [{"algorithm": own.name} | to_plain(run) | figures | doubts for run in own.runs]
+        figures = _algorithm_columns(results, own)
+        rows += [_run_columns(own, run) | figures for run in own.runs]
     if results.algorithms:
-        rows[0]["notes"] = " ".join(results.notes)
+        rows[0] |= {"title": title(results), "notes": " ".join(results.notes)}
     return csv_report({"number": number} | row for number, row in enumerate(rows, 1))
+
+
+def _run_columns(own: Algorithm, run: Run) -> dict[str, object]:
+    columns = {"algorithm": own.name} | to_plain(run) | {"counts_itself": run.counts_itself}
+    columns["task_normalised_score"] = np.mean(scores_on(own.runs, run.task))
+    if exploitabilities := exploitabilities_on(own.runs, run.task):
+        columns["task_exploitability"] = np.mean(exploitabilities)
+    return columns
+
+
+def _algorithm_columns(results: BenchmarkResults, own: Algorithm) -> dict[str, object]:
+    runs = _compared_runs(results, own)
+    figures = {"iqm": own.iqm, "low": own.low, "high": own.high, "runs": len(runs), **_median_costs(runs)}
+    columns: dict[str, object] = {f"algorithm_{name}": value for name, value in figures.items()}
+    if own.exploitability:
+        columns["algorithm_exploitability"] = to_plain(own.exploitability)
+    columns |= {f"beats_{name}": chance for name, chance in own.probability_of_improvement.items()}
+    columns["not_told_apart_from"] = "; ".join(own.not_told_apart_from or [])
+    for cross in results.cross_play.algorithms if results.cross_play else []:
+        if cross.name == own.name:
+            columns["cross_play"] = to_plain(cross.score)
+            columns |= {f"cross_play_against_{name}": score for name, score in cross.against.items()}
+    return columns

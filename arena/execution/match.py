@@ -32,6 +32,7 @@ class Chunk:
     luck: bool
     move_seconds: float | None
     recorded_deals: int  # how many of each table's first deals are recorded
+    logs_games: bool
 
 
 def start_agent(entrant: Entrant, game: Game, seed: int, move_seconds: float | None) -> RunningAgent:
@@ -70,6 +71,7 @@ def play_chunk(chunk: Chunk) -> Tally:
     tally.feedback = {number: agent.feedback for number, agent in agents.items() if agent.feedback}
     first_game = chunk.deals.start * players
     tally.records = [(first_game + row, seating[row].tolist(), actions) for row, actions in records.items()]
+    tally.games = (seating, batch.states) if chunk.logs_games else None
     return tally
 
 

@@ -51,6 +51,7 @@ class Tally:
     worst: list[Move] = field(default_factory=list)
     estimated_worst: list[Move] = field(default_factory=list)
     records: list[tuple[int, list[int], list[int]]] = field(default_factory=list)  # game, entrants, actions
+    games: tuple[Array, Array] | None = None  # for a game log: one chunk's seating and ended states
 
     def add(self, other: "Tally", num_tables: int) -> None:
         for name, values in other.sums.items():

@@ -11,12 +11,13 @@ from railgym.arena.replay.page import review_page
 from railgym.envs.adapters.batch import Batch
 from railgym.envs.core.game import Game, Position
 from railgym.envs.core.rng import check_seed
-from railgym.envs.core.state import FORFEITED, LIVE
+from railgym.envs.core.state import FORFEITED, LIVE, TRUNCATED
 from railgym.envs.registry import stored_game
 from railgym.envs.rendering.canvas import Canvas
 from railgym.envs.rendering.renderer import draw, paint
 from railgym.utils import files
 from railgym.utils.arrays import Array
+from railgym.utils.text import printable
 from railgym.utils.validation import (
     brief,
     check_action,
@@ -64,6 +65,16 @@ class Replay:
     def positions(self) -> list[Position]:
         """The position before the first action, and the position after each action."""
         return [self.game.position(state[0]) for state in self.states]
+
+    @property
+    def scores(self) -> list[int]:
+        """Each seat's points after the last action."""
+        return self.game.scores(self.states[-1])[0].tolist()
+
+    def __repr__(self) -> str:
+        points = ", ".join(f"{name} {score}" for name, score in zip(self.names, self.scores))
+        ending = {LIVE: "unfinished", FORFEITED: "forfeited", TRUNCATED: "cut off"}.get(self.states[-1]["status"][0])
+        return printable(f"<replay of {self.game}, {ending or 'finished'} after {len(self.actions):,} steps: {points}>")
 
     def play(self, action: int | None) -> None:
         """Play one more action and record it.

@@ -27,11 +27,11 @@ def _columns(item: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
             for seat, figures in enumerate(value):
                 columns |= _columns(figures, f"seat_{seat}_")
         elif not isinstance(value, list):
-            columns[_as_text(name)] = _as_text(value) if isinstance(value, str) else value
+            columns[as_text(name)] = as_text(value) if isinstance(value, str) else value
     return columns
 
 
-def _as_text(text: str) -> str:
+def as_text(text: str) -> str:
     """An apostrophe keeps a spreadsheet from running a name as a formula."""
     text = printable(text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -7,6 +7,8 @@ from rich.cells import cell_len
 
 from railgym.utils.text import printable
 
+TERMINAL_WIDTH = 80
+
 
 class ReportTable(NamedTuple):
     title: str
@@ -27,6 +29,17 @@ def as_share(mean: float, figure: Any) -> list[str]:
     ends = [mean] if figure.low is None or figure.high is None else [mean, figure.low, figure.high]
     shown = [f"{min(max(value, 0.0), 1.0):.4f}" for value in ends]
     return [shown[0], " to ".join(shown[1:]) or "-"]
+
+
+def square_table(title: str, names: Sequence[str], cells: Sequence[Sequence[str]]) -> ReportTable:
+    """A row and a column for each name. If that is too wide for a terminal, the columns are numbered."""
+    table = ReportTable(title, ["", *names], [[name, *row] for name, row in zip(names, cells)], 1)
+    if max(map(cell_len, lay_out(table))) <= TERMINAL_WIDTH:
+        return table
+    room = max(TERMINAL_WIDTH - len(names) * (2 + max(len(cell) for row in cells for cell in row)) - 3, 12)
+    short = [name if len(name) <= room else f"...{name[3 - room :]}" for name in names]
+    rows = [[f"{number} {name}", *row] for number, (name, row) in enumerate(zip(short, cells), 1)]
+    return ReportTable(title, ["", *map(str, range(1, len(names) + 1))], rows, 1)
 
 
 def lay_out(table: ReportTable) -> list[str]:

@@ -82,6 +82,24 @@ def iqm_over_tasks(scores: Sequence[Sequence[float]]) -> dict[str, float | None]
     return {"iqm": iqm, "low": max(iqm - half, 0.0), "high": iqm + half}
 
 
+def mean_over_tasks(scores: Sequence[Sequence[float]]) -> tuple[float, float | None, float | None]:
+    """The mean of the tasks' means, and the ends of Welch's 95% interval for the luck of the training seeds.
+
+    `scores` has a list of runs for each task, and none is negative. A task with one run leaves no interval.
+    """
+    from scipy import stats
+
+    mean, counts = float(np.mean([np.mean(runs) for runs in scores])), np.array([len(runs) for runs in scores])
+    if counts.min() < 2:
+        return mean, None, None
+    variances = np.array([np.var(runs, ddof=1) for runs in scores]) / counts
+    if variances.sum() < 1e-24:
+        return mean, mean, mean
+    dof = variances.sum() ** 2 / (variances**2 / (counts - 1)).sum()
+    half = float(stats.t.ppf(0.975, dof) * math.sqrt(variances.sum()) / len(scores))
+    return mean, max(mean - half, 0.0), mean + half
+
+
 def probability_of_improvement(first: Sequence[Sequence[float]], second: Sequence[Sequence[float]]) -> float:
     """How likely a run of `first` is to beat a run of `second` on a random task. A tie counts half."""
     by_task = [(np.sign(np.subtract.outer(own, other)).mean() + 1) / 2 for own, other in zip(first, second)]

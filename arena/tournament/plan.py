@@ -43,6 +43,7 @@ class Plan:
         move_seconds: float | None = None,
         replays: files.PathLike | None = None,
         replay_games: int = 1,
+        game_log: files.PathLike | None = None,
         admissions: Sequence[Admission] = (),
     ) -> None:
         self.game, self.entrants, self.seed = game, entrants, check_seed(seed)
@@ -51,6 +52,7 @@ class Plan:
         self.move_seconds = None if move_seconds is None else check_float("move_seconds", move_seconds, 0.001, 86_400)
         players = self.game.num_players
         self.schedule = make_schedule(len(self.entrants), players, games, total_games, field, self.seed)
+        self.game_log = game_log
         self.replays = None if replays is None else Path(replays)
         wanted = math.ceil(check_int("replay_games", replay_games, 1, MAX_REPLAYS) / players)
         self.recorded_deals = 0 if replays is None else wanted

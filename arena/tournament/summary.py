@@ -155,6 +155,10 @@ def _notes(plan: Plan, results: TournamentResults) -> list[str]:
             notes.append(f"{agent.name} forfeited {agent.forfeits:,} games. The first cause: {agent.fault}")
         if agent.regret and agent.regret.voided_by_truncations:
             notes.append(f"{agent.name} gets no score from its regret: truncated games against optimal void it.")
+    progresses = [(entrant.name, entrant.progress) for entrant in plan.entrants]
+    with_curves = [(name, own.get("counts_itself") is not False) for name, own in progresses if own.get("curve")]
+    if len(with_curves) > 1 and (own_counts := [name for name, counts_itself in with_curves if counts_itself]):
+        notes.append(f"These counted their own steps, so the learning curves may not compare: {', '.join(own_counts)}.")
     if results.truncated:
         notes.append(f"{results.truncated:,} games were truncated at max_turns, and count as even.")
     if warning := plan.game.luck_warning():

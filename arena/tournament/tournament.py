@@ -15,6 +15,7 @@ from railgym.arena.execution.tally import Tally, sum_shapes
 from railgym.arena.execution.trackers import tracked_names
 from railgym.arena.execution.workers import Workers
 from railgym.arena.replay.record import Replay
+from railgym.arena.tournament.game_log import GameLog
 from railgym.arena.tournament.plan import Plan
 from railgym.arena.tournament.records import TournamentResults
 from railgym.arena.tournament.summary import summarise
@@ -31,6 +32,9 @@ class Tournament:
         self.plan = plan
         self.num_games = plan.schedule.num_games if plan.playing else 0
         self.journal = None if journal is None else Journal(journal, _fingerprint(plan))
+        self.log = None
+        if plan.game_log is not None:
+            self.log = GameLog(plan.game_log, plan.game, [own.name for own in plan.players], _fingerprint(plan))
 
     def unused(self) -> dict[str, str]:
         unused = unused_with(self.plan.entrants, self.plan.game) | {"marks_games": "without marks"}
@@ -39,6 +43,9 @@ class Tournament:
         if not self.has_begun():
             unused["resume"] = "without a journal of this very command, so all its games are played"
         return unused
+
+    def announcement(self) -> str:
+        return f"Playing {self.num_games:,} games."
 
     def has_begun(self) -> bool:
         return self.journal is not None and self.journal.path.exists()
@@ -50,27 +57,40 @@ class Tournament:
 
     def play(self, workers: Workers, resume: bool, progress: Callable[[int], None]) -> TournamentResults:
         """`progress` is told of each number of new games. The journal stays until `remove_journal` is called."""
-        plan, players = self.plan, self.plan.game.num_players
-        if not plan.playing:
-            return summarise(plan, Tally())
-        shapes = sum_shapes(plan.schedule.tables, tracked_names(plan.game, plan.regret, plan.luck))
-        tally = self.journal.read(shapes) if self.journal and resume else Tally()
+        plan, players, tally = self.plan, self.plan.game.num_players, Tally()
+        if self.journal and resume and plan.playing:
+            tally = self.journal.read(
+                sum_shapes(plan.schedule.tables, tracked_names(plan.game, plan.regret, plan.luck))
+            )
+        if self.log and not (tally.deals and self.log.resume(tally.deals)):
+            if tally.deals:
+                warnings.warn("the game log lacks the games so far, so they are played again", stacklevel=1)
+            tally = Tally()
+            self.log.start()
         progress(tally.deals * players)
         try:
-            for part in workers.map(play_chunk, _chunks(plan, tally.deals)):
+            for part in workers.map(play_chunk, _chunks(plan, tally.deals) if plan.playing else []):
                 for record in part.records:
                     _save_replay(plan, *record)
+                if self.log and part.games:
+                    self.log.add(tally.deals, *part.games)
                 tally.add(part, len(plan.schedule.tables))
                 if self.journal:
                     self.journal.write(tally, now=tally.deals == plan.schedule.num_deals)
                 progress(part.deals * players)
+            if self.log:
+                self.log.finish()
         finally:
             stop_subprocess()
+            if self.log and not self.journal:  # nothing could carry on from it
+                self.log.remove_partial()
         return summarise(plan, tally)
 
     def remove_journal(self) -> None:
         if self.journal:
             self.journal.remove()
+        if self.log:
+            self.log.remove_partial()
 
 
 def _fingerprint(plan: Plan) -> str:
@@ -92,7 +112,7 @@ def _chunks(plan: Plan, first_deal: int) -> Iterator[Chunk]:
         deals = range(start, min(start + size, schedule.num_deals))
         tables = schedule.tables[start // schedule.deals : deals[-1] // schedule.deals + 1]
         present = {number: players[number] for number in np.unique(tables).tolist()}
-        settings = (plan.regret, plan.luck, plan.move_seconds, plan.recorded_deals)
+        settings = (plan.regret, plan.luck, plan.move_seconds, plan.recorded_deals, plan.game_log is not None)
         yield Chunk(plan.game, plan.seed, deals, schedule.deals, tables, present, *settings)
 
 

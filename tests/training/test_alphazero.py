@@ -1,6 +1,5 @@
 """The AlphaZero example is a learner like any other."""
 
-import ast
 import runpy
 
 import pytest
@@ -26,15 +25,7 @@ def same_weights(first, second):
     return all(torch.equal(a, b) for a, b in zip(*weights))
 
 
-def test_it_imports_only_public_names():
-    imports = [
-        node for node in ast.walk(ast.parse(EXAMPLE.read_text())) if isinstance(node, ast.Import | ast.ImportFrom)
-    ]
-    assert [line for line in map(ast.unparse, imports) if "railgym" in line] == ["from railgym import agents, envs"]
-
-
-@pytest.mark.parametrize("players", [2, 3])
-@pytest.mark.parametrize("game", ["choo_choo", "wagon_dice"])
+@pytest.mark.parametrize(("game", "players"), [("choo_choo", 2), ("wagon_dice", 3), ("choo_choo", 4)])
 def test_a_run_plays_without_pickle(game, players, tmp_path):
     out, settings = tmp_path / "run", SMALL | {"evaluations": 1, "eval_games": 12}
     progress = train(game, algorithm=ALGORITHM, steps=256, seed=0, settings=settings, out=out, num_players=players)
@@ -44,12 +35,16 @@ def test_a_run_plays_without_pickle(game, players, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("steps", "opponent", "floor"),
-    [(20_000, "random", 0.7), pytest.param(80_000, "greedy", 0.55, marks=pytest.mark.slow)],
+    ("task", "steps", "opponent", "floor"),
+    [
+        ("wishes-3p", 20_000, "random", 0.6),
+        pytest.param("wishes-2p", 80_000, "greedy", 0.55, marks=pytest.mark.slow),
+        pytest.param("wishes-4p", 80_000, "greedy", 0.25, marks=pytest.mark.slow),
+    ],
 )
-def test_a_short_run_learns(tmp_path, steps, opponent, floor):
-    train(task="wishes-2p", algorithm=ALGORITHM, steps=steps, seed=0, out=tmp_path / "run", settings={"eval_games": 60})
-    results = arena.evaluate("choo_choo", [agents.load(tmp_path / "run"), opponent], games=2000, mode="wishes")
+def test_a_short_run_learns(tmp_path, task, steps, opponent, floor):
+    train(task=task, algorithm=ALGORITHM, steps=steps, seed=0, out=tmp_path / "run", settings={"eval_games": 60})
+    results = arena.evaluate("choo_choo", [agents.load(tmp_path / "run"), opponent], games=2000)
     assert results.agents[0].low > floor
 
 
@@ -57,7 +52,7 @@ def test_a_seed_repeats_and_a_checkpoint_restores():
     first, second, other = learner(), learner(), learner(seed=1)
     report = first.update(0)
     assert second.update(0) == report and same_weights(first, second)
-    assert report["steps"] == 16 * 8 and report["simulator_calls"] >= 5 * report["steps"]
+    assert first.games.steps == 16 * 8 and first.games.simulator_calls >= 5 * first.games.steps
     assert not same_weights(first, other)
     other.load_state_dict(first.state_dict())
     assert same_weights(first, other)

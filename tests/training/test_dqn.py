@@ -16,7 +16,7 @@ from support import RULE_SETS, label, logged, random_actions
 from railgym import agents, arena, envs
 from railgym.agents.policies import MaskedDQNPolicy
 from railgym.train import train
-from railgym.training.algorithms.dqn import DQN
+from railgym.training.algorithms.dqn import DQN, Try
 
 SMALL = {"num_envs": 64, "batch_size": 128, "buffer_size": 2000, "layers": [32]}
 TINY = SMALL | {"evaluations": 2, "eval_games": 12}
@@ -94,7 +94,7 @@ def test_every_rule_set_trains_and_the_policy_reads_its_masks(rule_set):
     game, options = rule_set
     learner = started_learner(game, options, retries=1, num_envs=8, gradient_steps=1)
     figures = learner.update(0)
-    assert (figures["steps"], figures["simulator_calls"]) == (32, 64) and figures["loss"] > 0
+    assert (learner.env.steps, learner.env.simulator_calls) == (32, 64) and figures["loss"] > 0
     batch, generator = envs.make_batch(game, 8, seed=0, **options), np.random.default_rng(0)
     seen = []
     for _ in range(120):
@@ -107,8 +107,8 @@ def test_every_rule_set_trains_and_the_policy_reads_its_masks(rule_set):
 def test_each_seat_is_credited_with_its_own_reward_and_value():
     learner = started_learner("choo_choo", {"mode": "wishes", "num_players": 3}, num_envs=3, gamma=0.5)
     online, target = learner.model.q_net, learner.model.q_net_target
-    states = learner.env.batch.states
-    moves = (learner.encode(*learner.game.observe(states))[0], torch.zeros(3, 1, dtype=torch.int64), torch.ones(3))
+    observations, masks, _ = learner.env.observe()
+    moves = (learner.encode(observations, masks)[0], torch.zeros(3, 1, dtype=torch.int64), torch.ones(3))
     with torch.no_grad():
         for parameter in [*online.parameters(), *target.parameters()]:
             parameter.zero_()
@@ -117,8 +117,8 @@ def test_each_seat_is_credited_with_its_own_reward_and_value():
         target.head.advantage.bias[[5, 6, 7]] = torch.tensor([4.0, 6.0, -10.0])
         learner.rivals_target.bias[:] = torch.tensor([22.0, 42.0])
     # So the next mover has the value 4, and the seats after it have 20 and 40. Seat 1 moves, and gets 200.
-    states["player"] = [1, 2, 0]
-    learner.remember(moves, np.array([1, 1, 1]), [(np.tile(np.float32([100, 200, 300]), (3, 1)), states)])
+    rewards, never = np.tile(np.float32([100, 200, 300]), (3, 1)), np.zeros(3, bool)
+    learner.remember(moves, np.array([1, 1, 1]), [Try(rewards, never, never, observations, masks, np.array([1, 2, 0]))])
     targets = learner.td_targets(learner.buffer.sample(100)).unique(dim=0)
     assert targets.tolist() == [[202, 310, 120], [210, 320, 102], [220, 302, 110]]
 
@@ -126,7 +126,7 @@ def test_each_seat_is_credited_with_its_own_reward_and_value():
 def test_a_move_that_is_cut_off_is_not_learned_from():
     learner = started_learner("choo_choo", {"mode": "wishes", "max_turns": 4}, train_freq=8)
     figures = learner.update(0)
-    assert figures["rollout/truncated_share"] == 1 and 0 < len(learner.buffer) < figures["steps"]
+    assert figures["rollout/truncated_share"] == 1 and 0 < len(learner.buffer) < learner.env.steps
     assert learner.buffer.sample(2000).going_on.all()
     one_move_a_turn = [{"passengers": 1, "tickets": [number % 4]} for number in range(8)]
     with pytest.warns(UserWarning, match="max_turns has cut off every move"):

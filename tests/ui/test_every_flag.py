@@ -51,6 +51,7 @@ MODES = {
     "run": (train, f"{TRAIN} --out new"),
     "resumed run": (train, "--out done --resume"),
     "sweep": (train, f"{TRAIN} --seeds 1 --out new"),
+    "help": (train, "--algorithm dqn --help-settings"),
     "game": (play, "choo_choo greedy random --mode wishes --max-turns 4 --terminal --seed 0"),
     "replay": (play, "--replay game.json --terminal"),
     "export": (play, "--replay game.json --save copy.json --gif game.gif"),
@@ -66,6 +67,7 @@ SAMPLES = {
     **{"--minutes": "0.001", "--steps": "30", "--out": "other", "--pool": "1", "--start-from": "stored"},
     **{"--settings": "more.toml", "--set": "stride=2", "--seeds": "5", "--algorithms": "spy.py:Other"},
     **{"--endgame": "1", "--exploiter": "random", "--exploit-minutes": "0", "--max-positions": "2"},
+    **{"--grid": "stride=4,5", "--game-log": "games.csv"},
     **{"--pause": "0.1", "--save": "b.json", "--gif": "b.gif", "--replay": "other.json"},
 }
 # These ask for what the command does anyway, so they are honoured though nothing changes.
@@ -123,7 +125,7 @@ def test_every_flag_takes_effect_or_is_answered(mode, inputs, tmp_path, capsys, 
     ignored = []
     for flag in flags_of(mode):
         code, did, told = outcome(command, words + flag, inputs, tmp_path / flag[0], capsys, monkeypatch)
-        name = "stride" if flag[0] in ("--set", "--settings") else flag[0][2:].replace("-", ".")
+        name = "stride" if flag[0] in ("--set", "--settings", "--grid") else flag[0][2:].replace("-", ".")
         is_told = "error: " in told if code else re.search(rf"{name}\w* has no effect", told)
         if did == plain and not is_told:
             ignored.append(flag[0])

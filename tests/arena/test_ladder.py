@@ -1,0 +1,126 @@
+"""The ladder: its frozen rungs, the ranking by exploitability, and cross-play."""
+
+import csv
+import json
+import shutil
+
+import numpy as np
+import pytest
+from support import DATA
+
+from railgym import agents, arena, evaluate, train
+from railgym.arena.stats.aggregates import mean_over_tasks
+
+RUNG = "wishes-small-3p"
+
+
+def test_the_ladder_is_frozen_and_the_suite_is_as_it_was():
+    found = {
+        name: [task.game, task.options, task.steps, task.openings] for name, task in agents.tasks("ladder-v1").items()
+    }
+    assert list(found.items()) == list(json.loads((DATA / "ladder-v1.json").read_text()).items())
+    assert len(agents.tasks()) == 11 and not agents.tasks().keys() & found.keys()
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    """PPO with a learning rate of 0 stays as it began."""
+    out = tmp_path_factory.mktemp("ladder")
+    command = (
+        f"--task {RUNG} --steps 16000 --seeds 1 2 --grid learning_rate=0,0.01 --set evaluations=2 --set num_envs=64"
+    )
+    assert train.main([*command.split(), "--set", "batch_size=256", "--set", "eval_games=12", "--out", out]) == 0
+    return out
+
+
+@pytest.fixture(scope="module")
+def results(runs):
+    return arena.benchmark(runs, 600, cross_play=True)
+
+
+def test_runs_are_ranked_by_exact_exploitability(runs, results):
+    idle, trained = results["algorithms"]
+    assert (results["ranked_by"], results["compared_tasks"]) == ("exploitability", [RUNG])
+    direct = arena.exploitability("choo_choo", runs / trained["runs"][0]["name"])["exploitability"]["mean"]
+    assert trained["runs"][0]["exploitability"]["mean"] == pytest.approx(direct)
+    assert trained["runs"][0]["curve"][-1]["exploitability"] == pytest.approx(direct)
+    matrix = results.score_matrices("exploitability")[trained["name"]]
+    assert trained["exploitability"]["mean"] == pytest.approx(matrix.mean()) and matrix.shape == (2, 1)
+    assert matrix.max() < results.score_matrices("exploitability")[idle["name"]].min()
+    assert trained["probability_of_improvement"] == {"ppo (learning_rate=0)": 1}
+    assert str(results).split("Algorithms:")[1].splitlines()[3].startswith("ppo (learning_rate=0.01)")
+    assert "The ladder's budget is 500,000 steps" in str(results)
+
+
+def test_cross_play_is_the_score_at_the_others_table(runs, results):
+    best, worst = results["cross_play"]["algorithms"]
+    pairs = [[runs / f"learning_rate={rate}" / RUNG / f"seed-{seed}" for rate in (0.01, 0)] for seed in (1, 2)]
+    direct = np.mean([3 * arena.evaluate("choo_choo", pair, 600).agents[0].score for pair in pairs])
+    assert best["against"] == {worst["name"]: pytest.approx(direct)} and worst["score"]["mean"] < 1 < direct
+    assert results["cross_play"]["differences"] == [] and "the same order" in str(results)
+
+
+def test_an_order_that_differs_is_named(runs, monkeypatch):
+    """Here the weak runs are made to look unexploitable."""
+    from railgym.arena.benchmarking import exploits
+
+    def measure(subject):
+        figure = 0.0 if subject.entrant.name.startswith("learning_rate=0/") else 0.1
+        return exploits.RunExploitability(figure, figure, figure, True, None, 1)
+
+    monkeypatch.setattr(exploits, "_measure", measure)
+    (sentence,) = arena.benchmark(runs, 300, cross_play=True)["cross_play"]["differences"]
+    assert sentence.startswith("In cross-play ppo (learning_rate=0.01) is ahead of ppo (learning_rate=0)")
+    assert sentence.endswith("but by exploitability it is behind.")
+
+
+def test_every_report_holds_the_figures_and_stored_runs_keep_them(results, tmp_path):
+    for kind in ("json", "csv", "html"):
+        getattr(results, f"save_{kind}")(tmp_path / f"out.{kind}")
+    trained, best = results["algorithms"][1], results["cross_play"]["algorithms"][0]
+    row = list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))[-1]
+    assert float(row["algorithm_exploitability_high"]) == trained["exploitability"]["high"]
+    assert float(row["cross_play"]) == best["score"]["mean"] and float(row["algorithm_steps"]) == 16384
+    assert f"{trained['exploitability']['mean']:.4f}" in (tmp_path / "out.html").read_text()
+    assert arena.benchmark(tmp_path / "out.json")["algorithms"] == results["algorithms"]
+
+
+def test_the_stored_sample_opens(tmp_path):
+    results = arena.load_results(DATA / "benchmark-v1-ladder.json")
+    results.save_plot(tmp_path / "plot.svg")
+    assert "Mean exploitability" in (tmp_path / "plot.svg").read_text() and "Cross-play:" in str(results)
+
+
+def test_on_the_standard_tiles_it_is_a_lower_bound_that_does_not_rank(trained, tmp_path):
+    shutil.copytree(trained, tmp_path / "run")
+    results = arena.benchmark([tmp_path, "published"], 4, opponents=["random"], exploitability=True, endgame=4)
+    own, *published = results["algorithms"]
+    assert not own["runs"][0]["exploitability"]["exact"] and "ranked_by" not in results
+    assert f">= {own['exploitability']['mean']:.4f}" in str(results) and "exploitability" not in published[0]
+
+
+def test_one_agent_gets_a_line_of_exploitability():
+    lines = arena.benchmark("greedy", 3, tasks=[RUNG])["lines"]
+    assert [line["measure"] for line in lines] == ["score against greedy-v0", "exploitability"]
+    assert lines[1]["mean"]["mean"] == pytest.approx(0.120, abs=0.001)
+
+
+def test_cross_play_needs_two_algorithms(runs, capsys):
+    assert evaluate.main(["--benchmark", runs / "learning_rate=0", "--cross-play"]) == 2
+    assert "two or more algorithms" in capsys.readouterr().err
+
+
+def test_who_beats_whom_fits_a_terminal_with_eight_algorithms(tmp_path):
+    data = arena.benchmark("published").to_dict()
+    data["algorithms"] = [
+        data["algorithms"][n % 3] | {"name": f"a long name (learning_rate=0.00{n})"} for n in range(8)
+    ]
+    (tmp_path / "many.json").write_text(json.dumps(data))
+    table = str(arena.benchmark(tmp_path / "many.json")).split("row beats column:\n")[1].split("\n\n")[0].splitlines()
+    assert len(table) == 10 and max(map(len, table)) <= 80 and len({line[2:24] for line in table[2:]}) == 8
+
+
+def test_the_interval_of_a_mean_over_tasks_covers():
+    generator, truths = np.random.default_rng(0), np.array([0.01, 0.05, 0.1, 0.3])
+    ends = [mean_over_tasks(generator.normal(truths, truths / 4, (3, 4)).T.tolist())[1:] for _ in range(600)]
+    assert 0.91 < np.mean([low <= truths.mean() <= high for low, high in ends]) < 0.99
