@@ -26,9 +26,10 @@ from railgym.arena.api.evaluate import make_tournament
 from railgym.arena.api.exploitability import enter_alone
 from railgym.arena.api.jobs import Job, play
 from railgym.arena.api.results import plot_format
-from railgym.arena.benchmarking.benchmark import DEFAULT_GAMES, OPPONENTS
+from railgym.arena.benchmarking.benchmark import OPPONENTS
 from railgym.arena.benchmarking.grid import check_for_marl_eval
 from railgym.arena.benchmarking.inputs import read_inputs
+from railgym.arena.benchmarking.plan import DEFAULT_GAMES
 from railgym.arena.classroom.competition import MARKS_GAMES, Competition
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.workers import Workers
@@ -153,12 +154,12 @@ def _benchmark(parser: cli.Parser, flags: argparse.Namespace, options: dict[str,
     _check_outputs(parser, flags, [*inputs.named, *opponents.values()])
     own = {name: getattr(flags, name) for name in ("exploitability", "endgame", "cross_play")}
     benchmark = make_benchmark(inputs, opponents, task_names=flags.tasks, **own, **_shared_settings(flags))
-    if (flags.plot or flags.marl_eval) and not benchmark.algorithms:
+    if (flags.plot or flags.marl_eval) and not benchmark.plan.algorithms:
         raise ValueError("--plot and --marl-eval compare algorithms, so --benchmark needs folders of runs")
     for path in flags.plot or []:
         plot_format(path)
     if flags.marl_eval:
-        check_for_marl_eval(benchmark.algorithms)
+        check_for_marl_eval(benchmark.plan.algorithms)
     return benchmark
 
 

@@ -73,11 +73,11 @@ def _parser() -> cli.Parser:
     return parser
 
 
-def _file_settings(flags: Any, algorithm: Algorithm, grid: Collection[Algorithm] = ()) -> dict[str, Any]:
+def _file_settings(flags: Any, algorithm: Algorithm, others: Collection[Algorithm] = ()) -> dict[str, Any]:
     """Later files override earlier ones."""
     settings: dict[str, Any] = {}
     for path in flags.settings:
-        settings |= read_settings(path, algorithm, grid)
+        settings |= read_settings(path, algorithm, others)
     return settings
 
 
@@ -144,9 +144,9 @@ def _sweep(flags: Any, asked: dict[str, Any], typed: list[str]) -> int:
 
 def _help_settings(parser: cli.Parser, flags: Any, asked: dict[str, Any]) -> int:
     has_rules = flags.game or flags.task
-    used = {"algorithm", "algorithms", "opponents", "pool"} | (
-        asked.keys() - {"seed", "start_from"} if has_rules else set()
-    )
+    used = {"algorithm", "algorithms", "opponents", "pool"}
+    if has_rules:
+        used |= asked.keys() - {"seed", "start_from"}
     parser.warn_unused(flags, {name: "with --help-settings" for name in [*parser.given, "resume"] if name not in used})
     algorithms = _algorithms_by_folder(flags, Path()).values()
     for algorithm in algorithms:

@@ -162,8 +162,7 @@ class SelfPlayEnv:
 
     def _new_branch(self, size: int) -> "SelfPlayEnv":
         seed = derive_seed("spare", self._branch._seed if self._branch else self._seed)
-        keywords = self.options | {"seed": seed, "encoded": self.encoded, "rewards": self._weights}
-        branch = SelfPlayEnv(self.game, size, **keywords)
+        branch = SelfPlayEnv(self.game, size, seed=seed, encoded=self.encoded, rewards=self._weights, **self.options)
         branch._count, branch._is_branch = self._count, True
         return branch
 

@@ -61,7 +61,8 @@ def grid_points(
     left_out = [name for name in grid if not _takes(algorithm, name) and any(_takes(own, name) for own in algorithms)]
     for name in left_out:
         warnings.warn(f"{name} has no effect on {algorithm.name}, which has no such setting", stacklevel=1)
-    names, points = [name for name in grid if name not in left_out], {}
+    names = [name for name in grid if name not in left_out]
+    points: dict[str, dict[str, Any]] = {}
     for values in itertools.product(*(grid[name] for name in names)):
         words = [f"{name}={json.dumps(value, default=str)}" for name, value in zip(names, values)]
         folder = re.sub(r"[^\w=.,+\[\]-]", "_", re.sub(r'[" ]', "", ",".join(words)))[:200]

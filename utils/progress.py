@@ -30,7 +30,7 @@ def counting(show: Callable[[float], None], total: int) -> Callable[[int], None]
     def add(count: int) -> None:
         nonlocal done
         done += count
-        show(done / total)
+        show(done / total if total else 1)
 
     return add
 

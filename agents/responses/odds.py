@@ -62,7 +62,7 @@ class Asker:
         again = states[: _SPOT_CHECKS if self._states_odds else len(states)].copy()
         if self.merges_turns:
             again["turn"] += again["turn"] + 1 < self.game.options["max_turns"] - LONG_ENOUGH
-        differs = ~np.isclose(odds[: len(again)], self._ask(again), atol=1e-6).all(axis=1)
+        differs: Any = ~np.isclose(odds[: len(again)], self._ask(again), atol=1e-6).all(axis=1)
         if differs.any():
             raise ValueError(
                 f"{self._name} played differently when it was asked again about {self._position(states, differs)}. "

@@ -8,6 +8,7 @@ from railgym.arena.api.jobs import run
 from railgym.arena.api.results import Results
 from railgym.arena.benchmarking.benchmark import OPPONENTS, Benchmark
 from railgym.arena.benchmarking.inputs import Inputs, read_inputs
+from railgym.arena.benchmarking.plan import BenchmarkPlan
 from railgym.arena.classroom.submissions import enter
 from railgym.arena.execution.workers import Workers
 from railgym.utils import files
@@ -22,7 +23,8 @@ def parse_opponents(names: Sequence[str], trust_zip: bool) -> dict[str, AgentSou
 
 
 def make_benchmark(inputs: Inputs, opponents: dict[str, AgentSource], **settings: Any) -> Benchmark:
-    return Benchmark(inputs, enter(inputs.agents), {name: enter([own]) for name, own in opponents.items()}, **settings)
+    entrants, tables = enter(inputs.agents), {name: enter([own]) for name, own in opponents.items()}
+    return Benchmark(BenchmarkPlan(inputs, entrants, tables, **settings))
 
 
 def benchmark(

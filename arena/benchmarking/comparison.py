@@ -33,7 +33,7 @@ from railgym.arena.stats.intervals import Z
 
 def describe_run(entrant: Entrant, task: Task) -> Run:
     """All that the benchmark says of a run. Its scores are 0 until it has played."""
-    config, progress, players = _config(entrant), entrant.progress, task.rules().num_players
+    config, progress, players = config_of(entrant), entrant.progress, task.rules().num_players
     key = LADDER_REFERENCE_KEY if task.is_rung else REFERENCE_KEY
     curve = [
         Point(own["steps"], own["seconds"], own.get("simulator_calls"), players * own[key], own.get("exploitability"))
@@ -59,7 +59,7 @@ def describe_run(entrant: Entrant, task: Task) -> Run:
     )
 
 
-def _config(entrant: Entrant) -> dict[str, Any]:
+def config_of(entrant: Entrant) -> dict[str, Any]:
     with contextlib.suppress(ValueError):  # grouping has warned of it
         return entrant.config or {}
     return {}
@@ -82,7 +82,7 @@ def _settings(config: dict[str, Any]) -> dict[str, Any]:
 
 def head_start(entrant: Entrant) -> str:
     """What a run had beyond self-play from nothing; empty if it had nothing."""
-    config, parts = _config(entrant), []
+    config, parts = config_of(entrant), []
     if config.get("start_from"):
         parts.append(f"warm start from {config['start_from']}")
     opponents = _settings(config).get("opponents")
@@ -96,7 +96,7 @@ def without_copies(entrants: Sequence[Entrant]) -> tuple[list[Entrant], list[str
     firsts: dict[str, Entrant] = {}
     notes = []
     for number, entrant in enumerate(entrants):
-        config, play = _config(entrant), entrant.checksum or number
+        config, play = config_of(entrant), entrant.checksum or number
         if entrant.kind is Kind.PICKLE and config.get("steps"):  # its checksum covers its clock too
             play = config["seed"]
         settings = {key: value for key, value in config.items() if key != "seed"}
@@ -112,7 +112,7 @@ def name_algorithms(groups_by_task: Mapping[str, Sequence[Group]]) -> dict[tuple
     for task, groups in groups_by_task.items():
         for group in groups:
             recorded = getattr(group.runs[0].agent, "record", {}).get("algorithm")
-            algorithm = str(_config(group.runs[0]).get("algorithm") or recorded or group.label or "unknown")
+            algorithm = str(config_of(group.runs[0]).get("algorithm") or recorded or group.label or "unknown")
             extra = head_start(group.runs[0])
             same_task[task, f"{algorithm} ({extra})" if extra else algorithm].append(group)
     varied = {

@@ -10,7 +10,8 @@ from typing import Any
 from railgym.agents.runs import MANIFEST, SETTINGS, outermost
 from railgym.agents.runs.rebuilding import needs_trust
 from railgym.agents.source import AgentSource, Kind, parse_agent
-from railgym.agents.tasks import LADDER, Task, exact_rung, find_task, task_names, tasks
+from railgym.agents.tasks import ALL, LADDER, Task, exact_rung, find_task, task_names, tasks
+from railgym.arena.benchmarking.comparison import config_of
 from railgym.arena.benchmarking.records import BenchmarkResults, Grid, grid_of
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.tournament.records import MAX_BYTES, RESULTS_VERSION
@@ -56,15 +57,20 @@ def read_inputs(given: Any, trust_zip: bool) -> Inputs:
 
 
 def choose_tasks(named: Any, inputs: Inputs, entrants: Sequence[Entrant]) -> dict[str, Task]:
-    """By default the eleven tasks, and the rungs that runs were trained on. Runs on the ladder alone get only those."""
+    """Runs that all have the rules of rungs get those. Others get the eleven tasks, and the rungs that they name."""
     if named is not None:
-        return {task.name: task for task in map(find_task, task_names(check_list("tasks", named, 1, 99)))}
-    used = [run.task for grid in inputs.stored.values() for runs in grid.values() for run in runs]
-    for entrant in entrants:
-        rung = exact_rung(entrant.trained_for) if entrant.trained_for else None
-        used.append(rung.name if rung else "")
-    rungs = {name: rung for name, rung in tasks(LADDER).items() if name in used}
-    return rungs if rungs and set(used) <= rungs.keys() else tasks() | rungs
+        listed = [named] if isinstance(named, str) and named in (ALL, LADDER) else check_list("tasks", named, 1, 99)
+        return {task.name: task for task in map(find_task, task_names(listed))}
+    rungs, stored = (
+        tasks(LADDER),
+        {run.task for grid in inputs.stored.values() for runs in grid.values() for run in runs},
+    )
+    fitting = [exact_rung(entrant.trained_for) if entrant.trained_for else None for entrant in entrants]
+    if all(fitting) and stored <= rungs.keys():
+        used = stored | {rung.name for rung in fitting if rung}
+        return {name: rung for name, rung in rungs.items() if name in used}
+    used = stored | {str(config_of(entrant).get("task")) for entrant in entrants}
+    return tasks() | {name: rung for name, rung in rungs.items() if name in used}
 
 
 def _is_several(given: Any) -> bool:

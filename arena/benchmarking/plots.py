@@ -36,7 +36,8 @@ def comparison(results: BenchmarkResults) -> Figure:
     rung_rows = math.ceil(len(tasks) / _RUNGS_IN_A_ROW) if is_ladder and len(tasks) > 1 else 0
     heights = (1 + 0.35 * len(algorithms), 3, 1.9 * rung_rows + 0.01, _NOTE_HEIGHT * (len(lines) + 1))
     figure = Figure(figsize=(FIGURE_WIDTH, sum(heights)), layout="constrained")
-    top, middle, by_rung, bottom = figure.subfigures(4, 1, height_ratios=heights)
+    rows = figure.add_gridspec(4, 1, height_ratios=heights)
+    top, middle, by_rung, bottom = (figure.add_subfigure(rows[row]) for row in range(4))
     bottom.text(0.01, 0.95, "\n".join(lines), va="top", fontsize=7.5)
     ranking, matrix = top.subplots(1, 2, width_ratios=(3, 2))
     _draw_ranking(ranking, algorithms, is_ladder)
@@ -63,7 +64,7 @@ def _style(axes: Axes) -> None:
 def _draw_ranking(axes: Axes, algorithms: Sequence[Algorithm], is_ladder: bool) -> None:
     for row, own in enumerate(algorithms):
         figure: Any = own.exploitability if is_ladder else own
-        axes.plot(figure.mean if is_ladder else own.iqm, row, "o", color=f"C{row}")
+        axes.plot(figure.mean if is_ladder else figure.iqm, row, "o", color=f"C{row}")
         if figure.low is not None and figure.high is not None:
             axes.plot([figure.low, figure.high], [row, row], color=f"C{row}", linewidth=3, alpha=0.6)
     axes.set_yticks(range(len(algorithms)), [label(algorithm.name) for algorithm in algorithms])

@@ -24,9 +24,9 @@ def test_the_rows_add_up_to_the_results_and_agree_with_the_replays(tmp_path):
         (str(game), str(game // 3), str(seat)) for game in range(results["games"]) for seat in range(3)
     ]
     for name, agent in zip(["'=zoë", "b", "c", "d"], results.agents):
-        for column in ("score", "points"):
+        for column, expected in (("score", agent.score), ("points", agent.points["mean"])):
             mean = statistics.fmean(float(row[column]) for row in rows if row["agent"] == name)
-            assert mean == pytest.approx(getattr(agent, column))
+            assert mean == pytest.approx(expected)
     replay = arena.load_replay(min((tmp_path / "replays").iterdir()))
     assert replay.scores == [int(row["points"]) for row in rows[:3]] and any(replay.scores)
     assert f"{replay.names[2]} {replay.scores[2]}" in repr(replay)

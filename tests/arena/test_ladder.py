@@ -27,7 +27,7 @@ def runs(tmp_path_factory):
     """PPO with a learning rate of 0 stays as it began."""
     out = tmp_path_factory.mktemp("ladder")
     command = (
-        f"--task {RUNG} --steps 16000 --seeds 1 2 --grid learning_rate=0,0.01 --set evaluations=2 --set num_envs=64"
+        f"--task {RUNG} --steps 16000 --seeds 1 2 --grid learning_rate=0,0.01 --set evaluations=1 --set num_envs=64"
     )
     assert train.main([*command.split(), "--set", "batch_size=256", "--set", "eval_games=12", "--out", out]) == 0
     return out

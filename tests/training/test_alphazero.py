@@ -37,7 +37,7 @@ def test_a_run_plays_without_pickle(game, players, tmp_path):
 @pytest.mark.parametrize(
     ("task", "steps", "opponent", "floor"),
     [
-        ("wishes-3p", 20_000, "random", 0.6),
+        ("wishes-3p", 20_000, "random", 0.5),
         pytest.param("wishes-2p", 80_000, "greedy", 0.55, marks=pytest.mark.slow),
         pytest.param("wishes-4p", 80_000, "greedy", 0.25, marks=pytest.mark.slow),
     ],

@@ -57,7 +57,7 @@ def test_the_suite():
     [
         ({"task": "switcher-2p", "num_players": 3}, "switcher-2p"),
         ({"game": "wagon_dice", "num_players": 3}, "dice-4p"),
-        ({"game": "choo_choo", "mode": "wishes", "num_players": 3}, "wishes-2p"),  # as before wishes-3p was a task
+        ({"game": "choo_choo", "mode": "wishes", "num_players": 3}, "wishes-3p"),
     ],
 )
 def test_tasks_are_open_to_overrides_and_lend_their_settings(tmp_path, asked, task):

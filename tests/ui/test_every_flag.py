@@ -67,9 +67,10 @@ SAMPLES = {
     **{"--minutes": "0.001", "--steps": "30", "--out": "other", "--pool": "1", "--start-from": "stored"},
     **{"--settings": "more.toml", "--set": "stride=2", "--seeds": "5", "--algorithms": "spy.py:Other"},
     **{"--endgame": "1", "--exploiter": "random", "--exploit-minutes": "0", "--max-positions": "2"},
-    **{"--grid": "stride=4,5", "--game-log": "games.csv"},
+    **{"--grid": "stride=4,5", "--game-log": "games.csv", "--goal": "5"},  # the last is Pig's
     **{"--pause": "0.1", "--save": "b.json", "--gif": "b.gif", "--replay": "other.json"},
 }
+QUICKER = {("benchmark", "--exploitability"): ["--endgame", "1"]}
 # These ask for what the command does anyway, so they are honoured though nothing changes.
 ALREADY_SO = {("tournament", "--field"), ("run", "--resume"), ("sweep", "--resume")}
 # Whether the game is decided within these four turns is left to the dice. tests/envs shows that the option works.
@@ -84,7 +85,7 @@ def flags_of(mode):
         if action.option_strings and not isinstance(action, argparse._HelpAction):
             flag = action.option_strings[0]
             if (action.nargs != 0 or flag not in words) and (mode, flag) not in ALREADY_SO:
-                yield [flag] if action.nargs == 0 else [flag, SAMPLES[flag]]
+                yield [flag, *(QUICKER.get((mode, flag), []) if action.nargs == 0 else [SAMPLES[flag]])]
 
 
 @pytest.fixture(scope="module")

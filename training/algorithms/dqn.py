@@ -192,7 +192,7 @@ class DQN(SelfPlayLearner):
         after = (self.tensor(rewards), next_features, next_masks, *map(self.tensor, (next_seats, going_on)))
         transitions = Transitions(*moves, *after)
         # A move that max_turns cuts off has no result. It is left out, so that being cut off can never pay.
-        is_cut_off = by_move(own.truncated for own in tries).any(axis=1)
+        is_cut_off: Any = by_move(own.truncated for own in tries).any(axis=1)
         if is_cut_off.any():
             transitions = Transitions(*(column[self.tensor(~is_cut_off)] for column in transitions))
         self.buffer.add(transitions)
