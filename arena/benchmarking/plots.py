@@ -120,7 +120,8 @@ def _draw_curves(axes: Axes, algorithms: Sequence[Algorithm], tasks: Sequence[st
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter(NullFormatter())
-        axes.yaxis.set_major_locator(LogLocator(subs=(1.0, 3.0)))
+        low, high = axes.get_ylim()
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 3) if high > 20 * low else (1, 1.5, 2, 3, 4, 6, 8)))
     else:
         axes.axhline(1, color="grey", linestyle=":")
     axes.set(xlabel=title.capitalize(), xlim=(0, None))

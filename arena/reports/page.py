@@ -20,7 +20,8 @@ h1 { font-size: 1.4rem; } h2 { font-size: 1.1rem; margin: 2rem 0 .5rem; }
 img { max-width: 100%; } pre { background: #f3f5f7; padding: .6rem; white-space: pre-wrap; }
 .scrolls { overflow-x: auto; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
-th, td { padding: .2rem .6rem; border-bottom: 1px solid #d9dee3; text-align: right; white-space: nowrap; }
+th, td { padding: .2rem .6rem; border-bottom: 1px solid #d9dee3; text-align: right; }
+td { white-space: nowrap; }
 .name { text-align: left; white-space: normal; overflow-wrap: break-word; max-width: 26rem; }
 """
 
