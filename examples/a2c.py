@@ -27,8 +27,8 @@ class A2C:
         "width": setting(128, 1, 4096, "The width of the hidden layers"),
         "learning_rate": setting(0.003, 0, 1, "The learning rate at the start. It falls to 0"),
         "gae_lambda": setting(0.7, 0, 1, "How far an advantage looks past the next step"),
-        "entropy": setting(0.05, 0, 10, "The weight of the entropy bonus at the start. It falls to 0"),
-        "margin": setting(0.1, 0, 100, "The reward for the points that a seat gains on the others"),
+        "entropy": setting(0.2, 0, 10, "The weight of the entropy bonus at the start. It falls to 0"),
+        "margin": setting(0.03, 0, 100, "The reward for the points that a seat gains on the others"),
     }
 
     def __init__(self, *, game, options, seed, settings, device):

@@ -75,7 +75,8 @@ class AlphaZero:
                 rewards, terminated, truncated = branch.step(actions, active)
                 features, masks, players = branch.observe()
                 path.append((rows, at, actions[rows], rewards[rows]))
-                keys = zip(at.tolist(), actions[rows].tolist(), map(np.ndarray.tobytes, features[rows]))
+                seen = np.hstack([features[rows], masks[rows]])  # alike features may come with other legal actions
+                keys = zip(at.tolist(), actions[rows].tolist(), map(np.ndarray.tobytes, seen))
                 nodes[rows] = list(map(children.setdefault, keys, new_nodes[rows].tolist()))
                 live = ~(terminated | truncated)
                 active = live & (nodes != new_nodes)

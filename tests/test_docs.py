@@ -29,7 +29,7 @@ def run_page(page):
     for line in "".join(blocks(page, "sh")).splitlines():
         if command := re.match(r" *railgym-(train|evaluate) (.*)", line):
             quick = command[2].replace("examples/", f"{ROOT.as_posix()}/examples/")
-            quick = re.sub(r"--minutes \S+", "--minutes 0.01 --set eval_games=20", quick)
+            quick = re.sub(r"--minutes \S+", "--minutes 0.003 --set eval_games=20", quick)
             quick = re.sub(r"games \d+", "games 12", quick)
             quick = quick.replace("--workers 2", "")
             if re.search("ladder-v1|-small-", quick):

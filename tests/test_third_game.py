@@ -68,6 +68,7 @@ def test_training_on_default_settings_and_the_commands(tmp_path, capsys):
     assert play.main(["pig", tmp_path, "random", "--terminal"]) == 0 and " wins" in capsys.readouterr().out
 
 
+@pytest.mark.slow  # tests/envs/test_jit.py checks the same for the games inside
 def test_an_edit_to_a_game_outside_the_package_takes_effect(tmp_path):
     """The second edit is to a constant in a file that holds no rule."""
     code = "import pig; from railgym import envs; e = envs.make('pig'); e.reset(); print(len(e.outcomes(0)))"

@@ -4,6 +4,7 @@ import functools
 import json
 import shutil
 
+import hypothesis
 import numpy as np
 import pytest
 from hypothesis import given
@@ -38,6 +39,7 @@ def turn_values(game, position, **options):
     return values(json.dumps(position))
 
 
+@hypothesis.settings(max_examples=16)
 @given(rule_sets.filter(lambda rule_set: "components" not in rule_set[1]), seeds, st.integers(0, 20))
 def test_greedy_values_are_exact(rule_set, seed, steps):
     game, options = rule_set

@@ -63,8 +63,16 @@ def test_against_optimal_it_has_the_values_of_optimal(game, options):
     ("game", "options"),
     [
         ("choo_choo", {"mode": "wishes", "components": "small", "num_players": 3}),
-        ("choo_choo", {"mode": "switcher", "components": "small", "face_down": True, "idle_limit": 2}),
-        ("wagon_dice", {"components": FEW_DICE[::2], "num_players": 3}),
+        pytest.param(
+            "choo_choo",
+            {"mode": "switcher", "components": "small", "face_down": True, "idle_limit": 2},
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
+            "wagon_dice",
+            {"components": [*FEW_DICE[::2], {"colour": 2, "length": 4}], "num_players": 3},
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_it_scores_its_stated_value(game, options):

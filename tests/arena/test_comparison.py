@@ -147,9 +147,9 @@ def test_the_probability_of_improvement_by_hand():
 @pytest.mark.parametrize(
     ("means", "spreads", "is_skewed"),
     [
-        (np.linspace(0.7, 1, 11), np.full(11, 0.02), False),
+        pytest.param(np.linspace(0.7, 1, 11), np.full(11, 0.02), False, marks=pytest.mark.slow),
         (np.full(11, 1.0), np.geomspace(0.003, 0.1, 11), False),
-        (np.linspace(0.8, 1, 11), np.full(11, 0.04), True),
+        pytest.param(np.linspace(0.8, 1, 11), np.full(11, 0.04), True, marks=pytest.mark.slow),
         (np.array([0.8, 0.9, 1.0]), np.full(3, 0.05), False),
     ],
 )

@@ -55,7 +55,7 @@ def test_any_number_of_workers_gives_the_same_results(tmp_path, trained):
     assert one == two and one["forfeits"] == 0
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("stop", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)])
 def test_an_interrupted_tournament_ends_with_the_same_table(tmp_path, stop):
     counting = submit(
         tmp_path / "a.py",

@@ -210,7 +210,7 @@ def test_the_benchmark_starts_a_costly_solve_only_when_asked(monkeypatch):
     def solve(*arguments):
         raise Solving
 
-    monkeypatch.setattr("railgym.arena.benchmarking.benchmark.is_costly_to_solve", lambda game: True)
+    monkeypatch.setattr("railgym.arena.benchmarking.plan.is_costly_to_solve", lambda game: True)
     monkeypatch.setattr(solver(agents.tasks()["dice-2p"].rules()), "q_values", solve)
     results = arena.benchmark("greedy", 2, tasks=["dice-2p"], opponents=["random"])
     assert [line["measure"] for line in results["lines"]] == ["score against random"] and "--regret" in str(results)

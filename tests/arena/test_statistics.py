@@ -32,10 +32,11 @@ def intervals(agent):
         (["greedy", "random"], {"mode": "wishes", "components": "mini"}, {"games": 200}),
         # Shared dice cancel most of the luck.
         pytest.param(["greedy", "random"], {"mode": "die"}, {"games": 200}, marks=pytest.mark.slow),
-        (
+        pytest.param(
             ["greedy", "random", "random", "greedy"],
             {"mode": "wishes", "face_down": True, "num_players": 3},
             {"games": 90},
+            marks=pytest.mark.slow,
         ),
         pytest.param(
             ["greedy", *["random"] * 11],

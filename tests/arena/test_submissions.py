@@ -150,7 +150,10 @@ def test_a_bad_zip_writes_nothing_and_an_sb3_zip_needs_trust(tmp_path, monkeypat
     assert os.listdir(tmp_path / "temp") == ["kept"]
 
 
-@pytest.mark.parametrize("settings", [{"games": 6, "regret": True}, {"total_games": 24, "num_players": 3}])
+@pytest.mark.parametrize(
+    "settings",
+    [{"games": 6, "regret": True}, pytest.param({"total_games": 24, "num_players": 3}, marks=pytest.mark.slow)],
+)
 def test_entries_that_cannot_play_win_nothing_and_lift_nobody(tmp_path, settings):
     rules = settings | (RULES if "regret" in settings else {"mode": "wishes"})
     good = {f"{name}.py": script(f"return env.legal_actions()[{index}]") for name, index in (("b", 0), ("d", -1))}

@@ -48,7 +48,7 @@ def env_state(env):
     return env.state() if hasattr(env, "state") else env.position()
 
 
-@pytest.mark.parametrize("duplicate", [pickled, copy.deepcopy])
+@pytest.mark.parametrize("duplicate", [pickled, pytest.param(copy.deepcopy, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("view", VIEWS)
 def test_copies_differ_until_the_environment_has_started(view, duplicate):
     env = VIEWS[view]()

@@ -126,7 +126,8 @@ def test_every_flag_takes_effect_or_is_answered(mode, inputs, tmp_path, capsys, 
     ignored = []
     for flag in flags_of(mode):
         code, did, told = outcome(command, words + flag, inputs, tmp_path / flag[0], capsys, monkeypatch)
-        name = "stride" if flag[0] in ("--set", "--settings", "--grid") else flag[0][2:].replace("-", ".")
+        name = flag[0][2:].replace("-", ".")
+        name = f"({name}|stride)" if flag[0] in ("--set", "--settings", "--grid") else name
         is_told = "error: " in told if code else re.search(rf"{name}\w* has no effect", told)
         if did == plain and not is_told:
             ignored.append(flag[0])

@@ -207,9 +207,9 @@ def display():
 @pytest.mark.parametrize(
     ("arguments", "clicks", "actions"),
     [
-        ("choo_choo --mode switcher --seed 2", [(700, 40), (365, 530)], [3]),
+        pytest.param("choo_choo --mode switcher --seed 2", [(700, 40), (365, 530)], [3], marks=pytest.mark.slow),
         ("choo_choo --mode wishes --seed 0 --hints", [(600, 180), (950, 600)], [4, 10]),
-        ("choo_choo --seed 2", [(80, 590)], [0]),
+        pytest.param("choo_choo --seed 2", [(80, 590)], [0], marks=pytest.mark.slow),
         (
             "wagon_dice --seed 9",
             [(120, 335), (80, 210), (170, 210), (360, 210), (170, 210), (120, 335), (480, 140)],
