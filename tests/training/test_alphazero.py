@@ -37,7 +37,7 @@ def test_a_run_plays_without_pickle(game, players, tmp_path):
 @pytest.mark.parametrize(
     ("task", "steps", "opponent", "floor"),
     [
-        ("wishes-2p", 16_000, "random", 0.7),
+        ("wishes-2p", 16_000, "random", 0.8),
         pytest.param("wishes-3p", 80_000, "greedy", 1 / 3, marks=pytest.mark.slow),
         pytest.param("wishes-2p", 80_000, "greedy", 0.55, marks=pytest.mark.slow),
         pytest.param("wishes-4p", 80_000, "greedy", 0.25, marks=pytest.mark.slow),
@@ -45,7 +45,7 @@ def test_a_run_plays_without_pickle(game, players, tmp_path):
 )
 def test_a_short_run_learns(tmp_path, task, steps, opponent, floor):
     train(task=task, algorithm=ALGORITHM, steps=steps, seed=0, out=tmp_path / "run", settings={"eval_games": 60})
-    results = arena.evaluate("choo_choo", [agents.load(tmp_path / "run"), opponent], games=2000)
+    results = arena.evaluate("choo_choo", [tmp_path / "run", opponent], games=2000)
     assert results.agents[0].low > floor
 
 
