@@ -92,18 +92,24 @@ def head_start(entrant: Entrant) -> str:
 
 
 def without_copies(entrants: Sequence[Entrant]) -> tuple[list[Entrant], list[str]]:
-    """Runs with the same settings and the same weights are one run. Returns the first of each, and notes."""
+    """Runs with the same settings, seed and weights are one run. Returns the first of each, and notes."""
     firsts: dict[str, Entrant] = {}
-    notes = []
+    kept, notes = [], []
     for number, entrant in enumerate(entrants):
         config, play = config_of(entrant), entrant.checksum or number
         if entrant.kind is Kind.PICKLE and config.get("steps"):  # its checksum covers its clock too
             play = config["seed"]
         settings = {key: value for key, value in config.items() if key != "seed"}
-        first = firsts.setdefault(json.dumps([play, str(entrant.trained_for), settings], sort_keys=True), entrant)
+        key = json.dumps([play, str(entrant.trained_for), settings], sort_keys=True)
+        twin = firsts.setdefault(key, entrant)
+        first = firsts.setdefault(f"{key} {config['seed']}", entrant) if "seed" in config else entrant
         if first is not entrant:
             notes.append(f"{entrant.name} is the same run as {first.name}, so the two count once.")
-    return list(firsts.values()), notes
+            continue
+        kept.append(entrant)
+        if twin is not entrant:
+            notes.append(f"{entrant.name} has the same weights as {twin.name}, so they show nothing about seeds.")
+    return kept, notes
 
 
 def name_algorithms(groups_by_task: Mapping[str, Sequence[Group]]) -> dict[tuple[str, str], str]:

@@ -176,6 +176,16 @@ def test_a_copy_of_a_run_counts_once(grid):
     assert len(good["runs"]) == 1 and good["low"] is None and "is the same run as backup" in str(results)
 
 
+def test_equal_weights_from_two_seeds_are_named(grid, tmp_path):
+    shutil.rmtree("good/wishes-2p/seed-2")
+    make_run(tmp_path / "good/wishes-2p/seed-2", "good", "wishes-2p", 1)
+    settings = tmp_path / "good/wishes-2p/seed-2/settings.json"
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"seed": 2}))
+    results = arena.benchmark("good", 4, tasks=["wishes-2p"], opponents=["random"])
+    (good,) = results["algorithms"]
+    assert len(good["runs"]) == 2 and good["low"] < good["high"] and "has the same weights as" in str(results)
+
+
 def test_one_seed_beats_nobody_and_two_seeds_on_one_task_could_be_luck(grid):
     results = arena.benchmark(grid, 40, tasks=["wishes-2p"], opponents=["random"])
     assert results["algorithms"][0]["not_told_apart_from"] == ["weak"] and "1.00?" in str(results)
