@@ -18,7 +18,7 @@ from railgym.training import SelfPlayEnv
 class AlphaZero:
     defaults = {  # noqa: RUF012 - each can be changed with --set NAME=VALUE
         "games": 256,  # played side by side
-        "moves": 16,  # in each game, for one update
+        "moves": 8,  # in each game, for one update
         "simulations": 16,  # for each move
         "c_puct": 2.0,
         "temperature": 0.1,  # an action that is this much better becomes e times as likely in the policy target

@@ -37,7 +37,7 @@ def test_a_run_plays_without_pickle(game, players, tmp_path):
 @pytest.mark.parametrize(
     ("task", "steps", "opponent", "floor"),
     [
-        ("wishes-2p", 16_000, "random", 0.8),
+        ("wishes-2p", 20_000, "random", 0.8),
         pytest.param("wishes-3p", 80_000, "greedy", 1 / 3, marks=pytest.mark.slow),
         pytest.param("wishes-2p", 80_000, "greedy", 0.55, marks=pytest.mark.slow),
         pytest.param("wishes-4p", 80_000, "greedy", 0.25, marks=pytest.mark.slow),
