@@ -13,8 +13,10 @@ from railgym.envs.core.jit import kernel
 from railgym.envs.core.rng import check_seed, to_range
 from railgym.envs.core.state import LIVE
 from railgym.utils.arrays import Array
+from railgym.utils.validation import check_float
 
 TIE = 1e-10  # values closer than this are equal
+MAX_TEMPERATURE = 1000
 
 
 class NotSolved(ValueError):
@@ -35,6 +37,7 @@ class Agent(ABC):
     name = "agent"
     settings: tuple[str, ...] = ()  # the keywords that `agents.load` passes on
     slow = False  # it thinks for milliseconds, not microseconds
+    temperature = 0.0
 
     def __init__(self, seed: int | None = None) -> None:
         self._generator = np.random.default_rng(check_seed(seed))
@@ -44,6 +47,10 @@ class Agent(ABC):
 
     def check_rules(self, game: Game) -> None:  # noqa: B027 - most agents play anything
         """Raise a ValueError that says why, if the agent cannot play this rule set."""
+
+    def temperature_in(self, game: Game) -> float:
+        """Above 0 if it samples in this game, and so may play any legal action."""
+        return self.temperature
 
     def remark(self, game: Game) -> str | None:
         """A note for the results if the agent may be playing outside the conditions that it was made for."""
@@ -108,7 +115,10 @@ class AgentWithOdds(Agent):
 
 
 class ValueAgent(AgentWithOdds):
-    """Gives each legal action a value, and plays one of the best at random."""
+    """Gives each legal action a value, and plays one of the best at random.
+
+    With a `temperature` above 0 it samples instead, from the softmax of its preferences divided by that.
+    """
 
     @abstractmethod
     def q_values(self, decisions: Decisions) -> Array:
@@ -135,10 +145,14 @@ class ValueAgent(AgentWithOdds):
 
     def choose_among(self, decisions: Decisions) -> Array:
         """`decide` for positions with a real choice."""
+        if self.temperature_in(decisions.game):
+            return sample(self.odds_among(decisions), decisions.noise)
         return best_actions(self.preferences(decisions), decisions.noise)
 
     def odds_among(self, decisions: Decisions) -> Array:
         """`odds` for positions with a real choice."""
+        if temperature := self.temperature_in(decisions.game):
+            return softmax(self.preferences(decisions), temperature)
         return share_evenly(are_best(self.preferences(decisions)))
 
     def action_values(self, env: Any) -> Any:
@@ -168,6 +182,21 @@ def are_best(values: Array) -> Array:
 
 def share_evenly(marks: Array) -> Array:
     return marks / marks.sum(axis=1, keepdims=True)
+
+
+def softmax(values: Array, temperature: float) -> Array:
+    return share_evenly(np.exp((values - values.max(axis=1, keepdims=True)) / temperature))
+
+
+def sample(odds: Array, noise: Array) -> Array:
+    """A column of each row, drawn with these odds by a random 64-bit word."""
+    cumulative = odds.cumsum(axis=1)
+    fractions = (noise >> np.uint64(24)) / 2**40
+    return (cumulative > fractions[:, None] * cumulative[:, -1:]).argmax(axis=1)
+
+
+def check_temperature(temperature: object) -> float:
+    return check_float("temperature", temperature, 0, MAX_TEMPERATURE)
 
 
 def empty_values(game: Game, states: Array) -> Array:

@@ -34,10 +34,11 @@ class GameAgents(NamedTuple):
     search: Callable[[Decisions, int], Array] | None = None
     encoder: Callable[[Any], Any] | None = None  # makes an `Encoder`
     solver: Solver | None = None
-    turn_model: Callable[[Any], Any] | None = None  # makes a `TurnModel`
+    turn_model: Callable[[Any, float, Any], Any] | None = None  # see `make_turn_model`
     read_masks: Callable[[Game, Array], Array] | None = None  # from observations
     costly_table: CostlyTable | None = None
     response_model: Callable[[Any], Any] | None = None  # makes a `StepModel`
+    second_encoder: Callable[[Any], Any] | None = None  # for "symmetric-v1", if that differs
 
 
 GAME_AGENTS: dict[type[Game], GameAgents] = {}

@@ -22,13 +22,12 @@ class SymmetricPolicy(MaskableActorCriticPolicy):
 
     Use it with `policy_kwargs={"game": "wagon_dice", "options": {...}}`. The options shape its inputs, so they
     stay as they are when it goes on to learn other rules; `trained_options` then records those.
+    `encoder` is "symmetric-v0" or "symmetric-v1".
 
     `network_class(num_features, **network_kwargs)` replaces the layers of `net_arch` by a user's module from features
     to a latent vector. The actor and the critic get one each. A module with SB3's `latent_dim_pi`, `latent_dim_vf`,
     `forward_actor` and `forward_critic` is made once, for both. It keeps its initial weights unless `ortho_init=True`.
     """
-
-    encoder_name = SYMMETRIC
 
     def __init__(
         self,
@@ -36,6 +35,7 @@ class SymmetricPolicy(MaskableActorCriticPolicy):
         game: str,
         options: Mapping[str, Any] | None = None,
         trained_options: Mapping[str, Any] | None = None,
+        encoder: str = SYMMETRIC,
         network_class: Callable[..., nn.Module] | None = None,
         network_kwargs: Mapping[str, Any] | None = None,
         **kwargs: Any,
@@ -51,7 +51,7 @@ class SymmetricPolicy(MaskableActorCriticPolicy):
             kwargs["net_arch"] = []
             kwargs.setdefault("ortho_init", False)
         self.network_class, self.network_kwargs = network_class, network_kwargs or {}
-        self.game = load_game(game, **(options or {}))
+        self.game, self.encoder_name = load_game(game, **(options or {})), encoder
         self.trained_for = self.game if trained_options is None else load_game(game, **trained_options)
         kwargs.setdefault("net_arch", [128, 128])
         kwargs.setdefault("activation_fn", nn.ReLU)
@@ -76,6 +76,7 @@ class SymmetricPolicy(MaskableActorCriticPolicy):
     def _get_constructor_parameters(self) -> dict[str, Any]:
         rules = {"game": self.game.name, "options": self.game.options, "trained_options": self.trained_for.options}
         network = {"network_class": self.network_class, "network_kwargs": self.network_kwargs}
+        network["encoder"] = self.encoder_name
         return super()._get_constructor_parameters() | rules | network
 
 
@@ -90,6 +91,7 @@ class MaskedDQNPolicy(DQNPolicy):
         game: The game's name.
         options: Its rule options.
         symmetry: Whether the network sees each position in a canonical form. A features extractor needs False.
+        encoder: That form's version, "symmetric-v0" or "symmetric-v1".
         network_class: Called as `network_class(num_features, **network_kwargs)`, it makes a module from features to
             a latent vector, which replaces the layers of `net_arch`.
         network_kwargs: Keywords for `network_class`.
@@ -104,6 +106,7 @@ class MaskedDQNPolicy(DQNPolicy):
         game: str,
         options: Mapping[str, Any] | None = None,
         symmetry: bool = True,
+        encoder: str = SYMMETRIC,
         network_class: Callable[..., nn.Module] | None = None,
         network_kwargs: Mapping[str, Any] | None = None,
         **kwargs: Any,
@@ -113,7 +116,7 @@ class MaskedDQNPolicy(DQNPolicy):
         check_network_class(network_class, network_kwargs, kwargs)
         self.network_class, self.network_kwargs = network_class, network_kwargs or {}
         self.game = self.trained_for = load_game(game, **(options or {}))
-        self.encoder_name = SYMMETRIC if symmetry else PLAIN
+        self.encoder_name = encoder if symmetry else PLAIN
         kwargs.setdefault("net_arch", [128, 128] if network_class is None else [])
         if not isinstance(kwargs["net_arch"], list | tuple):
             raise ValueError(f"net_arch must be a list of the Q-network's layers, not {brief(kwargs['net_arch'])}")
@@ -148,6 +151,7 @@ class MaskedDQNPolicy(DQNPolicy):
         return actions if is_batch else actions.squeeze(axis=0), state
 
     def _get_constructor_parameters(self) -> dict[str, Any]:
-        rules = {"game": self.game.name, "options": self.game.options, "symmetry": self.encoder_name == SYMMETRIC}
+        rules = {"game": self.game.name, "options": self.game.options, "symmetry": self.encoder_name != PLAIN}
         network = {"network_class": self.network_class, "network_kwargs": self.network_kwargs}
+        network["encoder"] = self.encoder_name
         return super()._get_constructor_parameters() | rules | network

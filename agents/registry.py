@@ -7,8 +7,8 @@ from railgym.agents.networks.torch_agent import TorchPolicyAgent
 from railgym.agents.planning.optimal import Optimal
 from railgym.agents.planning.planner import Planner
 from railgym.agents.planning.search import Search
-from railgym.agents.pretrained import PretrainedV0, PretrainedV1
-from railgym.agents.pretrained.planner import ShippedPlanner
+from railgym.agents.pretrained import PretrainedV0, PretrainedV1, PretrainedV2
+from railgym.agents.pretrained.planner import ShippedPlanner, ShippedPlannerV1
 
 # A bare name means the newest version. A numbered one never changes its play.
 BUILT_IN: dict[str, type[Agent]] = {
@@ -18,11 +18,13 @@ BUILT_IN: dict[str, type[Agent]] = {
     "search": Search,
     "search-v0": Search,
     "optimal": Optimal,
-    "planner": ShippedPlanner,
+    "planner": ShippedPlannerV1,
     "planner-v0": ShippedPlanner,
-    "pretrained": PretrainedV1,
+    "planner-v1": ShippedPlannerV1,
+    "pretrained": PretrainedV2,
     "pretrained-v0": PretrainedV0,
     "pretrained-v1": PretrainedV1,
+    "pretrained-v2": PretrainedV2,
 }
 
 # Agents of exactly these classes run only our own code. A subclass may run any.

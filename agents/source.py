@@ -109,7 +109,8 @@ class AgentSource:
     def checksum(self) -> str | None:
         """Of the numbers that decide its play, if it is a network or a run."""
         if isinstance(self.agent, Network | Planner | TorchAgent):
-            return storage.checksum(self.agent.weights())
+            temperature = repr(self.agent.temperature).encode() if self.agent.temperature else b""
+            return storage.checksum(self.agent.weights() + temperature)
         if self.path and (self.path / CHECKPOINT).exists():
             return storage.checksum((self.path / CHECKPOINT).read_bytes())
         return None

@@ -1,11 +1,6 @@
-"""Train a value network of `planner` by self-play alone: python recipes/planner.py TASK --updates N --out FOLDER
-
-The planner uses the nearest task's network under other modes and player counts. So a part of the updates is spent on
-games under each of the rule sets for which this task is the nearest.
-"""
+"""Train a value network of `planner` by self-play alone: python recipes/planner.py TASK --updates N --out FOLDER"""
 
 import argparse
-import itertools
 import sys
 import time
 
@@ -13,50 +8,37 @@ import torch
 
 from railgym import agents
 from railgym.agents.planning.planner import Planner
-from railgym.agents.tasks import nearest_task
-from railgym.envs.core.game import Game
-from railgym.training import AfterstateEnv
 from railgym.training.algorithms.value import ValueLearner
-from railgym.training.devices import torch_threads
-
-OTHER_RULES_EVERY = 4  # updates
+from railgym.training.devices import fast_products, torch_threads
 
 
-def neighbours(name: str) -> list[Game]:
-    rules = agents.tasks()[name].rules()
-    varied = {"num_players": range(2, rules.max_players + 1), "face_down": (False, True)}
-    varied = {option: values for option, values in varied.items() if option in rules.options}
-    games = [rules.with_options(**dict(zip(varied, values))) for values in itertools.product(*varied.values())]
-    return [game for game in games if nearest_task(game, agents.tasks()).name == name and game.options != rules.options]
-
-
-def train_planner(name: str, updates: int, seed: int) -> Planner:
-    task, began = agents.tasks()[name], time.process_time()
-    torch.manual_seed(seed)
-    settings = {key: value for key, value in task.settings.get("value", {}).items() if key in ValueLearner.defaults}
-    learner = ValueLearner(game=task.game, options=task.options, seed=seed, settings=settings, device="cpu")
-    own = learner.settings
-    planning = {"seed": seed, "samples": own.samples, "exploration": own.exploration}
-    others = [AfterstateEnv(game.name, own.num_envs, **planning, **game.options) for game in neighbours(name)]
-    for update in range(updates):
-        learner.optimizer.param_groups[0]["lr"] = learner.settings.learning_rate * (1 - update / updates)
-        is_other = others and update % OTHER_RULES_EVERY == 0
-        learner.learn_values(others[update // OTHER_RULES_EVERY % len(others)] if is_other else learner.games)
-    record = {"method": "self-play", "task": name, "seed": seed, "steps": updates * learner.settings.num_envs}
-    record |= {
-        "seconds": round(time.process_time() - began),
-        "command": ["python", "recipes/planner.py", *sys.argv[1:]],
-    }
-    return Planner(task.rules(), learner.layers(), record)
+def train_planner(flags: argparse.Namespace) -> Planner:
+    task, began = agents.tasks()[flags.task], time.process_time()
+    torch.manual_seed(flags.seed)
+    settings = {name: getattr(flags, name) for name in ("layers", "temperature", "exploration", "num_envs", "reuse")}
+    learner = ValueLearner(game=task.game, options=task.options, seed=flags.seed, settings=settings, device="cpu")
+    for update in range(flags.updates):
+        learner.learn_values(flags.learning_rate * (1 - update / flags.updates))
+    planner = learner.games.planner(learner.layers())
+    planner.record = {"method": "self-play", "task": task.name, "seed": flags.seed}
+    planner.record |= {"steps": flags.updates * flags.num_envs, "seconds": round(time.process_time() - began)}
+    planner.record["command"] = ["python", "recipes/planner.py", *sys.argv[1:]]
+    return planner
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", choices=agents.tasks())
     parser.add_argument("--out", required=True)
-    parser.add_argument("--updates", type=int, default=10_000)
+    parser.add_argument("--updates", type=int, default=8000)
+    parser.add_argument("--layers", type=int, nargs="+", default=[256, 128])
+    parser.add_argument("--temperature", type=float, default=0.01)
+    parser.add_argument("--exploration", type=float, default=0.1)
+    parser.add_argument("--num-envs", type=int, default=512)
+    parser.add_argument("--reuse", type=int, default=2, help="gradient steps for each planned turn")
+    parser.add_argument("--learning-rate", type=float, default=2e-3)
     parser.add_argument("--seed", type=int, default=0)
     flags = parser.parse_args()
     torch.set_flush_denormal(True)
-    with torch_threads(1):
-        agents.save(train_planner(flags.task, flags.updates, flags.seed), flags.out)
+    with torch_threads(1), fast_products("cpu"):
+        agents.save(train_planner(flags), flags.out)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from railgym.agents.base import check_temperature
 from railgym.agents.networks.mlp import Layers
 from railgym.agents.planning.planner import ALL, Planner, expected_values, make_turn_model, network_values
 from railgym.agents.planning.turns import first_indices
@@ -29,6 +30,9 @@ class AfterstateEnv:
         seed: Fixes the dice. With None they are different each time.
         samples: How many hidden tiles are tried for each target in Choo Choo.
         exploration: The chance that a turn ends in a random one of its possible ways.
+        temperature: In Choo Choo with three or more players, each mover samples from the softmax of its action values
+            divided by this, and the values foresee that. Elsewhere, and at 0, it plays its best. The attribute
+            `temperature` says which holds.
         **options: The game's rule options.
     """
 
@@ -40,10 +44,12 @@ class AfterstateEnv:
         seed: int | None = None,
         samples: int = 3,
         exploration: float = 0.05,
+        temperature: float = 0.0,
         **options: Any,
     ) -> None:
         self._game, seed = load_game(game, **options), check_seed(seed)
-        self._model, self._deals = make_turn_model(self._game), Batch(self._game, num_games, seed)
+        self._model = make_turn_model(self._game, check_temperature(temperature))
+        self._deals, self.temperature = Batch(self._game, num_games, seed), self._model.temperature
         self._samples = check_int("samples", samples, 1, ALL)
         self._exploration = check_float("exploration", exploration, 0, 1)
         self._generator, self._count = np.random.default_rng(seed), Count()
@@ -90,6 +96,8 @@ class AfterstateEnv:
     def action_values(self, layers: Layers, batch: Batch) -> Array:
         """Plan the present turn in other games. Returns each action's "win" reward, or -inf if it is illegal.
 
+        The values include the slight taste for points by which the planner tells near ties apart.
+
         Args:
             layers: The value network.
             batch: Live games under the same rules, such as the `batch` of a `SelfPlayEnv`.
@@ -105,7 +113,9 @@ class AfterstateEnv:
         Args:
             layers: The value network, which is copied.
         """
-        return Planner(self._game, [(weight.copy(), bias.copy()) for weight, bias in layers])
+        return Planner(
+            self._game, [(weight.copy(), bias.copy()) for weight, bias in layers], temperature=self.temperature
+        )
 
     def _values(self, layers: Layers, afterstates: Array) -> Array:
         add_to(self._count, 0, len(afterstates))

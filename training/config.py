@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from railgym.agents.registry import BUILT_IN
-from railgym.agents.tasks import Task, every_task, exact_rung, exact_task, find_task, nearest_task
+from railgym.agents.tasks import LADDER, Task, every_task, exact_task, find_task, nearest_task
 from railgym.envs.core.game import Game
 from railgym.envs.core.rng import check_seed
 from railgym.envs.registry import game_class, stored_game
@@ -27,6 +27,9 @@ SHORT_RUN = {"by_regret": False, "evaluations": 4, "eval_games": 2000}
 REWARDS = ("win", "margin", "points")  # a learner with these three settings learns their weighted sum
 POINT_WEIGHT = 0.1  # of an asked-for "points" or "margin" reward: it keeps the returns near 1
 
+# A run that was stored without one of these settings carries on as it began.
+BEFORE_THEY_EXISTED = {"muon": 0.0, "temperature": 0.0, "encoder": "symmetric-v0", "final_entropy": 0.0, "reuse": 1}
+
 
 @dataclass(frozen=True)
 class RunConfig:
@@ -44,7 +47,7 @@ class RunConfig:
     @property
     def rung(self) -> Task | None:
         """The rung of the ladder that it names and plays."""
-        rung = exact_rung(self.game)
+        rung = exact_task(self.game, LADDER)
         return rung if rung and rung.name == self.task else None
 
     def to_dict(self) -> dict[str, Any]:
@@ -105,6 +108,8 @@ def make_config(
     if stored.get("algorithm") == chosen.name:
         if not isinstance(stored["settings"], dict):
             raise ValueError(f"the run's settings must be a mapping, not {brief(stored['settings'])}")
+        if chosen.is_built_in:
+            given |= {name: value for name, value in BEFORE_THEY_EXISTED.items() if name in chosen.spellings()}
         given |= stored["settings"]
     before = TrainerSettings().to_dict() | (chosen.defaults() or {}) | given
     given |= settings or {}

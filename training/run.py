@@ -12,7 +12,7 @@ from railgym.agents.source import load
 from railgym.envs.adapters.opponents import as_opponent
 from railgym.envs.core.game import Game
 from railgym.training.config import RunConfig, make_config
-from railgym.training.devices import check_device, check_threads, torch_threads
+from railgym.training.devices import check_device, check_threads, fast_products, torch_threads
 from railgym.training.evaluation import CheckpointEvaluator, Evaluator
 from railgym.training.run_folder import RunFolder
 from railgym.training.signals import StopSignal
@@ -81,7 +81,12 @@ def run_training(
         evaluator = None
     elif evaluator is None:
         evaluator = CheckpointEvaluator(config, opponents)
-    with run.locked(config.to_dict(), resume), StopSignal() as stop, torch_threads(settings.threads):
+    with (
+        run.locked(config.to_dict(), resume),
+        StopSignal() as stop,
+        torch_threads(settings.threads),
+        fast_products(device),
+    ):
         Trainer(config, run, device, extras, command).train(opponents, evaluator, stop, report)
     return run.progress()
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from railgym.agents.networks.mlp import PLAIN, SYMMETRIC, make_encoder
+from railgym.agents.networks.mlp import encoder_for, make_encoder
 from railgym.agents.source import load
 from railgym.envs.adapters.batch import MAX_GAMES, Batch
 from railgym.envs.adapters.opponents import LEARNER, ask_opponent, play_agents
@@ -18,7 +18,7 @@ from railgym.envs.core.state import FINISHED, LIVE, TRUNCATED
 from railgym.envs.registry import load_game
 from railgym.training.counting import Count, add_to
 from railgym.utils.arrays import Array
-from railgym.utils.validation import check_bool, check_float, check_int, check_list, check_mapping
+from railgym.utils.validation import check_float, check_int, check_list, check_mapping
 
 MAX_RESTARTS = 2000  # of a game that keeps ending without a choice
 REWARDS = ("win", "margin", "points", "turn_cost")
@@ -34,6 +34,7 @@ class SelfPlayEnv:
         num_games: How many games to play side by side, at most 1,000,000.
         seed: Fixes the dice and the seats. With None they are different each time.
         encoded: Use the features, masks and actions of railgym's symmetry encoder, and not the game's own.
+            True means "symmetric-v0". "symmetric-v1" adds the gaps between the scores in Choo Choo.
         rewards: Weights for "win", "margin" and "points", and a "turn_cost" that every seat pays for each turn.
             The default is the game's own `reward`.
         opponents: Agents or their names. Against them the learner has one seat, which is drawn for each game.
@@ -48,7 +49,7 @@ class SelfPlayEnv:
         num_games: int,
         *,
         seed: int | None = None,
-        encoded: bool = False,
+        encoded: bool | str = False,
         rewards: Mapping[str, float] | None = None,
         opponents: Sequence[Any] = (),
         opponent_share: float = 1.0,
@@ -56,8 +57,8 @@ class SelfPlayEnv:
         **options: Any,
     ) -> None:
         self._game, self._seed = load_game(game, **options), check_seed(seed)
-        self.game, self.options, self.encoded = game, self._game.options, check_bool("encoded", encoded)
-        self._encoder = make_encoder(SYMMETRIC if encoded else PLAIN, self._game)
+        self.game, self.options, self.encoded = game, self._game.options, encoded
+        self._encoder = make_encoder(encoder_for(encoded), self._game)
         given = {self._game.options["reward"]: 1} if rewards is None else check_mapping("rewards", rewards, (), REWARDS)
         self._weights = {name: check_float(f"the weight {name}", given.get(name, 0), 0, 100) for name in REWARDS}
         self._opponent_share = check_float("opponent_share", opponent_share, 0, 1)

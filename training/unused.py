@@ -5,6 +5,7 @@ from typing import Any
 
 from railgym.agents.base import NotSolved
 from railgym.agents.planning.optimal import Optimal, is_costly_to_solve
+from railgym.agents.planning.planner import make_turn_model
 from railgym.agents.tasks import exact_task
 from railgym.arena.api.scoring import scoring_options
 from railgym.envs.core.game import Game
@@ -28,6 +29,10 @@ def unused_settings(game: Game, trainer: TrainerSettings, learner: Mapping[str, 
         unused["pool_size"] = "while pool_share is 0"
     if learner.get("policy_updates") == 0:
         unused["policy_learning_rate"] = "while policy_updates is 0"
+    if "policy_updates" in learner and "temperature" in learner and not make_turn_model(game, 1.0).temperature:
+        unused["temperature"] = "on value, except in Choo Choo with three or more players"
+    if learner.get("symmetry") is False:
+        unused["encoder"] = "without symmetry"
     if not exact_task(game):
         unused["by_pretrained"] = "on other rules than those of a task"
     if trainer.by_regret and can_measure_regret(game):

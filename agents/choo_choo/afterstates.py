@@ -65,11 +65,11 @@ def tile_table(game: ChooChoo) -> Array:
     return table
 
 
-def encode(game: ChooChoo, table: Array, afterstates: Array) -> tuple[Array, Array]:
-    features = np.zeros((len(afterstates), NUM_FEATURES), np.float32)
+def encode(game: ChooChoo, table: Array, afterstates: Array, features: Array) -> Array:
+    """Write into `features`, which are all 0, and return the priors."""
     priors = np.empty((len(afterstates), STATIONS), np.float32)
     _encode(game.params, table, afterstates, np.empty((3, _ROW), np.float32), features, priors)
-    return features, priors
+    return priors
 
 
 @inlined_rule

@@ -49,7 +49,7 @@ def _add_tile(players: int, tickets: int, passengers: float, out: Array) -> None
 
 
 @inlined_rule
-def _read_tile(observation: Array, start: int) -> tuple[int, float]:
+def read_tile(observation: Array, start: int) -> tuple[int, float]:
     tickets = 0
     for station in range(STATIONS):
         tickets |= (observation[start + station] > 0) << station
@@ -67,7 +67,7 @@ def _rank_platforms(params: Record, observation: Array, players: int, priority: 
         rank[near], rank[near ^ 1], rank[far], rank[far ^ 1] = 0, 1, 2, 3
         return switches & 1
     for platform in range(PLATFORMS):
-        tickets, passengers = _read_tile(observation, at.tops + platform * TILE_SIZE)
+        tickets, passengers = read_tile(observation, at.tops + platform * TILE_SIZE)
         loss = 0.0 if tickets >> players else -passengers
         own, following = passengers if tickets & 1 else loss, passengers if tickets & 2 else loss
         height = observation[at.heights + platform]
@@ -96,14 +96,14 @@ def _encode(
         order[row, FIRST_FLIP + 1], order[row, FIRST_FLIP + 2] = (FIRST_FLIP + 1 + branch, FIRST_FLIP + 2 - branch)
 
         trip, carried, average = out[_SCORES:], out[_SCORES + _TRIP :], out[_SCORES + _TRIP + _TILE :]
-        tickets, passengers = _read_tile(observation, at.carrying)
+        tickets, passengers = read_tile(observation, at.carrying)
         _add_tile(players, tickets, passengers, carried)
         trip[_CARRYING] = tickets > 0
         tiles_left = 0
         for platform in range(PLATFORMS):
             order[row, FIRST_WISH + platform] = FIRST_WISH + int(rank[platform])
             block = average[_TILE + int(rank[platform]) * _PLATFORM :]
-            tickets, passengers = _read_tile(observation, at.tops + platform * TILE_SIZE)
+            tickets, passengers = read_tile(observation, at.tops + platform * TILE_SIZE)
             _add_tile(players, tickets, passengers, block)
             height = int(observation[at.heights + platform] * params.stack + 0.5)
             for level in range(_HEIGHTS):

@@ -4,12 +4,14 @@ An action leads to one or more *branches*: a roll of the die, or a face-down til
 best of its afterstates, which differ by the station.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 
-from railgym.agents.base import empty_values
+from railgym.agents.base import empty_values, one_hot, softmax
 from railgym.agents.choo_choo import afterstates as encoder
+from railgym.agents.choo_choo import gaps
 from railgym.agents.choo_choo.track import flips_to_a_tile
 from railgym.agents.planning.turns import POINT_BONUS, Evaluate, Expansion, Revealed, first_indices
 from railgym.envs.choo_choo import rules
@@ -26,13 +28,24 @@ from railgym.utils.arrays import Array, Record, record
 # After this many empty trips in a row the planner heads for the nearest tile, whatever that costs. So it never stalls.
 PATIENCE = 16
 
+# A planner that samples has these tastes, in units of its temperature: for a point of margin, and against each flip
+# that an empty trip leaves to the nearest tile. They grow as the mover's result gets certain, so that it finishes the
+# game as `greedy` would.
+_TASTES, _TASTES_WHEN_DECIDED = np.array([0.2, 0.3]), np.array([2.0, 5.0])
+
 _BLOCK = 256  # positions that are planned at a time, which bounds the memory
 _LINK = record(action=np.int64, branch=np.int64, probability=np.float64)
 
 
 class ChooChooTurns:
-    def __init__(self, game: ChooChoo) -> None:
-        self.game, self.num_features = game, encoder.NUM_FEATURES
+    """With two players a tie decides nothing, so it samples only with more. It then sees the gaps in scores too."""
+
+    def __init__(self, game: ChooChoo, temperature: float, trained_for: ChooChoo) -> None:
+        self.game, self._trained_for = game, trained_for
+        self.temperature = temperature if trained_for.num_players > 2 else 0.0
+        self.num_features = encoder.NUM_FEATURES
+        if self.temperature:
+            self.num_features += gaps.num_gap_features(trained_for.num_players)
         self.depth = 0 if game.options["face_down"] else 1
         self._table = encoder.tile_table(game)
         # Tiles of one kind are the same to the players. In this order, evenly spaced samples are of all sorts.
@@ -41,7 +54,10 @@ class ChooChooTurns:
         self._order = np.argsort(self._kinds, kind="stable")
 
     def encode(self, afterstates: Array) -> tuple[Array, Array]:
-        return encoder.encode(self.game, self._table, afterstates)
+        features = np.zeros((len(afterstates), self.num_features), np.float32)
+        if self.temperature:
+            gaps.write_for_afterstates(self._trained_for, afterstates, features, encoder.NUM_FEATURES)
+        return features, encoder.encode(self.game, self._table, afterstates, features)
 
     def reveal(self, afterstates: Array, samples: int, offsets: Array) -> Revealed:
         room = len(afterstates) * min(samples, len(self.game.tiles))
@@ -61,6 +77,12 @@ class ChooChooTurns:
         firsts = first_indices(expansion.rows)
         return q_values, np.add.reduceat(weights[:, None] * values, firsts)
 
+    def plain_values(self, expansion: Expansion, values: Array) -> Array:
+        q_values, weights = self._choose_stations(expansion, values)
+        q_values[np.isfinite(q_values)] = 0
+        np.add.at(q_values, (expansion.rows, expansion.links["action"]), weights * _movers_values(expansion, values))
+        return q_values
+
     def play(self, expansion: Expansion, values: Array, noise: Array) -> Array:
         weights = self._weigh(expansion, values)[1]
         # Each row's weights add up to 1, so row r's afterstates cover the stretch from r to r + 1.
@@ -71,10 +93,20 @@ class ChooChooTurns:
         return ChooChooLuck(self, evaluate)
 
     def _weigh(self, expansion: Expansion, values: Array) -> tuple[Array, Array]:
-        """Each action's value, and the probability that the best play reaches each afterstate."""
+        """Each action's value, and the probability that the planner's play reaches each afterstate."""
+        q_values, weights = self._choose_stations(expansion, values)
+        odds = softmax(q_values, self.temperature) if self.temperature else one_hot(self.game, q_values.argmax(axis=1))
+        return q_values, weights * odds[expansion.rows, expansion.links["action"]]
+
+    def _choose_stations(self, expansion: Expansion, values: Array) -> tuple[Array, Array]:
+        """Each action's value, and the probability of each afterstate once its action is chosen."""
+        tastes, players = np.full((len(expansion.states), 2), POINT_BONUS), self.game.num_players
+        if self.temperature:
+            best = np.maximum.reduceat(_movers_values(expansion, values), first_indices(expansion.rows))
+            share = (best * (players - 1) + 1) / players
+            tastes = self.temperature * (_TASTES + _TASTES_WHEN_DECIDED * (1 - 2 * share[:, None]) ** 8)
         q_values, weights = empty_values(self.game, expansion.states), np.zeros(len(values))
-        _choose_stations(self.game.params, *expansion, values, q_values, weights)
-        weights[expansion.links["action"] != q_values.argmax(axis=1)[expansion.rows]] = 0
+        _choose_stations(self.game.params, *expansion, values, self.temperature, tastes, q_values, weights)
         return q_values, weights
 
     def _sampler(self) -> tuple[Array, ...]:
@@ -105,9 +137,10 @@ class ChooChooLuck:
         return expansion, self._evaluate(expansion.afterstates)
 
     def _q_values(self, states: Array) -> Array:
-        (_, _, rows, links), values = self._expand(states)
+        expansion, values = self._expand(states)
+        _, _, rows, links = expansion
         firsts = np.unique(links["branch"])
-        best = np.maximum.reduceat(values[np.arange(len(rows)), states["player"][rows]], firsts)
+        best = np.maximum.reduceat(_movers_values(expansion, values), firsts)
         where, q_values = (rows[firsts], links["action"][firsts]), empty_values(self.game, states)
         q_values[where] = 0
         np.add.at(q_values, where, links["probability"][firsts] * best)
@@ -122,6 +155,10 @@ class ChooChooLuck:
         for block in _blocks(np.flatnonzero(is_live & ~is_afterstate)):
             values[block] = self._model.back_up(*self._expand(states.take(block)))[1]
         return values
+
+
+def _movers_values(expansion: Expansion, values: Array) -> Array:
+    return values[np.arange(len(values)), expansion.states["player"][expansion.rows]]
 
 
 def _blocks(items: Array) -> list[Array]:
@@ -226,20 +263,20 @@ def _expand(
 
 
 @rule
-def _bonus(params: Record, state: Record, after: Record) -> float:
+def _bonus(params: Record, state: Record, after: Record, tastes: Array) -> float:
     """A slight taste for points, and for trips that get nearer to a tile."""
     if after.idle > state.idle:
         empty = 0
         for platform in range(PLATFORMS):
             if after.heights[platform] == 0:
                 empty |= 1 << platform
-        cost = 4.0 if state.idle >= PATIENCE and not rules.die_decides(params, state.idle) else POINT_BONUS
+        cost = 4.0 if state.idle >= PATIENCE and not rules.die_decides(params, state.idle) else tastes[1]
         return -cost * flips_to_a_tile(empty, after.switches)
     gained = 0
     for seat in range(params.num_players):
         gained += after.scores[seat] - state.scores[seat]
     own = after.scores[state.player] - state.scores[state.player]
-    return POINT_BONUS * margin_reward(params.num_players, own, gained)
+    return tastes[0] * margin_reward(params.num_players, own, gained)
 
 
 @kernel
@@ -250,18 +287,27 @@ def _choose_stations(
     rows: Array,
     links: Array,
     values: Array,
+    temperature: float,
+    tastes: Array,
     q_values: Array,
     weights: Array,
 ) -> None:
-    """Give the best afterstate of each branch the branch's probability, and add its value to its action's."""
-    best, best_value = 0, -np.inf
+    """Share each branch's probability among its afterstates as the mover would, and add its value to its action's."""
+    best = 0
     for index in range(len(afterstates)):
         row, link = rows[index], links[index]
-        value = values[index, states[row].player] + _bonus(params_array[0], states[row], afterstates[index])
-        if index == link.branch or value > best_value:
-            best, best_value = index, value
+        # Until its branch is complete, an afterstate's weight holds its value.
+        bonus = _bonus(params_array[0], states[row], afterstates[index], tastes[row])
+        weights[index] = values[index, states[row].player] + bonus
+        if index == link.branch or weights[index] > weights[best]:
+            best = index
         if index + 1 == len(afterstates) or links[index + 1].branch != link.branch:
-            weights[best] = link.probability
+            top, total, value = weights[best], 0.0, 0.0
+            for other in range(link.branch, index + 1):
+                weight = math.exp((weights[other] - top) / temperature) if temperature else 1.0 * (other == best)
+                total, value, weights[other] = total + weight, value + weight * weights[other], weight
+            for other in range(link.branch, index + 1):
+                weights[other] *= link.probability / total
             if q_values[row, link.action] == -np.inf:
                 q_values[row, link.action] = 0
-            q_values[row, link.action] += link.probability * best_value
+            q_values[row, link.action] += link.probability * (value / total)

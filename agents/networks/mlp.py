@@ -22,13 +22,20 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "SiLU": lambda x: x / 2 * (1 + np.tanh(x / 2)),  # x * sigmoid(x), in a form that cannot overflow
 }
 _BLOCK = 512  # rows; the activations of this many stay in the processor's cache
-SYMMETRIC, PLAIN = "symmetric-v0", "plain"
+SYMMETRIC, SYMMETRIC_V1, PLAIN = ENCODERS = "symmetric-v0", "symmetric-v1", "plain"
 
 
 def make_encoder(name: object, game: Game) -> Encoder:
-    plain = check_choice("view", name, (SYMMETRIC, PLAIN)) == PLAIN
-    own = game_agents(game).encoder
-    return PlainEncoder(game) if plain or own is None else own(game)
+    known = game_agents(game)
+    kinds = {SYMMETRIC: known.encoder, SYMMETRIC_V1: known.second_encoder or known.encoder, PLAIN: None}
+    return (kinds[check_choice("encoder", name, ENCODERS)] or PlainEncoder)(game)
+
+
+def encoder_for(encoded: object) -> str:
+    """The encoder that the argument `encoded` stands for."""
+    if isinstance(encoded, str):
+        return check_choice("encoded", encoded, ENCODERS)
+    return SYMMETRIC if check_bool("encoded", encoded) else PLAIN
 
 
 class Network(TrainedAgent):

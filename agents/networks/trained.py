@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from railgym.agents.base import ValueAgent, one_hot
+from railgym.agents.base import ValueAgent, one_hot, softmax
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
 from railgym.utils.arrays import Array
@@ -14,7 +14,7 @@ RULES_UNKNOWN = "does not record the rules that it was trained for (rules unknow
 
 
 class TrainedAgent(ValueAgent):
-    """Plays the first of the legal actions with the highest output. Its `action_values` are those outputs."""
+    """Its `action_values` are a network's outputs. Unless it samples, it plays the first of the highest."""
 
     outputs_are_q_values = False  # otherwise they are a policy's logits
     trained_for: Game | None = None  # None if the rules are unknown; never a guess
@@ -37,6 +37,8 @@ class TrainedAgent(ValueAgent):
         return super().decide(decisions)
 
     def choose_among(self, decisions: Decisions) -> Array:
+        if self.temperature:
+            return super().choose_among(decisions)
         return self._legal_outputs(decisions).argmax(axis=1)
 
     def odds(self, decisions: Decisions) -> Array:
@@ -44,6 +46,8 @@ class TrainedAgent(ValueAgent):
         return super().odds(decisions)
 
     def odds_among(self, decisions: Decisions) -> Array:
+        if self.temperature:
+            return super().odds_among(decisions)
         return one_hot(decisions.game, self.choose_among(decisions))
 
     def q_values(self, decisions: Decisions) -> Array:
@@ -51,7 +55,7 @@ class TrainedAgent(ValueAgent):
         return self._legal_outputs(decisions).astype(np.float64)
 
     def action_probabilities(self, env: Any) -> Array:
-        """The policy's probability of each action. A Q-network puts all of it on the action that it plays.
+        """The policy's probability of each action. For a Q-network these are its `choice_probabilities`.
 
         Args:
             env: An environment, which gets an array of the shape (actions,), or a batch, which gets
@@ -74,11 +78,7 @@ class TrainedAgent(ValueAgent):
         return np.where(masks, np.nan_to_num(self.outputs(observations)), -np.inf)
 
     def _probabilities(self, decisions: Decisions) -> Array:
-        values = self.q_values(decisions)
-        if self.outputs_are_q_values:
-            return one_hot(decisions.game, values.argmax(axis=1))
-        weights = np.exp(values - values.max(axis=1, keepdims=True))
-        return weights / weights.sum(axis=1, keepdims=True)
+        return self.odds(decisions) if self.outputs_are_q_values else softmax(self.q_values(decisions), 1)
 
     def _state_values(self, decisions: Decisions) -> Array:
         if self.outputs_are_q_values:

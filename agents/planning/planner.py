@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from railgym.agents.base import ValueAgent
 from railgym.agents.games import game_agents
 from railgym.agents.networks.mlp import Layers, check_layers, forward, layers_as_bytes
 from railgym.agents.networks.trained import check_game_and_tiles
-from railgym.agents.planning.turns import Revealed, TurnModel, first_indices
+from railgym.agents.planning.turns import Expansion, Revealed, TurnModel, first_indices
 from railgym.envs.adapters.batch import Batch
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
@@ -19,17 +20,18 @@ from railgym.envs.core.rewards import win_reward
 from railgym.envs.core.state import LIVE
 from railgym.utils.arrays import Array
 
-AFTERSTATE = "afterstate-v0"  # the name of its encoder in a manifest
+AFTERSTATE_ENCODERS = "afterstate-v0", "afterstate-v1"  # in a manifest. A planner that samples has the second
 ALL = 64  # as a number of samples: every outcome
 _LOOK_AHEAD_SAMPLES = 8
 _BLOCK = 512  # afterstates; the activations of this many stay in the processor's cache
 
 
-def make_turn_model(game: Game) -> TurnModel:
+def make_turn_model(game: Game, temperature: float = 0.0, trained_for: Game | None = None) -> TurnModel:
+    """`trained_for` are the rules that the value network has learned, if they are not those of `game`."""
     kind = game_agents(game).turn_model
     if kind is None:
         raise ValueError(f"{game.name} has no turn model, so it cannot be planned")
-    return kind(game)
+    return kind(game, temperature, trained_for or game)
 
 
 @kernel
@@ -60,20 +62,21 @@ def network_values(model: TurnModel, layers: Layers, afterstates: Array) -> Arra
     return values
 
 
-def plan(model: TurnModel, layers: Layers, states: Array, depth: int) -> tuple[Array, Array]:
-    """Each action's value and each seat's, from planning this turn and `depth` more."""
+def look_ahead(model: TurnModel, layers: Layers, states: Array, depth: int) -> tuple[Expansion, Array]:
+    """The afterstates of this turn, and their values from planning `depth` more turns."""
     expansion = model.expand(states, ALL, np.full(len(states), 0.5))
     afterstates = expansion.afterstates
     going_on = np.flatnonzero(afterstates["points_left"])
     if depth == 0 or len(going_on) == 0:
-        return model.back_up(expansion, network_values(model, layers, afterstates))
+        return expansion, network_values(model, layers, afterstates)
     values = np.empty((len(afterstates), model.game.num_players))
     if len(going_on) < len(afterstates):
         values = model.game.win_rewards(afterstates)
     samples = ALL if model.game.num_players == 2 else _LOOK_AHEAD_SAMPLES
     revealed = model.reveal(afterstates.take(going_on), samples, np.full(len(going_on), 0.5))
-    values[going_on] = expected_values(revealed, plan(model, layers, revealed.states, depth - 1)[1])
-    return model.back_up(expansion, values)
+    following = model.back_up(*look_ahead(model, layers, revealed.states, depth - 1))[1]
+    values[going_on] = expected_values(revealed, following)
+    return expansion, values
 
 
 def expected_values(revealed: Revealed, values: Array) -> Array:
@@ -117,14 +120,23 @@ class PlanningAgent(ValueAgent):
 class Planner(PlanningAgent):
     """The attributes that it shares with `Network` let it be stored in the same way."""
 
-    encoder_name, activation = AFTERSTATE, "ReLU"
+    activation = "ReLU"
 
-    def __init__(self, game: Game, critic: Layers, record: dict[str, Any] | None = None, name: str = "planner") -> None:
+    def __init__(
+        self,
+        game: Game,
+        critic: Layers,
+        record: dict[str, Any] | None = None,
+        name: str = "planner",
+        temperature: float = 0.0,
+    ) -> None:
         super().__init__(0)
         self.game = self.trained_for = game
         self.critic, self.record, self.name = critic, record or {}, name
         self.actor: Layers = []
-        self._model = make_turn_model(game)
+        self._model = make_turn_model(game, temperature)
+        self.temperature = self._model.temperature
+        self.encoder_name = AFTERSTATE_ENCODERS[self.temperature > 0]
         check_layers("critic", critic, self._model.num_features, game.max_players)
 
     def check_rules(self, game: Game) -> None:
@@ -134,11 +146,22 @@ class Planner(PlanningAgent):
         return None if game.play_options == self.game.play_options else f"was trained for {self.game}"
 
     def plan(self, decisions: Decisions) -> tuple[Array, Array]:
-        model, states = self.model_for(decisions.game), decisions.states
-        size = 64  # positions at a time, which bounds the memory
-        parts = [plan(model, self.critic, states[at : at + size], model.depth) for at in range(0, len(states), size)]
+        model = self.model_for(decisions.game)
+        parts = [model.back_up(*part) for part in self._look_ahead(model, decisions.states)]
         q_values, seat_values = map(np.concatenate, zip(*parts))
         return q_values, seat_values
+
+    def q_values(self, decisions: Decisions) -> Array:
+        if not self.temperature:
+            return super().q_values(decisions)
+        model = self.model_for(decisions.game)
+        return np.concatenate([model.plain_values(*part) for part in self._look_ahead(model, decisions.states)])
+
+    def _look_ahead(self, model: TurnModel, states: Array) -> Iterator[tuple[Expansion, Array]]:
+        size = 64  # positions at a time, which bounds the memory
+        return (
+            look_ahead(model, self.critic, states[at : at + size], model.depth) for at in range(0, len(states), size)
+        )
 
     def weights(self) -> bytes:
         return layers_as_bytes(self.critic)
@@ -147,7 +170,7 @@ class Planner(PlanningAgent):
         model = self._model
         if model.game is not game and (model.game.name, model.game.options) != (game.name, game.options):
             check_game_and_tiles(self.name, self.game, game)
-            model = make_turn_model(game)
+            model = make_turn_model(game, self.temperature, self.game)
             if model.num_features != self._model.num_features:
                 raise ValueError(f"{self.name} was trained for {self.game}, and cannot read the positions of {game}")
             self._model = model

@@ -56,6 +56,7 @@ class TurnModel(Protocol):
 
     game: Any
     num_features: int
+    temperature: float  # above 0, every mover samples from the softmax of its action values divided by this
     depth: int  # how many turns the planner can look past the present one, within a millisecond
 
     def encode(self, afterstates: Array) -> tuple[Array, Array]:
@@ -66,10 +67,13 @@ class TurnModel(Protocol):
     def expand(self, states: Array, samples: int, offsets: Array) -> Expansion: ...
 
     def back_up(self, expansion: Expansion, values: Array) -> tuple[Array, Array]:
-        """From the afterstates' values by seat: each action's value, and each seat's value under the best play."""
+        """From the afterstates' values by seat: each action's value, and each seat's value under its play."""
+
+    def plain_values(self, expansion: Expansion, values: Array) -> Array:
+        """Each action's value, without the tastes by which a model that samples tells near ties apart."""
 
     def play(self, expansion: Expansion, values: Array, noise: Array) -> Array:
-        """Play each turn as well as possible, on random dice. Returns the index of the afterstate that it reaches."""
+        """Play each turn as `back_up` expects, on random dice. Returns the index of the afterstate that it reaches."""
 
     def luck_model(self, evaluate: Evaluate, num_games: int) -> LuckModel:
         """Measures luck by planning against `evaluate`, with no taste for quick play."""

@@ -1,4 +1,4 @@
-"""The networks that ship with railgym: one agent folder for each task, under `v0/` and `v1/`."""
+"""The networks that ship with railgym: an agent folder for each task, under the version that first had it."""
 
 import functools
 import warnings
@@ -8,7 +8,7 @@ from typing import Any
 from railgym.agents.base import AgentWithOdds
 from railgym.agents.networks.mlp import Network
 from railgym.agents.runs import storage
-from railgym.agents.tasks import FIRST_TASKS, SECOND_TASKS, nearest_task
+from railgym.agents.tasks import FIRST_TASKS, SECOND_TASKS, exact_task, nearest_task
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
 from railgym.utils.arrays import Array
@@ -16,12 +16,14 @@ from railgym.utils.arrays import Array
 FOLDER = Path(__file__).parent
 
 
-def find_shipped(name: str, folder: Path, tasks: tuple[str, ...], game: Game) -> Any:
-    """The stored agent in `folder` for the nearest of `tasks`, or None if none fits these rules."""
+def find_shipped(name: str, folders: tuple[str, ...], tasks: tuple[str, ...], game: Game) -> Any:
+    """The stored agent for the nearest of `tasks`, from the first folder that has one. None if none fits the rules."""
     task = nearest_task(game, tasks)
     if task is None or game.options["components"] != "standard":
         return None
-    return _read(name, folder / task.name)
+    if exact_task(game) is None:  # the later networks have learned only their own task
+        folders = folders[-1:]
+    return _read(name, next(path for folder in folders if (path := FOLDER / folder / task.name).exists()))
 
 
 @functools.cache
@@ -34,7 +36,7 @@ def _read(name: str, folder: Path) -> Any:
 class Pretrained(AgentWithOdds):
     """Plays the network of the task that is nearest to the rules it meets."""
 
-    folder: Path
+    folders: tuple[str, ...]
     tasks: tuple[str, ...]
 
     def __init__(self, seed: int | None = None) -> None:
@@ -43,13 +45,16 @@ class Pretrained(AgentWithOdds):
         self._last: tuple[Game, Network] | None = None
 
     def network_for(self, game: Game) -> Network:
-        network = find_shipped(self.name, self.folder, self.tasks, game)
+        network = find_shipped(self.name, self.folders, self.tasks, game)
         if network is None:
             raise ValueError(f"pretrained fits only the standard tiles, not {game}; train an agent, or use 'search'")
         return network
 
     def check_rules(self, game: Game) -> None:
         self.network_for(game)
+
+    def temperature_in(self, game: Game) -> float:
+        return self.network_for(game).temperature
 
     def remark(self, game: Game) -> str | None:
         network = self.network_for(game)
@@ -88,8 +93,12 @@ class Pretrained(AgentWithOdds):
 
 
 class PretrainedV0(Pretrained):
-    name, folder, tasks = "pretrained-v0", FOLDER / "v0", FIRST_TASKS
+    name, folders, tasks = "pretrained-v0", ("v0",), FIRST_TASKS
 
 
 class PretrainedV1(Pretrained):
-    name, folder, tasks = "pretrained-v1", FOLDER / "v1", SECOND_TASKS
+    name, folders, tasks = "pretrained-v1", ("v1",), SECOND_TASKS
+
+
+class PretrainedV2(Pretrained):
+    name, folders, tasks = "pretrained-v2", ("v2", "v1"), SECOND_TASKS

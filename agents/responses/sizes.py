@@ -70,7 +70,7 @@ def estimate_sizes(game: TileGame, agent: Any, start: Array | None = None) -> li
         play_to_endgame(batch, [agent], np.zeros((_TRIAL_GAMES, game.num_players), np.int64), tiles)
         endgames[tiles] = batch.states.take(np.arange(_TRIAL_GAMES))
     effort, sizes = positions_a_minute(agent) // 60, [1.0]
-    solvers = [Solver(game, agent, seats, 8 * effort) for seats in groups_of_seats(game)]
+    solvers = [Solver(game, agent, seats, 8 * effort) for seats in groups_of_seats(game, agent)]
     for tiles in range(1, len(endgames) + 1):
         counts: list[int] = []
         try:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from railgym.agents.base import Agent
 from railgym.agents.games import game_agents
 from railgym.agents.responses import backup
 from railgym.agents.responses.graph import Graph, find_cycles
@@ -33,10 +34,10 @@ def make_model(game: Game) -> StepModel:
     return (game_agents(game).response_model or StepModel)(game)
 
 
-def groups_of_seats(game: Game) -> list[tuple[int, ...]]:
-    """The seats that are best solved together."""
-    seats = tuple(range(game.num_players))
-    return [seats] if make_model(game).seats_share_a_graph else [(seat,) for seat in seats]
+def groups_of_seats(game: Game, agent: Any) -> list[tuple[int, ...]]:
+    """The seats that are best solved together. Against an agent that samples, every seat meets the same positions."""
+    seats, samples = tuple(range(game.num_players)), isinstance(agent, Agent) and agent.temperature_in(game)
+    return [seats] if samples or make_model(game).seats_share_a_graph else [(seat,) for seat in seats]
 
 
 class Solver:

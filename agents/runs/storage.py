@@ -16,21 +16,22 @@ from typing import Any
 
 import numpy as np
 
+from railgym.agents.base import check_temperature
 from railgym.agents.networks.mlp import Layers, Network
 from railgym.agents.networks.torch_agent import TorchAgent
-from railgym.agents.planning.planner import AFTERSTATE, Planner
+from railgym.agents.planning.planner import AFTERSTATE_ENCODERS, Planner
 from railgym.agents.runs import MANIFEST
 from railgym.envs.registry import stored_game
 from railgym.utils import files
 from railgym.utils.validation import brief, check_bool, check_int, check_list, check_mapping, check_str, error_context
 
-VERSION = 1
+VERSION = 2  # it adds the temperature. An agent without one is written as version 1, which every release reads
 MAX_WEIGHTS = 256 * files.MEGABYTE
 MAX_LAYERS = 64
 MAX_NOTES, MAX_NOTE_LENGTH = 16, 10_000
 
 _KEYS = ("format", "version", "game", "options", "view", "activation", "actor", "critic", "sha256")
-_OPTIONAL_KEYS = ("rules_known", "trained_options", "observation_notes", "outputs_are_q_values")
+_OPTIONAL_KEYS = ("rules_known", "trained_options", "observation_notes", "outputs_are_q_values", "temperature")
 _LIBRARIES = ("railgym", "numpy", "numba", "pettingzoo", "gymnasium", "torch", "stable-baselines3", "sb3-contrib")
 
 
@@ -62,7 +63,7 @@ def write(agent: Network | Planner, folder: Path) -> None:
     if len(data) > MAX_WEIGHTS or max(len(agent.actor), len(agent.critic)) > MAX_LAYERS:
         raise ValueError(f"a stored network has at most {MAX_LAYERS} layers and {MAX_WEIGHTS >> 20} MB of weights")
     digest = checksum(data)
-    manifest = files.format_header("agent", VERSION) | {
+    manifest = files.format_header("agent", VERSION if agent.temperature else 1) | {
         "game": agent.game.name,
         "options": agent.game.options,
         "view": agent.encoder_name,
@@ -72,6 +73,8 @@ def write(agent: Network | Planner, folder: Path) -> None:
         "sha256": digest,
         "versions": library_versions(),
     }
+    if agent.temperature:
+        manifest["temperature"] = agent.temperature
     if agent.trained_for is None:
         manifest["rules_known"] = False
     elif agent.trained_for.play_options != agent.game.play_options:
@@ -107,9 +110,11 @@ def read(folder: Path) -> Any:
     with error_context(folder / MANIFEST):
         actor, critic = _split(np.frombuffer(data, "<f4"), manifest)
         record = {key: value for key, value in manifest.items() if key not in _KEYS + _OPTIONAL_KEYS}
-        if manifest["view"] == AFTERSTATE:
-            return Planner(game, critic, record, name=str(folder))
+        temperature = check_temperature(manifest.get("temperature", 0.0))
+        if manifest["view"] in AFTERSTATE_ENCODERS:
+            return Planner(game, critic, record, name=str(folder), temperature=temperature)
         agent = Network(game, manifest["view"], manifest["activation"], actor, critic, record, name=str(folder))
+        agent.temperature = temperature
         agent.outputs_are_q_values = check_bool("outputs_are_q_values", manifest.get("outputs_are_q_values", False))
         if not check_bool("rules_known", manifest.get("rules_known", True)):
             agent.trained_for = None

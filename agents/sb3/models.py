@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium
 
-from railgym.agents.base import Agent
+from railgym.agents.base import Agent, check_temperature
 from railgym.agents.networks.mlp import PLAIN, Network
 from railgym.agents.networks.observations import changing_wrappers, check_fits, doubts, fits, is_closed
 from railgym.agents.networks.torch_agent import TorchPolicyAgent
@@ -20,7 +20,7 @@ from railgym.utils.validation import brief, check_mapping
 ALGORITHMS = "PPO, A2C, MaskablePPO, TRPO, DQN, QRDQN or ARS"
 
 
-def from_sb3(model: Any, game: str | None = None, **options: Any) -> Agent:
+def from_sb3(model: Any, game: str | None = None, *, temperature: float | None = None, **options: Any) -> Agent:
     """An agent that plays the best legal action of a model, as it is now.
 
     It warns if the model seems to have learned from other observations than those that it will get.
@@ -28,10 +28,14 @@ def from_sb3(model: Any, game: str | None = None, **options: Any) -> Agent:
     Args:
         model: A PPO, A2C, MaskablePPO, TRPO, DQN, QRDQN or ARS model. Later training does not change the agent.
         game: The game that the model plays. By default it is taken from the model's environment or its spaces.
+        temperature: Above 0, the agent samples from the softmax of the outputs divided by this. 1 suits a policy.
+            By default it is the one that railgym recorded in the model, and else 0.
         **options: The rule options that it was trained for, where they are not those of its environment.
     """
     check_playable(model)
     agent = convert(model, known_rules(model, game, options), model.get_vec_normalize_env())
+    if temperature is not None:
+        agent.temperature = check_temperature(temperature)
     for note in agent.notes:
         warnings.warn(f"the model {note}", stacklevel=2)
     return agent
@@ -80,6 +84,7 @@ def convert(model: Any, rules: Game | None, wrapper: Any) -> TrainedAgent:
         check_fits("the model's", model.policy, game)
     agent = _snapshot(model, game, wrapper)
     agent.trained_for, agent.notes = rules, tuple(doubts(model, game, wrapper))
+    agent.temperature = check_temperature(getattr(model, "railgym_temperature", 0.0))
     return agent
 
 
@@ -148,6 +153,7 @@ def to_sb3(agent: Any, env: Any = None, **arguments: Any) -> Any:
         raise ValueError(f"MaskablePPO cannot be made with these arguments: {error}") from error
     _check_observations(agent, model)
     load_weights(agent, model.policy)
+    vars(model)["railgym_temperature"] = agent.temperature
     return model
 
 

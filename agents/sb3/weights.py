@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from railgym.agents.networks.mlp import PLAIN, Network
+from railgym.agents.networks.mlp import PLAIN, SYMMETRIC, Network
 from railgym.agents.networks.stacks import linear_layers, shared_activation
 from railgym.envs.core.game import Game
 
@@ -62,6 +62,8 @@ def policy_arguments(agent: Network) -> tuple[Any, dict[str, Any]]:
     arguments = {"net_arch": {"pi": actor, "vf": critic}, "activation_fn": getattr(torch.nn, agent.activation)}
     if agent.encoder_name == PLAIN:
         return "MlpPolicy", arguments
+    if agent.encoder_name != SYMMETRIC:
+        arguments["encoder"] = agent.encoder_name
     return SymmetricPolicy, arguments | {"game": agent.game.name, "options": agent.game.options}
 
 

@@ -49,9 +49,8 @@ def tasks(suite: str = ALL) -> dict[str, Task]:
     if check_choice("suite", suite, (ALL, LADDER)) == LADDER:
         ladder = files.read_toml(_FOLDER / f"{LADDER}.toml", files.MEGABYTE)
         for name, data in ladder["rungs"].items():
-            game, options = data.pop("game"), data.pop("options")
-            settings = {"settings": dict(ladder["settings"])} | data
-            found[name] = Task(name, game, options, settings, ladder["steps"], ladder["openings"])
+            settings = {"settings": dict(ladder["settings"])} | ladder["tuned"][data["tuned"]]
+            found[name] = Task(name, data["game"], data["options"], settings, ladder["steps"], ladder["openings"])
         return found
     for name in sorted(SECOND_TASKS):
         data = files.read_toml(_FOLDER / f"{name}.toml", files.MEGABYTE)
@@ -64,10 +63,13 @@ def every_task() -> dict[str, Task]:
     return tasks() | tasks(LADDER)
 
 
+def is_rung(name: str) -> bool:
+    return name in every_task() and every_task()[name].is_rung
+
+
 def place_in_reports(name: str) -> tuple[int, str]:
     """The ladder goes from easy to hard. Any other task comes before it, by its name."""
-    rungs = [task.name for task in every_task().values() if task.is_rung]
-    return rungs.index(name) if name in rungs else -1, name
+    return list(every_task()).index(name) if is_rung(name) else -1, name
 
 
 def task_names(names: Iterable[Any]) -> list[Any]:
@@ -81,21 +83,15 @@ def find_task(name: object) -> Task:
     return every_task()[check_choice("task", name, every_task())]
 
 
-def exact_rung(game: Game) -> Task | None:
-    """The rung of the ladder that is played by these very rules, if there is one."""
-    rungs = (task for task in every_task().values() if task.is_rung and task.game == game.name)
-    return next((task for task in rungs if task.rules().play_options == game.play_options), None)
-
-
 @functools.cache
-def _suite_rules() -> list[tuple[Task, dict[str, Any]]]:
-    return [(task, task.rules().play_options) for task in tasks().values()]
+def _suite_rules(suite: str = ALL) -> list[tuple[Task, dict[str, Any]]]:
+    return [(task, task.rules().play_options) for task in tasks(suite).values()]
 
 
-def exact_task(game: Game) -> Task | None:
-    """The one of the eleven tasks that is played by these very rules, if there is one."""
-    matching = (task for task, options in _suite_rules() if (task.game, options) == (game.name, game.play_options))
-    return next(matching, None)
+def exact_task(game: Game, suite: str = ALL) -> Task | None:
+    """The task of this suite that is played by these very rules, if there is one."""
+    rules = (game.name, game.play_options)
+    return next((task for task, options in _suite_rules(suite) if (task.game, options) == rules), None)
 
 
 def nearest_task(game: Game, among: Collection[str] = FIRST_TASKS) -> Task | None:

@@ -46,7 +46,11 @@ _PER_TRAIN = 6
 
 
 class DiceTurns:
-    def __init__(self, game: WagonDice) -> None:
+    """It never samples. The dice make ties rare, and its taste for points breaks them in a way that it foresees."""
+
+    temperature = 0.0
+
+    def __init__(self, game: WagonDice, temperature: float, trained_for: WagonDice) -> None:
         self.game, self.depth = game, 0 if game.with_letters else 1
         self.num_features = _LETTERS + (1 + _PER_TRAIN * MAX_PLAYERS if game.with_letters else 0)
         self._followers = np.zeros(bits.MAX_TILES, np.int64)
@@ -74,6 +78,9 @@ class DiceTurns:
         q_values, seat_values = empty_values(self.game, states), np.empty((len(states), self.game.num_players))
         _back_up(self.game.params, states, expansion.links, values, _new_scratch(self.game), q_values, seat_values)
         return q_values, seat_values
+
+    def plain_values(self, expansion: Expansion, values: Array) -> Array:
+        return self.back_up(expansion, values)[0]
 
     def play(self, expansion: Expansion, values: Array, noise: Array) -> Array:
         reached = np.empty(len(noise), np.int64)

@@ -71,7 +71,7 @@ class Benchmark:
         algorithms = compare(plan.algorithms, compared)
         if algorithms:
             notes += comparison_notes(plan.algorithms, algorithms)
-        cross_play = plan.cross_play.summarise(figures, algorithms) if plan.cross_play else None
+        cross_play = plan.cross_play.summarise(figures, algorithms) if plan.cross_play else plan.stored_cross_play
         if cross_play:
             notes += cross_play_notes(cross_play, algorithms)
         for name in plan.inputs.stored:

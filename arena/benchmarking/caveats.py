@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from railgym.agents.tasks import every_task
+from railgym.agents.tasks import every_task, is_rung
 from railgym.arena.benchmarking.grid import all_tasks, are_all_exact, describe_gaps, on_task, shared_tasks
 from railgym.arena.benchmarking.records import Algorithm, CrossPlay, Grid, Run, references_on
 
@@ -58,7 +58,7 @@ def _exploitability_notes(grid: Grid, algorithms: Sequence[Algorithm]) -> Iterat
     for task in sorted({run.task for run, _ in measured}):
         if len({(figure.endgame, figure.starts) for run, figure in measured if run.task == task}) > 1:
             yield f"On {task}, the runs' exploitability was measured from different starts."
-    on_ladder = [run for run, _ in measured if run.task in every_task() and every_task()[run.task].is_rung]
+    on_ladder = [run for run, _ in measured if is_rung(run.task)]
     if others := [run for run in on_ladder if run.step_budget != every_task()[run.task].steps]:
         budget = every_task()[others[0].task].steps
         yield f"The ladder's budget is {budget:,} steps, but {len(others)} of these runs had another."
@@ -97,5 +97,5 @@ def cross_play_notes(cross_play: CrossPlay, algorithms: Sequence[Algorithm]) -> 
         "Its score there is divided by a fair share, so 1 is as good as that table."
     ]
     if absent := [own.name for own in algorithms if all(own.name != other.name for other in cross_play.algorithms)]:
-        notes.append(f"Stored scores cannot play, so cross-play lacks {_and(absent)}.")
+        notes.append(f"Stored scores cannot play new runs, so cross-play lacks {_and(absent)}.")
     return notes + (cross_play.differences or ["Cross-play gives the same order as the other figures."])

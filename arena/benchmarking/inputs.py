@@ -10,17 +10,17 @@ from typing import Any
 from railgym.agents.runs import MANIFEST, SETTINGS, outermost
 from railgym.agents.runs.rebuilding import needs_trust
 from railgym.agents.source import AgentSource, Kind, parse_agent
-from railgym.agents.tasks import ALL, LADDER, Task, exact_rung, find_task, task_names, tasks
+from railgym.agents.tasks import ALL, LADDER, Task, exact_task, find_task, task_names, tasks
 from railgym.arena.benchmarking.comparison import config_of
-from railgym.arena.benchmarking.records import BenchmarkResults, Grid, grid_of
+from railgym.arena.benchmarking.records import BenchmarkResults, CrossPlay, Grid, grid_of
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.tournament.records import MAX_BYTES, RESULTS_VERSION
 from railgym.utils import files
 from railgym.utils.records import from_plain
 from railgym.utils.validation import brief, check_list, error_context
 
-PUBLISHED = "published"  # the name of the runs in docs/results.md
-PUBLISHED_FILE = Path(__file__).with_name("published.json")
+PUBLISHED_FOLDER = Path(__file__).with_name("published")
+PUBLISHED = {"published": ["v1.json"], "published-v2": [f"v2-{LADDER}.json", f"v2-{ALL}.json"]}  # our runs, by name
 MAX_INPUTS = 1000
 
 
@@ -30,6 +30,7 @@ class Inputs:
     named: list[AgentSource]  # as the user gave them
     agents: list[AgentSource] = field(default_factory=list)  # those that are to play
     stored: dict[str, Grid] = field(default_factory=dict)  # by file; these are not played again
+    cross_plays: list[CrossPlay] = field(default_factory=list)  # among stored runs
     is_comparison: bool = True  # folders or files of runs were given, not one agent
 
 
@@ -40,8 +41,10 @@ def read_inputs(given: Any, trust_zip: bool) -> Inputs:
     runs: dict[Path, AgentSource] = {}
     for source in named:
         if source.kind is Kind.OTHER_FILE and source.origin.suffix.lower() == ".json":
-            with error_context(source.name):
-                inputs.stored[source.name] = _read_grid(source.origin)
+            is_ours = source.origin.parent == PUBLISHED_FOLDER and source.name in PUBLISHED
+            for path in [PUBLISHED_FOLDER / file for file in PUBLISHED[source.name]] if is_ours else [source.origin]:
+                with error_context(source.name):
+                    _add_stored(inputs, source.name, path)
         elif source.path and source.path.is_dir() and (source.kind is Kind.COLLECTION or len(named) > 1):
             for run in _runs_in(source.path):
                 shown = run if len(named) > 1 else run.relative_to(source.path)
@@ -61,11 +64,12 @@ def choose_tasks(named: Any, inputs: Inputs, entrants: Sequence[Entrant]) -> dic
     if named is not None:
         listed = [named] if isinstance(named, str) and named in (ALL, LADDER) else check_list("tasks", named, 1, 99)
         return {task.name: task for task in map(find_task, task_names(listed))}
-    rungs, stored = (
-        tasks(LADDER),
-        {run.task for grid in inputs.stored.values() for runs in grid.values() for run in runs},
-    )
-    fitting = [exact_rung(entrant.trained_for) if entrant.trained_for else None for entrant in entrants]
+    # published-v2 has both suites, so it follows the others. By itself it shows the ladder.
+    grids = [grid for name, grid in inputs.stored.items() if name != "published-v2"]
+    rungs, stored = tasks(LADDER), {run.task for grid in grids for runs in grid.values() for run in runs}
+    if not entrants and not grids:
+        return rungs
+    fitting = [exact_task(entrant.trained_for, LADDER) if entrant.trained_for else None for entrant in entrants]
     if all(fitting) and stored <= rungs.keys():
         used = stored | {rung.name for rung in fitting if rung}
         return {name: rung for name, rung in rungs.items() if name in used}
@@ -76,17 +80,17 @@ def choose_tasks(named: Any, inputs: Inputs, entrants: Sequence[Entrant]) -> dic
 def _is_several(given: Any) -> bool:
     """A tuple of two can also be a name and an agent."""
     if isinstance(given, tuple) and len(given) == 2:
-        return all(isinstance(name, str | Path) and (os.path.exists(name) or name == PUBLISHED) for name in given)
+        return all(isinstance(name, str | Path) and (os.path.exists(name) or name in PUBLISHED) for name in given)
     return isinstance(given, list | tuple)
 
 
 def _parse(name: Any, trust_zip: bool) -> AgentSource:
-    if isinstance(name, str) and name == PUBLISHED and not os.path.exists(name):
-        return AgentSource(PUBLISHED, Kind.OTHER_FILE, PUBLISHED_FILE)
+    if isinstance(name, str) and name in PUBLISHED and not os.path.exists(name):
+        return AgentSource(name, Kind.OTHER_FILE, PUBLISHED_FOLDER / PUBLISHED[name][0])
     return parse_agent(name, trust_zip)
 
 
-def _read_grid(path: Path) -> Grid:
+def _add_stored(inputs: Inputs, name: str, path: Path) -> None:
     data = files.read_json(path, MAX_BYTES)
     files.check_format(data, "benchmark", RESULTS_VERSION)
     results = from_plain(data, BenchmarkResults)
@@ -95,7 +99,9 @@ def _read_grid(path: Path) -> Grid:
     for run in itertools.chain(*grid.values()):
         if run.games is None and (match := matches.get(run.name)):  # an older file has this only in its lines
             run.games, run.dice_seed, run.luck_adjusted = match.games, results.seed, match.luck_adjusted is not None
-    return grid
+    for algorithm, runs in grid.items():
+        inputs.stored.setdefault(name, {}).setdefault(algorithm, []).extend(runs)
+    inputs.cross_plays += filter(None, [results.cross_play])
 
 
 def _runs_in(folder: Path) -> list[Path]:

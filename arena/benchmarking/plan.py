@@ -11,9 +11,10 @@ from railgym.agents.tasks import Task
 from railgym.arena.benchmarking.comparison import describe_run, name_algorithms, without_copies
 from railgym.arena.benchmarking.cross_play import CROSS_GAMES, CrossPlayPlan
 from railgym.arena.benchmarking.exploits import WHOLE_GAME
+from railgym.arena.benchmarking.grid import shared_tasks
 from railgym.arena.benchmarking.groups import Group, group_runs
 from railgym.arena.benchmarking.inputs import Inputs, choose_tasks
-from railgym.arena.benchmarking.records import Grid, Run, reference_on
+from railgym.arena.benchmarking.records import CrossPlay, Grid, Run, reference_on
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.tournament.plan import Plan
 from railgym.arena.tournament.tournament import Tournament
@@ -64,15 +65,23 @@ class BenchmarkPlan:
             raise ValueError(f"{inputs.name} fits none of the tasks {', '.join(self.tasks)}")
         for_lines = [match for matches in self.matches.values() for match in matches]
         self.all_matches = list(dict.fromkeys(for_lines + [match for _, match in self.against_reference]))
-        self.cross_play = None
-        if check_bool("cross_play", cross_play):
+        self.cross_play, self.stored_cross_play = None, self._find_stored_cross_play()
+        if check_bool("cross_play", cross_play) and (len(self._trained) > 1 or not self.stored_cross_play):
             cross_games = CROSS_GAMES if games is None else games
             self.cross_play = CrossPlayPlan(self._trained, list(self.tasks.values()), cross_games, self._cross_match)
             self.all_matches += itertools.chain(*self.cross_play.matches.values())
-        measured = [
-            task for task in self.tasks.values() if check_bool("exploitability", exploitability) or task.is_rung
-        ]
+        exploitability = check_bool("exploitability", exploitability)
+        measured = [task for task in self.tasks.values() if exploitability or task.is_rung]
         self.to_measure = [(task, run) for task in measured for group in groups[task.name] for run in group.runs]
+
+    def _find_stored_cross_play(self) -> CrossPlay | None:
+        """One on just the tasks that are compared, whose names still stand for the same runs."""
+        names = [name for own in (self._trained, *self.inputs.stored.values()) for name in own]
+        for stored in self.inputs.cross_plays:
+            is_clear = all(names.count(own.name) == 1 for own in stored.algorithms)
+            if is_clear and set(stored.tasks) == set(shared_tasks(self.algorithms)):
+                return stored
+        return None
 
     def _plan_task(self, task: Task) -> list[Group]:
         is_alone = len(self.entrants) == 1 and not self.inputs.stored

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from railgym.agents.tasks import every_task
+from railgym.agents.tasks import is_rung
 from railgym.arena.tournament.records import Curve, Score, check_curve
 from railgym.utils.records import Count, Real, Struct, Whole
 
@@ -13,7 +13,7 @@ BY_EXPLOITABILITY = "exploitability"
 
 
 def reference_on(task: str) -> str:
-    return LADDER_REFERENCE if task in every_task() and every_task()[task].is_rung else REFERENCE
+    return LADDER_REFERENCE if is_rung(task) else REFERENCE
 
 
 def references_on(tasks: Iterable[str]) -> str:

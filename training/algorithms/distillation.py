@@ -9,7 +9,7 @@ from torch import nn
 
 from railgym.agents.policies import SymmetricPolicy
 from railgym.training import SelfPlayEnv
-from railgym.training.sb3 import SelfPlayPPO
+from railgym.training.sb3 import Muon, ReplayBuffer, SelfPlayPPO
 
 BATCH_SIZE = 512
 MEMORY = 200_000  # labelled positions
@@ -27,7 +27,8 @@ def warm_up_and_decay(fraction_done: float) -> float:
 class Distiller:
     """`teacher` gives the action values of a batch, with -inf for the illegal actions.
 
-    `games` has BATCH_SIZE games. `spaces` is a `make_vec` of the same rules, for the SB3 model.
+    `games` has BATCH_SIZE games. `spaces` is a `make_vec` of the same rules, for the SB3 model. With a
+    `temperature`, the policy learns to sample as the teacher does. Without, it learns the teacher's best move.
     """
 
     def __init__(
@@ -38,19 +39,21 @@ class Distiller:
         layers: Sequence[int],
         seed: int,
         device: str,
+        temperature: float,
     ) -> None:
-        self.games, self.teacher, self.device = games, teacher, device
+        self.games, self.teacher, self.device, self.temperature = games, teacher, device, temperature
         keywords: dict[str, Any] = {"game": games.game, "options": games.options}
         keywords["net_arch"] = {"pi": [*layers], "vf": CRITIC_LAYERS}
         keywords |= {"ortho_init": False, "optimizer_kwargs": {"eps": 1e-8, "fused": True}}
+        if temperature:
+            keywords["encoder"] = "symmetric-v1"
         self.model = SelfPlayPPO(SymmetricPolicy, spaces, gamma=1.0, policy_kwargs=keywords, seed=seed, device=device)
+        self.model.railgym_temperature = 1.0 if temperature else 0.0
         policy: Any = self.model.policy
         self.encoder = policy.mlp_extractor.encoder
         self.actor = nn.Sequential(*policy.mlp_extractor.policy_net, policy.mlp_extractor.head)
         self.critic = nn.Sequential(*policy.mlp_extractor.value_net, policy.value_net)
-        self.features = torch.empty((MEMORY, self.encoder.num_features), device=device)
-        self.q_values = torch.empty((MEMORY, self.encoder.num_outputs), device=device)
-        self.labelled = 0
+        self.muon, self.memory = Muon([policy.mlp_extractor.policy_net]), ReplayBuffer(MEMORY)
         self._generator = np.random.default_rng(seed)
 
     def label(self) -> tuple[np.ndarray, np.ndarray]:
@@ -59,39 +62,45 @@ class Distiller:
         features, order = self.encoder.encode(self.games.observe()[0])
         by_output = np.full((BATCH_SIZE, self.encoder.num_outputs), -np.inf, np.float32)
         np.put_along_axis(by_output, order, q_values, axis=1)
-        slots = torch.arange(self.labelled, self.labelled + BATCH_SIZE, device=self.device) % MEMORY
         inputs = torch.from_numpy(features).to(self.device)
-        self.features[slots], self.q_values[slots] = inputs, torch.from_numpy(by_output).to(self.device)
-        self.labelled += BATCH_SIZE
+        self.memory.add([inputs, torch.from_numpy(by_output).to(self.device)])
         with torch.no_grad():
             return q_values, np.take_along_axis(self.actor(inputs).cpu().numpy(), order, axis=1)
 
-    def label_and_play(self, follow_teacher: float) -> np.ndarray:
-        """The teacher makes this share of the moves, and the policy samples the others. Returns which games ended."""
+    def label_and_play(self, follow_teacher: float, exploration: float) -> np.ndarray:
+        """These shares of the moves are the teacher's and random. The policy makes the rest. Returns what ended."""
         (q_values, logits), generator = self.label(), self._generator
-        sampled = np.where(np.isfinite(q_values), logits + generator.gumbel(size=logits.shape), -np.inf).argmax(axis=1)
-        actions = np.where(generator.random(BATCH_SIZE) < follow_teacher, q_values.argmax(axis=1), sampled)
-        _, terminated, truncated = self.games.step(actions)
+        noise, (teaches, explores) = generator.gumbel(size=logits.shape), generator.random((2, BATCH_SIZE, 1))
+        preferences = np.where(teaches < follow_teacher, q_values + self.temperature * noise, logits + noise)
+        preferences = np.where(explores < exploration, noise, preferences)
+        _, terminated, truncated = self.games.step(np.where(np.isfinite(q_values), preferences, -np.inf).argmax(axis=1))
         return terminated | truncated
 
-    def learn(self, learning_rate: float, fraction_done: float) -> dict[str, float]:
-        """One gradient step on the policy's expected regret, helped at first by imitating the teacher."""
-        rows = torch.randint(min(self.labelled, MEMORY), (BATCH_SIZE,)).to(self.device)
-        features, q_values = self.features.index_select(0, rows), self.q_values.index_select(0, rows)
+    def learn(self, learning_rate: float, muon: float, fraction_done: float) -> dict[str, float]:
+        """One gradient step on the policy's expected regret, and on imitating the teacher."""
+        features, q_values = self.memory.sample(BATCH_SIZE)
         legal, best = q_values > -np.inf, q_values.amax(dim=1, keepdim=True)
         gaps = torch.where(legal, best - q_values, 0).clamp(max=2)
-        temperature = gaps.sum(dim=1, keepdim=True) / legal.sum(dim=1, keepdim=True) / SHARPNESS + 1e-7
-        target = torch.where(legal, -(gaps / temperature).clamp(max=30), _MASKED).softmax(dim=1)
+        temperature = (
+            self.temperature or gaps.sum(dim=1, keepdim=True) / legal.sum(dim=1, keepdim=True) / SHARPNESS + 1e-7
+        )
+        scaled_gaps = (gaps / temperature).clamp(max=30)
         log_probs = torch.where(legal, self.actor(features), _MASKED).log_softmax(dim=1)
-        regret = (log_probs.softmax(dim=1) * gaps).sum(dim=1).mean()
-        imitation = -(target * log_probs).sum(dim=1).mean()
-        critic_loss = (self.critic(features) - best.clamp(-1, 1)).square().mean()
+        probs = log_probs.softmax(dim=1)
+        regret = (probs * gaps).sum(dim=1).mean()
+        imitation = -(torch.where(legal, -scaled_gaps, _MASKED).softmax(dim=1) * log_probs).sum(dim=1).mean()
+        if self.temperature:  # the KL divergence both ways, since rare blunders count for little in imitation
+            loss = imitation + (probs * (scaled_gaps + log_probs)).sum(dim=1).mean() / 2
+        else:  # imitation only helps at first
+            loss = regret / REGRET_UNIT + (1.1 - fraction_done) * imitation
+        loss = loss + (self.critic(features) - best.clamp(-1, 1)).square().mean()
         optimizer = self.model.policy.optimizer
         optimizer.param_groups[0]["lr"] = learning_rate
         optimizer.zero_grad()
-        loss = regret / REGRET_UNIT + (1.1 - fraction_done) * imitation + critic_loss
         loss.backward()
         nn.utils.clip_grad_norm_(self.actor.parameters(), 1.0)
+        if muon:
+            self.muon.step_at(muon * learning_rate)
         optimizer.step()
         figures = {"loss": loss.item(), "policy_regret": regret.item(), "imitation_loss": imitation.item()}
         return figures | {"learning_rate": learning_rate}

@@ -15,7 +15,7 @@ from stable_baselines3.common.utils import polyak_update
 from torch import Tensor, nn
 
 from railgym.training import from_mover, setting
-from railgym.training.sb3 import SelfPlayDQN, SelfPlayLearner, SelfPlaySettings
+from railgym.training.sb3 import ReplayBuffer, SelfPlayDQN, SelfPlayLearner, SelfPlaySettings
 
 MASKED = -1e8  # the Q-value of an illegal action
 
@@ -29,6 +29,9 @@ class DQNSettings(SelfPlaySettings):
     tau: float = setting(0.5, 0.0001, 1, "How far the target network moves towards the Q-network in each update")
     exploration_initial_eps: float = setting(0.5, 0, 1, "The chance of a random legal move at the start")
     exploration_final_eps: float = setting(0.1, 0, 1, "The same at the end. The chance falls in a straight line")
+    temperature: float = setting(
+        0.0, 0, 1000, "Above 0, moves are sampled from softmax(Q / temperature), and Q foresees it"
+    )
 
     def __post_init__(self) -> None:
         if self.buffer_size < self.num_envs:
@@ -58,29 +61,6 @@ class Transitions(NamedTuple):
     next_masks: Tensor
     next_seats: Tensor  # (moves, tries, players): how many seats after the next mover each of those players sits
     going_on: Tensor  # (moves, tries)
-
-
-class ReplayBuffer:
-    """The newest transitions, in a ring. They are already encoded, so a minibatch goes straight into the network."""
-
-    def __init__(self, capacity: int) -> None:
-        self.capacity, self.added = capacity, 0
-        self._columns: list[Tensor] = []
-
-    def __len__(self) -> int:
-        return min(self.added, self.capacity)
-
-    def add(self, new: Transitions) -> None:
-        if not self._columns:
-            self._columns = [column.new_empty((self.capacity, *column.shape[1:])) for column in new]
-        rows = (self.added + torch.arange(len(new.actions), device=new.actions.device)) % self.capacity
-        for stored, column in zip(self._columns, new):
-            stored.index_copy_(0, rows, column)
-        self.added += len(rows)
-
-    def sample(self, size: int) -> Transitions:
-        rows = torch.randint(len(self), (size,)).to(self._columns[0].device)
-        return Transitions(*(column.index_select(0, rows) for column in self._columns))
 
 
 class DQN(SelfPlayLearner):
@@ -157,7 +137,10 @@ class DQN(SelfPlayLearner):
             observations, masks, movers = env.observe()
             features, _, order = self.encode(observations, masks)
             q_values = model.q_net.head(model.q_net.body(features)).gather(1, order)
-            greedy = np.where(masks, q_values.cpu().numpy(), -np.inf).argmax(axis=1)
+            preferences = q_values.cpu().numpy()
+            if self.settings.temperature:
+                preferences = preferences + self.settings.temperature * self._generator.gumbel(size=masks.shape)
+            greedy = np.where(masks, preferences, -np.inf).argmax(axis=1)
             at_random = self.random_actions(masks)
             actions = np.where(self._generator.random(len(masks)) < model.exploration_rate, at_random, greedy)
             retried = []
@@ -202,7 +185,7 @@ class DQN(SelfPlayLearner):
         model, online, learning_rate = self.model, self.model.q_net, self.set_learning_rate(remaining)
         logged = []
         for _ in range(model.gradient_steps):
-            batch = self.buffer.sample(model.batch_size)
+            batch = Transitions(*self.buffer.sample(model.batch_size))
             model.policy.set_training_mode(False)
             targets = self.td_targets(batch)
             model.policy.set_training_mode(True)
@@ -233,9 +216,13 @@ class DQN(SelfPlayLearner):
         """Double DQN's target for each seat: the online network picks the next action, and the target values it."""
         online, target = self.model.q_net, self.model.q_net_target
         features, masks = batch.next_features.flatten(0, 1), batch.next_masks.flatten(0, 1)
-        best = torch.where(masks, online.head(online.body(features)), MASKED).max(dim=1, keepdim=True).indices
-        latent = target.body(features)
-        values = self.seat_values(self.rivals_target, latent, target.head(latent).gather(1, best))
+        q_values, latent = torch.where(masks, online.head(online.body(features)), MASKED), target.body(features)
+        if self.settings.temperature:
+            odds = (q_values / self.settings.temperature).softmax(dim=1)
+            following = (odds * target.head(latent)).sum(dim=1, keepdim=True)
+        else:
+            following = target.head(latent).gather(1, q_values.max(dim=1, keepdim=True).indices)
+        values = self.seat_values(self.rivals_target, latent, following)
         values = values.view(batch.next_seats.shape).gather(2, batch.next_seats)
         return batch.rewards + self.model.gamma * (values * batch.going_on[..., None]).mean(dim=1)
 

@@ -24,7 +24,8 @@ class PPOSettings(SelfPlaySettings):
     n_steps: int = setting(16, 1, 100_000, "The number of steps in each game between two updates")
     batch_size: int = setting(1024, 2, MAX_ROLLOUT, "The number of samples in a minibatch")
     epochs: int = setting(1, 1, 100, "How often each rollout is used")
-    entropy: float = setting(0.05, 0, 10, "The weight of the entropy bonus at the start. It falls to 0")
+    entropy: float = setting(0.05, 0, 10, "The weight of the entropy bonus at the start")
+    final_entropy: float = setting(0.0, 0, 10, "The same at the end. It changes in a straight line")
     gae_lambda: float = setting(0.1, 0, 1, "How far an advantage looks past the next step")
     vf_coef: float = setting(0.5, 0, 1000, "The weight of the critic's loss")
     clip_range: float = setting(0.2, 0, 10, "PPO's limit on a change of probability")
@@ -139,7 +140,9 @@ class PPO(SelfPlayLearner):
         """PPO's clipped update. Returns figures for the log."""
         model, learning_rate = self.model, self.set_learning_rate(remaining)
         if model.ent_coef == self._scheduled_ent_coef:
-            model.ent_coef = self._scheduled_ent_coef = self.settings.entropy * remaining
+            model.ent_coef = self._scheduled_ent_coef = (
+                self.settings.entropy * remaining + self.settings.final_entropy * (1 - remaining)
+            )
         else:
             self._scheduled_ent_coef = None
         if model.target_kl is not None or model.clip_range_vf is not None or not model.normalize_advantage:

@@ -66,11 +66,11 @@ class SB3Learner:
 
     def agent(self) -> TrainedAgent:
         try:
-            return export_weights(self.model.policy, self._rules)
+            agent: TrainedAgent = export_weights(self.model.policy, self._rules)
         except ValueError as error:
             agent = TorchPolicyAgent(self.model.policy, None, str(error))
-            agent.trained_for = self._rules
-            return agent
+        agent.trained_for, agent.temperature = self._rules, self.model.railgym_temperature
+        return agent
 
     def save(self, folder: Path) -> None:
         archive = io.BytesIO()

@@ -14,6 +14,7 @@ class LearnersModel:
     """For an SB3 model whose games are played by its learner. Its own environment has only random opponents."""
 
     when_saved: dict[str, Any]  # the attributes that a zip gets in place of those of the training
+    railgym_temperature = 0.0  # with which its agent plays. A zip keeps it
 
     def learn(self, *arguments: Any, **keywords: Any) -> Any:
         raise ValueError(

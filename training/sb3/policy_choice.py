@@ -7,7 +7,7 @@ import torch
 from gymnasium.spaces import Discrete
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 
-from railgym.agents.networks.mlp import Network
+from railgym.agents.networks.mlp import SYMMETRIC, Network
 from railgym.agents.policies import MaskedDQNPolicy, SymmetricPolicy
 from railgym.agents.sb3.weights import policy_arguments
 from railgym.envs.core.game import Game
@@ -23,7 +23,7 @@ def choose_policy(
     """The policy class and its keywords. Warns of whatever is overruled."""
     overruled = []
     if start is not None or policy is not None or policy_kwargs.keys() & {"net_arch", "network_class"}:
-        shaping = ("layers",) if start is None and policy is None else ("layers", "symmetry")
+        shaping = ("layers",) if start is None and policy is None else ("layers", "symmetry", "encoder")
         overruled = [
             f"the setting {name}" for name in shaping if getattr(settings, name) != getattr(type(settings)(), name)
         ]
@@ -47,6 +47,7 @@ def choose_policy(
     ours = _our_adam(policy_kwargs)
     if isinstance(policy, type) and issubclass(policy, SymmetricPolicy):
         ours |= {"game": game.name, "options": game.options, "trained_options": game.options}
+        ours |= {} if start else _other_encoder(settings)
     if isinstance(policy, type) and issubclass(policy, MaskableActorCriticPolicy):
         own = [name for name in _UNUSED_METHODS if getattr(policy, name) is not getattr(SymmetricPolicy, name)]
         if own:
@@ -63,6 +64,7 @@ def choose_q_policy(
         raise ValueError(f"the policy of dqn must be 'MlpPolicy' or a subclass of MaskedDQNPolicy, not {brief(policy)}")
     is_symmetric = settings.symmetry and policy != "MlpPolicy" and "features_extractor_class" not in policy_kwargs
     ours = _our_adam(policy_kwargs) | {"game": game.name, "options": game.options, "symmetry": is_symmetric}
+    ours |= _other_encoder(settings)
     if not policy_kwargs.keys() & {"net_arch", "network_class"}:
         ours["net_arch"] = list(settings.layers)
     policy = policy if is_subclass else MaskedDQNPolicy
@@ -73,6 +75,10 @@ def choose_q_policy(
             "policy and policy_kwargs decide the network, so this has no effect: the setting layers", stacklevel=1
         )
     return policy, keywords
+
+
+def _other_encoder(settings: Any) -> dict[str, Any]:
+    return {} if settings.encoder == SYMMETRIC else {"encoder": settings.encoder}
 
 
 def _our_adam(policy_kwargs: dict[str, Any]) -> dict[str, Any]:

@@ -12,10 +12,12 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.utils import update_learning_rate
 from torch import Tensor, nn
 
+from railgym.agents.networks.mlp import SYMMETRIC, SYMMETRIC_V1
 from railgym.agents.sb3.weights import load_weights
 from railgym.envs.adapters.batch import MAX_GAMES
 from railgym.envs.adapters.sb3_vec import RailVecEnv
 from railgym.envs.core.rng import derive_seed
+from railgym.training.muon import Muon
 from railgym.training.sb3.episodes import EpisodeMonitor
 from railgym.training.sb3.learner import SB3Learner
 from railgym.training.sb3.models import SelfPlayDQN
@@ -23,6 +25,7 @@ from railgym.training.sb3.policy_choice import ADAM, choose_policy, choose_q_pol
 from railgym.training.self_play import REWARDS, SelfPlayEnv
 from railgym.training.settings import OPPONENTS_MEANING, Settings, setting
 from railgym.utils.arrays import Array
+from railgym.utils.validation import check_choice
 
 
 @dataclass(frozen=True)
@@ -39,11 +42,15 @@ class SelfPlaySettings(Settings):
     pool_share: float = setting(0.25, 0, 1, "The part of the remaining games that is played against the pool")
     layers: tuple[int, ...] = setting((128, 128), 1, 2048, "The widths of the hidden ReLU layers")
     symmetry: bool = setting(True, meaning="Sort the colours or platforms, so that alike positions are learned once")
+    encoder: str = setting(SYMMETRIC, meaning='With symmetry: "symmetric-v1" adds the gaps between scores in Choo Choo')
     learning_rate: float = setting(2e-3, 0, 1, "The learning rate at the start. It falls to 0")
+    muon: float = setting(0.0, 0, 1000, "Above 0, Muon trains the hidden layers, at this many times the learning rate")
+    temperature: float = setting(0.0, 0, 1000, "At 1 the trained agent samples from its policy. At 0 it plays its best")
     gamma: float = setting(1.0, 0, 1, "The discount for each step, whoever makes it")
     retries: int = setting(0, 0, 64, "How often each move is also tried with other dice, to average out luck")
 
     def __post_init__(self) -> None:
+        check_choice("encoder", self.encoder, (SYMMETRIC, SYMMETRIC_V1))
         if self.num_envs * self.retries > MAX_GAMES:
             raise ValueError(f"num_envs * retries must be at most {MAX_GAMES:,}")
 
@@ -57,6 +64,8 @@ class SelfPlayLearner(SB3Learner, ABC):
 
     Its games are `self.env`, a `SelfPlayEnv`.
     """
+
+    encoded: bool | str = False  # as for `SelfPlayEnv`
 
     def __init__(
         self, game: str, options: dict[str, Any], seed: int, settings: dict[str, Any], device: str, callback: Any
@@ -87,17 +96,20 @@ class SelfPlayLearner(SB3Learner, ABC):
             **keywords,
         )
         self.set_schedule(lambda remaining: own.learning_rate * remaining)
+        self.model.railgym_temperature = own.temperature
         self.model.when_saved = {"learning_rate": own.learning_rate / 10}  # which suits fine-tuning
         if start_from is not None:
             load_weights(start_from, self.model.policy)
+        self.muon = Muon(_hidden_layers(self.model.policy) if own.muon else [])
 
-    def make_rivals(self, latent_size: int) -> None:
+    def make_rivals(self, latent_size: int, outputs: int | None = None) -> None:
         """A head that values a position for the other seats. SB3 has no place for it, so it is outside the policy."""
-        self.rivals = nn.Linear(latent_size, self.num_players - 1).to(self.device)
+        self.rivals = nn.Linear(latent_size, outputs or self.num_players - 1).to(self.device)
         self.rivals_optimizer = torch.optim.Adam(self.rivals.parameters(), **ADAM)
 
     def parts(self) -> dict[str, Any]:
-        return super().parts() | {"rivals": self.rivals, "rivals_optimizer": self.rivals_optimizer}
+        parts = super().parts() | {"rivals": self.rivals, "rivals_optimizer": self.rivals_optimizer}
+        return parts | {"muon": self.muon} if self.settings.muon else parts
 
     def set_opponents(self, agents: list[Any]) -> None:
         fixed, self._opponents = len(self.settings.opponents), agents
@@ -111,6 +123,7 @@ class SelfPlayLearner(SB3Learner, ABC):
             self.game,
             own.num_envs,
             seed=self.training_seed,
+            encoded=self.encoded,
             rewards={name: getattr(own, name) for name in REWARDS},
             opponents=self._opponents[:fixed],
             opponent_share=own.opponent_share,
@@ -160,5 +173,12 @@ class SelfPlayLearner(SB3Learner, ABC):
         norm = nn.utils.clip_grad_norm_([*policy.parameters(), *self.rivals.parameters()], self.model.max_grad_norm)
         if not norm.isfinite():
             raise ValueError("training has diverged: the gradient is not finite; try a lower learning_rate")
+        self.muon.step_at(self.settings.muon * policy.optimizer.param_groups[0]["lr"])
         policy.optimizer.step()
         self.rivals_optimizer.step()
+
+
+def _hidden_layers(policy: Any) -> list[nn.Module]:
+    if hasattr(policy, "q_net"):
+        return [policy.q_net.body]
+    return [part for name, part in policy.mlp_extractor.named_children() if name != "head"]
