@@ -41,7 +41,7 @@ def _parser() -> cli.Parser:
     add = parser.add_argument
     add("game", nargs="?", help="choo_choo or wagon_dice; not needed with --task or --resume")
     add("--task", help=f"rules and tuned settings: {', '.join(every_task())}")
-    add("--algorithm", metavar="NAME", help="ppo (the default), dqn, value, or your own learner as file.py:Class")
+    add("--algorithm", metavar="NAME", help="ppo (the default), dqn, klent, value, or your own as file.py:Class")
     add("--device", default="cpu", help="cpu (the default), cuda, mps or auto")
     add("--minutes", type=float, help=f"how long to train (default: {DEFAULT_MINUTES:g}; the ladder has its own steps)")
     add("--steps", type=int, help="train for this many steps instead; repeatable by seed")

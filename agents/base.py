@@ -40,6 +40,9 @@ class Agent(ABC):
     temperature = 0.0
 
     def __init__(self, seed: int | None = None) -> None:
+        self.reseed(seed)
+
+    def reseed(self, seed: int | None) -> None:
         self._generator = np.random.default_rng(check_seed(seed))
 
     @abstractmethod

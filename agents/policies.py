@@ -76,8 +76,7 @@ class SymmetricPolicy(MaskableActorCriticPolicy):
     def _get_constructor_parameters(self) -> dict[str, Any]:
         rules = {"game": self.game.name, "options": self.game.options, "trained_options": self.trained_for.options}
         network = {"network_class": self.network_class, "network_kwargs": self.network_kwargs}
-        network["encoder"] = self.encoder_name
-        return super()._get_constructor_parameters() | rules | network
+        return super()._get_constructor_parameters() | rules | network | {"encoder": self.encoder_name}
 
 
 class MaskedDQNPolicy(DQNPolicy):
@@ -153,5 +152,4 @@ class MaskedDQNPolicy(DQNPolicy):
     def _get_constructor_parameters(self) -> dict[str, Any]:
         rules = {"game": self.game.name, "options": self.game.options, "symmetry": self.encoder_name != PLAIN}
         network = {"network_class": self.network_class, "network_kwargs": self.network_kwargs}
-        network["encoder"] = self.encoder_name
-        return super()._get_constructor_parameters() | rules | network
+        return super()._get_constructor_parameters() | rules | network | {"encoder": self.encoder_name}

@@ -29,6 +29,8 @@ from railgym.utils.validation import brief, check_mapping, check_str, unknown_na
 
 MAX_NAME = 200
 
+loaded_built_in: set[str] = set()  # in this process, so that marking can tell whose agent a student hands in
+
 
 class Kind(enum.Enum):
     BUILT_IN = "a built-in agent"
@@ -60,6 +62,7 @@ class AgentSource:
 
     def load(self, seed: int | None = None, **settings: Any) -> Any:
         if self.kind is Kind.BUILT_IN:
+            loaded_built_in.add(self.origin.name)
             return self.origin(seed, **check_mapping(f"agent {self.name!r}", settings, (), self.origin.settings))
         if settings:
             raise ValueError(f"only built-in agents take settings such as {next(iter(settings))!r}")
@@ -73,11 +76,16 @@ class AgentSource:
         if self.kind is Kind.OTHER_FILE:
             raise ValueError(f"{path} is not an agent: give a run folder or module:factory")
         if path.is_dir() and self.kind is not Kind.PICKLE:
-            return storage.read(path)
+            stored = storage.read(path)
+            stored.reseed(seed if stored.temperature else 0)  # only lots are left to chance
+            return stored
         if not self.trust_zip:
             advice = "if you trust it, pass --trust-zip (trust_zip=True)"
             raise ValueError(f"opening {path} can run any code in it; {advice}")
-        return rebuild_agent(path) if path.is_dir() else zips.open_zip(path)
+        opened = rebuild_agent(path) if path.is_dir() else zips.open_zip(path)
+        if isinstance(opened, TrainedAgent):
+            opened.reseed(seed)
+        return opened
 
     @functools.cached_property
     def agent(self) -> Any:
@@ -220,7 +228,7 @@ def load(name: files.PathLike, seed: int | None = None, *, trust_zip: bool = Fal
 
     Args:
         name: A built-in agent such as "greedy", a run folder, an SB3 zip, `module:factory` or `file.py:factory`.
-        seed: Breaks ties in `choose`, and is passed to a factory.
+        seed: Breaks ties and draws lots in `choose`, and is passed to a factory.
         trust_zip: Allows an SB3 zip, or a run whose agent is not stored as arrays. Opening those can run any code.
         **settings: For a built-in agent. Only `search` has one: `nodes`, its budget.
     """

@@ -8,10 +8,11 @@ import sys
 import time
 
 import torch
+from endgames import Endgames
 
 from railgym import agents, envs
 from railgym.agents.networks.mlp import Network
-from railgym.agents.sb3.weights import export_weights
+from railgym.agents.sb3.weights import export_weights, load_weights
 from railgym.training import AfterstateEnv, SelfPlayEnv
 from railgym.training.algorithms.distillation import BATCH_SIZE, Distiller, warm_up_and_decay
 from railgym.training.devices import fast_products, torch_threads
@@ -27,16 +28,22 @@ def distil(flags: argparse.Namespace) -> Network:
     spaces = envs.make_vec(game.name, 1, **game.options)
     teach = lambda batch: plans.action_values(planner.critic, batch)  # noqa: E731
     student = Distiller(spaces, games, teach, flags.layers, flags.seed, "cpu", temperature)
+    earlier = flags.start_from and agents.load(flags.start_from)
+    if earlier:
+        load_weights(earlier, student.model.policy)
+    endgames = Endgames(game, games.batch.states, flags.endgames, flags.seed)
     for update in range(flags.updates):
         done = update / flags.updates
         if update % flags.reuse == 0:
             student.label_and_play(1 - done, flags.exploration)
+            endgames.revisit(games.batch.states)
         student.learn(flags.learning_rate * warm_up_and_decay(done), MUON, done)
     network = export_weights(student.model.policy, game)
     network.temperature = student.model.railgym_temperature
     network.record = {"method": "distilled from a planner", "task": planner.record["task"], "seed": flags.seed}
     network.record |= {"steps": games.steps, "seconds": round(time.process_time() - began)}
     network.record["command"] = ["python", "recipes/distil.py", *sys.argv[1:]]
+    network.record |= {"start_from": earlier.record} if earlier else {}
     return network
 
 
@@ -49,6 +56,8 @@ if __name__ == "__main__":
     parser.add_argument("--layers", type=int, nargs="+", default=[256, 256])
     parser.add_argument("--exploration", type=float, default=0.1)
     parser.add_argument("--learning-rate", type=float, default=2e-3)
+    parser.add_argument("--endgames", type=float, default=0.85, help="the share of games that replay an endgame")
+    parser.add_argument("--start-from", help="an earlier result of this recipe, with the same layers")
     parser.add_argument("--seed", type=int, default=0)
     flags = parser.parse_args()
     torch.set_flush_denormal(True)

@@ -19,11 +19,19 @@ _SHARED: dict[str, dict[str, Any]] = {
     "Against `greedy`, not itself": {"opponents": ["greedy"]},
     "With a pool of past selves": {"pool_size": 4, "evaluations": 4},
 }
+# The study of Wagon Dice starts from these settings, which do without Muon, and not from the task's.
+DICE = {"win": 0.7, "final_entropy": 0, "learning_rate": 3e-3, "muon": 0, "vf_coef": 0.5, "n_steps": 16, "epochs": 2}
+DICE["retries"] = 4
 INGREDIENTS = {
     ("dice-2p", "optimal"): _SHARED | {"No retries": {"retries": 0}, "A tenth of the entropy": {"entropy": 0.03}},
     ("switcher-2p", "greedy"): _SHARED | {"No cost for a turn": {"turn_cost": 0}},
 }
 EXPLOITERS = (  # the task, the network, and the exploiter's steps
+    *(
+        (task, f"pretrained-v{version}", 4_000_000)
+        for task in ("wishes-3p", "wishes-4p", "switcher-3p")
+        for version in (2, 1)
+    ),
     ("switcher-2p", "pretrained-v1", 7_700_000),
     ("switcher-2p", "pretrained-v0", 7_700_000),
     ("dice-2p", "pretrained-v0", 3_900_000),
@@ -54,7 +62,8 @@ def ingredients(scale: float) -> None:
     for (name, rival), changes in INGREDIENTS.items():
         games = math.ceil(scale * (2000 if rival == "optimal" else 20_000))
         for title, change in changes.items():
-            trials = [trial(name, change, rival, games, minutes=0.5 * scale, seed=seed) for seed in TRAINING_SEEDS]
+            settings = DICE | change if name == "dice-2p" else change
+            trials = [trial(name, settings, rival, games, minutes=0.5 * scale, seed=seed) for seed in TRAINING_SEEDS]
             middle, scores = Trial(*map(statistics.median, zip(*trials))), [found.score for found in trials]
             score = f"{middle.score:.3f} ({min(scores):.3f} to {max(scores):.3f})"
             print(f"| `{name}` | {title} | {middle.million_steps:.1f} | {score} | {middle.turns:.0f} |", flush=True)

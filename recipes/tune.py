@@ -1,7 +1,8 @@
 """Tune our four learners for the ladder, with the same effort for each: python recipes/tune.py [ALGORITHM ...]
 
 The rungs fall into three kinds. On one rung of each kind, each learner tries five settings, of which the first is its
-default. It prints their exploitability. The best of each five is in agents/tasks/ladder-v1.toml.
+default. It prints their exploitability. The best of each five is in agents/tasks/ladder-v1.toml. For `value` that is
+the best but for its default, which takes almost twice as long.
 """
 
 import sys
@@ -15,7 +16,7 @@ SEED = 101  # the published runs have the seeds 1 to 5
 MUON = {"muon": 5.0, "encoder": "symmetric-v1"}
 PPO = MUON | {"n_steps": 4, "entropy": 0.3, "final_entropy": 0.1, "gae_lambda": 0.5}
 DQN = MUON | {"temperature": 0.03}
-VALUE = {"value_updates": 1}  # so that a run costs no more than twice one of the others
+VALUE = {"value_updates": 1}
 
 CANDIDATES = {
     "dice-small-3p": {

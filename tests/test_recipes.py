@@ -1,24 +1,26 @@
 """Each script in recipes/ does its job, on a small budget and in a folder of the test's."""
 
 import dataclasses
+import json
 import re
 import runpy
 import shutil
 import sys
 
-import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import ROOT, legal, started
+from support import ROOT
 
 from railgym import agents, arena
+
+LEARNERS = ("ppo", "dqn", "klent", "value")
 
 
 @pytest.fixture
 def recipe(tmp_path, monkeypatch):
     """Runs a copy of a script, so that what it writes beside itself stays out of the project."""
-    shutil.copytree(ROOT / "recipes", tmp_path / "recipes")
+    monkeypatch.syspath_prepend(shutil.copytree(ROOT / "recipes", tmp_path / "recipes"))
     (tmp_path / "docs" / "images").mkdir(parents=True)
 
     def run(name, *arguments, run_name="__main__"):
@@ -29,21 +31,20 @@ def recipe(tmp_path, monkeypatch):
     torch.set_flush_denormal(False)
 
 
-def test_distil_and_ship(recipe, tmp_path, monkeypatch):
-    recipe("distil.py", "wishes-2p", "--teacher", "greedy", "--updates", 100, "--layers", 32, "--out", tmp_path / "a")
-    monkeypatch.setattr("railgym.agents.pretrained.FOLDER", tmp_path)
-    recipe("ship.py", "wishes-2p", tmp_path / "a")
-    shipped = tmp_path / "v1" / "wishes-2p"
-    assert arena.evaluate("choo_choo", [shipped, "random"], 200).agents[0].low > 0.8
-    assert np.count_nonzero(agents.load(shipped).actor[0][0]) < np.count_nonzero(
-        agents.load(tmp_path / "a").actor[0][0]
-    )
+def test_a_planner_and_its_student(recipe, tmp_path):
+    recipe("planner.py", "wishes-3p", "--updates", 30, "--num-envs", 32, "--layers", 16, "--out", tmp_path / "a")
+    recipe("distil.py", tmp_path / "a", "--updates", 60, "--layers", 32, "--out", tmp_path / "b")
+    planner, student = agents.load(tmp_path / "a"), agents.load(tmp_path / "b")
+    assert (planner.temperature, student.temperature) == (0.01, 1) and planner.critic[-1][0].any()  # it starts at 0
+    assert arena.evaluate("choo_choo", [tmp_path / "b", "random"], 300).agents[0].low > 0.6
 
 
-def test_planner(recipe, tmp_path):
-    recipe("planner.py", "wishes-2p", "--updates", 5, "--out", tmp_path / "a")
-    planner, env = agents.load(tmp_path / "a"), started("choo_choo", mode="wishes")
-    assert planner.choose(env) in legal(env) and planner.critic[-1][0].any()  # that layer starts at 0
+def test_each_learner_is_tuned_with_the_same_effort_and_the_ladder_has_one_of_its_tries(recipe):
+    for name, by_algorithm in recipe("tune.py", run_name="tune")["CANDIDATES"].items():
+        assert {algorithm: len(tries) for algorithm, tries in by_algorithm.items()} == dict.fromkeys(LEARNERS, 4)
+        for algorithm, tries in by_algorithm.items():
+            tuned = agents.tasks("ladder-v1")[name].settings.get(algorithm, {})
+            assert tuned in [{}, *tries] or tuned | {"encoder": "symmetric-v1"} in tries  # Wagon Dice has one encoder
 
 
 def test_exploiters_gives_the_rows_of_its_table(recipe, capsys):
@@ -76,16 +77,17 @@ def test_grades_finds_the_losses_of_all_but_perfect_play(recipe, monkeypatch):
     assert len(losses("optimal", "small")) == 0 and 0 < losses("greedy", "small").max() <= 1
 
 
-def test_publish_gives_the_published_runs_back(recipe, tmp_path, monkeypatch):
-    published = arena.benchmark("published")
-    published.save_json(tmp_path / "table.json")
-    monkeypatch.setattr("railgym.arena.benchmarking.inputs.PUBLISHED_FILE", tmp_path / "published.json")
-    recipe("publish.py", tmp_path / "table.json")
-    again = arena.load_results(tmp_path / "published.json")
-    assert [own["iqm"] for own in again["algorithms"]] == pytest.approx(
-        [own["iqm"] for own in published["algorithms"]], abs=1e-5
-    )
-    assert (tmp_path / "docs" / "images" / "algorithms.png").exists()
+def test_publish_trains_scores_and_carries_on(recipe, tmp_path, monkeypatch):
+    monkeypatch.setattr("railgym.arena.benchmarking.inputs.PUBLISHED_FOLDER", tmp_path)
+    script = recipe("publish.py", run_name="publish")["train_suite"].__globals__
+    script["SUITES"]["dice-small-2p"] = ([1], {"ours": (["klent", "ppo"], [])})
+    script["STEPS"]["dice-small-2p"], script["KEPT_LAST"][:], script["GAMES"] = 100, ["evaluations=0"], 4
+    for _ in range(2):
+        script["train_suite"]("dice-small-2p", tmp_path / "runs", 1)
+    (tmp_path / "scores.json").write_text(json.dumps(script["score_suite"]("ladder-v1", tmp_path / "runs", 1)))
+    script["publish"]("ladder-v1", tmp_path / "scores.json")
+    again = arena.benchmark(tmp_path / "v2-ladder-v1.json")
+    assert [own["name"] for own in again["algorithms"]] == ["klent", "ppo"] and again["cross_play"]
 
 
 def test_figures_draws_the_pictures_of_the_docs(recipe, tmp_path):

@@ -126,7 +126,7 @@ def train(
         game: "choo_choo" or "wagon_dice". It is not needed with `task` or `resume`.
         out: The run folder. It is never overwritten.
         task: The name of a task, which gives the rules and tuned settings.
-        algorithm: "ppo" (the default), "dqn", "value", your own learner class, or "file.py:Class".
+        algorithm: "ppo" (the default), "dqn", "klent", "value", your own learner class, or "file.py:Class".
         steps: How many steps to train for. The same seed then gives the same weights.
         minutes: Instead of `steps`, how long to train. The default is 5, but a rung of the ladder has its own steps.
         seed: Fixes the first weights and the dice. The default is 0.

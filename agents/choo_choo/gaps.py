@@ -44,7 +44,7 @@ def write_for_afterstates(game: ChooChoo, afterstates: Array, features: Array, f
 
 @inlined_rule
 def _add_tiles(
-    players: int, tickets: int, passengers: int, count: int, is_unseen: bool, reach: Array, out: Array
+    players: int, tickets: int, passengers: int, count: int, is_unseen: int, reach: Array, out: Array
 ) -> None:
     """Unseen tiles are counted by the players who have a ticket. `reach` is the most that each can end with."""
     holders = tickets & ((1 << players) - 1)

@@ -33,6 +33,7 @@ PATIENCE = 16
 # game as `greedy` would.
 _TASTES, _TASTES_WHEN_DECIDED = np.array([0.2, 0.3]), np.array([2.0, 5.0])
 
+_LAST_TILES = 4  # a planner that samples plans these to the end, since single points there defeat a network
 _BLOCK = 256  # positions that are planned at a time, which bounds the memory
 _LINK = record(action=np.int64, branch=np.int64, probability=np.float64)
 
@@ -58,6 +59,11 @@ class ChooChooTurns:
         if self.temperature:
             gaps.write_for_afterstates(self._trained_for, afterstates, features, encoder.NUM_FEATURES)
         return features, encoder.encode(self.game, self._table, afterstates, features)
+
+    def is_planned_to_the_end(self, afterstates: Array) -> Array:
+        """Only in Switch Wishes does every turn take a tile."""
+        is_bounded = self.temperature > 0 and self.game.options["mode"] == "wishes" and self.depth > 0
+        return is_bounded & (self.game.tiles_left(afterstates) <= _LAST_TILES)
 
     def reveal(self, afterstates: Array, samples: int, offsets: Array) -> Revealed:
         room = len(afterstates) * min(samples, len(self.game.tiles))

@@ -63,16 +63,18 @@ def network_values(model: TurnModel, layers: Layers, afterstates: Array) -> Arra
 
 
 def look_ahead(model: TurnModel, layers: Layers, states: Array, depth: int) -> tuple[Expansion, Array]:
-    """The afterstates of this turn, and their values from planning `depth` more turns."""
+    """The afterstates of this turn, and their values from planning `depth` more turns, or to the end of the game."""
     expansion = model.expand(states, ALL, np.full(len(states), 0.5))
     afterstates = expansion.afterstates
-    going_on = np.flatnonzero(afterstates["points_left"])
-    if depth == 0 or len(going_on) == 0:
+    is_deeper = (afterstates["points_left"] > 0) & (depth > 0 or model.is_planned_to_the_end(afterstates))
+    if not is_deeper.any():
         return expansion, network_values(model, layers, afterstates)
     values = np.empty((len(afterstates), model.game.num_players))
-    if len(going_on) < len(afterstates):
-        values = model.game.win_rewards(afterstates)
-    samples = ALL if model.game.num_players == 2 else _LOOK_AHEAD_SAMPLES
+    has_ended = afterstates["points_left"] == 0
+    values[has_ended] = model.game.win_rewards(afterstates.take(np.flatnonzero(has_ended)))
+    leaves = np.flatnonzero(~is_deeper & ~has_ended)
+    values[leaves] = network_values(model, layers, afterstates.take(leaves))
+    samples, going_on = ALL if model.game.num_players == 2 else _LOOK_AHEAD_SAMPLES, np.flatnonzero(is_deeper)
     revealed = model.reveal(afterstates.take(going_on), samples, np.full(len(going_on), 0.5))
     following = model.back_up(*look_ahead(model, layers, revealed.states, depth - 1))[1]
     values[going_on] = expected_values(revealed, following)

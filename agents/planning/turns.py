@@ -62,6 +62,9 @@ class TurnModel(Protocol):
     def encode(self, afterstates: Array) -> tuple[Array, Array]:
         """A network's inputs, and a rough logit of each seat's chance to win. Seats count from the next mover."""
 
+    def is_planned_to_the_end(self, afterstates: Array) -> Array:
+        """Where the rest of the game is so short that the planner needs no network."""
+
     def reveal(self, afterstates: Array, samples: int, offsets: Array) -> Revealed: ...
 
     def expand(self, states: Array, samples: int, offsets: Array) -> Expansion: ...

@@ -1,13 +1,14 @@
 """The networks that ship with railgym: an agent folder for each task, under the version that first had it."""
 
 import functools
+import json
 import warnings
 from pathlib import Path
 from typing import Any
 
 from railgym.agents.base import AgentWithOdds
 from railgym.agents.networks.mlp import Network
-from railgym.agents.runs import storage
+from railgym.agents.runs import MANIFEST, storage
 from railgym.agents.tasks import FIRST_TASKS, SECOND_TASKS, exact_task, nearest_task
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
@@ -24,6 +25,13 @@ def find_shipped(name: str, folders: tuple[str, ...], tasks: tuple[str, ...], ga
     if exact_task(game) is None:  # the later networks have learned only their own task
         folders = folders[-1:]
     return _read(name, next(path for folder in folders if (path := FOLDER / folder / task.name).exists()))
+
+
+@functools.cache
+def shipped_checksums() -> dict[str, str]:
+    """The folder of each shipped agent, by the checksum of its weights."""
+    manifests = sorted(FOLDER.glob(f"*/*/{MANIFEST}"))
+    return {json.loads(path.read_bytes())["sha256"]: f"network {path.parts[-3]}/{path.parts[-2]}" for path in manifests}
 
 
 @functools.cache

@@ -62,6 +62,9 @@ class DiceTurns:
         _encode(self.game.params, self._followers, afterstates, np.empty((3, MAX_PLAYERS)), features, priors)
         return features, priors
 
+    def is_planned_to_the_end(self, afterstates: Array) -> Array:
+        return np.zeros(len(afterstates), bool)
+
     def reveal(self, afterstates: Array, samples: int, offsets: Array) -> Revealed:
         """Nothing is hidden. The first roll belongs to the turn."""
         return Revealed(afterstates, np.arange(len(afterstates)), np.ones(len(afterstates)))

@@ -49,7 +49,7 @@ def benchmark(
 
     Args:
         agent: An agent or its name, a folder of runs, or a list of such folders. Runs are compared by algorithm. The
-            list may also hold the JSON files of earlier benchmarks, and "published" for the runs of docs/results.md.
+            list may also hold the JSON files of earlier benchmarks, and "published-v2" for the runs of docs/results.md.
         games: How many games to play on each task against each opponent. The default is 6,000.
         tasks: The names of the tasks or suites to play. The default is the eleven tasks, and any rungs of the ladder
             that the runs were trained on.

@@ -76,7 +76,7 @@ class BenchmarkPlan:
 
     def _find_stored_cross_play(self) -> CrossPlay | None:
         """One on just the tasks that are compared, whose names still stand for the same runs."""
-        names = [name for own in (self._trained, *self.inputs.stored.values()) for name in own]
+        names = [*self._trained, *itertools.chain(*self.inputs.stored.values())]
         for stored in self.inputs.cross_plays:
             is_clear = all(names.count(own.name) == 1 for own in stored.algorithms)
             if is_clear and set(stored.tasks) == set(shared_tasks(self.algorithms)):

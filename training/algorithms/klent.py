@@ -74,10 +74,10 @@ class KLENT(SelfPlayLearner):
         self.encoded = own.symmetry and own.encoder
         self.make_model(SelfPlayPPO, None, None, n_steps=own.n_steps)
         policy, body = self.model.policy, self.model.policy.mlp_extractor
-        self.actor = nn.Sequential(body.policy_net, body.head if own.symmetry else policy.action_net)
-        self.critic = body.value_net
+        head = body.head if own.symmetry else policy.action_net
+        self.actor, self.critic = nn.Sequential(body.policy_net, head), body.value_net
         # SB3's value head has the mover's value. This one has the other seats', and each action's advantage for all.
-        self.make_rivals(own.layers[-1], (1 + self.actor[-1].out_features) * self.num_players - 1)
+        self.make_rivals(own.layers[-1], (1 + head.out_features) * self.num_players - 1)
         for parameter in [*self.rivals.parameters(), *policy.value_net.parameters()]:
             nn.init.zeros_(parameter)
         self._generator = np.random.default_rng(self.training_seed)
@@ -130,14 +130,14 @@ class KLENT(SelfPlayLearner):
             foreseen = (by_seat(array.cpu().numpy(), movers) for array in (values, q_values[games, actions]))
             decisions.append((self.tensor(features), self.tensor(masks), improved, self.tensor(actions)))
             results.append((rewards, retried, *foreseen, trace, movers, terminated | truncated))
-        rewards, retried, values, q_values, traces, movers, ended = map(np.stack, zip(*results))
+        rewards, retried, seat_values, taken_q_values, traces, movers, ended = map(np.stack, zip(*results))
         self.callback.on_rollout_end()
 
-        following = np.concatenate([values[1:], self.seat_values(*env.observe())[None]])
+        following = np.concatenate([seat_values[1:], self.seat_values(*env.observe())[None]])
         returns = (rewards + gamma * following * ~ended[..., None] + retried) / (1 + own.retries)
         for step in reversed(range(own.n_steps - 1)):  # Retrace: later surprises count, unless the play explored
             weights = gamma * traces[step + 1] * ~ended[step]
-            returns[step] += weights[:, None] * (returns[step + 1] - q_values[step + 1])
+            returns[step] += weights[:, None] * (returns[step + 1] - taken_q_values[step + 1])
         targets = from_mover(returns, movers).reshape(-1, self.num_players).astype(np.float32)
         seen, legal, improved, chosen = map(torch.cat, zip(*decisions))
         return Samples(seen, legal, improved, chosen, self.tensor(targets))
