@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 READY := .venv/.ready
 
-.PHONY: demo test test-slow test-bounds test-lowest notebooks table bench soak compat lint
+.PHONY: demo test test-slow test-bounds test-lowest notebooks published bench soak compat lint
 
 demo: $(INSTALLED)  ## Train from nothing, then measure how far the agent is from perfect play
 	@run=runs/demo-$$(date +%Y%m%d-%H%M%S); \
@@ -29,11 +29,8 @@ notebooks: $(READY)  ## A notebook beside each lesson and each solution. One tha
 	$(BIN)/jupytext --quiet --to notebook $<
 
 WORKERS ?= 2
-table: $(INSTALLED)  ## The table of algorithms in docs/results.md; run it again to carry on after a stop
-	$(BIN)/python train.py --algorithms ppo dqn value --tasks all --seeds 1 2 3 --settings recipes/table.toml \
-		--minutes 1 --workers $(WORKERS) --out runs/table --resume
-	$(BIN)/python evaluate.py --benchmark runs/table --opponents pretrained-v1 --games 12000 --seed 2026 \
-		--workers $(WORKERS) --json runs/table.json --html runs/table.html --plot runs/table.png
+published: $(INSTALLED)  ## The runs of published-v2; run it again to carry on after a stop
+	$(BIN)/python recipes/publish.py --workers $(WORKERS)
 
 bench: $(READY) .venv-pgx/.ready  ## PARTS="stepping learning" runs only some
 	$(BIN)/python benchmarks/run.py $(PARTS)
@@ -83,7 +80,7 @@ lint: $(READY)
 	@links=$$(mktemp -d) && ln -s "$$PWD" $$links/railgym && cd $$links && \
 	"$(CURDIR)/$(BIN)/mypy" --config-file railgym/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" \
 		-p railgym.utils -p railgym.envs -p railgym.agents -p railgym.arena -p railgym.training -p railgym.ui \
-		-m railgym.train -m railgym.evaluate -m railgym.play; \
+		-m railgym.train -m railgym.evaluate -m railgym.play -m railgym.check; \
 	status=$$?; rm -r $$links; exit $$status
 
 $(INSTALLED): pyproject.toml constraints.txt

@@ -7,10 +7,10 @@ examples:
   railgym-evaluate wagon_dice runs/a greedy random --games 2000 --json out.json
   railgym-evaluate wagon_dice runs/a optimal --regret
   railgym-evaluate wagon_dice pretrained greedy --num-players 4 --luck
-  railgym-evaluate choo_choo submissions --mode switcher --move-seconds 1 --workers 4 --marks marks.csv
+  railgym-evaluate choo_choo download.zip --mode switcher --marks marks.csv --gradebook in.csv out.csv --points 10
   railgym-evaluate choo_choo runs/a --exploitability --endgame 6 --html out.html
   railgym-evaluate --benchmark runs/ladder --cross-play --html out.html
-  railgym-evaluate --benchmark runs/mine published --plot plot.png
+  railgym-evaluate --benchmark runs/mine published-v2 --plot plot.png
 """
 
 import argparse
@@ -20,27 +20,34 @@ from typing import Any
 
 from railgym.agents.planning.cache import cache_folder
 from railgym.agents.responses.sizes import MAX_POSITIONS
-from railgym.agents.source import AgentSource, parse_agents
+from railgym.agents.source import AgentSource, Kind, parse_agent, parse_agents
 from railgym.arena.api.benchmark import make_benchmark, parse_opponents
 from railgym.arena.api.evaluate import make_tournament
 from railgym.arena.api.exploitability import enter_alone
 from railgym.arena.api.jobs import Job, play
-from railgym.arena.api.results import plot_format
+from railgym.arena.api.mark import make_marking
+from railgym.arena.api.results import Results, plot_format
 from railgym.arena.benchmarking.benchmark import OPPONENTS
 from railgym.arena.benchmarking.grid import check_for_marl_eval
 from railgym.arena.benchmarking.inputs import read_inputs
 from railgym.arena.benchmarking.plan import DEFAULT_GAMES
-from railgym.arena.classroom.competition import MARKS_GAMES, Competition
+from railgym.arena.classroom.competition import Competition
+from railgym.arena.classroom.gradebook import Gradebook
+from railgym.arena.classroom.letters import is_for_upload
+from railgym.arena.classroom.marking import GAMES, Marking
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.workers import Workers
 from railgym.arena.exploitation.measure import Measurement
 from railgym.training.exploiter import train_exploiter
 from railgym.training.run_folder import new_run_folder
 from railgym.ui import cli
+from railgym.ui.marking import add_marking_flags, marking_settings
 from railgym.ui.outputs import Output, check_outputs, named_outputs, write_outputs
 
 _REPORTS = ("json", "csv", "html")
 _OUTPUTS = (*_REPORTS, "marks", "plot", "marl_eval")
+_FOR_MARKING = ("against", "points", "scale", "memory_gb", "due", "gradebook", "column", "feedback_column")
+_FOR_TOURNAMENTS = ("games", "total_games", "field", "regret", "luck", "replays", "game_log", "cluster", *_REPORTS)
 
 
 def _parser() -> cli.Parser:
@@ -65,18 +72,16 @@ def _parser() -> cli.Parser:
     add("--replays", metavar="FOLDER", help="save the first games of each table as replays")
     add("--replay-games", type=int, default=1, metavar="N", help="how many, in whole rotations (default: one rotation)")
     add("--game-log", metavar="FILE", help="write a CSV file with a row for each game and seat")
-    add = parser.add_argument_group("a folder of submissions").add_argument
-    add(
-        "--marks", action="append", metavar="FILE", help="also play each against greedy, and write a marks sheet as CSV"
-    )
-    add(
-        "--marks-games",
-        type=int,
-        default=MARKS_GAMES,
-        metavar="N",
-        help=f"how many such games (default: {MARKS_GAMES})",
-    )
-    add("--feedback", metavar="FOLDER", help="write a text file for each student, with any fault and a likely fix")
+    group = parser.add_argument_group("a class's submissions")
+    add = group.add_argument
+    add("--marks", action="append", metavar="FILE", help="mark each against a fixed agent, and write the sheet as CSV")
+    add("--marks-games", type=int, default=GAMES, metavar="N", help=f"how many games for each (default: {GAMES})")
+    add("--feedback", metavar="FOLDER", help="write a text for each student; NAME.zip makes the platform's upload")
+    add_marking_flags(group)
+    add("--due", metavar="TIME", help="the deadline, as in '2027-01-15 23:59', for Blackboard and Gradescope")
+    add("--gradebook", nargs=2, metavar=("IN", "OUT"), help="copy the platform's export, with the points filled in")
+    add("--column", metavar="HEADING", help="its column for the points, where several could take them")
+    add("--feedback-column", metavar="HEADING", help="also write a few sentences into this column")
     add = parser.add_argument_group("exploitability").add_argument
     add(
         "--exploitability", action="store_true", help="measure what a best response gains against an agent, or each run"
@@ -87,7 +92,12 @@ def _parser() -> cli.Parser:
     add("--max-positions", type=int, default=MAX_POSITIONS, metavar="N", help="for each worker (default: 10 million)")
     add = parser.add_argument_group("the benchmark").add_argument
     meaning = f"an agent, or folders of runs to compare by algorithm, for {DEFAULT_GAMES} games on each task"
-    add("--benchmark", nargs="+", metavar="AGENT", help=f"{meaning}; published, or a JSON file, adds stored runs")
+    add(
+        "--benchmark",
+        nargs="+",
+        metavar="AGENT",
+        help=f"{meaning}; published-v2 or a JSON file adds stored runs",
+    )
     add("--plot", action="append", metavar="FILE", help="draw the algorithms' comparison as PNG, SVG or PDF")
     add("--marl-eval", action="append", metavar="FILE", help="export a sweep by --steps as JSON for marl-eval")
     add("--cross-play", action="store_true", help="also let the algorithms' runs play each other")
@@ -109,7 +119,12 @@ def _shared_settings(flags: argparse.Namespace) -> dict[str, Any]:
 def _check_outputs(parser: cli.Parser, flags: argparse.Namespace, agents: Sequence[AgentSource]) -> None:
     inputs = {"components": parser.given.get("components", [])}
     outputs = named_outputs(flags, _OUTPUTS) + ([Output("game_log", flags.game_log)] if flags.game_log else [])
-    check_outputs(outputs, inputs, agents, flags.replays, flags.journal, flags.feedback)
+    if flags.gradebook:
+        inputs["gradebook_export"] = flags.gradebook[:1]
+        outputs.append(Output("gradebook", flags.gradebook[1]))
+    is_zip = flags.feedback and is_for_upload(flags.feedback)
+    outputs += [Output("feedback", flags.feedback)] if is_zip else []
+    check_outputs(outputs, inputs, agents, flags.replays, flags.journal, None if is_zip else flags.feedback)
 
 
 def _measurement(parser: cli.Parser, flags: argparse.Namespace, options: dict[str, Any]) -> Job:
@@ -133,8 +148,34 @@ def _measurement(parser: cli.Parser, flags: argparse.Namespace, options: dict[st
     return Measurement(game, entrant, exploiter=Entrant.of(exploiters[0]) if exploiters else None, **settings)
 
 
+def _is_marking(parser: cli.Parser, flags: argparse.Namespace, agents: Sequence[AgentSource]) -> bool:
+    """With --marks alone, a class is only marked. Beside other agents or a tournament's flags, it also competes."""
+    if any(name in parser.given for name in _FOR_MARKING):
+        return True
+    is_class = bool(agents) and all(agent.kind is Kind.COLLECTION for agent in agents)
+    return is_class and bool(flags.marks) and all(getattr(flags, name) in (None, False) for name in _FOR_TOURNAMENTS)
+
+
+def _marking(parser: cli.Parser, flags: argparse.Namespace, options: dict[str, Any], agents: list[AgentSource]) -> Job:
+    if flags.gradebook and flags.points is None:
+        raise ValueError("--gradebook needs --points, the most that a student can get")
+    if flags.cluster or (flags.games is not None and "marks_games" in parser.given):
+        raise ValueError("marking runs on this machine, without --cluster; and give --games or --marks-games, not both")
+    against = parse_agent(flags.against, flags.trust_zip)
+    _check_outputs(parser, flags, [*agents, against])
+    settings = marking_settings(flags) | {"due": flags.due, "journal": _shared_settings(flags)["journal"]}
+    games = flags.marks_games if flags.games is None else flags.games
+    marking = make_marking(flags.game, agents, against, options, games=games, **settings)
+    if flags.gradebook:
+        students = [(own.upload.platform, own.upload.id) for own in marking.found.submissions]
+        Gradebook(flags.gradebook[0], students, flags.column, flags.feedback_column)
+    return marking
+
+
 def _tournament(parser: cli.Parser, flags: argparse.Namespace, options: dict[str, Any]) -> Job:
     agents = parse_agents(flags.agents, flags.trust_zip)
+    if _is_marking(parser, flags, agents):
+        return _marking(parser, flags, options, agents)
     _check_outputs(parser, flags, agents)
     own = {name: getattr(flags, name) for name in ("total_games", "field", "replays", "replay_games", "marks_games")}
     own["game_log"] = flags.game_log
@@ -163,6 +204,21 @@ def _benchmark(parser: cli.Parser, flags: argparse.Namespace, options: dict[str,
     return benchmark
 
 
+def _write_reports(flags: argparse.Namespace, results: Results) -> list[Output]:
+    """Returns those that could not be written."""
+    reports, notes = named_outputs(flags, _OUTPUTS), list[str]()
+    writers = {kind: getattr(results, f"save_{kind}") for kind in (*_OUTPUTS, "feedback")}
+    if flags.feedback:
+        reports.append(Output("feedback", flags.feedback))
+    if flags.gradebook:
+        columns = {"column": flags.column, "feedback_column": flags.feedback_column}
+        writers["gradebook"] = lambda path: notes.extend(results.save_gradebook(flags.gradebook[0], path, **columns))
+        reports.append(Output("gradebook", flags.gradebook[1]))
+    failed = write_outputs(reports, writers)
+    print(results, *notes, sep="\n")
+    return failed
+
+
 def _command(arguments: Sequence[str] | None) -> None:
     parser = _parser()
     flags, options = parser.read(arguments)
@@ -182,6 +238,11 @@ def _command(arguments: Sequence[str] | None) -> None:
         )
     if flags.benchmark is None:
         unused |= {"cross_play": "without --benchmark"} | ({} if is_measurement else {"endgame": "on a tournament"})
+    if not isinstance(job, Marking):
+        unused |= dict.fromkeys(_FOR_MARKING, "without a class to mark")
+        flags.gradebook = None
+    elif not flags.gradebook:
+        unused |= dict.fromkeys(("column", "feedback_column"), "without --gradebook")
     parser.warn_unused(flags, unused)
     job.solve()
     cli.say(job.announcement())
@@ -191,11 +252,7 @@ def _command(arguments: Sequence[str] | None) -> None:
         if not is_measurement:
             cli.say("To carry on, run the same command with --resume.")
         raise
-    reports = named_outputs(flags, _OUTPUTS)
-    if flags.feedback:
-        reports.append(Output("feedback", flags.feedback))
-    failed = write_outputs(reports, {kind: getattr(results, f"save_{kind}") for kind in (*_OUTPUTS, "feedback")})
-    print(results)
+    failed = _write_reports(flags, results)
     if failed:
         raise ValueError(
             "to get the missing reports without playing again, correct their paths and run the command with --resume"

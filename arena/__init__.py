@@ -5,6 +5,7 @@ from typing import Any
 from railgym.arena.api.benchmark import benchmark
 from railgym.arena.api.evaluate import evaluate
 from railgym.arena.api.exploitability import exploitability
+from railgym.arena.api.mark import check, mark
 from railgym.arena.api.results import Results, load_results
 from railgym.arena.replay.record import load_replay
 from railgym.arena.stats.aggregates import across_seeds
@@ -14,10 +15,12 @@ __all__ = [
     "Results",
     "across_seeds",
     "benchmark",
+    "check",
     "evaluate",
     "exploitability",
     "load_replay",
     "load_results",
+    "mark",
 ]
 
 

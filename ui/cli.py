@@ -1,4 +1,4 @@
-"""What the three commands share: rule flags, and errors without tracebacks."""
+"""What the commands share: rule flags, and errors without tracebacks."""
 
 import argparse
 import io

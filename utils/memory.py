@@ -39,3 +39,11 @@ def check_disk(work: str, needed: float, folder: Path, advice: str) -> None:
     if needed > free:
         sizes = f"about {needed / GIGABYTE:,.1f} GB of disk in {folder}, but {free / GIGABYTE:,.1f} GB are free"
         raise ValueError(f"{work} would need {sizes}; {advice}")
+
+
+def limit_memory(gigabytes: float) -> None:
+    """From now on this process gets a MemoryError past that size. Only Linux holds it to that."""
+    with contextlib.suppress(ImportError, ValueError):  # Windows; a lower limit that it already has
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_DATA, (int(gigabytes * GIGABYTE),) * 2)

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from railgym.agents.source import AgentSource, choose_rules, parse_agents, warn_of_other_rules
+from railgym.agents.source import AgentSource, choose_rules, find_source, parse_agents, warn_of_other_rules
 from railgym.arena.api.jobs import run
 from railgym.arena.api.results import Results
-from railgym.arena.classroom.competition import MARKS_GAMES, Competition
-from railgym.arena.classroom.submissions import enter
+from railgym.arena.classroom.competition import Competition
+from railgym.arena.classroom.marking import GAMES, RIVAL, Marking
+from railgym.arena.classroom.submissions import Class, enter
 from railgym.arena.execution.workers import Workers
 from railgym.arena.tournament.plan import Plan
-from railgym.arena.tournament.records import Skipped
 from railgym.arena.tournament.tournament import Tournament
 from railgym.envs.registry import game_class
 from railgym.utils import files
@@ -26,24 +26,26 @@ def make_tournament(
     *,
     journal: files.PathLike | None = None,
     marks: bool = False,
-    marks_games: int = MARKS_GAMES,
+    marks_games: int = GAMES,
     **settings: Any,
 ) -> Tournament:
     """`settings` are those of a `Plan`."""
     kind = game_class(game)
-    skipped: list[Skipped] = []
-    entrants = enter(sources, skipped)
+    found = Class([], [])
+    entrants = enter(sources, found)
     has_class = any(entrant.submitted for entrant in entrants)
     if check_bool("marks", marks) and not has_class:
         raise ValueError("marks are for a folder of submissions, but none is among the agents")
     marks_games = check_int("marks_games", marks_games, 1, 10**7)
-    plan = Plan(choose_rules(kind, entrants, options), entrants, **settings)
+    named = [entrant for entrant in entrants if not entrant.submitted]  # no student's file may set the rules
+    plan = Plan(choose_rules(kind, named, options), entrants, **settings)
     for entrant in entrants:
-        if not entrant.submitted:
-            warn_of_other_rules(entrant, plan.game, options)
-    if has_class:
-        return Competition(plan, journal, skipped, marks_games if marks else None)
-    return Tournament(plan, journal)
+        warn_of_other_rules(entrant, plan.game, options)
+    if not has_class:
+        return Tournament(plan, journal)
+    limits: dict[str, Any] = {"games": marks_games, "seed": plan.seed, "move_seconds": plan.move_seconds}
+    marking = Marking(plan.game, found, find_source(RIVAL), journal=journal, **limits) if marks else None
+    return Competition(plan, journal, found, marking)
 
 
 def evaluate(
@@ -59,7 +61,7 @@ def evaluate(
     replay_games: int = 1,
     game_log: files.PathLike | None = None,
     marks: bool = False,
-    marks_games: int = MARKS_GAMES,
+    marks_games: int = GAMES,
     seed: int | None = 0,
     move_seconds: float | None = None,
     trust_zip: bool = False,
@@ -85,7 +87,7 @@ def evaluate(
         marks: Also play each submission against greedy, for `Results.save_marks`.
         marks_games: How many such games each submission plays.
         seed: Fixes the dice and the agents' ties. None picks a new seed, which the results record.
-        move_seconds: A time limit for each move of users' agents, which then run in a second process.
+        move_seconds: A time limit for each move of users' agents, which then each run in a process of their own.
         trust_zip: Allows SB3 zips, which can run any code when they are opened.
         journal: A folder for saving progress. The same call then carries on where it was interrupted.
         workers: How many processes play the games. The results do not depend on it.

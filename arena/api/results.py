@@ -1,6 +1,7 @@
 """The outcome of a job of the arena: a plain, versioned JSON document with a few conveniences."""
 
 import copy
+import os
 import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -11,7 +12,11 @@ from railgym.arena.benchmarking import grid
 from railgym.arena.benchmarking import report as benchmark_report
 from railgym.arena.benchmarking.caveats import differences
 from railgym.arena.benchmarking.records import BenchmarkResults, Grid, grid_of
-from railgym.arena.classroom.marks import feedback_files, marks_rows, marks_tables
+from railgym.arena.classroom import report as marking_report
+from railgym.arena.classroom.gradebook import Gradebook
+from railgym.arena.classroom.letters import save_letters
+from railgym.arena.classroom.marks import feedback_letters, marks_rows, marks_tables
+from railgym.arena.classroom.records import MarkingResults
 from railgym.arena.exploitation import report as exploitability_report
 from railgym.arena.exploitation.records import ExploitabilityResults
 from railgym.arena.reports.csv import csv_report
@@ -22,16 +27,23 @@ from railgym.utils.arrays import Array
 from railgym.utils.records import from_plain, to_plain
 from railgym.utils.validation import check_choice, error_context
 
-Record = TournamentResults | BenchmarkResults | ExploitabilityResults
+Record = TournamentResults | BenchmarkResults | ExploitabilityResults | MarkingResults
 _FORMATS: dict[type[Record], str] = {
     TournamentResults: "results",
     BenchmarkResults: "benchmark",
     ExploitabilityResults: "exploitability",
+    MarkingResults: "marks",
+}
+_REPORTS: dict[type[Record], Any] = {
+    TournamentResults: tournament_report,
+    BenchmarkResults: benchmark_report,
+    ExploitabilityResults: exploitability_report,
+    MarkingResults: marking_report,
 }
 
 
 class Results(Mapping[str, Any]):
-    """The results of a tournament, a benchmark or a measure of exploitability. Printing them gives the report.
+    """The results of a tournament, a benchmark, marking, or a measure of exploitability. Printing gives the report.
 
     They read like their JSON, as in `results["agents"][0]["score"]`.
 
@@ -79,13 +91,7 @@ class Results(Mapping[str, Any]):
             path: The file to write. Missing folders are made, and an existing file is replaced.
         """
         files.check_ending(path, ".csv")
-        record = self._record
-        if isinstance(record, BenchmarkResults):
-            files.write_text(path, benchmark_report.as_csv(record))
-        elif isinstance(record, ExploitabilityResults):
-            files.write_text(path, exploitability_report.as_csv(record))
-        else:
-            files.write_text(path, tournament_report.as_csv(record))
+        files.write_text(path, _REPORTS[type(self._record)].as_csv(self._record))
 
     def save_html(self, path: files.PathLike) -> None:
         """Save the report, with its plots, as one page that needs no other file.
@@ -106,26 +112,58 @@ class Results(Mapping[str, Any]):
             files.write_text(path, benchmark_page.as_html(record))
         elif isinstance(record, ExploitabilityResults):
             files.write_text(path, exploitability_page.as_html(record))
+        elif isinstance(record, MarkingResults):
+            files.write_text(path, marking_report.as_html(record))
         else:
             files.write_text(path, tournament_page.as_html(record, Path(path), marks_tables(record)))
 
     def save_marks(self, path: files.PathLike) -> None:
-        """Save the marks sheet of a tournament with `marks=True`, as a CSV file with a row for each student.
+        """Save the marks sheet, of `mark` or of a tournament with `marks=True`, as CSV with a row for each student.
 
         Args:
             path: The file to write. Missing folders are made, and an existing file is replaced.
         """
         files.check_ending(path, ".csv")
-        files.write_text(path, csv_report(marks_rows(self._of_a_class())))
+        if isinstance(self._record, MarkingResults):
+            files.write_text(path, marking_report.as_csv(self._record))
+        else:
+            files.write_text(path, csv_report(marks_rows(self._of_a_class())))
 
     def save_feedback(self, folder: files.PathLike) -> None:
         """Save a text file for each submission and each skipped item, named `feedback-NAME.txt`.
 
         Args:
             folder: Where to write them. It is made if it is missing, and earlier files of those names are replaced.
+                A name that ends in .zip gets one zip instead. After `mark`, that is the one that the platform takes.
         """
-        for name, text in feedback_files(self._of_a_class()).items():
-            files.write_text(Path(folder, name), text)
+        if isinstance(self._record, MarkingResults):
+            save_letters(marking_report.letters(self._record), folder)
+        else:
+            save_letters(feedback_letters(self._of_a_class()), folder)
+
+    def save_gradebook(
+        self,
+        export: files.PathLike,
+        path: files.PathLike,
+        *,
+        column: str | None = None,
+        feedback_column: str | None = None,
+    ) -> list[str]:
+        """Save a copy of the platform's gradebook with the points filled in. Returns sentences on who was left out.
+
+        Args:
+            export: The gradebook or grading worksheet, as Moodle, Canvas or Blackboard exported it.
+            path: The file to write, and then to upload.
+            column: The heading of the column for the points. It is needed where several could take them.
+            feedback_column: The heading of a column that is to get a few sentences of feedback too.
+        """
+        record = self._record
+        if not isinstance(record, MarkingResults) or record.points is None:
+            raise ValueError("a gradebook needs the results of mark(), with points")
+        if os.path.exists(path) and os.path.exists(export) and os.path.samefile(export, path):
+            raise ValueError(f"{path} is the export itself; give the new file another name")
+        students = [(student.platform, student.id) for student in record.students]
+        return Gradebook(export, students, column, feedback_column).save(record, path)
 
     def save_plot(self, path: files.PathLike) -> None:
         """Save the plot that compares the algorithms of a benchmark of runs.
@@ -173,11 +211,9 @@ class Results(Mapping[str, Any]):
         return self._record
 
     def __repr__(self) -> str:
-        if isinstance(self._record, BenchmarkResults):
-            return benchmark_report.as_text(self._record)
-        if isinstance(self._record, ExploitabilityResults):
-            return exploitability_report.as_text(self._record)
-        return tournament_report.as_text(self._record, marks_tables(self._record))
+        if isinstance(self._record, TournamentResults):
+            return tournament_report.as_text(self._record, marks_tables(self._record))
+        return _REPORTS[type(self._record)].as_text(self._record)
 
 
 def results_of(record: Record) -> Results:

@@ -1,45 +1,22 @@
-"""A tournament among a class's submissions, and the games that give each of them a mark."""
+"""A tournament among a class's submissions, which may also be marked."""
 
 from collections.abc import Callable
 
-from railgym.agents.source import find_source
-from railgym.arena.execution.admission import Admission
-from railgym.arena.execution.entrant import Entrant
+from railgym.arena.classroom.marking import Marking
+from railgym.arena.classroom.submissions import Class, all_skipped
 from railgym.arena.execution.feedback import first_fault
 from railgym.arena.execution.workers import Workers
 from railgym.arena.tournament.plan import Plan
-from railgym.arena.tournament.records import Mark, Skipped, TournamentResults
+from railgym.arena.tournament.records import Mark, TournamentResults
 from railgym.arena.tournament.tournament import Tournament
 from railgym.utils import files
 
-MARKS_GAMES = 400
-MARKS_RIVAL = "greedy-v0"
-
 
 class Competition(Tournament):
-    """With `marks_games`, each submission also plays that many games against greedy.
-
-    These games are apart from the others, so that no mark depends on whom a student happens to meet.
-    """
-
-    def __init__(
-        self, plan: Plan, journal: files.PathLike | None, skipped: list[Skipped], marks_games: int | None
-    ) -> None:
+    def __init__(self, plan: Plan, journal: files.PathLike | None, found: Class, marking: Marking | None) -> None:
         super().__init__(plan, journal)
-        self.skipped, self.marking = skipped, None
-        self.students = [number for number, entrant in enumerate(plan.entrants) if entrant.submitted]
-        if marks_games:
-            against_greedy = Plan(
-                plan.game,
-                [Entrant.of(find_source(MARKS_RIVAL)), *(plan.entrants[number] for number in self.students)],
-                marks_games,
-                field=True,
-                seed=plan.seed,
-                move_seconds=plan.move_seconds,
-                admissions=[Admission(True, None, {}), *(plan.admissions[number] for number in self.students)],
-            )
-            self.marking = Tournament(against_greedy, journal)
-            self.num_games += self.marking.num_games
+        self.found, self.marking = found, marking
+        self.num_games += marking.num_games if marking else 0
 
     def unused(self) -> dict[str, str]:
         unused = super().unused()
@@ -48,16 +25,15 @@ class Competition(Tournament):
         return unused
 
     def play(self, workers: Workers, resume: bool, progress: Callable[[int], None]) -> TournamentResults:
+        marked = self.marking.play(workers, resume, progress).students if self.marking else []
         results = super().play(workers, resume, progress)
-        results.skipped = self.skipped
-        if self.marking:
-            for number, own in zip(self.students, self.marking.play(workers, resume, progress).agents[1:]):
-                agent = results.agents[number]
-                agent.against_greedy = Mark(own.games, own.score, own.low, own.high, own.forfeits)
-                agent.feedback = first_fault(agent.feedback or {}, own.feedback or {}) or None
+        results.skipped = all_skipped(self.found)
+        for number, own in enumerate(self.found.submissions):
+            if own.entrant is None:
+                continue
+            agent = results.agents[self.plan.entrants.index(own.entrant)]
+            agent.file, agent.doubts = own.played, (marked[number].doubts if marked else own.doubts) or None
+            if marked and (mark := marked[number]).score is not None:
+                agent.against_greedy = Mark(mark.games, mark.score, mark.low or 0.0, mark.high or 0.0, mark.forfeits)
+                agent.feedback = first_fault(agent.feedback or {}, mark.feedback) or None
         return results
-
-    def remove_journal(self) -> None:
-        super().remove_journal()
-        if self.marking:
-            self.marking.remove_journal()

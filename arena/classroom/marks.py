@@ -1,15 +1,12 @@
-"""For a class: the marks sheet, and each student's feedback."""
+"""For a tournament among a class: the marks sheet, and each student's feedback."""
 
-import re
 from typing import Any
 
-from railgym.arena.execution.feedback import Feedback
+from railgym.arena.classroom.letters import Letter, write_letter
+from railgym.arena.classroom.marking import cause_of
 from railgym.arena.reports.tables import ReportTable, interval
 from railgym.arena.tournament.records import AgentResult, Mark, TournamentResults
 from railgym.arena.tournament.report import feedback_lines
-from railgym.utils.text import printable
-
-FEEDBACK_HEADING = "Feedback for"
 
 
 def _students(results: TournamentResults) -> list[AgentResult]:
@@ -30,15 +27,11 @@ def marks_rows(results: TournamentResults) -> list[dict[str, Any]]:
     for rank, agent, mark in _marked(results):
         row = {"student": agent.name, "rank": rank, "score_against_greedy": round(mark.score, 3)}
         row |= {"low": round(mark.low, 3), "high": round(mark.high, 3), "forfeits": agent.forfeits + mark.forfeits}
-        rows.append(row | {"cause": _cause(agent.feedback or {})})
+        rows.append(row | {"cause": cause_of(agent.feedback or {}), "file": agent.file})
+        rows[-1]["doubt"] = "; ".join(agent.doubts or [])
     if not rows:
         raise ValueError("these results have no marks; pass marks=True to evaluate, or --marks to the command")
     return rows + [{"student": item.name, "cause": f"skipped: {item.reason}"} for item in results.skipped or []]
-
-
-def _cause(feedback: Feedback) -> str:
-    where = f" ({feedback['file']}, line {feedback.get('line')})" if feedback.get("file") else ""
-    return f"{feedback['fault']}{where}" if feedback.get("fault") else ""
 
 
 def marks_tables(results: TournamentResults) -> list[ReportTable]:
@@ -50,30 +43,14 @@ def marks_tables(results: TournamentResults) -> list[ReportTable]:
     return [ReportTable("Marks", header, rows)] if rows else []
 
 
-def feedback_letters(results: TournamentResults) -> list[tuple[str, str]]:
-    """The name of each student or skipped item, with a text for that student alone."""
+def feedback_letters(results: TournamentResults) -> list[Letter]:
+    if not results.submissions:
+        raise ValueError("feedback is for a folder of submissions, and these results have none")
     letters = []
     for agent in _students(results):
         lines = [f"In the tournament it scored {agent.score:.3f} ({interval(agent)}) in {agent.games:,} games."]
         if mark := agent.against_greedy:
             lines.append(f"Against greedy it scored {mark.score:.3f} ({interval(mark)}) in {mark.games:,} games.")
         lines.append(f"It forfeited {agent.forfeits:,} games of the tournament.")
-        letters.append((agent.name, [*lines, "", *feedback_lines(agent)]))
-    letters += [(item.name, [f"It was skipped: {item.reason}."]) for item in results.skipped or []]
-    return [
-        (name, "\n".join(map(printable, [f"{FEEDBACK_HEADING} {name}", "", *lines])).rstrip() + "\n")
-        for name, lines in letters
-    ]
-
-
-def feedback_files(results: TournamentResults) -> dict[str, str]:
-    """By file name. Those are safe on every system, and differ in more than letter case."""
-    if not results.submissions:
-        raise ValueError("feedback is for a folder of submissions, and these results have none")
-    texts: dict[str, str] = {}
-    for name, text in feedback_letters(results):
-        safe = re.sub(r'[<>:"/\\|?*]', "_", printable(name)).encode()[:150].decode(errors="ignore")
-        taken = {file.casefold() for file in texts}
-        choices = (f"feedback-{safe}{f'-{count}' if count > 1 else ''}.txt" for count in range(1, len(texts) + 2))
-        texts[next(file for file in choices if file.casefold() not in taken)] = text
-    return texts
+        letters.append(write_letter(agent.name, [*lines, "", *feedback_lines(agent)]))
+    return letters + [write_letter(item.name, [f"It was skipped: {item.reason}."]) for item in results.skipped or []]

@@ -1,198 +1,174 @@
-"""Reads a folder of submissions, as course platforms hand it out. Each item is entered, or skipped with a reason."""
+"""One submission for each student: a private copy of the last attempt's files, and the agent among them."""
 
-import os
-import re
+import ast
+import contextlib
+import hashlib
+import shutil
+import tempfile
 import warnings
 import weakref
-from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
-from railgym.agents.factories import MAX_SCRIPT_BYTES, script_factory
-from railgym.agents.runs import CHECKPOINT, MANIFEST, is_run, outermost
-from railgym.agents.sb3.zips import is_sb3_zip
+from railgym.agents.factories import script_factory
+from railgym.agents.runs import MANIFEST
 from railgym.agents.source import AgentSource, Kind, kind_of
+from railgym.arena.classroom import choice
+from railgym.arena.classroom.download import Download
+from railgym.arena.classroom.platforms.base import Upload
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.tournament.records import Skipped
-from railgym.utils import files
-from railgym.utils.archives import MAX_FILES, unpack_zip
+from railgym.utils.archives import MAX_BYTES
 from railgym.utils.cleanup import TemporaryFolder
+from railgym.utils.files import MEGABYTE, decode
 from railgym.utils.text import without_folder
 
-FACTORY = "make_agent"
-_DEFINES_FACTORY = re.compile(rf"^\s*((def|class)\s+{FACTORY}\b|{FACTORY}\s*=|from\s.*\b{FACTORY}\b)", re.MULTILINE)
-_NOT_SEARCHED = ("__MACOSX", "__pycache__", "site-packages")
-_MAX_NESTED_ZIPS = 2
-_LISTED_FILES = 5
-_EXPORT = "a notebook cannot play; export it with `jupyter nbconvert --to script`, and hand in the .py file"
-_OTHER_ARCHIVES = (".rar", ".7z", ".tar", ".gz", ".tgz", ".bz2", ".xz")
+_DOCUMENTS = (".pdf", ".md", ".txt", ".doc", ".docx", ".odt", ".html", ".ipynb", ".png", ".jpg", ".jpeg", ".gif")
+_LISTED_REASONS = 5
 
 
-class _NoAgent(Exception):
-    """An item holds nothing that could be entered. The message says why."""
+@dataclass
+class Submission:
+    """It has an `entrant`, or else a `reason` why not."""
+
+    upload: Upload  # one of its last attempt, which says whose it is
+    name: str  # in a tournament
+    scratch: TemporaryFolder  # has the copy
+    files: list[str] = field(default_factory=list)  # by their original names
+    played: str | None = None
+    entrant: Entrant | None = None
+    reason: str | None = None
+    doubts: list[str] = field(default_factory=list)
+    digest: str = ""  # of all its files, byte for byte
+    likeness: str = ""  # the same without documents, comments, layout and the names of the files
 
 
-def enter(sources: Sequence[AgentSource], skipped: list[Skipped] | None = None) -> list[Entrant]:
+class Class(NamedTuple):
+    submissions: list[Submission]
+    skipped: list[Skipped]  # items that are no student's
+
+
+def read_class(sources: Sequence[AgentSource], due: datetime | None = None, is_one_student: bool = False) -> Class:
+    """`sources` are folders or zips. No student's code is run, and no file of theirs is unpickled."""
+    scratch = TemporaryFolder()
+    download = Download(scratch.path)
+    for source in sources:
+        if is_one_student:
+            download.add_one(source.origin)
+        else:
+            download.add(source.origin, f"{source.name}/" if source.has_own_name else "")
+    submissions = [_submission(own, scratch, sources[0].trust_zip) for own in download.students.values()]
+    for submission in submissions:
+        upload, entrant = submission.upload, submission.entrant
+        if due and upload.handed_in:
+            upload.late = upload.handed_in > due
+        if entrant and entrant.factory:  # the folder stays while its agent is in use
+            weakref.finalize(entrant.factory, lambda folder: None, scratch)
+    found = Class(submissions, download.skipped)
+    if not is_one_student and not any(own.entrant for own in submissions):
+        reasons = "".join(f"; {item.name} is skipped: {item.reason}" for item in all_skipped(found)[:_LISTED_REASONS])
+        named = ", ".join(str(source.origin) for source in sources)
+        raise ValueError(f"{named} holds no agent: no {MANIFEST}, and no submissions{reasons}")
+    return found
+
+
+def all_skipped(found: Class) -> list[Skipped]:
+    unread = [Skipped(own.name, own.reason) for own in found.submissions if own.reason]
+    return sorted(found.skipped + unread, key=lambda item: item.name)
+
+
+def enter(sources: Sequence[AgentSource], whole: Class | None = None) -> list[Entrant]:
     """An entrant for each agent, and for each submission in a folder or a zip of them.
 
-    What those hold besides agents is added to `skipped`. Without that list, it gets a warning.
+    What those hold is added to `whole`. Without that, whatever is no agent gets a warning.
     """
     entrants = []
     for source in sources:
-        for item in _read_submissions(source) if source.kind is Kind.COLLECTION else [Entrant.of(source)]:
-            if isinstance(item, Entrant):
-                entrants.append(item)
-            elif skipped is None:
+        if source.kind is not Kind.COLLECTION:
+            entrants.append(Entrant.of(source))
+            continue
+        found = read_class([source])
+        entrants += [_loaded(own.entrant) for own in found.submissions if own.entrant]
+        if whole is None:
+            for item in all_skipped(found):
                 warnings.warn(f"{item.name} is skipped: {item.reason}", stacklevel=2)
-            else:
-                skipped.append(item)
+        else:
+            whole.submissions.extend(found.submissions)
+            whole.skipped.extend(found.skipped)
     return entrants
 
 
-def _read_submissions(source: AgentSource) -> list[Entrant | Skipped]:
-    """`source` is a folder of submissions, or a zip of such a folder or of one submission."""
-    path = source.origin
-    found = _read_folder(path, source.trust_zip) if path.is_dir() else _read_class_zip(path, source.trust_zip)
-    skipped = [item for item in found if isinstance(item, Skipped)]
-    if len(skipped) == len(found):
-        reasons = "".join(f"; {item.name} is skipped: {item.reason}" for item in skipped[:_LISTED_FILES])
-        raise ValueError(f"{path} holds no agent: no {MANIFEST}, and no submissions{reasons}")
-    return [_renamed(item, f"{source.name}/{item.name}") for item in found] if source.has_own_name else found
-
-
-def _renamed(item: Entrant | Skipped, name: str) -> Entrant | Skipped:
-    item.name = name
-    return item
-
-
-def _read_folder(folder: Path, trust_zip: bool) -> list[Entrant | Skipped]:
-    paths = [path for path in sorted(folder.iterdir()) if path.name != "__pycache__"]  # Python makes that one
-    found = [_read_item(path, trust_zip) for path in paths]
-    counts = Counter(item.name for item in found if isinstance(item, Entrant))
-    return [_renamed(item, path.name) if counts[item.name] > 1 else item for path, item in zip(paths, found)]
-
-
-def _read_class_zip(path: Path, trust_zip: bool) -> list[Entrant | Skipped]:
-    temporary = _TemporaryFolder()
-    unpack_zip(path, temporary.path)
-    root = temporary.path
-    while len(inside := [item for item in root.iterdir() if _is_searched(item.name)]) == 1 and inside[0].is_dir():
-        root = inside[0]
-    has_subfolders = any(item.is_dir() for item in inside)
-    factories = [file for file in inside if _is_script(file) and _defines_factory(file)]
-    if is_run(root) or (len(factories) == 1 and not has_subfolders):
-        found = [_renamed(_read_item(root, trust_zip), path.stem)]
-    else:
-        found = _read_folder(root, trust_zip)
-    return [temporary.keep_for(item) if isinstance(item, Entrant) else item for item in found]
-
-
-def _read_item(path: Path, trust_zip: bool) -> Entrant | Skipped:
-    if path.name.startswith((".", "_")):
-        return Skipped(path.name, f"its name starts with '{path.name[0]}'")
-    name = path.name if path.is_dir() else path.stem
+def _loaded(entrant: Entrant) -> Entrant:
     try:
-        return _enter(name, path, trust_zip, _MAX_NESTED_ZIPS)
-    except _NoAgent as reason:
-        return Skipped(path.name, str(reason))
+        entrant.agent  # noqa: B018 - it is loaded now, so that workers need no file
     except (ValueError, OSError) as error:
-        return Entrant(name, Kind.OBJECT, None, submitted=True, defect=str(error))
+        entrant.defect = without_folder(str(error), entrant.origin.parent)
+        entrant.kind, entrant.origin = Kind.OBJECT, None
+    return entrant
 
 
-def _enter(name: str, path: Path, trust_zip: bool, zips_left: int) -> Entrant:
-    if path.is_dir():
-        path = _agent_in(path)
-    if _is_script(path):
-        return Entrant(name, Kind.FACTORY, script_factory(path, FACTORY), submitted=True)
-    if path.is_dir() or (_is_zip(path) and is_sb3_zip(path)):
-        return Entrant.of(AgentSource(name, kind_of(path), path, trust_zip), submitted=True)
-    if not _is_zip(path):
-        raise _NoAgent(_why_no_agent(path))
-    if zips_left == 0:
-        raise _NoAgent("it holds zips within zips")
-    temporary = _TemporaryFolder()
+def _submission(uploads: list[Upload], scratch: TemporaryFolder, trust_zip: bool) -> Submission:
+    last = max(upload.attempt for upload in uploads)
+    own = [upload for upload in uploads if upload.attempt == last]
+    first, folder = (
+        next((upload for upload in own if upload.reply_to), own[0]),
+        Path(tempfile.mkdtemp(dir=scratch.path)),
+    )
+    is_moodle_folder = first.platform and first.path.is_dir() and first.reply_to
+    name = first.path.name if is_moodle_folder else f"{first.student} ({first.id})" if first.id else first.student
+    submission = Submission(first, name, scratch, doubts=list(first.doubts))
+    if any(upload.late for upload in own):
+        first.late = True
     try:
-        unpack_zip(path, temporary.path)
-        return temporary.keep_for(_enter(name, temporary.path, trust_zip, zips_left - 1))
-    except ValueError as error:
-        temporary.remove()
-        raise ValueError(without_folder(str(error), temporary.path)) from None
+        for upload in own:
+            submission.doubts += _copy(upload, folder) if upload.is_work else []
+        submission.files = [path.relative_to(folder).as_posix() for path in choice.files_in(folder)]
+        is_loose = not first.platform and choice.is_script(first.path)
+        path, doubts = choice.choose_agent(folder, folder / first.original if is_loose else None)
+        submission.doubts += doubts
+        submission.played = path.relative_to(folder).as_posix()
+        submission.digest, submission.likeness = _digests(folder, path)
+        if choice.is_script(path):
+            submission.entrant = Entrant(name, Kind.FACTORY, script_factory(path, choice.FACTORY), submitted=True)
+        else:
+            submission.entrant = Entrant(name, kind_of(path), path, trust_zip, submitted=True)
+    except choice.NoAgent as reason:
+        submission.reason = str(reason) + (". An earlier attempt is not marked" if len(own) < len(uploads) else "")
+    except (ValueError, OSError) as error:
+        submission.entrant = Entrant(name, Kind.OBJECT, None, submitted=True, defect=without_folder(str(error), folder))
+    return submission
 
 
-def _agent_in(folder: Path) -> Path:
-    """The one script, stored agent or zip in a student's folder, at any depth."""
-    if (folder / "agent.py").is_file():
-        return folder / "agent.py"
-    inside = _files_in(folder)
-    scripts = [file for file in inside if _is_script(file)]
-    with_factory = [script for script in scripts if _defines_factory(script)]
-    named_agent = [script for script in with_factory if script.name == "agent.py"]
-    stored = outermost(file.parent for file in inside if file.name in (MANIFEST, CHECKPOINT))
-    for candidates in (named_agent, with_factory, stored, scripts, [file for file in inside if _is_zip(file)]):
-        if len(candidates) == 1:
-            return candidates[0]
-        if candidates:
-            advice = "keep one, or name the main script agent.py"
-            raise _NoAgent(f"it holds several files that could be the agent ({_listed(candidates, folder)}); {advice}")
-    if not inside:
-        raise _NoAgent("it is empty")
-    telling = next((file for file in inside if file.suffix.lower() == ".ipynb"), inside[0])
-    raise _NoAgent(f"it holds only {_listed(inside, folder)}: {_why_no_agent(telling)}")
+def _copy(upload: Upload, folder: Path) -> list[str]:
+    """Returns doubts, where the student has another file of the same name."""
+    doubts, root = [], upload.path
+    paths = choice.files_in(root) if root.is_dir() else [root] if root.exists() else []
+    if sum(path.stat().st_size for path in paths) > MAX_BYTES:
+        raise ValueError(f"it holds more than {MAX_BYTES // MEGABYTE} MB")
+    for path in paths:
+        target = folder / upload.original.lstrip(".") / path.relative_to(root)
+        if target.exists() and target.read_bytes() != path.read_bytes():
+            doubts.append(
+                f"there are two versions of {target.relative_to(folder).as_posix()}, and the later listed is used"
+            )
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, target)
+    return doubts
 
 
-def _files_in(folder: Path) -> list[Path]:
-    found: list[Path] = []
-    for parent, subfolders, names in os.walk(folder):
-        if "pyvenv.cfg" in names:  # a virtual environment
-            subfolders.clear()
-            continue
-        subfolders[:] = filter(_is_searched, subfolders)
-        found += [Path(parent, name) for name in names if _is_searched(name)]
-        if len(found) > MAX_FILES:
-            raise _NoAgent(f"it holds more than {MAX_FILES:,} files")
-    return sorted(found)
-
-
-def _is_searched(name: str) -> bool:
-    return not name.startswith(".") and name not in _NOT_SEARCHED
-
-
-def _is_script(path: Path) -> bool:
-    return path.suffix.lower() == ".py" and path.is_file()
-
-
-def _is_zip(path: Path) -> bool:
-    return path.suffix.lower() == ".zip" and path.is_file()
-
-
-def _defines_factory(script: Path) -> bool:
-    try:
-        return bool(_DEFINES_FACTORY.search(files.decode(files.read_bytes(script, MAX_SCRIPT_BYTES))))
-    except (ValueError, OSError):
-        return False
-
-
-def _listed(paths: list[Path], folder: Path) -> str:
-    names = [path.relative_to(folder).as_posix() for path in paths[:_LISTED_FILES]]
-    return ", ".join(names) + (" and more" if len(paths) > _LISTED_FILES else "")
-
-
-def _why_no_agent(path: Path) -> str:
-    if path.suffix.lower() == ".ipynb":
-        return _EXPORT
-    if path.suffix.lower() in _OTHER_ARCHIVES:
-        return "the only kind of archive that is read is a .zip"
-    if ".py" in map(str.lower, path.suffixes[:-1]):
-        return "a script's name must end in .py"
-    return "it is no .py script, zip or stored agent"
-
-
-class _TemporaryFolder(TemporaryFolder):
-    """It also stays while an agent from it is in use."""
-
-    def keep_for(self, entrant: Entrant) -> Entrant:
-        user = entrant.factory or entrant.agent
-        if user is not None:
-            weakref.finalize(user, lambda folder: None, self)  # it holds on to this folder while `user` lives
-        entrant.defect = entrant.defect and without_folder(entrant.defect, self.path)
-        return entrant
+def _digests(folder: Path, played: Path) -> tuple[str, str]:
+    exact, alike = hashlib.sha256(played.relative_to(folder).as_posix().encode(errors="replace")), []
+    for path in choice.files_in(folder):
+        data = path.read_bytes()
+        exact.update(repr((path.relative_to(folder).parts, hashlib.sha256(data).hexdigest())).encode())
+        if choice.is_script(path):
+            with contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError), warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                data = ast.dump(ast.parse(decode(data))).encode()
+        is_unused_script = choice.is_script(path) and path != played and path.name in ("check.py", choice.TEMPLATE)
+        if path.suffix.lower() not in _DOCUMENTS and not is_unused_script:
+            alike.append(hashlib.sha256(data).hexdigest())
+    return exact.hexdigest(), hashlib.sha256(" ".join(sorted(alike)).encode()).hexdigest()

@@ -16,6 +16,7 @@ from railgym.envs.core.options import unused_options
 class Entrant(AgentSource):
     submitted: bool = False  # from a folder of submissions: if it fails to load, it forfeits
     defect: str | None = None  # why a submission could not even be read
+    memory_gb: float | None = None  # the limit of its process
 
     @classmethod
     def of(cls, source: AgentSource, submitted: bool = False) -> Self:
@@ -27,7 +28,12 @@ class Entrant(AgentSource):
     @property
     def is_built_in(self) -> bool:
         """Whether only railgym's own code runs when it plays."""
-        return type(self.agent) in OWN_CLASSES
+        return not (self.submitted and self.kind is Kind.PICKLE) and type(self.agent) in OWN_CLASSES
+
+    @property
+    def needs_torch(self) -> bool:
+        text = (self.factory and self.factory.source) or ""
+        return self.kind is Kind.PICKLE or any(name in text for name in ("torch", "stable_baselines3", "sb3_contrib"))
 
     def check_rules(self, game: Game) -> str | None:
         """Refuse rules that the agent cannot play; return a remark if they are not its own."""

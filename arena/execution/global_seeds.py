@@ -1,11 +1,13 @@
 """Seeds the global generators of `random`, NumPy and torch, so that entrants that draw from them are repeatable."""
 
 import contextlib
+import functools
 import random
 import sys
 from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -66,3 +68,19 @@ def seeded_globals(seed: int) -> Iterator[Callable[[], None]]:
         torch_seeder.restore()
         random.setstate(before[0])
         np.random.set_state(before[1])
+
+
+@contextlib.contextmanager
+def seed_unseeded_generators(seed: int) -> Iterator[None]:
+    """`random.seed()`, `random.Random()` and `np.random.default_rng()` then follow this seed, and not the system."""
+    seeds, seed_generator = random.Random(seed), random.Random.seed
+
+    def seed_instead(generator: random.Random, a: Any = None, version: int = 2) -> None:
+        seed_generator(generator, seeds.getrandbits(64) if a is None else a, version)
+
+    with (
+        mock.patch.object(random.Random, "seed", seed_instead),
+        mock.patch.object(random, "seed", functools.partial(seed_instead, random.seed.__self__)),  # type: ignore[attr-defined]
+        mock.patch("numpy.random.bit_generator.randbits", seeds.getrandbits),
+    ):
+        yield

@@ -1,7 +1,7 @@
-"""The second process in which users' entrants run. `subprocess_agent.py` is the arena's side.
+"""The process in which one user's entrant runs. `subprocess_agent.py` is the arena's side.
 
 Requests come to its standard input as pickles. Each answer is one line of JSON on its standard output, after a marker.
-What entrants print goes into the same pipe, so the arena can tell during which move it was printed.
+What the entrant prints goes into the same pipe, so the arena can tell during which move it was printed.
 """
 
 import contextlib
@@ -11,34 +11,43 @@ import pickle
 import queue
 import sys
 import threading
-from collections import defaultdict
-from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
-from railgym.agents.factories import Factory, describe_error
+from railgym.agents import source
+from railgym.agents.factories import describe_error
 from railgym.arena.execution.children import exit_with_parent
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.feedback import place_of_frame
-from railgym.arena.execution.global_seeds import seeded_globals
+from railgym.arena.execution.global_seeds import seed_unseeded_generators, seeded_globals
 from railgym.arena.execution.local_agent import LocalAgent
-from railgym.arena.execution.process_settings import ProcessSettings
+from railgym.envs.adapters.aec import RailEnv
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
 from railgym.utils import one_off
+from railgym.utils.memory import limit_memory
 
-WHERE = b"where"  # a request that is answered at once, even while an entrant is thinking
+WHERE = b"where"  # a request that is answered at once, even while the entrant is thinking
 STOP_CLOCK, START_CLOCK = "stop the clock", "start the clock"
+
+
+def warm_up(game: Game) -> None:
+    """Load the compiled code that most entrants use, so that the forks of this process have it."""
+    env = RailEnv(game, render_mode="ansi")
+    env.reset(seed=0)
+    env.last()
+    env.step(env.legal_actions()[0])
 
 
 class Host:
     def __init__(self, marker: str) -> None:
         self._marker, self._pipe, self._answers = marker, os.fdopen(os.dup(0), "rb"), os.dup(1)
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # entrants have no standard input
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # the entrant has no standard input
         self._requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._seats: dict[int, tuple[LocalAgent, Game]] = {}
         self._seeding = contextlib.ExitStack()
-        self._running: Entrant | None = None
-        self._settings: dict[Factory | str, ProcessSettings] = defaultdict(ProcessSettings)
+        self._entrant: Entrant | None = None
+        self._own_modules = contextlib.ExitStack()  # it stays open, since a move may import a module
 
     def serve(self, parent: int) -> None:
         exit_with_parent(parent, self._read_requests)
@@ -50,8 +59,7 @@ class Host:
                     self._open(number, entrant, game, seed)
                 case "decide", number, states, noise:
                     seat, game = self._seats[number]
-                    with self._run_as(seat.entrant):
-                        self._decide(seat, Decisions(game, states, noise))
+                    self._decide(seat, Decisions(game, states, noise))
                 case "close", number:
                     self._seats.pop(number, None)
 
@@ -64,33 +72,39 @@ class Host:
                 request = pickle.load(self._pipe)
                 if request != WHERE:
                     self._requests.put(request)
-                elif self._running:
+                elif self._entrant:
                     frame = sys._current_frames()[threading.main_thread().ident or 0]
-                    self._answer({"place": place_of_frame(self._running, frame)})
+                    self._answer({"place": place_of_frame(self._entrant, frame)})
 
-    @contextlib.contextmanager
-    def _run_as(self, entrant: Entrant) -> Iterator[None]:
-        """A script's top level runs once in a process, so what it sets there must last through all its games."""
-        self._running = entrant
-        own_modules = entrant.factory.own_modules() if entrant.factory else contextlib.nullcontext()
-        with own_modules, self._settings[entrant.factory or entrant.name].applied():
-            yield
+    def _move_in(self, entrant: Entrant) -> None:
+        self._entrant = entrant
+        if entrant.factory:
+            self._own_modules.enter_context(entrant.factory.own_modules())
+        if entrant.submitted and entrant.factory:
+            with contextlib.suppress(OSError):  # a cluster's worker has only the script's text
+                os.chdir(Path(entrant.factory.module).parent)
+        if entrant.memory_gb:
+            limit_memory(entrant.memory_gb)
 
     def _open(self, number: int, packed: bytes, game: Game, seed: int) -> None:
         self._seeding.close()
         reseed = self._seeding.enter_context(seeded_globals(seed))
         try:
-            entrant = pickle.loads(packed)
-            with self._run_as(entrant):
-                self._seats[number] = LocalAgent(entrant, game, seed, lenient=True), game
-            feedback = self._seats[number][0].feedback
+            entrant = self._entrant or pickle.loads(packed)
+            if self._entrant is None:
+                self._move_in(entrant)
+            if entrant.submitted:
+                self._seeding.enter_context(seed_unseeded_generators(seed))
+            seat = LocalAgent(entrant, game, seed, lenient=True)
+            self._seats[number], answer = (seat, game), {"feedback": seat.feedback, "remark": seat.remark}
         except Exception as error:
-            feedback = {"fault": f"could not be loaded: {describe_error(error)}"}
+            answer = {"feedback": {"fault": f"could not be loaded: {describe_error(error)}"}}
         reseed()
-        self._answer({"feedback": feedback})
+        self._answer(answer | {"built_in": sorted(source.loaded_built_in)})
 
     def _decide(self, seat: LocalAgent, decisions: Decisions) -> None:
         for row in range(len(decisions.states)):
             had_fault = seat.fault is not None
             action = seat.decide(decisions.subset([row]))[0]
-            self._answer({"action": int(action), "feedback": {} if had_fault else seat.feedback})
+            feedback = {} if had_fault else seat.feedback
+            self._answer({"action": int(action), "feedback": feedback, "built_in": sorted(source.loaded_built_in)})

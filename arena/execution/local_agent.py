@@ -6,6 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from railgym.agents.factories import AgentFailed, describe_error
+from railgym.agents.networks.trained import TrainedAgent
+from railgym.agents.planning.planner import Planner
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.feedback import Feedback, describe_position, place_of_error, place_of_function
 from railgym.envs.adapters.players import BatchPlayer, ChooseAdapter, Decisions, as_batch_player
@@ -18,6 +20,8 @@ from railgym.utils.text import without_folder
 class RunningAgent(ABC):
     def __init__(self) -> None:
         self.feedback: Feedback = {}  # on the first thing that went wrong
+        self.remark: str | None = None  # if the rules are not the agent's own
+        self.built_in: list[str] = []  # our agents that it has loaded, if it has a process of its own
 
     @property
     def fault(self) -> str | None:
@@ -46,6 +50,7 @@ class LocalAgent(RunningAgent):
             agent = entrant.factory(seed) if entrant.factory else entrant.agent
             self._player = as_batch_player(agent, game)
             self._choose = agent.choose
+            self.remark = agent.remark(game) if isinstance(agent, TrainedAgent | Planner) else None
         except (AgentFailed, ValueError) as error:
             self._fail(str(error), place_of_error(entrant, error))
 

@@ -1,6 +1,7 @@
 """Plays one chunk of a tournament. Its outcome depends on nothing but the `Chunk`."""
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,15 +36,19 @@ class Chunk:
     logs_games: bool
 
 
+def needs_a_process(entrant: Entrant, game: Game, move_seconds: float | None) -> bool:
+    """A submission has its own even without a time limit, which keeps its prints and exits apart."""
+    is_watched = move_seconds is not None or (entrant.submitted and game.options["on_illegal"] != "raise")
+    return is_watched and not entrant.is_built_in
+
+
 def start_agent(entrant: Entrant, game: Game, seed: int, move_seconds: float | None) -> RunningAgent:
-    """Submissions run in a second process even without a time limit, which keeps their prints and exits apart."""
-    lenient = not entrant.is_built_in and game.options["on_illegal"] != "raise"
-    if not entrant.is_built_in and (move_seconds is not None or (entrant.submitted and lenient)):
+    if needs_a_process(entrant, game, move_seconds):
         return SubprocessAgent(entrant, game, seed, move_seconds)
-    return LocalAgent(entrant, game, seed, lenient)
+    return LocalAgent(entrant, game, seed, lenient=not entrant.is_built_in and game.options["on_illegal"] != "raise")
 
 
-def play_chunk(chunk: Chunk) -> Tally:
+def play_chunk(chunk: Chunk, start: Callable[..., RunningAgent] = start_agent) -> Tally:
     game, players = chunk.game, chunk.game.num_players
     deals = np.array(chunk.deals, np.int64)
     first_table = chunk.deals.start // chunk.deals_per_table
@@ -60,7 +65,7 @@ def play_chunk(chunk: Chunk) -> Tally:
         agents: dict[int, RunningAgent] = {}
         for number, entrant in chunk.entrants.items():
             seed = derive_seed("entrant", chunk.seed, chunk.deals.start, number) % 2**32
-            agents[number] = start_agent(entrant, game, seed, chunk.move_seconds)
+            agents[number] = start(entrant, game, seed, chunk.move_seconds)
             stack.callback(agents[number].close)
         reseed()
         steps = _play_out(batch, seating, agents, trackers if chunk.regret or chunk.luck else None, records)

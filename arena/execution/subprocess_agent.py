@@ -1,24 +1,23 @@
-"""Runs users' entrants in a second process, so that one that hangs or exits only forfeits. It is no sandbox."""
+"""Runs each user's entrant in a process of its own, so that what it does there costs nobody else. It is no sandbox."""
 
 import atexit
 import contextlib
+import itertools
 import json
 import os
 import pickle
 import queue
 import secrets
-import subprocess
-import sys
 import threading
 import time
 from typing import Any
 
 import numpy as np
 
-from railgym.arena.execution.children import ONE_THREAD, kill_group
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.feedback import Feedback, Printed, describe_position
 from railgym.arena.execution.host import START_CLOCK, STOP_CLOCK, WHERE
+from railgym.arena.execution.launch import launch, stop_servers
 from railgym.arena.execution.local_agent import RunningAgent
 from railgym.arena.execution.workers import pack
 from railgym.envs.adapters.players import Decisions
@@ -29,12 +28,9 @@ from railgym.utils.arrays import Array
 
 LOAD_SECONDS = 30.0  # for importing an entrant and calling its factory, unless a move may take longer
 STRIKES = 2  # hangs or exits in a row, after which an entrant forfeits the rest of its chunk of games
+MAX_LOSSES = 8  # the same, where they are not in a row
+MAX_PROCESSES = 16  # that each thread of the arena keeps
 _POLL_SECONDS = 0.5
-_START = (
-    "import sys; parent, marker, *sys.path[:] = sys.argv[1:]; del sys.argv[1:]; "
-    "from railgym.arena.execution.host import Host; Host(marker).serve(int(parent))"
-)
-_SETTINGS = ONE_THREAD | {"PYTHONIOENCODING": "utf-8:backslashreplace", "PYTHONUNBUFFERED": "1", "MPLBACKEND": "Agg"}
 
 
 class _Lost(Exception):
@@ -46,19 +42,11 @@ class _Lost(Exception):
 
 
 class _Subprocess:
-    """One for each thread of the arena. It is kept between chunks, since it takes a second to start."""
+    """It is kept between chunks, so that a script's top level seldom runs again."""
 
-    def __init__(self) -> None:
+    def __init__(self, game: Game, needs_torch: bool) -> None:
         marker = secrets.token_hex(16)
-        command = [sys.executable, "-c", _START, str(os.getpid()), marker, *map(str, sys.path)]
-        self.process = subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env=os.environ | _SETTINGS,
-            start_new_session=True,  # so that the processes that entrants start can be ended with it
-        )
+        self.process = launch(marker, game, needs_torch)
         self._messages: queue.SimpleQueue[tuple[Printed, Any]] = queue.SimpleQueue()
         self.alive, self.owner = True, os.getpid()
         threading.Thread(target=self._listen, args=(marker.encode(),), daemon=True).start()
@@ -67,11 +55,10 @@ class _Subprocess:
         try:
             self.answer(None, printed)
         except _Lost:
-            raise OSError(f"the process that runs the entrants does not start: {printed.text()}") from None
+            raise OSError(f"the process for an entrant does not start: {printed.text()}") from None
 
     def _listen(self, marker: bytes) -> None:
         """Queue each message with what was printed before it. The last message is None."""
-        assert self.process.stdout is not None
         printed, unread = Printed(), b""
         with self.process.stdout as stream, contextlib.suppress(ValueError):  # an entrant's thread cut into a message
             while data := os.read(stream.fileno(), 65536):
@@ -92,7 +79,6 @@ class _Subprocess:
         self._write(pickle.dumps(request))
 
     def _write(self, request: bytes) -> None:
-        assert self.process.stdin is not None
         with contextlib.suppress(OSError):  # `answer` reports that it has gone
             self.process.stdin.write(pickle.dumps(request))  # this pickle only frames it
             self.process.stdin.flush()
@@ -124,8 +110,8 @@ class _Subprocess:
 
     def _receive(self, deadline: float, printed: Printed) -> Any:
         """The next message, or None if the process has ended."""
-        while True:
-            has_ended = self.process.poll() is not None  # a child of its own may keep the pipe open
+        for has_waited in itertools.chain([False], itertools.repeat(True)):
+            has_ended = has_waited and self.process.has_ended()  # a child of its own may keep the pipe open
             try:
                 before, message = self._messages.get(timeout=min(max(deadline - time.monotonic(), 0), _POLL_SECONDS))
             except queue.Empty:
@@ -146,30 +132,38 @@ class _Subprocess:
 
     def end(self) -> None:
         if self.alive and self.owner == os.getpid():
-            kill_group(self.process.pid)
+            self.process.end()
         self.alive = False
         atexit.unregister(self.end)
-        self.process.kill()
         with contextlib.suppress(OSError):
-            self.process.stdin.close()  # type: ignore[union-attr]
-        self.process.wait()
+            self.process.stdin.close()
 
 
 _local = threading.local()
 
 
-def _host() -> _Subprocess:
-    host = getattr(_local, "host", None)
-    if host is None or not host.alive or host.owner != os.getpid():
-        host = _local.host = _Subprocess()
-    return host
+def _host(key: int, game: Game, needs_torch: bool) -> _Subprocess:
+    """The process of this entrant. The one that was used longest ago makes room for it."""
+    hosts = vars(_local).setdefault("hosts", {})
+    host = hosts.pop(key, None)
+    if len(hosts) >= MAX_PROCESSES:
+        hosts.pop(next(iter(hosts))).end()
+    is_usable = host is not None and host.alive and host.owner == os.getpid()
+    hosts[key] = host if is_usable else _Subprocess(game, needs_torch)
+    return hosts[key]
 
 
-def stop_subprocess() -> None:
-    """End this thread's host, and with it all that entrants have imported or left behind."""
+def end_hosts() -> None:
+    """End this thread's hosts, and with them all that entrants have imported or left behind."""
     vars(_local).pop("hung", None)
-    if host := vars(_local).pop("host", None):
+    for host in vars(_local).pop("hosts", {}).values():
         host.end()
+
+
+def stop_subprocesses() -> None:
+    """Call this when a job is done, since the next may have another folder and other settings."""
+    end_hosts()
+    stop_servers()
 
 
 class SubprocessAgent(RunningAgent):
@@ -178,30 +172,33 @@ class SubprocessAgent(RunningAgent):
     def __init__(self, entrant: Entrant, game: Game, seed: int, move_seconds: float | None) -> None:
         super().__init__()
         self._game, self._seed, self._seconds = game, seed, move_seconds
-        self._entrant = pack(entrant)
+        self._entrant, self._needs_torch = pack(entrant), entrant.needs_torch
+        self._key = derive_seed(self._entrant.hex())
         self._host: _Subprocess | None = None
-        self._strikes = 0
+        self._strikes = self._losses = 0
         self._printed = Printed()
         self.printed_while_loading = Printed()  # a script's top level prints only once in each process
         self._open()
 
     def _open(self) -> _Subprocess | None:
-        """The host with this entrant in it; a new one if another entrant cost the last its life."""
-        if self._strikes < STRIKES and (self._host is None or not self._host.alive):
-            self._host = _host()
-            if feedback := self._load(self._host):
-                self.note_fault(feedback)
-                self._strikes = STRIKES
+        """The host with this entrant in it; a new one if the last is gone."""
+        is_gone = self._host is None or not self._host.alive
+        if self._strikes < STRIKES and is_gone and (feedback := self._load()):
+            self.note_fault(feedback)
+            self._strikes = STRIKES
         return self._host if self._strikes < STRIKES else None
 
-    def _load(self, host: _Subprocess) -> Feedback:
-        key, hung_before = derive_seed(self._entrant.hex()), vars(_local).setdefault("hung", {})
+    def _load(self) -> Feedback:
+        key, hung_before = self._key, vars(_local).setdefault("hung", {})
         if key not in hung_before:
+            host = self._host = _host(key, self._game, self._needs_torch)
             host.send("open", id(self), self._entrant, self._game, self._seed)
             seconds = None if self._seconds is None else max(LOAD_SECONDS, self._seconds)
             self.printed_while_loading = Printed()
             try:
-                return host.answer(seconds, self.printed_while_loading)["feedback"]
+                answer = host.answer(seconds, self.printed_while_loading)
+                self.remark, self.built_in = answer.get("remark"), answer["built_in"]
+                return answer["feedback"]
             except _Lost as lost:
                 hung_before[key] = {"fault": f"{lost} while it was loaded", **lost.place}
         return hung_before[key]
@@ -213,13 +210,14 @@ class SubprocessAgent(RunningAgent):
             try:
                 while done < len(actions):
                     answer = host.answer(self._seconds, Printed() if self.fault else self._printed)
-                    actions[done] = answer["action"]
+                    actions[done], self.built_in = answer["action"], answer["built_in"]
                     self.note_fault(answer["feedback"])
                     done, self._strikes = done + 1, 0
             except _Lost as lost:
                 position = describe_position(self._game, decisions.states[done : done + 1])
                 self.note_fault({"fault": f"{lost} for a move", **lost.place, **position})
-                done, self._strikes = done + 1, self._strikes + 1
+                done, self._losses = done + 1, self._losses + 1
+                self._strikes = STRIKES if self._losses >= MAX_LOSSES else self._strikes + 1
         if self._printed.size:
             self.feedback["printed"] = self._printed.text()
         return actions

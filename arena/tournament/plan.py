@@ -11,7 +11,7 @@ from railgym.agents.planning.optimal import Optimal
 from railgym.agents.pretrained.planner import find_planner
 from railgym.arena.execution.admission import Admission, admit
 from railgym.arena.execution.entrant import Entrant
-from railgym.arena.execution.subprocess_agent import stop_subprocess
+from railgym.arena.execution.subprocess_agent import stop_subprocesses
 from railgym.arena.stats.deals import seat_chairs
 from railgym.arena.tournament.records import ListedReplay
 from railgym.arena.tournament.schedule import make_schedule
@@ -73,7 +73,7 @@ class Plan:
         try:
             self.admissions = admissions or [admit(entrant, self.game, self.move_seconds) for entrant in self.entrants]
         finally:
-            stop_subprocess()
+            stop_subprocesses()
         self.playing = [number for number, admission in enumerate(self.admissions) if admission.can_play]
         if len(self.playing) < 2 or (self.field and self.playing[0] != 0):
             self.playing = []

@@ -87,6 +87,8 @@ class AgentResult(_Named, kw_only=True):
     estimated_regret: EstimatedRegret | None = None
     feedback: Feedback | None = None
     against_greedy: Mark | None = None
+    file: str | None = None  # of a submission, the one that played
+    doubts: list[str] | None = None
 
     def __post_init__(self) -> None:
         check_curve(self.curve)

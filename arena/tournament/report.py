@@ -1,6 +1,7 @@
 """A tournament's results as tables, as text and as CSV."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec import structs
 
@@ -35,7 +36,8 @@ def tables(results: TournamentResults) -> list[ReportTable]:
     found = [_standings(agents)]
     if results.skipped:
         found.append(ReportTable("Skipped", ["item", "reason"], [[own.name, own.reason] for own in results.skipped]))
-    found.append(_seats(agents))
+    doubts = [[own.name, own.file or "", "; ".join(own.doubts)] for own in results.agents if own.doubts]
+    found += [ReportTable("Doubts", ["agent", "file", "doubt"], doubts, 3), _seats(agents)]
     if 2 < len(agents) <= MATRIX_UP_TO:
         found.append(_head_to_head(agents))
     return [table for table in (*found, _regret(agents), _estimated_regret(agents)) if table.rows]
@@ -113,8 +115,8 @@ def worst_moves(results: TournamentResults, each: int) -> list[tuple[str, list[s
     return moves
 
 
-def feedback_lines(agent: AgentResult) -> list[str]:
-    """What went wrong and what it printed; empty if there is nothing to tell."""
+def feedback_lines(agent: Any) -> list[str]:
+    """What went wrong and what it printed; empty if there is nothing to tell. `agent` has a name and feedback."""
     feedback, lines = agent.feedback or Feedback(), []
     if feedback.get("fault"):
         lines.append(f"The first fault: {feedback['fault']}")
@@ -154,5 +156,7 @@ def as_csv(results: TournamentResults) -> str:
     """A row for each agent and skipped item. Feedback and marks have reports of their own."""
     rows = []
     for number, agent in enumerate(results.agents, 1):
-        rows.append({"number": number} | to_plain(structs.replace(agent, feedback=None, against_greedy=None)))
+        rows.append(
+            {"number": number} | to_plain(structs.replace(agent, feedback=None, against_greedy=None, file=None))
+        )
     return csv_report(rows + [{"name": own.name, "fault": f"skipped: {own.reason}"} for own in results.skipped or []])

@@ -9,8 +9,8 @@ from railgym.agents.planning.optimal import solver
 from railgym.agents.runs import storage
 from railgym.arena.execution.entrant import unused_with
 from railgym.arena.execution.journal import Journal
-from railgym.arena.execution.match import Chunk, play_chunk
-from railgym.arena.execution.subprocess_agent import stop_subprocess
+from railgym.arena.execution.match import Chunk, needs_a_process, play_chunk
+from railgym.arena.execution.subprocess_agent import MAX_PROCESSES, stop_subprocesses
 from railgym.arena.execution.tally import Tally, sum_shapes
 from railgym.arena.execution.trackers import tracked_names
 from railgym.arena.execution.workers import Workers
@@ -81,7 +81,7 @@ class Tournament:
             if self.log:
                 self.log.finish()
         finally:
-            stop_subprocess()
+            stop_subprocesses()
             if self.log and not self.journal:  # nothing could carry on from it
                 self.log.remove_partial()
         return summarise(plan, tally)
@@ -108,6 +108,8 @@ def _chunks(plan: Plan, first_deal: int) -> Iterator[Chunk]:
     quick = all(entrant.is_built_in and not entrant.agent.slow for entrant in players)
     games = QUICK_CHUNK if quick else min(max(schedule.num_games // 32, SMALLEST_CHUNK), SLOW_CHUNK)
     size = games // plan.game.num_players
+    if sum(needs_a_process(entrant, plan.game, plan.move_seconds) for entrant in players) > MAX_PROCESSES:
+        size = min(size, (MAX_PROCESSES // plan.game.num_players - 1) * schedule.deals)
     for start in range(first_deal, schedule.num_deals, size):
         deals = range(start, min(start + size, schedule.num_deals))
         tables = schedule.tables[start // schedule.deals : deals[-1] // schedule.deals + 1]

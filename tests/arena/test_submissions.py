@@ -2,49 +2,19 @@
 
 import csv
 import html
-import io
 import os
 import runpy
 import shutil
 import zipfile
 
 import pytest
+from classes import FLAGS, RULES, script, write, zipped
 from support import DATA, ROOT, python
 
 from railgym import arena
 from railgym.evaluate import main
 
-RULES = {"mode": "wishes", "components": "mini"}
-FLAGS = ["--mode", "wishes", "--components", "mini"]
 MOODLE = "Li Wei_482913_assignsubmission_file"
-
-
-def script(line="pass", top="pass"):
-    """`top` is line 2, and `line` is line 5."""
-    return f"""import os, sys, time
-{top}
-class Agent:
-    def choose(self, env):
-        {line}
-        return env.legal_actions()[0]
-def make_agent(seed):
-    return Agent()
-"""
-
-
-def zipped(contents):
-    data = io.BytesIO()
-    with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in contents.items():
-            archive.writestr(name, content)
-    return data.getvalue()
-
-
-def write(folder, contents):
-    for name, content in contents.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return folder
 
 
 def by_name(results):
@@ -112,7 +82,7 @@ def test_what_one_student_sets_holds_for_that_student_and_for_no_other(tmp_path)
     changes = {
         "closes": ("sys.stderr.close()", "sys.stderr.closed"),
         "rewraps": ("sys.stdout = io.TextIOWrapper(sys.stdout.buffer, 'ascii')", "sys.stdout.encoding == 'ascii'"),
-        "moves": ("os.chdir(os.path.dirname(__file__))", "os.path.exists('helper.py')"),
+        "moves": ("os.chdir('..')", "not os.path.exists('helper.py')"),
         "recurses": ("sys.setrecursionlimit(4321)", "sys.getrecursionlimit() == 4321"),
         "numpy": ("numpy.seterr(all='raise')", "numpy.geterr()['divide'] == 'raise'"),
         "warnings": ("warnings.simplefilter('error', FutureWarning)", "warnings.filters[0][2] is FutureWarning"),
@@ -223,7 +193,11 @@ def test_prints_are_kept_labelled_and_capped(marked, tmp_path):
 def test_the_marks_sheet(marked, tmp_path):
     marked.save_marks(tmp_path / "marks.csv")
     rows = {row["student"]: row for row in csv.DictReader((tmp_path / "marks.csv").read_text("utf-8-sig").splitlines())}
-    assert list(rows["strong"]) == ["student", "rank", "score_against_greedy", "low", "high", "forfeits", "cause"]
+    assert list(rows["strong"])[:7] == ["student", "rank", "score_against_greedy", "low", "high", "forfeits", "cause"]
+    assert (rows["zipped"]["file"], rows["strong"]["doubt"]) == (
+        "zipped.zip/main.py",
+        "it loads railgym's own greedy-v0",
+    )
     assert float(rows["strong"]["low"]) < 0.5 < float(rows["strong"]["high"]) and rows["strong"]["forfeits"] == "0"
     assert int(rows["strong"]["rank"]) < int(rows["asks"]["rank"]) < int(rows["typo"]["rank"])
     assert float(rows["typo"]["score_against_greedy"]) == 0 and rows["typo"]["cause"].endswith("(typo.py, line 5)")
@@ -277,4 +251,4 @@ def test_the_check_gives_the_tournaments_verdict(tmp_path, capsys):
     (tmp_path / "mine").mkdir()
     shutil.copy(ROOT / "examples" / "competition" / "agent.py", tmp_path / "mine" / "any name.py")
     assert check(shutil.make_archive(tmp_path / "handed-in", "zip", tmp_path, "mine"))
-    assert "Against greedy" in capsys.readouterr().out
+    assert "against greedy-v0" in capsys.readouterr().out

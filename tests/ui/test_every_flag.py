@@ -48,6 +48,7 @@ MODES = {
     "exploitability": (evaluate, "choo_choo greedy --mode switcher --exploitability --endgame 2 --games 30"),
     "benchmark": (evaluate, "--benchmark greedy --tasks die-4p --games 8 --opponents random"),
     "stored scores": (evaluate, "--benchmark published"),
+    "marking": (evaluate, "choo_choo class --mode switcher --marks marks.csv --against greedy --marks-games 8"),
     "run": (train, f"{TRAIN} --out new"),
     "resumed run": (train, "--out done --resume"),
     "sweep": (train, f"{TRAIN} --seeds 1 --out new"),
@@ -68,6 +69,8 @@ SAMPLES = {
     **{"--settings": "more.toml", "--set": "stride=2", "--seeds": "5", "--algorithms": "spy.py:Other"},
     **{"--endgame": "1", "--exploiter": "random", "--exploit-minutes": "0", "--max-positions": "2"},
     **{"--grid": "stride=4,5", "--game-log": "games.csv", "--goal": "5"},  # the last is Pig's
+    **{"--against": "random", "--points": "7", "--scale": "0=0 1=1", "--memory-gb": "2", "--due": "2027-01-15T12:00"},
+    **{"--gradebook": "in.csv out.csv", "--column": "Grade", "--feedback-column": "Notes"},
     **{"--pause": "0.1", "--save": "b.json", "--gif": "b.gif", "--replay": "other.json"},
 }
 QUICKER = {("benchmark", "--exploitability"): ["--endgame", "1"]}
@@ -85,7 +88,7 @@ def flags_of(mode):
         if action.option_strings and not isinstance(action, argparse._HelpAction):
             flag = action.option_strings[0]
             if (action.nargs != 0 or flag not in words) and (mode, flag) not in ALREADY_SO:
-                yield [flag, *(QUICKER.get((mode, flag), []) if action.nargs == 0 else [SAMPLES[flag]])]
+                yield [flag, *(QUICKER.get((mode, flag), []) if action.nargs == 0 else SAMPLES[flag].split() or [" "])]
 
 
 @pytest.fixture(scope="module")
@@ -95,6 +98,7 @@ def inputs(tmp_path_factory):
     (folder / "quick.toml").write_text("evaluations = 0")
     (folder / "more.toml").write_text("stride = 3")
     shutil.copytree(DATA / "agent-v1-choo_choo", folder / "stored")
+    shutil.copytree(DATA / "agent-v1-choo_choo", folder / "class" / "ann")
     with contextlib.chdir(folder):
         assert play.main(["choo_choo", "random", "random", "--mode", "wishes", *SHORT_GAME]) == 0
         assert train.main(f"{TRAIN} --out done".split()) == 0

@@ -1,0 +1,121 @@
+"""`arena.mark` and `arena.check`: a class's marks, and one student's verdict from the same code."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from railgym.agents.source import AgentSource, Kind, parse_agent, parse_agents
+from railgym.arena.api.jobs import run
+from railgym.arena.api.results import Results
+from railgym.arena.classroom.marking import GAMES, MEMORY_GB, MOVE_SECONDS, RIVAL, Marking
+from railgym.arena.classroom.submissions import read_class
+from railgym.arena.execution.workers import Workers
+from railgym.envs.registry import load_game
+from railgym.utils import files
+from railgym.utils.cleanup import cleanup_on_signals
+from railgym.utils.unused import defaults_of, warn_unused
+from railgym.utils.validation import brief
+
+
+def make_marking(
+    game: str,
+    sources: Sequence[AgentSource],
+    against: Any,
+    options: dict[str, Any],
+    *,
+    due: str | datetime | None = None,
+    is_one_student: bool = False,
+    **settings: Any,
+) -> Marking:
+    """`settings` are those of a `Marking`. Only `options` set the rules."""
+    rules = load_game(game, **options)
+    if not sources:
+        raise ValueError("name the download: a folder or a zip of submissions")
+    for source in sources:
+        if not source.path or (source.kind is not Kind.COLLECTION and not is_one_student):
+            advice = "to play against an agent, name it with --against (against=)"
+            raise ValueError(f"{brief(source.name)} is no folder or zip of submissions; {advice}")
+    rival = parse_agent(against, sources[0].trust_zip)
+    return Marking(rules, read_class(sources, _read_time(due), is_one_student), rival, **settings)
+
+
+def _read_time(due: str | datetime | None) -> datetime | None:
+    try:
+        if isinstance(due, str) and ":" not in due:  # it could mean the start of that day, or its end
+            raise ValueError
+        return None if due is None else (due if isinstance(due, datetime) else datetime.fromisoformat(due)).astimezone()
+    except (ValueError, TypeError):
+        raise ValueError(f"due must be a date and a time, such as '2027-01-15 23:59', not {brief(due)}") from None
+
+
+def mark(
+    game: str,
+    submissions: Any,
+    *,
+    against: Any = RIVAL,
+    games: int = GAMES,
+    points: float | None = None,
+    scale: Mapping[str | float, float] | None = None,
+    due: str | datetime | None = None,
+    seed: int | None = 0,
+    move_seconds: float = MOVE_SECONDS,
+    memory_gb: float = MEMORY_GB,
+    trust_zip: bool = False,
+    journal: files.PathLike | None = None,
+    workers: int = 1,
+    **options: Any,
+) -> Results:
+    """Mark each student's agent by its score against a fixed agent. It runs the students' code, and is no sandbox.
+
+    Args:
+        game: "choo_choo" or "wagon_dice".
+        submissions: A download from Moodle, Canvas, Blackboard or Gradescope, or a plain folder or zip; or a list.
+        against: The agent, or its name, that fills the other seats.
+        games: How many games each student plays.
+        points: The most points that a student can get. Without it, there are only scores.
+        scale: The part of the points, from 0 to 1, that each of some agents or scores gets. The default is
+            `{"random": 0, against: 1}`.
+        due: The deadline, for downloads that say when the work was handed in. Without a zone, it is local time.
+        seed: Fixes the deals and the agents' seeds, which are the same for every student.
+        move_seconds: The time limit for each move.
+        memory_gb: The limit of each student's process. Only Linux holds a process to it.
+        trust_zip: Allows SB3 zips, which are opened only in the student's own process.
+        journal: A folder for each student's outcome. The same call then plays only what is new or changed.
+        workers: How many students play at once. The marks do not depend on it.
+        **options: The game's rule options.
+    """
+    pool, sources = (
+        Workers(workers),
+        parse_agents(submissions if isinstance(submissions, list) else [submissions], trust_zip),
+    )
+    settings: dict[str, Any] = {"games": games, "points": points, "scale": scale, "due": due, "seed": seed}
+    settings |= {"move_seconds": move_seconds, "memory_gb": memory_gb, "journal": journal}
+    with cleanup_on_signals():
+        marking = make_marking(game, sources, against, options, **settings)
+        warn_unused(marking.unused(), settings | options, defaults_of(mark, marking.exam.game.known_options))
+        return run(marking, pool)
+
+
+def check(
+    game: str, submission: files.PathLike, *, against: Any = RIVAL, trust_zip: bool = False, **settings: Any
+) -> Results:
+    """Mark one student's work as `mark` would. It plays from a copy, without the files beside it.
+
+    Args:
+        game: "choo_choo" or "wagon_dice".
+        submission: What the student hands in: a script, a folder or a zip.
+        against: As for `mark`.
+        trust_zip: As for `mark`.
+        **settings: The game's rule options; and `games`, `points`, `scale`, `seed`, `move_seconds` and `memory_gb`.
+    """
+    if not Path(submission).exists():
+        raise ValueError(f"{submission} does not exist")
+    own = {
+        name: settings.pop(name)
+        for name in ("games", "points", "scale", "seed", "move_seconds", "memory_gb")
+        if name in settings
+    }
+    source = AgentSource(str(submission), Kind.COLLECTION, Path(submission), trust_zip)
+    with cleanup_on_signals():
+        return run(make_marking(game, [source], against, settings, is_one_student=True, **own), Workers())

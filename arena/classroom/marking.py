@@ -1,0 +1,178 @@
+"""Marks a class. A mark depends on that student's work and on the teacher's settings, and on nothing else."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from railgym.agents.runs.storage import library_versions
+from railgym.agents.source import AgentSource, Kind, parse_agent
+from railgym.arena.classroom.playing import Exam, Outcomes, sit
+from railgym.arena.classroom.records import MarkingResults, Outcome, Student
+from railgym.arena.classroom.scale import describe_scale, make_scale, points_for
+from railgym.arena.classroom.submissions import Class, Submission
+from railgym.arena.execution.entrant import Entrant, unused_with
+from railgym.arena.execution.feedback import Feedback
+from railgym.arena.execution.subprocess_agent import stop_subprocesses
+from railgym.arena.execution.workers import Workers
+from railgym.envs.core.game import Game
+from railgym.envs.core.rng import check_seed
+from railgym.utils import files
+from railgym.utils.validation import check_float, check_int
+
+GAMES, MAX_GAMES = 400, 100_000
+RIVAL = "greedy-v0"
+MOVE_SECONDS = 5.0
+MEMORY_GB = 1.5
+_NAMED_TWINS = 3
+
+
+class Marking:
+    def __init__(
+        self,
+        game: Game,
+        found: Class,
+        against: AgentSource,
+        *,
+        games: int = GAMES,
+        seed: int | None = 0,
+        move_seconds: float | None = None,
+        memory_gb: float = MEMORY_GB,
+        points: float | None = None,
+        scale: Mapping[str | float, float] | None = None,
+        journal: files.PathLike | None = None,
+    ) -> None:
+        if game.options["on_illegal"] == "raise":  # one student's fault must not end the marking
+            game = game.with_options(on_illegal="forfeit")
+        seconds = check_float("move_seconds", MOVE_SECONDS if move_seconds is None else move_seconds, 0.001, 86_400)
+        games, memory_gb = check_int("games", games, 1, MAX_GAMES), check_float("memory_gb", memory_gb, 0.5, 10_000)
+        self.exam = Exam(game, _fixed_agent(against, game), games, check_seed(seed), seconds, memory_gb)
+        self.found, self.outcomes = found, None if journal is None else Outcomes(journal)
+        self.points = None if points is None else check_float("points", points, 0.01, 1e6)
+        parts: Mapping[Any, float] = {"random": 0.0, against.name: 1.0} if scale is None else scale
+        self.scale = [] if points is None else make_scale(parts, lambda name: self._score_of(name, against))
+        self.entered = [own for own in found.submissions if own.entrant]
+        self.games_each = self.exam.deals * game.num_players
+        self.num_games = len(self.entered) * self.games_each
+
+    def _score_of(self, name: str, against: AgentSource) -> float:
+        """On the students' own deals. At a table of itself, an agent has the fair share."""
+        anchor = against if name == against.name else parse_agent(name, against.trust_zip)
+        if anchor.origin == against.origin:
+            return 1 / self.exam.game.num_players
+        return sit((self.exam, _fixed_agent(anchor, self.exam.game))).mark.score
+
+    def unused(self) -> dict[str, str]:
+        entrants = [self.exam.rival, *(own.entrant for own in self.entered if own.entrant)]
+        unused = unused_with([own for own in entrants if own.kind is not Kind.ARRAYS], self.exam.game)
+        unused = {name: why for name, why in unused.items() if name not in ("move_seconds", "on_illegal")}
+        for_tournaments = ("total_games", "field", "regret", "luck", "replays", "replay_games", "game_log")
+        unused |= dict.fromkeys(for_tournaments, "on marking, in which the students do not meet")
+        if self.points is None:
+            unused["scale"] = "without points"
+        if not any(own.upload.handed_in for own in self.found.submissions):
+            unused["due"] = "on this download, which does not say when the work was handed in"
+        return unused
+
+    def announcement(self) -> str:
+        return f"Marking {len(self.entered):,} submissions, with {self.games_each:,} games for each."
+
+    def solve(self) -> None:
+        """Nothing has to be solved before the workers start."""
+
+    def remove_journal(self) -> None:
+        """Its outcomes stay, for when a late submission comes."""
+
+    def play(self, workers: Workers, resume: bool, progress: Callable[[int], None]) -> MarkingResults:
+        """Without `resume`, one with a fault plays again, since the teacher may have installed what it lacked."""
+        exam, known, keys = self.exam, {}, {}
+        jobs: dict[str, tuple[Exam, Entrant]] = {}
+        for own in self.entered:
+            assert own.entrant is not None
+            key = keys[id(own)] = exam.key(own.entrant.defect or own.digest, own.entrant.trust_zip)
+            stored = self.outcomes.read(key) if self.outcomes else None
+            if stored and (resume or "fault" not in stored.feedback):
+                known[key] = stored
+            else:
+                jobs.setdefault(key, (exam, own.entrant))
+        reused = sum(key in known for key in keys.values())
+        progress((len(self.entered) - len(jobs)) * self.games_each)
+        try:
+            for key, outcome in zip(jobs, workers.map(sit, jobs.values())):
+                known[key] = outcome
+                if self.outcomes:
+                    self.outcomes.write(key, outcome)
+                progress(self.games_each)
+        finally:
+            stop_subprocesses()
+        twins = _twins(self.entered)
+        students = [self._student(own, known.get(keys.get(id(own), "")), twins) for own in self.found.submissions]
+        return MarkingResults(
+            game=exam.game.name,
+            game_version=0,
+            options=exam.game.options,
+            rules=str(exam.game),
+            against=exam.rival.version if exam.rival.kind is Kind.BUILT_IN else exam.rival.name,
+            games=self.games_each,
+            seed=exam.seed,
+            move_seconds=exam.move_seconds,
+            memory_gb=exam.memory_gb,
+            points=self.points,
+            scale=self.scale,
+            students=students,
+            skipped=self.found.skipped,
+            versions=dict(library_versions()),
+            notes=self._notes(reused),
+        )
+
+    def _student(self, own: Submission, outcome: Outcome | None, twins: Mapping[int, str]) -> Student:
+        upload, (mark, feedback) = own.upload, (outcome.mark, outcome.feedback) if outcome else (None, Feedback())
+        doubts = [*own.doubts, *(outcome.doubts if outcome else []), *filter(None, [twins.get(id(own))])]
+        return Student(
+            name=upload.student,
+            id=upload.id,
+            platform=upload.platform,
+            late=upload.late,
+            attempt=upload.attempt or None,
+            files=own.files,
+            file=own.played,
+            games=mark.games if mark else 0,
+            score=mark.score if mark else None,
+            low=mark.low if mark else None,
+            high=mark.high if mark else None,
+            forfeits=mark.forfeits if mark else 0,
+            points=points_for(mark.score, self.scale, self.points) if mark and self.points else None,
+            cause=f"skipped: {own.reason}" if own.reason else cause_of(feedback),
+            doubts=doubts,
+            feedback=feedback,
+            reply_to=upload.reply_to,
+        )
+
+    def _notes(self, reused: int) -> list[str]:
+        notes = [describe_scale(self.scale, self.points)] if self.points else []
+        if reused:
+            notes.append(f"{reused:,} of the submissions had been marked with these settings, and did not play again.")
+        return notes
+
+
+def _fixed_agent(source: AgentSource, game: Game) -> Entrant:
+    entrant = Entrant.of(source)
+    entrant.check_rules(game)
+    return entrant
+
+
+def _twins(submissions: Sequence[Submission]) -> dict[int, str]:
+    """A doubt for each submission that is like another. The members of a group share one folder, and get none."""
+    alike: dict[str, list[Submission]] = defaultdict(list)
+    for own in submissions:
+        alike[own.likeness].append(own)
+    doubts = {}
+    for own in filter(lambda own: own.likeness, submissions):
+        if others := [other.name for other in alike[own.likeness] if other.upload.path != own.upload.path]:
+            more = f" and {len(others) - _NAMED_TWINS} more" if len(others) > _NAMED_TWINS else ""
+            doubts[id(own)] = f"it is identical to the work of {', '.join(others[:_NAMED_TWINS])}{more}"
+    return doubts
+
+
+def cause_of(feedback: Feedback) -> str | None:
+    where = f" ({feedback['file']}, line {feedback.get('line')})" if feedback.get("file") else ""
+    return f"{feedback['fault']}{where}" if feedback.get("fault") else None
