@@ -40,6 +40,7 @@ def distil(flags: argparse.Namespace) -> Network:
         student.learn(flags.learning_rate * warm_up_and_decay(done), MUON, done)
     network = export_weights(student.model.policy, game)
     network.temperature = student.model.railgym_temperature
+    network.actor[-1] = tuple(flags.sharpen * array for array in network.actor[-1])
     network.record = {"method": "distilled from a planner", "task": planner.record["task"], "seed": flags.seed}
     network.record |= {"steps": games.steps, "seconds": round(time.process_time() - began)}
     network.record["command"] = ["python", "recipes/distil.py", *sys.argv[1:]]
@@ -58,6 +59,7 @@ if __name__ == "__main__":
     parser.add_argument("--learning-rate", type=float, default=2e-3)
     parser.add_argument("--endgames", type=float, default=0.85, help="the share of games that replay an endgame")
     parser.add_argument("--start-from", help="an earlier result of this recipe, with the same layers")
+    parser.add_argument("--sharpen", type=float, default=1.0, help="multiplies the logits, which errors have blurred")
     parser.add_argument("--seed", type=int, default=0)
     flags = parser.parse_args()
     torch.set_flush_denormal(True)

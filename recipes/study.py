@@ -28,7 +28,7 @@ INGREDIENTS = {
 }
 EXPLOITERS = (  # the task, the network, and the exploiter's steps
     *(
-        (task, f"pretrained-v{version}", 4_000_000)
+        (task, f"pretrained-v{version}", 2_000_000)
         for task in ("wishes-3p", "wishes-4p", "switcher-3p")
         for version in (2, 1)
     ),

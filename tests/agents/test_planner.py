@@ -73,7 +73,7 @@ def test_the_last_two_tiles_are_played_exactly(mode):
 def test_it_holds_its_own_on_each_task_and_does_not_dawdle(name):
     task = agents.tasks()[name]
     results = arena.evaluate(task.game, ["planner", "greedy"], 240, seed=5, **task.options)
-    assert results.agents[0].low > least_score(task, 0.05) and results.agents[0].agent == "planner-v0"
+    assert results.agents[0].low > least_score(task, 0.05) and results.agents[0].agent == "planner-v1"
     assert arena.evaluate(task.game, ["planner", "planner"], 24, **task.options)["mean_turns"] < 60
 
 

@@ -124,3 +124,17 @@ def test_the_interval_of_a_mean_over_tasks_covers():
     generator, truths = np.random.default_rng(0), np.array([0.01, 0.05, 0.1, 0.3])
     ends = [mean_over_tasks(generator.normal(truths, truths / 4, (3, 4)).T.tolist())[1:] for _ in range(600)]
     assert 0.91 < np.mean([low <= truths.mean() <= high for low, high in ends]) < 0.99
+
+
+def test_published_v2_has_both_suites_with_equal_steps_and_shows_the_one_that_fits(runs, trained):
+    ladder, eleven = arena.benchmark("published-v2"), arena.benchmark("published-v2", tasks="all")
+    ours = ["dqn", "klent", "ppo", "value"]
+    assert {name: own.shape for name, own in ladder.score_matrices("exploitability").items()} == dict.fromkeys(
+        [*ours, "A2C", "AlphaZero"], (5, 8)
+    )
+    assert {name: own.shape for name, own in eleven.score_matrices().items()} == dict.fromkeys(ours, (3, 11))
+    for results in (ladder, eleven):
+        assert len(results["cross_play"]["algorithms"]) == len(results["algorithms"]) and "differ:" not in str(results)
+    beside = arena.benchmark([runs / "learning_rate=0.01", "published-v2"], 3)
+    assert (beside["compared_tasks"], beside["ranked_by"], len(beside["algorithms"])) == ([RUNG], "exploitability", 7)
+    assert len(arena.benchmark([trained, "published-v2"], 2, opponents=["random"])["algorithms"]) == 5

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from railgym.agents.policies import SymmetricPolicy
 from railgym.training import SelfPlayEnv
@@ -15,7 +15,8 @@ BATCH_SIZE = 512
 MEMORY = 200_000  # labelled positions
 REGRET_UNIT = 0.002  # a loss of this much "win" reward weighs as much as one nat
 SHARPNESS = 40  # the soft target's temperature is a position's mean gap to the best action, divided by this
-CRITIC_LAYERS = [32]
+LARGEST_GAP = 30  # in units of the temperature
+CRITIC_LAYERS, CRITIC_BATCH_SIZE = [32], 64
 _MASKED = -1e4
 
 
@@ -63,9 +64,17 @@ class Distiller:
         by_output = np.full((BATCH_SIZE, self.encoder.num_outputs), -np.inf, np.float32)
         np.put_along_axis(by_output, order, q_values, axis=1)
         inputs = torch.from_numpy(features).to(self.device)
-        self.memory.add([inputs, torch.from_numpy(by_output).to(self.device)])
+        self.memory.add([inputs, *self.labels(torch.from_numpy(by_output).to(self.device))])
         with torch.no_grad():
             return q_values, np.take_along_axis(self.actor(inputs).cpu().numpy(), order, axis=1)
+
+    def labels(self, q_values: Tensor) -> list[Tensor]:
+        """What to add to each logit, each action's gap to the best, the odds to imitate, and the position's value."""
+        legal, best = q_values > -np.inf, q_values.amax(dim=1, keepdim=True)
+        masking, gaps = torch.where(legal, 0.0, _MASKED), torch.where(legal, best - q_values, 0).clamp(max=2)
+        mean_gap = gaps.sum(dim=1, keepdim=True) / legal.sum(dim=1, keepdim=True)
+        scaled_gaps = (gaps / (self.temperature or mean_gap / SHARPNESS + 1e-7)).clamp(max=LARGEST_GAP)
+        return [masking, gaps, (masking - scaled_gaps).softmax(dim=1), best.clamp(-1, 1)]
 
     def label_and_play(self, follow_teacher: float, exploration: float) -> np.ndarray:
         """These shares of the moves are the teacher's and random. The policy makes the rest. Returns what ended."""
@@ -78,22 +87,16 @@ class Distiller:
 
     def learn(self, learning_rate: float, muon: float, fraction_done: float) -> dict[str, float]:
         """One gradient step on the policy's expected regret, and on imitating the teacher."""
-        features, q_values = self.memory.sample(BATCH_SIZE)
-        legal, best = q_values > -np.inf, q_values.amax(dim=1, keepdim=True)
-        gaps = torch.where(legal, best - q_values, 0).clamp(max=2)
-        temperature = (
-            self.temperature or gaps.sum(dim=1, keepdim=True) / legal.sum(dim=1, keepdim=True) / SHARPNESS + 1e-7
-        )
-        scaled_gaps = (gaps / temperature).clamp(max=30)
-        log_probs = torch.where(legal, self.actor(features), _MASKED).log_softmax(dim=1)
+        features, masking, gaps, targets, values = self.memory.sample(BATCH_SIZE)
+        log_probs = (self.actor(features) + masking).log_softmax(dim=1)
         probs = log_probs.softmax(dim=1)
-        regret = (probs * gaps).sum(dim=1).mean()
-        imitation = -(torch.where(legal, -scaled_gaps, _MASKED).softmax(dim=1) * log_probs).sum(dim=1).mean()
+        regret, imitation = (probs * gaps).sum() / BATCH_SIZE, -(targets * log_probs).sum() / BATCH_SIZE
         if self.temperature:  # the KL divergence both ways, since rare blunders count for little in imitation
-            loss = imitation + (probs * (scaled_gaps + log_probs)).sum(dim=1).mean() / 2
+            scaled_gaps = (gaps / self.temperature).clamp(max=LARGEST_GAP)
+            loss = imitation + (probs * (scaled_gaps + log_probs)).sum() / BATCH_SIZE / 2
         else:  # imitation only helps at first
             loss = regret / REGRET_UNIT + (1.1 - fraction_done) * imitation
-        loss = loss + (self.critic(features) - best.clamp(-1, 1)).square().mean()
+        loss = loss + (self.critic(features[:CRITIC_BATCH_SIZE]) - values[:CRITIC_BATCH_SIZE]).square().mean()
         optimizer = self.model.policy.optimizer
         optimizer.param_groups[0]["lr"] = learning_rate
         optimizer.zero_grad()
