@@ -13,8 +13,9 @@ from railgym.utils import files
 
 ROOT = Path(__file__).parent.parent
 OURS = ["value", "klent", "ppo", "dqn"]
-SEED, GAMES, ENDGAME = 2026, 6000, 4
-STEPS = {"ladder-v1": 500_000, "all": 300_000}
+SEED, ENDGAME = 2026, 3
+GAMES = None  # the benchmark's default
+STEPS = {"ladder-v1": 500_000, "all": 200_000}
 KEPT_LAST = ["evaluations=2", "eval_games=600", "keep_last=true"]
 # Each group of learners with its settings. AlphaZero's default of 16 simulations would take six times as long.
 SUITES = {

@@ -15,7 +15,12 @@ from support import ROOT, python
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 FOLDERS = ("utils", "envs", "agents", "arena", "training", "ui")
-DISTRIBUTIONS = {"PIL": "pillow", "pygame": "pygame-ce", "pyspiel": "open_spiel"}  # where the module's name differs
+DISTRIBUTIONS = {
+    "PIL": "pillow",
+    "yaml": "pyyaml",
+    "pygame": "pygame-ce",
+    "pyspiel": "open_spiel",
+}  # where the module's name differs
 # Only these files may import what an extra installs.
 EXTRA_OF = {
     "arena/execution/cluster.py": "cluster",

@@ -17,14 +17,17 @@ from railgym.utils.arrays import Array
 FOLDER = Path(__file__).parent
 
 
-def find_shipped(name: str, folders: tuple[str, ...], tasks: tuple[str, ...], game: Game) -> Any:
-    """The stored agent for the nearest of `tasks`, from the first folder that has one. None if none fits the rules."""
+def find_shipped(name: str, folder: Path, tasks: tuple[str, ...], game: Game, newer: Path | None = None) -> Any:
+    """The stored agent in `folder` for the nearest of `tasks`, or None if none fits these rules.
+
+    One in `newer` comes first, but only for its very own task, since it has learned no other rules.
+    """
     task = nearest_task(game, tasks)
     if task is None or game.options["components"] != "standard":
         return None
-    if exact_task(game) is None:  # the later networks have learned only their own task
-        folders = folders[-1:]
-    return _read(name, next(path for folder in folders if (path := FOLDER / folder / task.name).exists()))
+    if newer and exact_task(game) and (newer / task.name).exists():
+        return _read(name, newer / task.name)
+    return _read(name, folder / task.name)
 
 
 @functools.cache
@@ -44,8 +47,9 @@ def _read(name: str, folder: Path) -> Any:
 class Pretrained(AgentWithOdds):
     """Plays the network of the task that is nearest to the rules it meets."""
 
-    folders: tuple[str, ...]
+    folder: Path
     tasks: tuple[str, ...]
+    newer: Path | None = None
 
     def __init__(self, seed: int | None = None) -> None:
         super().__init__(seed)
@@ -53,7 +57,7 @@ class Pretrained(AgentWithOdds):
         self._last: tuple[Game, Network] | None = None
 
     def network_for(self, game: Game) -> Network:
-        network = find_shipped(self.name, self.folders, self.tasks, game)
+        network = find_shipped(self.name, self.folder, self.tasks, game, self.newer)
         if network is None:
             raise ValueError(f"pretrained fits only the standard tiles, not {game}; train an agent, or use 'search'")
         return network
@@ -101,12 +105,12 @@ class Pretrained(AgentWithOdds):
 
 
 class PretrainedV0(Pretrained):
-    name, folders, tasks = "pretrained-v0", ("v0",), FIRST_TASKS
+    name, folder, tasks = "pretrained-v0", FOLDER / "v0", FIRST_TASKS
 
 
 class PretrainedV1(Pretrained):
-    name, folders, tasks = "pretrained-v1", ("v1",), SECOND_TASKS
+    name, folder, tasks = "pretrained-v1", FOLDER / "v1", SECOND_TASKS
 
 
-class PretrainedV2(Pretrained):
-    name, folders, tasks = "pretrained-v2", ("v2", "v1"), SECOND_TASKS
+class PretrainedV2(PretrainedV1):
+    name, newer = "pretrained-v2", FOLDER / "v2"

@@ -1,5 +1,6 @@
 """The planner that ships with railgym: a value network for each task."""
 
+from pathlib import Path
 from typing import Any
 
 from railgym.agents.planning.planner import Planner, PlanningAgent
@@ -9,12 +10,14 @@ from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
 from railgym.utils.arrays import Array
 
+FOLDER = Path(__file__).parent / "planner-v0"
+
 
 class ShippedPlanner(PlanningAgent):
     """Uses the network of the nearest task, which has also learned the modes and player counts around that task."""
 
     name = "planner-v0"
-    folders: tuple[str, ...] = ("planner-v0",)
+    newer: Path | None = None
 
     def __init__(self, seed: int | None = None) -> None:
         super().__init__(seed)
@@ -26,7 +29,7 @@ class ShippedPlanner(PlanningAgent):
     def planner_for(self, game: Game) -> Planner:
         last = self._last
         if last is None or last[0] is not game:
-            planner = find_shipped(self.name, self.folders, SECOND_TASKS, game)
+            planner = find_shipped(self.name, FOLDER, SECOND_TASKS, game, self.newer)
             if planner is None:
                 raise ValueError(f"planner fits only the standard tiles, not {game}; train one, or use 'search'")
             last = self._last = game, planner
@@ -50,9 +53,9 @@ class ShippedPlanner(PlanningAgent):
 
 
 class ShippedPlannerV1(ShippedPlanner):
-    name, folders = "planner-v1", ("planner-v1", "planner-v0")
+    name, newer = "planner-v1", FOLDER.with_name("planner-v1")
 
 
 def find_planner(game: Game) -> Planner | None:
     """The network of `planner-v0` for these rules, or None if it has none."""
-    return find_shipped(ShippedPlanner.name, ShippedPlanner.folders, SECOND_TASKS, game)
+    return find_shipped(ShippedPlanner.name, FOLDER, SECOND_TASKS, game)

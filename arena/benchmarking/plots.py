@@ -43,9 +43,11 @@ def comparison(results: BenchmarkResults) -> Figure:
     _draw_ranking(ranking, algorithms, is_ladder)
     _draw_matrix(matrix, results, algorithms)
     panels = middle.subplots(1, len(COSTS), sharey=True)
+    averaged = _with_whole_curves(algorithms, tasks) if is_ladder else tasks
     for axes, cost in zip(panels, COSTS):
-        _draw_curves(axes, algorithms, tasks, cost, is_ladder)
-    panels[0].set_ylabel("Mean exploitability" if is_ladder else "IQM of the normalised score")
+        _draw_curves(axes, algorithms, averaged, cost, is_ladder)
+    which = "" if averaged == tasks else f", {len(averaged)} of {len(tasks)} rungs"
+    panels[0].set_ylabel(f"Mean exploitability{which}" if is_ladder else "IQM of the normalised score")
     if rung_rows:
         _draw_rungs(by_rung.subplots(rung_rows, _RUNGS_IN_A_ROW, sharey=True).ravel(), algorithms, tasks)
     keys = [Line2D([], [], color=f"C{number}") for number in range(len(algorithms))]
@@ -54,6 +56,13 @@ def comparison(results: BenchmarkResults) -> Figure:
         keys, names = [*keys, Line2D([], [], color="grey", linestyle=":")], [*names, references_on(tasks)]
     middle.legend(keys, names, loc="outside lower center", ncols=min(len(keys), 4), frameon=False)
     return figure
+
+
+def _with_whole_curves(algorithms: Sequence[Algorithm], tasks: Sequence[str]) -> Sequence[str]:
+    """A mean is fair only over rungs on which every point of every run was measured."""
+    runs = [run for algorithm in algorithms for run in algorithm.runs]
+    gaps = {run.task for run in runs if any(point.exploitability is None for point in run.curve)}
+    return [task for task in tasks if task not in gaps] or tasks
 
 
 def _style(axes: Axes) -> None:
@@ -104,12 +113,13 @@ def _draw_curves(axes: Axes, algorithms: Sequence[Algorithm], tasks: Sequence[st
 
     (title, unit), measure = COSTS[cost], "exploitability" if is_ladder else "normalised_score"
     for number, algorithm in enumerate(algorithms):
-        curves = [
-            np.array([(getattr(point, cost) / unit, getattr(point, measure)) for point in run.curve])
+        by_point = [
+            [(getattr(point, cost), getattr(point, measure)) for point in run.curve]
             for run in algorithm.runs
-            if run.task in tasks and run.curve
-            if all(getattr(point, cost) and getattr(point, measure) is not None for point in run.curve)
+            if run.task in tasks
         ]
+        known = [[(x / unit, y) for x, y in points if x and y is not None] for points in by_point]
+        curves = [np.array(points) for points in known if points]
         if curves:
             first, last = (max(curve[end, 0] for curve in curves) for end in (0, -1))
             budgets = np.linspace(first, last, _CURVE_POINTS)

@@ -149,6 +149,7 @@ class Marking:
 
     def _notes(self, reused: int) -> list[str]:
         notes = [describe_scale(self.scale, self.points)] if self.points else []
+        notes.append(f"A move could take {self.exam.move_seconds:g} s, and a process {self.exam.memory_gb:g} GB.")
         if reused:
             notes.append(f"{reused:,} of the submissions had been marked with these settings, and did not play again.")
         return notes

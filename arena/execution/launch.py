@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import importlib
+import io
 import os
 import pickle
 import signal
@@ -147,17 +148,25 @@ def _serve(descriptor: str, needs_torch: str) -> None:
 
 
 def _fork(connection: socket.socket, marker: str, its_input: int, its_output: int) -> int:
-    server, child = os.getpid(), os.fork()
+    child = os.fork()
     if child == 0:
         os.setsid()
         connection.close()
         for standard, descriptor in enumerate((its_input, its_output, its_output)):
             os.dup2(descriptor, standard)
+        streams = _stream(0, "r"), _stream(1, "w"), _stream(2, "w")  # kept here, even if the entrant replaces them
+        sys.stdin, sys.stdout, sys.stderr = streams
     os.close(its_input)
     os.close(its_output)
     if child == 0:
         try:
-            _host(str(server), marker)
+            _host(str(os.getppid()), marker)
         finally:
             os._exit(1)
     return child
+
+
+def _stream(descriptor: int, mode: str) -> io.TextIOWrapper:
+    """The server's own streams remember that they were no pipes."""
+    file = io.FileIO(descriptor, mode, closefd=False)
+    return io.TextIOWrapper(file, encoding="utf-8", errors="backslashreplace", write_through=True)

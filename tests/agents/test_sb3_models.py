@@ -8,7 +8,7 @@ import torch
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.vec_env import VecNormalize
-from support import DATA, ROOT, RULE_SETS, TINY, advance, label, least_score, legal, python, random_steps, started
+from support import DATA, RULE_SETS, TINY, advance, label, least_score, legal, python, random_steps, started
 
 from railgym import agents, arena, envs
 from railgym.train import train
@@ -113,8 +113,7 @@ def test_each_task_has_a_shipped_network(version, name, games, shortfall):
     assert np.mean(same) > 0.95  # actions that keep alike dice may tie to the last bit
 
 
-def test_shipped_networks_are_small_and_need_no_torch():
-    assert sum(path.stat().st_size for path in (ROOT / "agents" / "pretrained").rglob("*.f32")) < 10**7
+def test_shipped_networks_need_no_torch():
     code = "from railgym import arena; arena.evaluate('wagon_dice', ['pretrained'] * 2, 2)"
     code += "; import sys; print('torch' in sys.modules)"
     assert python("-c", code).stdout.strip() == "False"

@@ -29,6 +29,7 @@ def runs(tmp_path_factory):
     command = (
         f"--task {RUNG} --steps 16000 --seeds 1 2 --grid learning_rate=0,0.01 --set evaluations=1 --set num_envs=64"
     )
+    command += " --set temperature=0 --set n_steps=16"  # an agent that samples takes longer to measure
     assert train.main([*command.split(), "--set", "batch_size=256", "--set", "eval_games=12", "--out", out]) == 0
     return out
 

@@ -234,7 +234,7 @@ def test_in_a_run_of_the_first_release_pretrained_means_v0(tmp_path, as_sweep):
         asked = {"settings": TINY, "opponents": names, "start_from": "pretrained-v0"}
         train(task="wishes-2p", steps=512, out=run, callback=Watcher(stop_at=256), **asked)
     config = stored(run, "settings")
-    assert (config["settings"]["opponents"], config["start_from"]) == (["pretrained-v1", "greedy-v0"], "pretrained-v0")
+    assert (config["settings"]["opponents"], config["start_from"]) == (["pretrained-v2", "greedy-v0"], "pretrained-v0")
     config["settings"]["opponents"], config["start_from"] = names, "pretrained"
     (run / "settings.json").write_text(json.dumps(config))
     flags = ["--task", "wishes-2p", "--steps", "512", "--resume", "--start-from", "pretrained"]

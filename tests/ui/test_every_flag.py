@@ -48,7 +48,6 @@ MODES = {
     "exploitability": (evaluate, "choo_choo greedy --mode switcher --exploitability --endgame 2 --games 30"),
     "benchmark": (evaluate, "--benchmark greedy --tasks die-4p --games 8 --opponents random"),
     "stored scores": (evaluate, "--benchmark published"),
-    "marking": (evaluate, "choo_choo class --mode switcher --marks marks.csv --against greedy --marks-games 8"),
     "run": (train, f"{TRAIN} --out new"),
     "resumed run": (train, "--out done --resume"),
     "sweep": (train, f"{TRAIN} --seeds 1 --out new"),
@@ -98,7 +97,6 @@ def inputs(tmp_path_factory):
     (folder / "quick.toml").write_text("evaluations = 0")
     (folder / "more.toml").write_text("stride = 3")
     shutil.copytree(DATA / "agent-v1-choo_choo", folder / "stored")
-    shutil.copytree(DATA / "agent-v1-choo_choo", folder / "class" / "ann")
     with contextlib.chdir(folder):
         assert play.main(["choo_choo", "random", "random", "--mode", "wishes", *SHORT_GAME]) == 0
         assert train.main(f"{TRAIN} --out done".split()) == 0

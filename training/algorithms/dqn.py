@@ -185,7 +185,7 @@ class DQN(SelfPlayLearner):
         model, online, learning_rate = self.model, self.model.q_net, self.set_learning_rate(remaining)
         logged = []
         for _ in range(model.gradient_steps):
-            batch = Transitions(*self.buffer.sample(model.batch_size))
+            batch = self.buffer.sample(model.batch_size)
             model.policy.set_training_mode(False)
             targets = self.td_targets(batch)
             model.policy.set_training_mode(True)
