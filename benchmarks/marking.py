@@ -1,6 +1,5 @@
 """How the time and the memory of marking grow with the class. A tenth of the made-up agents are broken."""
 
-import sys
 import tempfile
 import threading
 import time
@@ -12,8 +11,15 @@ from measuring import show
 
 from railgym import arena
 
-TEMPLATE = (Path(__file__).parent.parent / "examples" / "competition" / "agent.py").read_text()
-LINE = '        me = env.position()["player"]\n'
+AGENT = """import random
+class Agent:
+    def choose(self, env):
+        {fault}
+        return random.choice(env.legal_actions())
+def make_agent(seed):
+    return Agent()
+OWN = {number}
+"""
 FAULTS = [
     "1 / 0",
     "return 99",
@@ -27,7 +33,7 @@ def download(path: Path, students: int) -> None:
     with zipfile.ZipFile(path, "w") as archive:
         for number in range(students):
             fault = FAULTS[number // 10 % len(FAULTS)] if number % 10 == 0 else "pass"
-            script = TEMPLATE.replace(LINE, f"        {fault}\n{LINE}") + f"\nOWN = {number}\n"
+            script = AGENT.format(fault=fault, number=number)
             archive.writestr(f"Student {number}_{number}_assignsubmission_file/agent.py", script)
 
 
@@ -63,12 +69,9 @@ def measure(students: int, games: int) -> tuple[float, float]:
     return time.perf_counter() - began, max(peaks) / 2**30
 
 
-def main(games: int = 400, sizes: tuple[int, ...] = (100, 1000)) -> None:
-    found = {students: measure(students, games) for students in sizes}
-    first = found[sizes[0]][0]
-    rows = [(f"{size:,}", f"{took:.0f}", f"{took / first:.1f}", f"{most:.1f}") for size, (took, most) in found.items()]
-    show(f"Marking with two workers, {games} games each", ["Students", "Seconds", "× the first", "GB"], rows)
-
-
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:2]))
+def main() -> None:
+    rows = []
+    for students, games in ((100, 400), (100, 20), (1000, 20)):
+        seconds, gigabytes = measure(students, games)
+        rows.append((f"{students:,}", str(games), f"{seconds:.0f}", f"{gigabytes:.1f}"))
+    show("Marking with two workers", ["Students", "Games each", "Seconds", "GB"], rows)

@@ -46,7 +46,7 @@ def comparison(results: BenchmarkResults) -> Figure:
     averaged = _with_whole_curves(algorithms, tasks) if is_ladder else tasks
     for axes, cost in zip(panels, COSTS):
         _draw_curves(axes, algorithms, averaged, cost, is_ladder)
-    which = "" if averaged == tasks else f", {len(averaged)} of {len(tasks)} rungs"
+    which = "" if averaged == tasks else f"\non {len(averaged)} of {len(tasks)} rungs"
     panels[0].set_ylabel(f"Mean exploitability{which}" if is_ladder else "IQM of the normalised score")
     if rung_rows:
         _draw_rungs(by_rung.subplots(rung_rows, _RUNGS_IN_A_ROW, sharey=True).ravel(), algorithms, tasks)
@@ -91,7 +91,7 @@ def _draw_matrix(axes: Axes, results: BenchmarkResults, algorithms: Sequence[Alg
     for row, column in np.argwhere(~np.isnan(odds)):
         axes.text(column, row, cells[row][column], ha="center", va="center", fontsize=min(10, 48 / len(names)))
     numbers = [str(number) for number in range(1, len(names) + 1)]
-    is_short = sum(map(len, names)) < 30  # else the ranking beside it has the names, in the same order
+    is_short = len(names) * max(map(len, names)) <= 36  # else the ranking beside it has the names, in the same order
     axes.set_xticks(range(len(names)), map(label, names) if is_short else numbers)
     axes.set_yticks(range(len(names)), map(label, names) if is_short else numbers)
     axes.set_xlabel("Probability that row beats column")
