@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 READY := .venv/.ready
 
-.PHONY: demo test test-slow test-bounds test-lowest notebooks published bench soak compat lint
+.PHONY: demo test test-slow test-browser test-bounds test-lowest notebooks published bench soak compat lint
 
 demo: $(INSTALLED)  ## Train from nothing, then measure how far the agent is from perfect play
 	@run=runs/demo-$$(date +%Y%m%d-%H%M%S); \
@@ -17,6 +17,10 @@ test: $(READY)
 test-slow: $(READY)  ## Full-size solves, strength checks and other long tests
 	$(BIN)/python -m pytest -n 2 -q -m slow
 	$(BIN)/python -m pytest -n 2 -q --hypothesis-profile thorough tests/test_readers.py
+
+test-browser: $(READY)  ## The board in JupyterLab and the pages, in Chromium. Screenshots go into build/screenshots
+	@type chromium
+	RAILGYM_SCREENSHOTS=build/screenshots $(BIN)/python -m pytest -q -m "" tests/browser
 
 # One process, since each further worker would compile all the same kernels.
 test-bounds: $(READY)  ## The property tests, with Numba checking every array index

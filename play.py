@@ -19,12 +19,13 @@ from typing import Any
 from railgym.arena.replay.record import Replay, load_replay
 from railgym.envs.rendering.renderer import in_notebook
 from railgym.ui import cli, terminal
+from railgym.ui.console import in_console
 from railgym.ui.outputs import Output, check_outputs, named_outputs, write_outputs
 from railgym.ui.seating import parse_players, start_session
 from railgym.ui.session import GameSession
 from railgym.utils.cleanup import cleanup_on_signals
 from railgym.utils.unused import defaults_of, warn_unused
-from railgym.utils.validation import check_bool, check_float, check_list
+from railgym.utils.validation import check_bool, check_choice, check_float, check_list
 
 __all__ = ["main", "play"]
 
@@ -39,6 +40,7 @@ def play(
     seed: int | None = None,
     pause: float = PAUSE,
     trust_zip: bool = False,
+    interface: str | None = None,
     **options: Any,
 ) -> Any:
     """Play a game by hand: on a board to click in a notebook, and elsewhere in a window or the terminal.
@@ -53,23 +55,32 @@ def play(
         seed: Repeats a game's dice. The default is new dice.
         pause: The seconds for which each step of an agent is shown.
         trust_zip: Allows SB3 zips, which can run any code when they are opened.
+        interface: "notebook", "window" or "terminal". The default is the first of these that is available. The consoles
+            of Spyder and qtconsole cannot show a board, so they get a window.
         **options: The game's rule options.
     """
     players, pause = check_list("players", players, 1, 1000), check_float("pause", pause, 0, 60)
     wanted, hints = parse_players(players, trust_zip), check_bool("hints", hints)
     session, unused = start_session(game, wanted, seed, hints, options)
-    window = _window(wants_terminal=in_notebook(), wants_window=False)
-    if window is None and not in_notebook():
+    if interface is not None:
+        check_choice("interface", interface, ("notebook", "window", "terminal"))
+    if interface == "notebook" and not in_notebook():
+        raise ValueError("interface='notebook' works only in a notebook; use 'window' or 'terminal'")
+    is_board = interface == "notebook" or (interface is None and in_notebook() and not in_console())
+    window = None if is_board else _window(interface == "terminal", interface == "window")
+    if window is None and not is_board:
         unused["pause"] = "in the terminal"
     defaults = defaults_of(play, session.game.known_options)
     warn_unused(unused, {"hints": hints, "pause": pause} | options, defaults)
-    if not in_notebook():
+    if not is_board:
         with cleanup_on_signals():
             return _play(session, window, pause)
     try:
         from railgym.ui.notebook import Board, display
     except ImportError as error:
-        raise ValueError(f"a board in a notebook needs anywidget ({error}); run: %pip install anywidget") from None
+        raise ValueError(
+            f"a board in a notebook needs anywidget ({error}); run %pip install anywidget, and then reload the page"
+        ) from None
     board = Board(session, pause)
     display(board)
     return board

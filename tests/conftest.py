@@ -1,5 +1,6 @@
 import gc
 import os
+import re
 import shutil
 import signal
 
@@ -28,7 +29,7 @@ if os.name == "posix":
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.get_closest_marker("slow"):
+        if item.get_closest_marker("slow") or item.get_closest_marker("browser"):
             item.add_marker(pytest.mark.timeout(3600))
 
 
@@ -68,13 +69,13 @@ def trained(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    """A headless Chromium that can reach no host."""
+    """A headless Chromium that can reach no host but this one."""
     if not shutil.which("chromium"):
         pytest.skip("needs chromium on PATH")
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        flags = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
+        flags = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
         with playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags) as launched:
             yield launched
 
@@ -89,3 +90,14 @@ def page(browser):
         opened.on("request", lambda request: request.url.startswith(("http", "ws")) and faults.append(request.url))
         yield opened
     assert faults == []
+
+
+@pytest.fixture
+def screenshot(request):
+    """Saves what a page shows, if RAILGYM_SCREENSHOTS names a folder."""
+
+    def save(page, name=""):
+        if folder := os.environ.get("RAILGYM_SCREENSHOTS"):
+            page.screenshot(path=os.path.join(folder, re.sub(r"\W+", "-", f"{request.node.name[5:]} {name}") + ".png"))
+
+    return save

@@ -9,6 +9,7 @@ from railgym.agents.networks.mlp import Layers
 from railgym.agents.planning.planner import ALL, Planner, expected_values, make_turn_model, network_values
 from railgym.agents.planning.turns import first_indices
 from railgym.envs.adapters.batch import Batch
+from railgym.envs.core.rewards import win_share
 from railgym.envs.core.rng import check_seed
 from railgym.envs.core.seats import from_mover
 from railgym.envs.registry import load_game
@@ -82,7 +83,7 @@ class AfterstateEnv:
         rewards = from_mover(
             expected_values(revealed, model.back_up(expansion, values)[1]), self._afterstates["player"]
         )
-        shares = ((rewards * (self.num_players - 1) + 1) / self.num_players).clip(0, 1).astype(np.float32)
+        shares = win_share(rewards, self.num_players).astype(np.float32)
 
         reached = model.play(expansion, values, generator.bit_generator.random_raw(len(revealed.states)))
         first, counts = first_indices(expansion.rows), np.bincount(expansion.rows)

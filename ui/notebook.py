@@ -5,91 +5,119 @@ from pathlib import Path
 from typing import Any
 
 import anywidget
+import ipywidgets
 import traitlets
 from IPython import get_ipython
 from IPython.display import display
 
-from railgym.envs.rendering.svg import SvgCanvas, place
-from railgym.ui.hints import best_first, heading, label_actions
+from railgym.envs.rendering.svg import SvgCanvas, pack, place
 from railgym.ui.session import GameSession
 from railgym.utils.text import printable
 
 MAX_FRAMES = 200  # of the agents' steps since a person last moved; earlier ones are not shown
+NOT_LOADED = (
+    "If no board appears here, save the notebook, reload the page, and run this cell again. "
+    "Outside a notebook, pass interface='window' to play()."
+)
+
+_shown: dict[str, int] = {}  # by a board's id, the number of the cell that shows it
+
+
+def _notice_clearing(message: dict[str, Any]) -> dict[str, Any]:
+    """The kernel calls this with each message for the cell's output."""
+    if message["msg_type"] == "clear_output":
+        _shown.clear()
+    return message
 
 
 class Board(anywidget.AnyWidget):
-    """`view` is all that the browser shows: the frames of the agents' last steps, then the present position."""
+    """The board that `play` gives in a notebook.
+
+    Attributes:
+        replay: The game so far. At the end of a cell it shows as its review.
+    """
 
     _esm = Path(__file__).with_name("notebook.js")
     _css = Path(__file__).with_name("notebook.css")
-    view = traitlets.Dict().tag(sync=True)
+    view = traitlets.Dict().tag(sync=True)  # all that the browser shows
 
     def __init__(self, session: GameSession, pause: float) -> None:
         super().__init__()
         self._game_session, self._pause = session, pause
-        self._selected = 0
-        self._shown_in_cell: int | None = None
+        self._serial = 0  # of the view
         self.replay = session.replay
         self.on_msg(lambda widget, message, buffers: self._handle(message))
         self._update()
 
     def _handle(self, message: dict[str, Any]) -> None:
-        """A click on an earlier position, such as the second of a double click, does nothing."""
+        """A message names the view that it was sent from. One from an earlier view does nothing."""
         session = self._game_session
+        if message.get("serial") != self._serial:
+            return
         if "hints" in message:
             session.with_hints = bool(message["hints"])
-        elif message.get("step") != len(self.replay.actions) or not session.awaits_person:
-            return
-        elif message.get("action") in session.legal():
-            session.play(message["action"])
-            self._selected = 0
-        elif message.get("toggle") in self._canvas().toggles:
-            self._selected ^= 1 << message["toggle"]  # one bit for each die
+        elif "undo" in message:
+            session.undo()
+        elif session.awaits_person and message.get("action") in session.legal():
+            self.replay.play(message["action"])
         self._update()
 
     def _update(self) -> None:
+        """The view has the agents' last steps, and then the present position once for each choice of dice to keep."""
         session, steps = self._game_session, []
         while not self.replay.is_over and not session.awaits_person:
-            steps.append((len(self.replay.actions), session.let_agent_move()))
-        frames = [
-            {"svg": self.replay.draw(SvgCanvas(), index).svg(), "text": printable(text)}
-            for index, text in steps[-MAX_FRAMES:]
-        ]
-        canvas, hints = self._canvas(), session.hints()
+            steps.append((len(self.replay.actions), printable(session.let_agent_move())))
+        steps, first = steps[-MAX_FRAMES:], self._draw(0)
+        canvases = [self.replay.draw(SvgCanvas(), index) for index, _ in steps]
+        elements, pictures = pack([*canvases, first, *map(self._draw, range(1, 2 ** len(first.toggles)))])
+        hints, moves = session.hints(), session.moves()
         if self.replay.is_over:
-            lines = ["The game is over.", *session.worst_moves()]
+            lines = ["The game is over.", *map(printable, session.worst_moves())]
         elif hints:
-            label_actions(canvas, hints)
-            lines = [f"Your moves, {heading(hints)}:", *best_first(session.game, session.state, hints)]
+            lines, moves = [f"Your moves, {hints.heading()}:"], hints.best_first()
         else:
-            lines = ["Click something that is ringed, or a button."]
-        self._add_click_targets(canvas)
-        lines = [text for _, text in steps[-1:]] + lines
-        frames.append({"svg": canvas.svg(), "text": "\n".join(map(printable, lines))})
-        state = {"step": len(self.replay.actions), "hints": session.with_hints, "pause": self._pause}
-        self.view = state | {"frames": frames, "rules": " ".join(session.game.explain_rules())}
+            lines = ["Click a ring or a button, or use the arrow keys and Enter."]
+        self._serial += 1
+        self.view = {
+            "serial": self._serial,
+            "step": len(self.replay.actions),
+            "frame": SvgCanvas().svg(),
+            "elements": elements,
+            "pictures": pictures,
+            "captions": [text for _, text in steps],
+            "text": "\n".join([text for _, text in steps[-1:]] + lines),
+            "moves": list(moves.items()),
+            "hints": session.with_hints,
+            "can_undo": session.can_undo,
+            "pause": self._pause,
+            "rules": " ".join(session.game.explain_rules()),
+        }
 
-    def _canvas(self) -> SvgCanvas:
+    def _draw(self, selected: int) -> SvgCanvas:
+        """The present position, with its hints and the places to click. `selected` has a bit for each kept die."""
         session = self._game_session
-        legal = session.legal() if session.awaits_person else []
-        return self.replay.draw(SvgCanvas(), legal=legal, selected=self._selected)
-
-    def _add_click_targets(self, canvas: SvgCanvas) -> None:
-        targets = [
-            ("action", action, box, self._game_session.describe(action)) for action, box in canvas.actions.items()
-        ]
-        targets += [("toggle", die, box, f"keep die {die}") for die, box in canvas.toggles.items()]
-        for kind, number, box, label in targets:
-            role = f'role="button" tabindex="0" aria-label="{html.escape(label)}"'
-            canvas.elements.append(f'<rect data-{kind}="{number}" {place(box)} fill="transparent" {role}/>')
+        canvas = self.replay.draw(SvgCanvas(), legal=session.legal(), selected=selected)
+        if hints := session.hints():
+            hints.label_actions(canvas)
+        targets = []
+        for die, box in canvas.toggles.items():
+            is_kept = "true" if selected >> die & 1 else "false"
+            targets.append((box, f'data-toggle="{die}" aria-label="keep die {die}" aria-pressed="{is_kept}"'))
+        for action, box in canvas.actions.items():
+            targets.append((box, f'data-action="{action}" aria-label="{html.escape(session.describe(action))}"'))
+        for box, meaning in targets:
+            canvas.elements.append(f'<rect {meaning} {place(box)} fill="transparent" role="button" tabindex="0"/>')
+        return canvas
 
     def _ipython_display_(self) -> None:
-        """`play` shows the board at once, so the end of the same cell must not show it again."""
-        cell = get_ipython().execution_count
-        if cell != self._shown_in_cell:
-            self._shown_in_cell = cell
-            data, metadata = self._repr_mimebundle_()  # type: ignore[misc]
-            display(data, metadata=metadata, raw=True)
+        """`play` shows the board at once, so the same cell shows it again only after its output was cleared."""
+        shell = get_ipython()
+        if _shown.get(self.model_id) != shell.execution_count:
+            _shown[self.model_id] = shell.execution_count
+            shell.display_pub.unregister_hook(_notice_clearing)
+            shell.display_pub.register_hook(_notice_clearing)
+            hint = ipywidgets.HTML(html.escape(NOT_LOADED)).add_class("railgym-hint")  # the board's style hides it
+            display(ipywidgets.VBox([hint, self])._repr_mimebundle_() | {"text/plain": NOT_LOADED}, raw=True)
 
     def __repr__(self) -> str:
         return f"<a board of {self.replay.game}>"

@@ -11,6 +11,7 @@ from railgym.envs.core.rng import check_seed, derive_seed
 from railgym.envs.registry import game_class
 from railgym.ui import cli
 from railgym.ui.session import GameSession
+from railgym.utils.text import number_repeats
 
 HUMAN = "human"
 
@@ -39,8 +40,7 @@ def start_session(
     if len(players) > game.num_players:
         raise ValueError(f"{len(players)} players are named, but num_players (--num-players) is {game.num_players}")
     players += players[-1:] * (game.num_players - len(players))
-    names = [player if isinstance(player, str) else player.name for player in players]
-    names = [f"{name} {seat + 1}" if names.count(name) > 1 else name for seat, name in enumerate(names)]
+    names = number_repeats([player if isinstance(player, str) else player.name for player in players])
     seats = []
     for number, player in enumerate(players):
         if isinstance(player, Entrant) and player.defect:

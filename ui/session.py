@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from railgym.agents.advice import Advice, advise
 from railgym.arena.execution.local_agent import RunningAgent
 from railgym.arena.replay.record import Replay
 from railgym.envs.core.game import Game
 from railgym.envs.core.state import NONE
+from railgym.ui.hints import Hints, hints_for
 from railgym.utils.arrays import Array
 
 NOTICEABLE = 0.005
@@ -24,8 +24,7 @@ class GameSession:
         self.game, self.names, self.seats = game, names, seats
         self.replay = Replay(game, names, seed)
         self.with_hints = hints
-        self._hints: dict[int, Advice] = {}  # by step
-        self._mistakes: list[tuple[float, str]] = []
+        self._hints: dict[bytes, Hints | None] = {}  # by state
 
     @property
     def state(self) -> Array:
@@ -36,28 +35,37 @@ class GameSession:
         return not self.replay.is_over and self.seats[self.state["player"][0]] is None
 
     def legal(self) -> list[int]:
-        return self.game.legal_actions(self.state)
+        return [] if self.replay.is_over else self.game.legal_actions(self.state)
 
     def describe(self, action: int) -> str:
         return self.game.describe_action(self.state[0], action)
 
-    def hints(self) -> Advice | None:
-        if not self.with_hints or not self.awaits_person or not self.game.has_choice(self.state):
-            return None
-        step = len(self.replay.actions)
-        if step not in self._hints:
-            self._hints[step] = advise(self.game, self.state)
-        return self._hints[step]
+    def moves(self) -> dict[str, int]:
+        """The legal actions by name. Dice that show the same face give the same move, which is listed once."""
+        moves: dict[str, int] = {}
+        for action in self.legal():
+            moves.setdefault(self.describe(action), action)
+        return moves
 
-    def play(self, action: int) -> None:
-        """Play a person's legal action."""
-        if hints := self.hints():
-            best = hints.best_action()
-            loss, state = hints.values[best] - hints.values[action], self.state[0]
-            message = f"Turn {state['turn'] + 1}, {self.names[state['player']]}: '{self.describe(action)}'"
-            message += f" gave away {loss:.3f}; {hints.source} prefers '{self.describe(best)}'."
-            self._mistakes.append((loss, message))
-        self.replay.play(action)
+    def hints(self) -> Hints | None:
+        return self._hints_at(self.state) if self.with_hints and self.awaits_person else None
+
+    def _hints_at(self, state: Array) -> Hints | None:
+        if state.tobytes() not in self._hints:
+            self._hints[state.tobytes()] = hints_for(self.game, state)
+        return self._hints[state.tobytes()]
+
+    def _peoples_steps(self) -> list[int]:
+        return [step for step, state in enumerate(self.replay.states[:-1]) if self.seats[state["player"][0]] is None]
+
+    @property
+    def can_undo(self) -> bool:
+        return bool(self._peoples_steps())
+
+    def undo(self) -> None:
+        """Take back the last move of a person, if there is one, and the agents' moves since."""
+        if steps := self._peoples_steps():
+            self.replay.rewind(steps[-1])
 
     def let_agent_move(self) -> str:
         """Play the move of the agent whose turn it is, and return a line that describes it."""
@@ -74,10 +82,14 @@ class GameSession:
         return message
 
     def worst_moves(self) -> list[str]:
-        """With hints, the people's worst moves."""
-        if not self._mistakes:
+        """The worst of all the people's moves, if any hints were asked for."""
+        mistakes = []
+        for step in self._peoples_steps() if self.with_hints or self._hints else []:
+            state, action = self.replay.states[step], self.replay.actions[step]
+            if action is not None and (hints := self._hints_at(state)):
+                who = f"Turn {state['turn'][0] + 1}, {self.names[state['player'][0]]}"
+                mistakes.append((hints.loss(action), f"{who}: {hints.describe_loss(action)}"))
+        if not mistakes:
             return []
-        worst = [
-            message for loss, message in sorted(self._mistakes, reverse=True)[:SHOWN_MISTAKES] if loss >= NOTICEABLE
-        ]
+        worst = [message for loss, message in sorted(mistakes, reverse=True)[:SHOWN_MISTAKES] if loss >= NOTICEABLE]
         return ["Worst moves:", *worst] if worst else ["Worst moves: none that mattered."]

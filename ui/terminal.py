@@ -7,14 +7,16 @@ import string
 from railgym.arena.replay.record import Replay
 from railgym.envs.rendering.renderer import with_names
 from railgym.ui.cli import say
-from railgym.ui.hints import best_first, heading, hints_for
+from railgym.ui.hints import hints_for
 from railgym.ui.session import GameSession
 
 _QUIT = ("q", "quit", "exit")
 _HELP = ("help", "?")
+_UNDO = -1  # in place of an action
 _MOVE_HELP = [
     "To move, type the letter in front of the move, or its name, or enough of its name to be clear.",
-    "If there is only one move, Enter plays it. Type rules to read the rules, and q to quit.",
+    "If there is only one move, Enter plays it.",
+    "Type undo to take back your last move, rules to read the rules, and q to quit.",
     "A number alone is an action of the environment, not a switch, a platform or a die. Here those are:",
 ]
 _REPLAY_HELP = [
@@ -56,8 +58,12 @@ def play(session: GameSession) -> None:
             action = _ask(session)
             if action is None:
                 return
+            if action == _UNDO:
+                say("The last move is taken back." if session.can_undo else "There is no move to take back.")
+                session.undo()
+                continue
             say(f"{session.names[session.state['player'][0]]}: {session.describe(action)}")
-            session.play(action)
+            session.replay.play(action)
         else:
             say(session.let_agent_move())
         if session.replay.actions[-1] is None:  # a forfeit rolls nothing
@@ -69,17 +75,17 @@ def play(session: GameSession) -> None:
 
 
 def _ask(session: GameSession) -> int | None:
-    hints = session.hints()
-    menu: dict[str, int] = {}
-    for action in session.legal():
-        menu.setdefault(session.describe(action), action)  # dice that show the same face give the same move
+    """An action, or _UNDO; None to quit."""
+    hints, menu = session.hints(), session.moves()
     labels = _labels(menu, session)
-    say(f"Your moves, {heading(hints)}:" if hints else "Your moves:")
+    say(f"Your moves, {hints.heading()}:" if hints else "Your moves:")
     for label, action in labels.items():
-        value = f"{hints.values[action]:+.3f}" if hints else ""
+        value = hints.figure(action) if hints else ""
         say(f"  {label:>2}) {session.describe(action):42}{value}".rstrip())
     help_lines = [*_MOVE_HELP, *(f"  action {action} is '{name}'" for name, action in menu.items())]
-    while (typed := _read("move (letter or name; help, rules, q)> ", session.replay, help_lines)) is not None:
+    while (typed := _read("move (letter or name; undo, help, rules, q)> ", session.replay, help_lines)) is not None:
+        if typed == "undo":
+            return _UNDO
         found = [labels[typed.rstrip(")")]] if typed.rstrip(")") in labels else _matches(typed, menu, session)
         if len(found) == 1:
             return found[0]
@@ -119,8 +125,8 @@ def browse(replay: Replay, with_hints: bool) -> None:
         show(replay, index)
         state = replay.states[index]
         if with_hints and (hints := hints_for(replay.game, state)):
-            say(f"The moves, {heading(hints)}:")
-            for line in best_first(replay.game, state, hints):
+            say(f"The moves, {hints.heading()}:")
+            for line in hints.best_first():
                 say(f"  {line}")
         if index < last and (action := replay.actions[index]) is not None:
             say(f"Next: {replay.game.describe_action(state[0], action)}")

@@ -96,13 +96,14 @@ class Results(Mapping[str, Any]):
     def save_html(self, path: files.PathLike) -> None:
         """Save the report, with its plots, as one page that needs no other file.
 
-        If the tournament saved replays, the page links to them, and to reviews of the first few. For `report.html`,
-        those reviews are written into the folder `report-reviews`.
+        If the tournament saved replays, the page links to reviews of twelve games of the best agents. For
+        `report.html`, those reviews are written into the folder `report-reviews`.
 
         Args:
             path: The file to write. Missing folders are made, and an existing file is replaced.
         """
         from railgym.arena.benchmarking import page as benchmark_page
+        from railgym.arena.classroom import page as marking_page
         from railgym.arena.exploitation import page as exploitability_page
         from railgym.arena.tournament import page as tournament_page
 
@@ -113,7 +114,7 @@ class Results(Mapping[str, Any]):
         elif isinstance(record, ExploitabilityResults):
             files.write_text(path, exploitability_page.as_html(record))
         elif isinstance(record, MarkingResults):
-            files.write_text(path, marking_report.as_html(record))
+            files.write_text(path, marking_page.as_html(record))
         else:
             files.write_text(path, tournament_page.as_html(record, Path(path), marks_tables(record)))
 

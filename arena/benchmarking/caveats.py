@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from railgym.agents.tasks import every_task, is_rung
 from railgym.arena.benchmarking.grid import all_tasks, are_all_exact, describe_gaps, on_task, shared_tasks
 from railgym.arena.benchmarking.records import Algorithm, CrossPlay, Grid, Run, references_on
+from railgym.utils.text import listing
 
 OVERSHOOT = 1.1  # a run ends with a whole update; past this factor, its budget no longer describes it
 
@@ -36,11 +37,7 @@ def differences(grid: Grid) -> Iterator[str]:
             names_by_text: dict[str, list[str]] = {}
             for name, own in found.items():
                 names_by_text.setdefault(" or ".join(own), []).append(name)
-            yield f"{heading}: {'; '.join(f'{_and(names)} had {text}' for text, names in names_by_text.items())}."
-
-
-def _and(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+            yield f"{heading}: {'; '.join(f'{listing(names)} had {text}' for text, names in names_by_text.items())}."
 
 
 def has_several_seeds(runs: list[Run], tasks: Sequence[str]) -> bool:
@@ -54,7 +51,7 @@ def _exploitability_notes(grid: Grid, algorithms: Sequence[Algorithm]) -> Iterat
     if any(not figure.exact for _, figure in measured):
         yield "Exploitability with >= is only a lower bound, from an endgame, so it does not decide the order."
     if measured and (lacking := [own.name for own in algorithms if not all(run.exploitability for run in own.runs)]):
-        yield f"Exploitability was not measured for every run of {_and(lacking)}."
+        yield f"Exploitability was not measured for every run of {listing(lacking)}."
     for task in sorted({run.task for run, _ in measured}):
         if len({(figure.endgame, figure.starts) for run, figure in measured if run.task == task}) > 1:
             yield f"On {task}, the runs' exploitability was measured from different starts."
@@ -78,7 +75,7 @@ def comparison_notes(grid: Grid, algorithms: Sequence[Algorithm]) -> list[str]:
         notes.append("Steps with a star (*) were counted by the learner itself, so they may not mean the same.")
     if single := [name for name, runs in grid.items() if tasks and not has_several_seeds(runs, tasks)]:
         cause = "One run on a task cannot show how much depends on the seed"
-        notes.append(f"{cause}, so there is no interval and no chance to beat another for {_and(single)}.")
+        notes.append(f"{cause}, so there is no interval and no chance to beat another for {listing(single)}.")
     if any(algorithm.not_told_apart_from for algorithm in algorithms):
         notes.append("A chance with a question mark could be luck: these runs cannot tell the two algorithms apart.")
     for name, runs in grid.items():
@@ -97,5 +94,5 @@ def cross_play_notes(cross_play: CrossPlay, algorithms: Sequence[Algorithm]) -> 
         "Its score there is divided by a fair share, so 1 is as good as that table."
     ]
     if absent := [own.name for own in algorithms if all(own.name != other.name for other in cross_play.algorithms)]:
-        notes.append(f"Stored scores cannot play new runs, so cross-play lacks {_and(absent)}.")
+        notes.append(f"Stored scores cannot play new runs, so cross-play lacks {listing(absent)}.")
     return notes + (cross_play.differences or ["Cross-play gives the same order as the other figures."])

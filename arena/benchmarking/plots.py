@@ -13,8 +13,9 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from railgym.agents.tasks import place_in_reports
 from railgym.arena.benchmarking.records import BY_EXPLOITABILITY, Algorithm, BenchmarkResults, references_on
-from railgym.arena.benchmarking.report import COSTS, best_first, chance_to_beat
-from railgym.arena.reports.plots import FIGURE_WIDTH, label
+from railgym.arena.benchmarking.report import COSTS, chance_to_beat
+from railgym.arena.benchmarking.verdict import best_first
+from railgym.arena.reports.plots import FIGURE_WIDTH, labels, new_card, style
 from railgym.utils.text import printable
 
 _CURVE_POINTS = 50
@@ -51,10 +52,20 @@ def comparison(results: BenchmarkResults) -> Figure:
     if rung_rows:
         _draw_rungs(by_rung.subplots(rung_rows, _RUNGS_IN_A_ROW, sharey=True).ravel(), algorithms, tasks)
     keys = [Line2D([], [], color=f"C{number}") for number in range(len(algorithms))]
-    names = [f" {label(algorithm.name)}" for algorithm in algorithms]  # matplotlib hides a name that starts with _
+    names = labels([algorithm.name for algorithm in algorithms])
     if not is_ladder:
         keys, names = [*keys, Line2D([], [], color="grey", linestyle=":")], [*names, references_on(tasks)]
     middle.legend(keys, names, loc="outside lower center", ncols=min(len(keys), 4), frameon=False)
+    return figure
+
+
+def task_curves(algorithms: Sequence[Algorithm], task: str, is_ladder: bool) -> Figure:
+    """The algorithms have the same colours as in `comparison`."""
+    figure, axes = new_card()
+    _draw_curves(axes, algorithms, [task], "steps", is_ladder)
+    axes.set_ylabel("Exploitability" if is_ladder else "Normalised score")
+    keys = [Line2D([], [], color=f"C{number}") for number in range(len(algorithms))]
+    figure.legend(keys, labels([own.name for own in algorithms], 18), loc="outside right upper", frameon=False)
     return figure
 
 
@@ -65,22 +76,17 @@ def _with_whole_curves(algorithms: Sequence[Algorithm], tasks: Sequence[str]) ->
     return [task for task in tasks if task not in gaps] or tasks
 
 
-def _style(axes: Axes) -> None:
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.3)
-
-
 def _draw_ranking(axes: Axes, algorithms: Sequence[Algorithm], is_ladder: bool) -> None:
     for row, own in enumerate(algorithms):
         figure: Any = own.exploitability if is_ladder else own
         axes.plot(figure.mean if is_ladder else figure.iqm, row, "o", color=f"C{row}")
         if figure.low is not None and figure.high is not None:
             axes.plot([figure.low, figure.high], [row, row], color=f"C{row}", linewidth=3, alpha=0.6)
-    axes.set_yticks(range(len(algorithms)), [label(algorithm.name) for algorithm in algorithms])
+    axes.set_yticks(range(len(algorithms)), labels([algorithm.name for algorithm in algorithms]))
     measure = "Mean exploitability (less is better)" if is_ladder else "IQM of the normalised score"
     axes.set(ylim=(len(algorithms) - 0.5, -0.5), xlabel=f"{measure}, with its 95% interval")
     axes.axvline(0 if is_ladder else 1, color="grey", linestyle=":")
-    _style(axes)
+    style(axes)
 
 
 def _draw_matrix(axes: Axes, results: BenchmarkResults, algorithms: Sequence[Algorithm]) -> None:
@@ -92,15 +98,15 @@ def _draw_matrix(axes: Axes, results: BenchmarkResults, algorithms: Sequence[Alg
         axes.text(column, row, cells[row][column], ha="center", va="center", fontsize=min(10, 48 / len(names)))
     numbers = [str(number) for number in range(1, len(names) + 1)]
     is_short = len(names) * max(map(len, names)) <= 36  # else the ranking beside it has the names, in the same order
-    axes.set_xticks(range(len(names)), map(label, names) if is_short else numbers)
-    axes.set_yticks(range(len(names)), map(label, names) if is_short else numbers)
+    axes.set_xticks(range(len(names)), labels(names) if is_short else numbers)
+    axes.set_yticks(range(len(names)), labels(names) if is_short else numbers)
     axes.set_xlabel("Probability that row beats column")
 
 
 def _draw_rungs(panels: Sequence[Axes], algorithms: Sequence[Algorithm], tasks: Sequence[str]) -> None:
     for axes, task in zip(panels, tasks):
         _draw_curves(axes, algorithms, [task], "steps", is_ladder=True)
-        axes.set_title(label(task), fontsize=9)
+        axes.set_title(printable(task), fontsize=9)
     for axes in panels[::_RUNGS_IN_A_ROW]:
         axes.set_ylabel("Exploitability")
     for axes in panels[len(tasks) :]:
@@ -135,4 +141,4 @@ def _draw_curves(axes: Axes, algorithms: Sequence[Algorithm], tasks: Sequence[st
     else:
         axes.axhline(1, color="grey", linestyle=":")
     axes.set(xlabel=title.capitalize(), xlim=(0, None))
-    _style(axes)
+    style(axes)

@@ -8,7 +8,8 @@ from railgym.agents.tasks import place_in_reports
 from railgym.arena.benchmarking.caveats import has_several_seeds
 from railgym.arena.benchmarking.grid import all_tasks, exploitabilities_on, scores_on
 from railgym.arena.benchmarking.lines import ADJUSTED_SCORE
-from railgym.arena.benchmarking.records import BY_EXPLOITABILITY, Algorithm, BenchmarkResults, CrossPlay, Run, grid_of
+from railgym.arena.benchmarking.records import Algorithm, BenchmarkResults, CrossPlay, Run, grid_of
+from railgym.arena.benchmarking.verdict import best_first, verdict
 from railgym.arena.reports.csv import csv_report
 from railgym.arena.reports.tables import ReportTable, as_share, interval, square_table, text_report
 from railgym.utils.records import to_plain
@@ -18,18 +19,19 @@ COSTS = {
     "steps": ("million steps", 1e6),
     "simulator_calls": ("million simulator calls", 1e6),
 }
+CHANCES = "Probability that row beats column"
 _MOST_COLUMNS = 4  # algorithms side by side
 
 
 def title(results: BenchmarkResults) -> str:
+    tasks = tasks_of(results)
     played = f"{results.games:,} games, seed {results.seed}" if results.games else "stored scores"
-    return f"{results.agent} on the task suite: {played}"
+    return f"{results.agent} on {tasks[0] if len(tasks) == 1 else f'{len(tasks)} tasks'}: {played}"
 
 
-def best_first(results: BenchmarkResults) -> list[Algorithm]:
-    if results.ranked_by == BY_EXPLOITABILITY:
-        return sorted(results.algorithms or [], key=lambda own: own.exploitability.mean if own.exploitability else 1)
-    return sorted(results.algorithms or [], key=lambda own: -(own.iqm or 0))
+def tasks_of(results: BenchmarkResults) -> list[str]:
+    trained = [run.task for algorithm in results.algorithms or [] for run in algorithm.runs]
+    return sorted({*trained, *(line.task for line in results.lines)}, key=place_in_reports)
 
 
 def line_tables(results: BenchmarkResults) -> list[ReportTable]:
@@ -54,17 +56,22 @@ def line_tables(results: BenchmarkResults) -> list[ReportTable]:
 
 
 def algorithm_tables(results: BenchmarkResults) -> list[ReportTable]:
+    """The ranking, and then the tables by task and of cross-play."""
     algorithms = best_first(results)
     if not algorithms:
         return []
     tables = [_ranking(results, algorithms)]
-    if len(algorithms) > 1:
-        chances = [[chance_to_beat(results, own, other) for other in algorithms] for own in algorithms]
-        tables.append(square_table("Probability that row beats column", [own.name for own in algorithms], chances))
     if any(run.exploitability for own in algorithms for run in own.runs):
         tables.append(_by_task(results, "Exploitability", exploitabilities_on, 4))
     tables.append(_by_task(results, "Normalised score", scores_on, 3))
     return tables + (_cross_play_tables(results.cross_play) if results.cross_play else [])
+
+
+def chances_to_beat(results: BenchmarkResults) -> tuple[list[str], list[list[str]]]:
+    """The algorithms' names, the best first, and the probability that each beats each."""
+    algorithms = best_first(results)
+    cells = [[chance_to_beat(results, own, other) for other in algorithms] for own in algorithms]
+    return [own.name for own in algorithms], cells
 
 
 def _compared_runs(results: BenchmarkResults, algorithm: Algorithm) -> list[Run]:
@@ -133,7 +140,10 @@ def _mean_and_range(scores: Sequence[float], digits: int) -> str:
 
 
 def as_text(results: BenchmarkResults) -> str:
-    return text_report(title(results), line_tables(results) + algorithm_tables(results), results.notes)
+    tables = algorithm_tables(results)
+    if len(results.algorithms or []) > 1:
+        tables.insert(1, square_table(CHANCES, *chances_to_beat(results)))
+    return text_report(title(results), line_tables(results) + tables, [*verdict(results), *results.notes])
 
 
 def as_csv(results: BenchmarkResults) -> str:

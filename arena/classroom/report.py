@@ -1,4 +1,4 @@
-"""The results of marking as a sheet, as text, as a page, and as a letter to each student."""
+"""The results of marking as a sheet, as text, and as a letter to each student."""
 
 from statistics import median
 from typing import Any
@@ -10,6 +10,7 @@ from railgym.arena.reports.csv import csv_report
 from railgym.arena.reports.tables import ReportTable, interval, text_report
 from railgym.arena.tournament.report import feedback_lines
 
+OPEN_POINTS = "For you to look at"
 _LATE = {True: "yes", False: "no", None: ""}
 
 
@@ -42,7 +43,7 @@ def tables(results: MarkingResults) -> list[ReportTable]:
     faults = [[label(own), own.cause] for own in results.students if own.score is not None and own.cause]
     found = [
         ReportTable("Marks", header, marks),
-        ReportTable("For you to look at", ["student", "doubt"], open_points),
+        ReportTable(OPEN_POINTS, ["student", "doubt"], open_points),
         ReportTable("Faults", ["student", "first fault"], faults),
         ReportTable("Skipped", ["item", "reason"], [[own.name, own.reason] for own in results.skipped]),
     ]
@@ -66,15 +67,6 @@ def as_csv(results: MarkingResults) -> str:
         row |= {"id": own.id, "points": own.points, "late": _LATE[own.late], "attempt": own.attempt}
         rows.append(row | {"files": ", ".join(own.files)})
     return csv_report(rows + [{"student": item.name, "cause": f"skipped: {item.reason}"} for item in results.skipped])
-
-
-def as_html(results: MarkingResults) -> str:
-    from railgym.arena.reports import page
-
-    marks, *others = tables(results)
-    in_order = [*others[:1], marks, *others[1:]] if others and others[0].header[1] == "doubt" else [marks, *others]
-    settings = {name: getattr(results, name) for name in ("options", "move_seconds", "memory_gb", "versions")}
-    return page.html_report(f"{summary(results)}", in_order, [title(results), *results.notes], [], [], settings)
 
 
 def verdict_lines(results: MarkingResults, student: Student) -> list[str]:

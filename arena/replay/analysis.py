@@ -11,12 +11,14 @@ import numpy as np
 
 from railgym.agents.advice import Advice, advise
 from railgym.envs.core.game import Game
+from railgym.envs.core.rewards import win_share
 from railgym.envs.core.state import LIVE
 from railgym.utils.arrays import Array
 
 # The most that a move of each grade loses of the mover's chance. recipes/grades.py measures these limits.
 GRADES = {"best": 0.0001, "good": 0.008, "inaccuracy": 0.06, "mistake": 0.15, "blunder": 1.0}
-FORCED, FORFEIT, RANDOM = "forced", "forfeit", "illegal"
+FORCED, DECIDED, FORFEIT, RANDOM = "forced", "decided", "forfeit", "illegal"
+CERTAIN = 0.005  # a game is decided for the mover if every move leaves its chance this near to 0, or to 1
 
 
 class Played(Protocol):
@@ -34,7 +36,7 @@ class Played(Protocol):
 class Move(NamedTuple):
     player: int
     played: str
-    grade: str  # one of GRADES, or FORCED, FORFEIT or RANDOM
+    grade: str  # one of GRADES, or FORCED, DECIDED, FORFEIT or RANDOM
     loss: float = 0.0
     better: str | None = None
 
@@ -46,6 +48,19 @@ class Review:
     own_losses: Array  # by player: what its own moves lost
     gifts: Array  # by player: what it gained from the others' losses
     sources: list[str]  # the agents that gave the values
+
+    def worst_steps(self) -> list[int]:
+        """The steps whose moves are worse than good, the worst first."""
+        steps = [step for step, move in enumerate(self.moves) if move.loss > GRADES["good"]]
+        return sorted(steps, key=lambda step: -self.moves[step].loss)
+
+    def luck_by_step(self, player: int) -> Array:
+        """What each step added to a player's chance, apart from the loss of its move."""
+        changes = np.diff(self.chances[:, player])
+        for step, move in enumerate(self.moves):
+            gift = _among_the_others(self.chances[step], move.player)[player]
+            changes[step] += move.loss if move.player == player else -move.loss * gift
+        return changes
 
     @property
     def luck(self) -> Array:
@@ -67,16 +82,12 @@ def review_game(replay: Played) -> Review:
     return Review(moves, np.array(chances), own_losses, gifts, list(dict.fromkeys(own.source for own in advice)))
 
 
-def _as_chance(win_reward: Array | float, players: int) -> Array:
-    return np.clip((win_reward * (players - 1) + 1) / players, 0, 1)
-
-
 def _chances(advice: Advice, mover: int, earlier: Array) -> Array:
     """Where only the mover's value is known, the others share the rest as they did before."""
     players = len(earlier)
     if advice.seat_values is not None:
-        return _as_chance(advice.seat_values, players)
-    own = _as_chance(max(advice.values.values()), players)
+        return win_share(advice.seat_values, players)
+    own = win_share(max(advice.values.values()), players)
     chances = (1 - own) * _among_the_others(earlier, mover)
     chances[mover] = own
     return chances
@@ -91,7 +102,7 @@ def _among_the_others(chances: Array, mover: int) -> Array:
 
 def _grade(game: Game, state: Array, action: int | None, advice: Advice) -> Move:
     player, best = int(state["player"][0]), advice.best_action()
-    best_chance = float(_as_chance(advice.values[best], game.num_players))
+    best_chance = float(win_share(advice.values[best], game.num_players))
     better = game.describe_action(state[0], best)
     if action is None:
         return Move(player, "forfeits", FORFEIT, best_chance, better)
@@ -100,6 +111,8 @@ def _grade(game: Game, state: Array, action: int | None, advice: Advice) -> Move
     played = game.describe_action(state[0], action)
     if len(advice.values) == 1:
         return Move(player, played, FORCED)
-    loss = best_chance - float(_as_chance(advice.values[action], game.num_players))
+    loss = best_chance - float(win_share(advice.values[action], game.num_players))
+    if best_chance < CERTAIN or win_share(min(advice.values.values()), game.num_players) > 1 - CERTAIN:
+        return Move(player, played, DECIDED, loss)
     grade = next(name for name, limit in GRADES.items() if loss <= limit)
     return Move(player, played, grade, loss) if grade == "best" else Move(player, played, grade, loss, better)

@@ -33,6 +33,7 @@ unpack(byId("board").dataset.frames).then(({ elements, frames, chances }) => {
   slider.oninput = () => move(0);
   byId("back").onclick = () => move(-1);
   byId("on").onclick = () => move(1);
+  byId("moments").onclick = (event) => event.target.value && show(Number(event.target.value));
   moves.onclick = (event) => event.target.closest("li") && show(event.target.closest("li").value);
   byId("graph").onclick = (event) => {
     const point = new DOMPoint(event.clientX, event.clientY);

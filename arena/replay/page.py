@@ -9,18 +9,19 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from railgym.arena.replay.analysis import FORCED, GRADES, Move, Played, Review, review_game
+from railgym.arena.replay.analysis import DECIDED, FORCED, GRADES, Move, Played, Review, review_game
+from railgym.arena.replay.verdict import verdict
 from railgym.envs.rendering.canvas import COLOURS, FAINT, INK, MUTED, WIDTH
-from railgym.envs.rendering.renderer import draw, with_names
-from railgym.envs.rendering.svg import SvgCanvas, hex_colour
-from railgym.utils.text import printable
+from railgym.envs.rendering.renderer import draw
+from railgym.envs.rendering.svg import SvgCanvas, hex_colour, pack
+from railgym.utils.text import number_repeats, short_names
 
 MAX_STEPS = 2000
 MAX_BYTES = 1_000_000
 LONGEST_NAME = 40
 _FOLDER = Path(__file__).parent
 _PLAYER_COLOURS = [*COLOURS, INK]
-_GRAPH_HEIGHT = 230
+_GRAPH_HEIGHT = 330
 _SERIOUS = ("mistake", "blunder", "forfeit")  # these get a dot in the graph
 
 
@@ -28,15 +29,17 @@ def review_page(replay: Played) -> str:
     """Without scripts, the page still shows the first position, the graph, the table and the moves."""
     if len(replay.actions) > MAX_STEPS:
         raise ValueError(f"a review has at most {MAX_STEPS:,} steps, but this game has {len(replay.actions):,}")
-    review, names = review_game(replay), [_shortened(name) for name in replay.names]
+    review, seated = review_game(replay), number_repeats(replay.names)
+    names = short_names(seated, LONGEST_NAME)
     boards = [SvgCanvas() for _ in replay.states]
     for board, state in zip(boards, replay.states):
-        draw(board, replay.game, state[0], replay.names, (), 0)
+        draw(board, replay.game, state[0], seated, (), 0)
     script, last = _asset("page.js"), len(replay.actions)
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
     title = html.escape(f"{replay.game.title}: {' against '.join(names)}")
-    result = with_names(replay.game.describe_status(replay.states[-1][0]), names) if replay.is_over else "unfinished"
+    headline, moments = verdict(replay, review, short_names(seated, 24))
+    buttons = "".join(f'<button value="{moment.step}">{html.escape(moment.text)}</button>' for moment in moments)
     page = f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -44,8 +47,10 @@ def review_page(replay: Played) -> str:
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{title}</title>
 <style>{_asset("page.css")}</style>
-<h1>{title}</h1>
-<p class="quiet">{html.escape(str(replay.game))}. Result: {html.escape(result)}.</p>
+<header>
+<h1>{html.escape(headline)}</h1>
+<div id="moments">{buttons or "Nobody made a mistake that mattered."}</div>
+</header>
 <main>
 <section>
 <div id="board" data-frames="{_pack(boards, review)}">{boards[0].svg()}</div>
@@ -56,6 +61,9 @@ def review_page(replay: Played) -> str:
 <output id="step">0 / {last}</output>
 </nav>
 <p id="caption" aria-live="polite">Step with the arrow keys, Home and End, or the slider.</p>
+</section>
+<section>
+<ol id="moves">{"".join(_move(step, move, names) for step, move in enumerate(review.moves))}</ol>
 <h2>Chances to win</h2>
 <div id="graph">{_graph(review)}</div>
 <p>{_legend(names, review)}</p>
@@ -63,9 +71,11 @@ def review_page(replay: Played) -> str:
 <section>
 <h2>Luck and skill</h2>
 {_luck_table(names, review, replay.is_over)}
-<h2>Moves</h2>
+<p class="quiet">{title}. {html.escape(str(replay.game))}.</p>
+</section>
+<section>
+<h2>Grades</h2>
 {_grades_table(names, review)}
-<ol id="moves">{"".join(_move(step, move, names) for step, move in enumerate(review.moves))}</ol>
 <p class="quiet">{_method(review)}</p>
 </section>
 </main>
@@ -81,16 +91,9 @@ def _asset(name: str) -> str:
     return (_FOLDER / name).read_text(encoding="utf-8")
 
 
-def _shortened(name: str) -> str:
-    name = printable(name)
-    return name if len(name) <= LONGEST_NAME else f"{name[: LONGEST_NAME - 1]}…"
-
-
 def _pack(boards: Sequence[SvgCanvas], review: Review) -> str:
-    """Most elements stay from one picture to the next, so each is stored once and the pictures list their numbers."""
-    numbers: dict[str, int] = {}
-    frames = [[numbers.setdefault(element, len(numbers)) for element in board.elements] for board in boards]
-    data = {"elements": list(numbers), "frames": frames, "chances": review.chances.round(3).tolist()}
+    elements, frames = pack(boards)
+    data = {"elements": elements, "frames": frames, "chances": review.chances.round(3).tolist()}
     return base64.b64encode(gzip.compress(json.dumps(data, separators=(",", ":")).encode(), mtime=0)).decode()
 
 
@@ -158,7 +161,7 @@ def _move(step: int, move: Move, names: Sequence[str]) -> str:
     words = f'{_player(move.player, names)}: {html.escape(move.played)} <b class="{move.grade}">[{move.grade}]</b>'
     if move.better:
         words += f"<br>It loses {move.loss:.2%}. Better: {html.escape(move.better)}."
-    style = ' class="quiet"' if move.grade == FORCED else ""
+    style = ' class="quiet"' if move.grade in (FORCED, DECIDED) else ""
     return f'<li value="{step}"{style}>{words}</li>'
 
 
@@ -169,4 +172,5 @@ def _method(review: Review) -> str:
         values = f"The chances are estimates, by {' and '.join(review.sources)}. Their errors count as luck."
     *limited, worst = GRADES
     limits = ", ".join(f"{grade} up to {100 * GRADES[grade]:g}%" for grade in limited)
-    return f"{values} A move's grade is by the chance that it loses: {limits}, and {worst} beyond that."
+    grades = f"A move's grade is by the chance that it loses: {limits}, and {worst} beyond that."
+    return f"{values} {grades} Once no move can change the mover's result, its moves count as {DECIDED}."

@@ -51,10 +51,24 @@ class Replay:
 
     def __init__(self, game: Game, names: Sequence[str], seed: int, slot: int = 0) -> None:
         self.game, self.names, self.seed, self.slot = game, list(names), seed, slot
+        self._start()
+
+    def _start(self) -> None:
         self.actions: list[int | None] = []
-        self.batch = Batch(game, 1, seed=0, autoreset=False)
-        self.batch.reseed_slots(seed, np.array([slot]))
+        self.batch = Batch(self.game, 1, seed=0, autoreset=False)
+        self.batch.reseed_slots(self.seed, np.array([self.slot]))
         self.states = [self.batch.states.copy()]  # before the first action and after each
+
+    def rewind(self, steps: int) -> None:
+        """Keep only the first actions. The same actions after them will meet the same dice again.
+
+        Args:
+            steps: How many to keep.
+        """
+        kept = self.actions[:steps]
+        self._start()
+        for action in kept:
+            self.play(action)
 
     @property
     def is_over(self) -> bool:

@@ -8,11 +8,12 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from railgym.utils.text import printable
+from railgym.utils.text import short_names
 
 FIGURE_WIDTH = 8.5  # inches
+CARD_SIZE = (5.2, 2.7)  # of a plot that fits a phone
 LONGEST_LABEL = 32
-BLUE = "#2563a8"
+COLOURS = 10  # more curves than this cannot be told apart
 
 
 @contextlib.contextmanager
@@ -24,27 +25,30 @@ def names_as_text() -> Iterator[None]:
         yield
 
 
-def new_axes(height: float) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(FIGURE_WIDTH, height), layout="constrained")
+def new_card() -> tuple[Figure, Axes]:
+    figure = Figure(figsize=CARD_SIZE, layout="constrained")
     axes = figure.subplots()
-    axes.spines[["top", "right"]].set_visible(False)
+    style(axes)
     return figure, axes
 
 
-def label(name: object) -> str:
-    text = printable(name)
-    return text if len(text) <= LONGEST_LABEL else f"…{text[1 - LONGEST_LABEL :]}"
+def style(axes: Axes) -> None:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.3)
+
+
+def labels(names: Sequence[str], longest: int = LONGEST_LABEL) -> list[str]:
+    return [f" {name}" for name in short_names(names, longest)]  # matplotlib hides a label that starts with _
 
 
 def learning_curves(runs: Sequence[tuple[str, Sequence[Mapping[str, float]]]]) -> Figure:
     """`runs` has each run's name, and the points of its curve."""
-    figure, axes = new_axes(3.6)
+    figure, axes = new_card()
     lines = []
     for _, curve in runs:
         scores = [point.get("greedy", point["score"]) for point in curve]
         lines += axes.plot([point["steps"] / 1e6 for point in curve], scores, marker=".")
     axes.set(xlabel="Million steps of training", ylabel="Score against greedy")
-    axes.grid(alpha=0.3)
-    if len(runs) <= 10:
-        figure.legend(lines, [f" {label(name)}" for name, _ in runs], loc="outside right upper", frameon=False)
+    if len(runs) <= COLOURS:
+        figure.legend(lines, labels([name for name, _ in runs], 18), loc="outside right upper", frameon=False)
     return figure

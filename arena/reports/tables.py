@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 from rich.cells import cell_len
 
-from railgym.utils.text import printable
+from railgym.utils.text import listing, printable, short_names
 
 TERMINAL_WIDTH = 80
+NO_INTERVAL = "-"
 
 
 class ReportTable(NamedTuple):
@@ -20,7 +21,7 @@ class ReportTable(NamedTuple):
 def interval(figure: Any, digits: int = 3) -> str:
     """Of any record with a `low` and a `high`."""
     if figure.low is None or figure.high is None:
-        return "-"
+        return NO_INTERVAL
     return f"{figure.low:.{digits}f} to {figure.high:.{digits}f}"
 
 
@@ -37,7 +38,7 @@ def square_table(title: str, names: Sequence[str], cells: Sequence[Sequence[str]
     if max(map(cell_len, lay_out(table))) <= TERMINAL_WIDTH:
         return table
     room = max(TERMINAL_WIDTH - len(names) * (2 + max(len(cell) for row in cells for cell in row)) - 3, 12)
-    short = [name if len(name) <= room else f"...{name[3 - room :]}" for name in names]
+    short = short_names(names, room)
     rows = [[f"{number} {name}", *row] for number, (name, row) in enumerate(zip(short, cells), 1)]
     return ReportTable(title, ["", *map(str, range(1, len(names) + 1))], rows, 1)
 
@@ -61,3 +62,8 @@ def text_report(title: str, tables: Sequence[ReportTable], closing_lines: Sequen
     for table in others:
         lines += [f"{table.title}:", *lay_out(table), ""]
     return "\n".join(map(printable, [*lines, *closing_lines]))
+
+
+def mention(names: Sequence[str], most: int = 3) -> str:
+    """Names for a sentence that must stay short."""
+    return listing(short_names(names, 64), most)

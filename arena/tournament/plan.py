@@ -56,7 +56,7 @@ class Plan:
         self.replays = None if replays is None else Path(replays)
         wanted = math.ceil(check_int("replay_games", replay_games, 1, MAX_REPLAYS) / players)
         self.recorded_deals = 0 if replays is None else wanted
-        if min(self.recorded_deals, self.schedule.deals) * self.schedule.tables.size > MAX_REPLAYS:
+        if self.num_replays > MAX_REPLAYS:
             raise ValueError(f"that would be more than {MAX_REPLAYS:,} replays")
         if self.replays:
             files.check_writable(self.replays / "game.json")
@@ -83,6 +83,10 @@ class Plan:
     @property
     def players(self) -> list[Entrant]:
         return [self.entrants[number] for number in self.playing]
+
+    @property
+    def num_replays(self) -> int:
+        return min(self.recorded_deals, self.schedule.deals) * self.schedule.tables.size
 
     def name_replay(self, number: int, seated: list[int]) -> tuple[Path, list[str]]:
         assert self.replays is not None

@@ -124,7 +124,8 @@ class TournamentResults(Struct, kw_only=True):
     submissions: list[Count] | None = None
     walkovers: list[Count] | None = None  # the submissions that cannot play
     skipped: list[Skipped] | None = None
-    replays: list[ListedReplay] | None = None
+    replays: list[ListedReplay] | None = None  # the first of them
+    saved_replays: Count | None = None
     notes: list[str]
 
     def __post_init__(self) -> None:

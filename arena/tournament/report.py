@@ -7,50 +7,68 @@ from msgspec import structs
 
 from railgym.arena.execution.feedback import Feedback
 from railgym.arena.reports.csv import csv_report
-from railgym.arena.reports.tables import ReportTable, as_share, interval, text_report
+from railgym.arena.reports.tables import ReportTable, as_share, interval, mention, square_table, text_report
 from railgym.arena.tournament.records import AgentResult, EstimatedRegret, TournamentResults
 from railgym.utils.records import to_plain
 from railgym.utils.text import printable
 
-SORTED_FROM = 7  # agents; fewer are listed as given
-MATRIX_UP_TO = 12  # agents; more get no head-to-head table
+MATRIX_UP_TO = 12  # agents; for more, only the page has the head-to-head table
 SHOWN_MOVES = 2  # of each agent's worst, in the terminal
 SHOWN_FEEDBACK = 3  # agents; more would flood the terminal
 SHOWN_LINES = 30  # of each
 
-Numbered = list[tuple[int, AgentResult]]
+Numbered = list[tuple[int, AgentResult]]  # with their places
+HEAD_TO_HEAD = "How often each finished ahead of each"
 
 
 def title(results: TournamentResults) -> str:
     return f"{results.rules}: {results.games:,} games, seed {results.seed}"
 
 
+def _order(results: TournamentResults) -> list[int]:
+    return sorted(range(len(results.agents)), key=lambda index: -results.agents[index].rating.mean)
+
+
 def ranked(results: TournamentResults) -> Numbered:
-    """The agents with their numbers, from 1; the best first if they are many."""
-    numbered = list(enumerate(results.agents, 1))
-    return numbered if len(numbered) < SORTED_FROM else sorted(numbered, key=lambda pair: -pair[1].rating.mean)
+    """The agents by rating, with their places."""
+    return [(place, results.agents[index]) for place, index in enumerate(_order(results), 1)]
+
+
+def verdict(results: TournamentResults) -> list[str]:
+    """Who won, and whether that is sure."""
+    if not results.games:
+        return ["Nobody won, since no game was played."]
+    (_, first), (_, second), *_ = ranked(results)
+    alike = [results.agents[index].name for index in _order(results) if index in first.not_told_apart_from]
+    winner, runner_up = mention([first.name]), mention([second.name])
+    scores = f"{winner} scored {first.score:.3f}, and {runner_up} {second.score:.3f}."
+    if not alike:
+        return [f"{winner} won, and that is sure.", f"{scores} The lead over every rival is beyond its 95% interval."]
+    if first.rating.mean - second.rating.mean < 1e-6:
+        return ["Nobody won.", f"These games cannot tell {mention([first.name, *alike])} apart."]
+    doubt = f"These games cannot tell the first from {mention(alike)}. More games may settle that."
+    return [f"{winner} is first, but that is not sure.", f"{scores} {doubt}"]
 
 
 def tables(results: TournamentResults) -> list[ReportTable]:
+    """All but the head-to-head table."""
     agents = ranked(results)
     found = [_standings(agents)]
     if results.skipped:
         found.append(ReportTable("Skipped", ["item", "reason"], [[own.name, own.reason] for own in results.skipped]))
     doubts = [[own.name, own.file or "", "; ".join(own.doubts)] for own in results.agents if own.doubts]
     found += [ReportTable("Doubts", ["agent", "file", "doubt"], doubts, 3), _seats(agents)]
-    if 2 < len(agents) <= MATRIX_UP_TO:
-        found.append(_head_to_head(agents))
     return [table for table in (*found, _regret(agents), _estimated_regret(agents)) if table.rows]
 
 
 def _standings(agents: Numbered) -> ReportTable:
-    header = ["#", "agent", "games", "score", "95% interval"]
+    header = ["place", "agent", "games", "score", "95% interval"]
     if agents[0][1].luck_adjusted:
         header += ["luck-adjusted", "95% interval"]
     header += ["rating", "+/-", "wins", "ties", "points", "truncated", "forfeits"]
     rows = []
-    for number, agent in agents:
-        row = [number, agent.name, f"{agent.games:,}", f"{agent.score:.3f}", interval(agent)]
+    for place, agent in agents:
+        row = [place, agent.name, f"{agent.games:,}", f"{agent.score:.3f}", interval(agent)]
         if agent.luck_adjusted:
             row += as_share(agent.luck_adjusted.score, agent.luck_adjusted)
         row += [round(agent.rating.mean), round(agent.rating.high - agent.rating.mean), agent.wins, agent.ties]
@@ -61,37 +79,40 @@ def _standings(agents: Numbered) -> ReportTable:
 def _seats(agents: Numbered) -> ReportTable:
     header = [f"player_{seat}" for seat in range(len(agents[0][1].seats))]
     rows = []
-    for number, agent in agents:
-        rows.append([number, agent.name, *(f"{seat.score:.3f} ({interval(seat, 2)})" for seat in agent.seats)])
-    return ReportTable("Score by seat", ["#", "agent", *header], rows)
+    for place, agent in agents:
+        rows.append([place, agent.name, *(f"{seat.score:.3f} ({interval(seat, 2)})" for seat in agent.seats)])
+    return ReportTable("Score by seat", ["place", "agent", *header], rows)
 
 
-def _head_to_head(agents: Numbered) -> ReportTable:
-    rows = []
-    for number, agent in agents:
-        ahead = {rival.agent + 1: f"{rival.ahead.mean:.3f}" for rival in agent.versus}
-        rows.append([number, agent.name, *(ahead.get(other, "-") for other, _ in agents)])
-    return ReportTable("How often each finished ahead of each", ["#", "agent", *(f"#{n}" for n, _ in agents)], rows)
+def head_to_head(results: TournamentResults, digits: int) -> tuple[list[str], list[list[str]]]:
+    """The names by place, and how often each finished ahead of each."""
+    order, cells = _order(results), []
+    for index in order:
+        ahead = {rival.agent: f"{rival.ahead.mean:.{digits}f}" for rival in results.agents[index].versus}
+        cells.append([ahead.get(other, "-") for other in order])
+    return [results.agents[index].name for index in order], cells
 
 
 def _regret(agents: Numbered) -> ReportTable:
     rows, kinds = [], []
-    for number, agent in agents:
+    for place, agent in agents:
         if regret := agent.regret:
             score = f"{regret.score.mean:.4f} ({interval(regret.score, 4)})" if regret.score else "-"
-            rows.append([number, agent.name, *_regret_cells(regret), score])
+            rows.append([place, agent.name, *_regret_cells(regret), score])
             kinds = list(regret.by_kind)
-    header = ["#", "agent", "regret", "95% interval", *kinds, "score against optimal"]
+    header = ["place", "agent", "regret", "95% interval", *kinds, "score against optimal"]
     return ReportTable("Regret in a game", header, rows)
 
 
 def _estimated_regret(agents: Numbered) -> ReportTable:
     rows, kinds = [], []
-    for number, agent in agents:
+    for place, agent in agents:
         if regret := agent.estimated_regret:
-            rows.append([number, agent.name, *_regret_cells(regret)])
+            rows.append([place, agent.name, *_regret_cells(regret)])
             kinds = list(regret.by_kind)
-    return ReportTable("Estimated regret in a game", ["#", "agent", "estimated regret", "95% interval", *kinds], rows)
+    return ReportTable(
+        "Estimated regret in a game", ["place", "agent", "estimated regret", "95% interval", *kinds], rows
+    )
 
 
 def _regret_cells(regret: EstimatedRegret) -> list[str]:
@@ -137,7 +158,12 @@ def as_text(results: TournamentResults, more_tables: Sequence[ReportTable] = ())
     lines = []
     for sentence, board in worst_moves(results, SHOWN_MOVES):
         lines += [sentence, *(f"    {line}" for line in board), ""]
-    return text_report(title(results), [*tables(results), *more_tables], [*lines, *_feedback(results), *results.notes])
+    found, notes = tables(results), [" ".join(verdict(results)), *results.notes]
+    if len(results.agents) > MATRIX_UP_TO:
+        notes.append("The page from --html says how often each finished ahead of each.")
+    elif len(results.agents) > 2:
+        found.append(square_table(HEAD_TO_HEAD, *head_to_head(results, 3)))
+    return text_report(title(results), [*found, *more_tables], [*lines, *_feedback(results), *notes])
 
 
 def _feedback(results: TournamentResults) -> list[str]:

@@ -55,6 +55,7 @@ def summarise(plan: Plan, tally: Tally) -> TournamentResults:
         agents=agents,
         versions=dict(library_versions()),
         replays=plan.list_replays() if plan.replays and played else None,
+        saved_replays=plan.num_replays if plan.replays and played else None,
         notes=[],
     )
     if submissions := [number for number, entrant in enumerate(plan.entrants) if entrant.submitted]:
@@ -141,8 +142,7 @@ def _notes(plan: Plan, results: TournamentResults) -> list[str]:
     if len(pairs) > LISTED_PAIRS:
         notes.append(f"{len(pairs):,} pairs of agents cannot be told apart by these games; the JSON lists them.")
     else:
-        names = [f"{agent.name} (#{number})" for number, agent in enumerate(agents, 1)]
-        notes += [f"{names[a]} and {names[b]} cannot be told apart by these games." for a, b in pairs]
+        notes += [f"{agents[a].name} and {agents[b].name} cannot be told apart by these games." for a, b in pairs]
     if not results.games:
         notes.append("No game was played, because too few of the entries can play.")
     if results.walkovers:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from numba.extending import register_jitable
 
 
@@ -15,3 +16,8 @@ def win_reward(players: int, part: Any, whole: Any) -> Any:
 def margin_reward(players: int, own: Any, total: Any) -> Any:
     """A seat's `own` points less the mean of the others', when all seats together have won `total`."""
     return (players * own - total) / (players - 1)
+
+
+def win_share(reward: Any, players: int) -> Any:
+    """The share of the win that an expected "win" reward stands for. It takes a number or an array."""
+    return np.clip((reward * (players - 1) + 1) / players, 0, 1)

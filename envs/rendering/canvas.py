@@ -79,8 +79,11 @@ class Canvas(ABC):
     def text(
         self, text: str, at: Point, size: int, fill: Colour = INK, anchor: str = "midleft", room: float = WIDTH
     ) -> None:
-        """A text that is wider than `room` is cut."""
+        """A text that is wider than `room` is made smaller, by up to half, and then cut."""
         text = "".join(char if char.isprintable() and ord(char) < 0x10000 else "?" for char in text[:200])
+        smallest = size // 2
+        while size > smallest and self.text_width(text, size) > room:
+            size -= 1
         while len(text) > 1 and self.text_width(text, size) > room:
             text = f"{text[:-2]}…"
         self.write(text, at, size, fill, anchor)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from railgym.envs.core.game import Game, describe_turn
 from railgym.envs.rendering.canvas import Canvas, Scene
 from railgym.utils.arrays import Record
+from railgym.utils.text import short_names
 from railgym.utils.validation import check_choice
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 RENDER_MODES = ("ansi", "rgb_array", "human")
 FRAMES_A_SECOND = 2
+LONGEST_NAME = 14  # letters, in a picture
 METADATA: dict[str, Any] = {"render_modes": list(RENDER_MODES), "render_fps": FRAMES_A_SECOND}
 
 
@@ -28,7 +30,7 @@ def draw(
     canvas: Canvas, game: Game, state: Record, names: Sequence[str] = (), legal: Sequence[int] = (), selected: int = 0
 ) -> None:
     """Draw a state. `legal` and `selected` are as in `Scene`."""
-    names = names or [f"player_{seat}" for seat in range(game.num_players)]
+    names = short_names(names or [f"player_{seat}" for seat in range(game.num_players)], LONGEST_NAME)
     title = "  ·  ".join(filter(None, [game.title, game.subtitle(), describe_turn(state)]))
     canvas.header(title, with_names(game.describe_status(state), names), with_names(game.describe_event(state), names))
     game.draw(canvas, state, Scene(names, legal, selected))

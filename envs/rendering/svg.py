@@ -73,3 +73,10 @@ class SvgCanvas(Canvas):
         font = 'font-family="Helvetica, Arial, sans-serif" font-weight="bold"'
         frame = f'xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {self.size[0]} {self.size[1]}"'
         return f"<svg {frame} {font}>{''.join(self.elements)}</svg>"
+
+
+def pack(canvases: Iterable[SvgCanvas]) -> tuple[list[str], list[list[int]]]:
+    """Pictures of one game share most elements. This gives each element once, and each picture as their numbers."""
+    numbers: dict[str, int] = {}
+    pictures = [[numbers.setdefault(element, len(numbers)) for element in canvas.elements] for canvas in canvases]
+    return list(numbers), pictures

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from railgym.envs.core import bits
-from railgym.envs.core.state import LIVE
+from railgym.envs.core.state import LIVE, NONE
 from railgym.envs.core.tiles import Tile
 from railgym.envs.rendering.canvas import (
     ACCENT,
@@ -21,6 +21,7 @@ from railgym.envs.rendering.canvas import (
     tint,
 )
 from railgym.envs.wagon_dice import position, rules
+from railgym.envs.wagon_dice.text import Bonus
 from railgym.utils.arrays import Record
 
 _DIE = 76
@@ -28,12 +29,12 @@ _POOL = (432, 108, 644, 268)
 _TRAINS_TOP, _TRAINS_HEIGHT = 388, 300
 
 
-def draw(canvas: Canvas, tiles: Sequence[Tile], num_players: int, state: Record, scene: Scene) -> None:
+def draw(canvas: Canvas, tiles: Sequence[Tile], num_players: int, state: Record, scene: Scene, bonus: Bonus) -> None:
     _dice(canvas, state, scene)
-    _pool(canvas, tiles, state, scene)
+    _pool(canvas, tiles, state, scene, bonus)
     height = min(_TRAINS_HEIGHT / num_players, 150)
     for seat, train in enumerate(position.trains(state, num_players)):
-        _train(canvas, tiles, state, seat, train, scene, height)
+        _train(canvas, tiles, state, seat, train, scene, height, bonus)
 
 
 def _face(canvas: Canvas, box: Box, die: int, face: int) -> None:
@@ -110,6 +111,15 @@ def _tile(canvas: Canvas, tile: Tile, left: float, top: float, unit: float) -> B
     return box
 
 
+def _show_bonus(canvas: Canvas, tile: Box, points: int) -> None:
+    """A badge on the tile's corner, above its letter."""
+    if points:
+        left, top, _, height = tile
+        canvas.box((left - 0.1 * height, top - 0.2 * height, 0.66 * height, 0.44 * height), INK, radius=height)
+        centre = (left + 0.23 * height, top + 0.02 * height)
+        canvas.text(f"+{points}", centre, max(round(0.38 * height), 4), WHITE, "center", room=0.62 * height)
+
+
 def _lay_out_pool(tiles: Sequence[Tile], unit: float) -> dict[int, tuple[float, float]] | None:
     """A fixed place for every tile, each colour starting a row; None if wagons of this size do not fit."""
     places, y = {}, -1.6 * unit
@@ -124,7 +134,8 @@ def _lay_out_pool(tiles: Sequence[Tile], unit: float) -> dict[int, tuple[float, 
     return places if y + 1.15 * unit <= _POOL[3] - 28 else None
 
 
-def _pool(canvas: Canvas, tiles: Sequence[Tile], state: Record, scene: Scene) -> None:
+def _pool(canvas: Canvas, tiles: Sequence[Tile], state: Record, scene: Scene, bonus: Bonus) -> None:
+    """A tile that would earn the mover a bonus shows it."""
     canvas.box(_POOL, WHITE, FAINT)
     unit, places = next((unit, places) for unit in range(31, 0, -1) if (places := _lay_out_pool(tiles, unit)))
     pool, takeable = bits.unpack(state["pool"]), bits.unpack(state["takeable"])
@@ -138,10 +149,18 @@ def _pool(canvas: Canvas, tiles: Sequence[Tile], state: Record, scene: Scene) ->
             canvas.offer(rules.FIRST_TAKE + number, box, radius=8)
         elif number in takeable:
             canvas.box(box, None, INK, unit / 7, 2.5)
+        _show_bonus(canvas, box, bonus(state["last_tile"][state["player"]], number))
 
 
 def _train(
-    canvas: Canvas, tiles: Sequence[Tile], state: Record, seat: int, train: list[int], scene: Scene, height: float
+    canvas: Canvas,
+    tiles: Sequence[Tile],
+    state: Record,
+    seat: int,
+    train: list[int],
+    scene: Scene,
+    height: float,
+    bonus: Bonus,
 ) -> None:
     top, moving = _TRAINS_TOP + seat * height, state["status"] == LIVE and state["player"] == seat
     middle = top + height / 2 - 2
@@ -155,13 +174,14 @@ def _train(
     unit = max(units)
     rows = 1 + units.index(unit)
     x, y = 270.0, middle - rows * 0.65 * unit + 0.07 * unit
-    for number in train:
+    for before, number in zip([NONE, *train], train):
         if x + _width(tiles[number]) * unit > 1064:
             x, y = 270.0, y + 1.3 * unit
         box = _tile(canvas, tiles[number], x, y, unit)
         x += box[2] + 0.1 * unit
         if state["event"] == rules.TOOK and number == state["won"][state["num_won"] - 1]:
             canvas.box(box, None, INK, unit / 7, 2.5)
+        _show_bonus(canvas, box, bonus(before, number))
 
 
 def draw_turn(canvas: Canvas, name: str, dice: tuple[int, ...]) -> None:

@@ -4,6 +4,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from railgym.envs.core import bits
 from railgym.envs.core.game import Position, Rules
 from railgym.envs.core.layout import Field
@@ -97,8 +99,13 @@ class WagonDice(TileGame):
     def name_actions(self) -> list[str]:
         return text.action_names(self.shown_tiles)
 
+    def bonus(self, before: int, tile: int) -> int:
+        """The points that a tile earns for its letter behind the tile `before`, which may be NONE."""
+        params = self.params.view(np.recarray)[0]
+        return int(params.letter_bonus) if rules.joins.py_func(params, before, tile) else 0
+
     def describe_action(self, state: Record, action: int) -> str:
-        return text.action_at(state, action, self.shown_tiles) or self.action_names[action]
+        return text.action_at(state, action, self.shown_tiles, self.bonus) or self.action_names[action]
 
     def kind_of_decision(self, played: Array, better: Array) -> Array:
         return ((played >= rules.FIRST_TAKE) & (better >= rules.FIRST_TAKE)).astype(int)
@@ -129,7 +136,7 @@ class WagonDice(TileGame):
         return f"{self.options['letters']} letters" if self.with_letters else ""
 
     def draw(self, canvas: Canvas, state: Record, scene: Scene) -> None:
-        drawing.draw(canvas, self.shown_tiles, self.num_players, state, scene)
+        drawing.draw(canvas, self.shown_tiles, self.num_players, state, scene, self.bonus)
 
     def tiles_left(self, state: Record) -> Any:
         return len(self.tiles) - state["num_won"].astype(int)

@@ -1,6 +1,6 @@
 """Wagon Dice in words."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from railgym.envs.core import bits
@@ -9,6 +9,7 @@ from railgym.envs.wagon_dice.components import COLOUR_NAMES
 from railgym.utils.arrays import Record
 
 Tiles = Sequence[dict[str, Any]]
+Bonus = Callable[[int, int], int]  # the points that the second tile earns behind the first
 
 
 def tile_name(tile: dict[str, Any]) -> str:
@@ -31,14 +32,15 @@ def action_names(tiles: Tiles) -> list[str]:
     ]
 
 
-def action_at(state: Record, action: int, tiles: Tiles) -> str | None:
+def action_at(state: Record, action: int, tiles: Tiles, bonus: Bonus) -> str | None:
     if action >= rules.FIRST_TAKE:
-        return f"take {tile_name(tiles[action - rules.FIRST_TAKE])}"
+        extra = bonus(state["last_tile"][state["player"]], action - rules.FIRST_TAKE)
+        return f"take {tile_name(tiles[action - rules.FIRST_TAKE])}" + (f" (bonus {extra})" if extra else "")
     if action in (rules.ROLL_ALL, rules.GIVE_UP):
         return None
     faces = [face_name(die, state["dice"][die]) for die in bits.unpack(action)]
     if rules.STOP_DIE in bits.unpack(action):
-        faces[-1] += " (last)"  # keeping the last die matters, since it is the one with Stop
+        faces[-1] += " (Stop die)"
     return f"keep {' '.join(faces)}"
 
 
@@ -86,7 +88,7 @@ def explain_rules(letters: str, bonus: int) -> list[str]:
     sentences = [
         "On your turn you roll four dice. You may roll twice more, and keep any dice each time.",
         "Three dice have a joker, which counts for every colour. The last die has Stop in its place.",
-        "If you roll Stop, your turn ends with no tile. Keeping the Stop die, marked (last), avoids that risk.",
+        "If you roll Stop, your turn ends with no tile. Keeping the Stop die avoids that risk.",
         "To take a tile, count the dice of its colour and the jokers. The tile must have that many wagons.",
         "If the pool has no such tile, you may take a shorter one of that colour. Taking a tile ends your turn.",
         "After the third roll you must take a tile if you can. Each wagon is a point.",

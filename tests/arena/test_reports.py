@@ -40,25 +40,14 @@ def test_the_page_stands_alone(results, tmp_path):
     results.save_html(tmp_path / "out.html")
     page = (tmp_path / "out.html").read_text(encoding="utf-8")
     assert "<script" not in page and html.escape(NAMES[0]) in page
-    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 4
+    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"]
 
 
 def test_the_page_in_a_browser(results, tmp_path, page):
     results.save_html(tmp_path / "out.html")
     page.goto((tmp_path / "out.html").as_uri())
     assert page.title().startswith("choo_choo") and NAMES[0] in page.inner_text("body")
-    assert page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth > 0)") == [True] * 4
-
-
-def test_the_page_links_to_its_replays_and_their_reviews(tmp_path, page, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    arguments = ["choo_choo", "greedy", "random", "--mode", "wishes", "--components", "mini", "--games", "4"]
-    assert main([*arguments, "--replays", "my games #1", "--replay-games", "4", "--html", "out/report.html"]) == 0
-    page.goto((tmp_path / "out" / "report.html").as_uri())
-    links = page.locator("a[href$='.json']").evaluate_all("links => links.map(link => link.href)")
-    assert links == [path.as_uri() for path in sorted((tmp_path / "my games #1").iterdir())] and len(links) == 4
-    page.get_by_text("its review").nth(1).click()
-    assert page.wait_for_selector("#board") and page.title() == "Choo Choo: random against greedy"
+    assert page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth > 0)") == [True]
 
 
 @pytest.mark.parametrize("name", ["results-v1.json", "results-v1-class.json", "benchmark-v1.json"])

@@ -25,9 +25,15 @@ def test_with_exact_values_the_losses_are_the_arenas_regrets(tmp_path):
     lost = [review.own_losses[replay.names.index("random")] for replay, review in zip(games, reviews)]
     assert 2 * np.mean(lost) == pytest.approx(results.agents[0].regret["mean"]) and max(lost) > 0.1
     for replay, review in zip(games, reviews):
-        assert {move.grade for move in review.moves if replay.names[move.player] == "optimal"} <= {"best", "forced"}
+        assert {move.grade for move in review.moves if replay.names[move.player] == "optimal"} <= {
+            "best",
+            "forced",
+            "decided",
+        }
         assert review.sources == ["optimal"] and review.gifts == pytest.approx(review.own_losses[::-1])
-        assert all((move.better is not None) == (move.grade not in ("best", "forced")) for move in review.moves)
+        assert all(
+            (move.better is not None) == (move.grade not in ("best", "forced", "decided")) for move in review.moves
+        )
 
 
 def test_luck_has_a_mean_of_zero_and_explains_most_of_a_game_between_perfect_players(tmp_path):
@@ -36,6 +42,13 @@ def test_luck_has_a_mean_of_zero_and_explains_most_of_a_game_between_perfect_pla
     luck = np.array([review.luck[0] for review in reviews])
     assert abs(luck.mean()) < 3 * luck.std() / np.sqrt(len(luck)) and luck.std() > 0.3
     assert max(review.own_losses.max() for review in reviews) < 1e-6
+
+
+def test_in_a_decided_game_no_move_is_called_the_best(tmp_path):
+    review = review_game(replays(tmp_path, "choo_choo", ["random", "optimal"], seed=3, **MINI)[1][0])
+    hopeless = [move.grade for move, odds in zip(review.moves, review.chances) if odds[move.player] == 0]
+    assert "decided" in hopeless and set(hopeless) <= {"decided", "forced"}
+    assert [review.luck_by_step(seat).sum() for seat in (0, 1)] == pytest.approx(review.luck)
 
 
 class Quitter:
@@ -78,7 +91,7 @@ def test_the_page_on_a_phone(tmp_path, page):
     page.goto((tmp_path / "out.html").as_uri())
     page.wait_for_selector("li.current")
     last, first_board = len(replay.actions), page.inner_html("#board")
-    assert all(name in page.inner_text("h1") for name in NAMES) and page.locator("img").count() == 0
+    assert all(name in page.title() for name in NAMES) and page.locator("img").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     for key, step in (("ArrowLeft", 0), ("ArrowRight", 1), ("End", last), ("ArrowLeft", last - 1), ("Home", 0)):
         page.keyboard.press(key)

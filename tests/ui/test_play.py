@@ -14,6 +14,7 @@ from PIL import Image, ImageGrab
 from support import DATA, LOPSIDED_CHOO, ROOT, wait_for
 
 from railgym import arena
+from railgym.envs.rendering.svg import SvgCanvas
 from railgym.play import main
 
 
@@ -101,6 +102,47 @@ def test_hints_and_the_worst_moves(play, rules, source, tmp_path, monkeypatch):
     rules = rules.format(own=tmp_path / "own.toml")
     printed, replay = play(f"choo_choo human greedy --mode wishes --hints {rules}", [str(n) for n in range(4, 11)] * 60)
     assert replay.is_over and f"valued by {source}" in printed and "gave away" in printed.partition("Worst moves:")[2]
+
+
+def test_with_three_players_hints_are_chances_to_win(play):
+    rules = "choo_choo human greedy --mode wishes --components small --num-players 3 --hints"
+    printed = play(rules, "a" * 20)[0]
+    chances = [float(figure) for figure in re.findall(r"(?m)^ +\w\) .* (\S+)%$", printed)]
+    assert "as chances to win" in printed and "(lost)" not in printed and min(chances) == 0 < max(chances) <= 100
+
+
+def test_a_game_without_hints_says_nothing_of_worst_moves(play):
+    printed, replay = play("choo_choo human greedy --mode wishes --components mini", "a" * 20)
+    assert replay.is_over and "Worst" not in printed
+
+
+def test_undo_takes_back_a_move_and_the_agents_answers(play):
+    rules = "choo_choo human greedy --mode wishes"
+    printed, replay = play(rules, ["undo", "platform 1", "undo", "platform 2"])
+    assert replay.positions == play(rules, ["platform 2"])[1].positions and len(replay.actions) > 1
+    assert "no move to take back" in printed and "is taken back" in printed
+
+
+def test_the_stop_die_and_letter_bonuses_are_named_and_drawn(play):
+    rules = "wagon_dice human human --components mini --letters ascending --letter-bonus 7"
+    printed, replay = play(rules, ["take", "a"] * 200)
+    named = re.findall(r"human \d: take .*", printed)
+    earned = [line for line in named if line.endswith("(bonus 7)")]
+    assert "(Stop die)" in printed and "(last)" not in printed
+    assert replay.is_over and sum(replay.scores) == 25 + 7 * len(earned) > 25
+    assert replay.draw(SvgCanvas()).svg().count(">+7<") == len(earned)
+
+
+@pytest.mark.parametrize("game", ["choo_choo", "wagon_dice"])
+@pytest.mark.parametrize(
+    "pattern", ["a very long name {}", "WWWWWWWWWWWWW{}", "runs/long-experiment/seed-{}/final/agent"]
+)
+def test_long_names_stay_different_in_a_picture(play, game, pattern):
+    replay, pictures = play(f"{game} human human", [])[1], []
+    for number in (2, 3):
+        replay.names = [pattern.format(1), pattern.format(number)]
+        pictures.append(replay.frame(0))
+    assert (pictures[0] != pictures[1]).any()
 
 
 def test_agents_alone_then_the_replay_and_its_gif(play, tmp_path, capsys, monkeypatch):
@@ -204,30 +246,46 @@ def display():
         server.terminate()
 
 
+ROLL = (120, 335)
+
+
 @pytest.mark.parametrize(
-    ("arguments", "clicks", "actions"),
+    ("arguments", "inputs", "actions"),
     [
-        pytest.param("choo_choo --mode switcher --seed 2", [(700, 40), (365, 530)], [3], marks=pytest.mark.slow),
-        ("choo_choo --mode wishes --seed 0 --hints", [(600, 180), (950, 600)], [4, 10]),
+        pytest.param("choo_choo --mode switcher --seed 2", [(365, 530)], [3], marks=pytest.mark.slow),
+        ("choo_choo --mode wishes --seed 0 --hints", [(600, 180), (950, 600), "u", "Left", "Return"], [4, 10]),
         pytest.param("choo_choo --seed 2", [(80, 590)], [0], marks=pytest.mark.slow),
         (
             "wagon_dice --seed 9",
-            [(120, 335), (80, 210), (170, 210), (360, 210), (170, 210), (120, 335), (480, 140)],
+            [(*ROLL, 2), (80, 210), (170, 210), (360, 210), (170, 210), ROLL, (480, 140)],
             [0, 9, 16],
         ),
     ],
 )
-def test_clicking_in_a_window(display, tmp_path, arguments, clicks, actions):
+def test_playing_in_a_window(display, tmp_path, arguments, inputs, actions):
+    """An input is a key, or a place to click and perhaps how often."""
+
     def xdotool(*words):
         subprocess.run(["xdotool", *map(str, words)], env=display, check=True)
+
+    def screen():
+        return ImageGrab.grab(xdisplay=display["DISPLAY"])
+
+    def give(key_or_x, y=None, clicks=1):
+        before = screen()
+        if y is None:
+            xdotool("key", key_or_x)
+        else:
+            xdotool("mousemove", LEFT + key_or_x, TOP + y, "sleep", 0.1, "click", "--repeat", clicks, "--delay", 150, 1)
+        wait_for(lambda: screen() != before)
 
     game, *flags = arguments.split()
     command = [sys.executable, ROOT / "play.py", game, "human", "human", *flags, "--save", tmp_path / "game.json"]
     with subprocess.Popen(command, env=display, stderr=subprocess.PIPE, text=True) as process:
         try:
-            wait_for(lambda: ImageGrab.grab(xdisplay=display["DISPLAY"]).getpixel((LEFT + 5, TOP + 300))[0] > 200)
-            for x, y in clicks:
-                xdotool("mousemove", LEFT + x, TOP + y, "sleep", 0.1, "click", 1, "sleep", 0.1)
+            wait_for(lambda: screen().getpixel((LEFT + 5, TOP + 300))[0] > 200)
+            for own in inputs:
+                give(own) if isinstance(own, str) else give(*own)
             xdotool("key", "Escape")
             assert process.wait(120) == 0 and "Traceback" not in process.stderr.read()
         finally:
