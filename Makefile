@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 READY := .venv/.ready
 
-.PHONY: demo test test-slow test-browser test-bounds test-lowest notebooks published bench soak compat lint
+.PHONY: demo test test-slow test-browser test-bounds test-lowest docs notebooks published bench soak compat lint
 
 demo: $(INSTALLED)  ## Train from nothing, then measure how far the agent is from perfect play
 	@run=runs/demo-$$(date +%Y%m%d-%H%M%S); \
@@ -25,6 +25,9 @@ test-browser: $(READY)  ## The board in JupyterLab and the pages, in Chromium. S
 # One process, since each further worker would compile all the same kernels.
 test-bounds: $(READY)  ## The property tests, with Numba checking every array index
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -q tests/envs/test_properties.py tests/envs/test_batch.py
+
+docs: $(READY)  ## The manual as a site with search and a reference, in build/site
+	$(BIN)/python -m mkdocs build --strict
 
 notebooks: $(READY)  ## A notebook beside each lesson and each solution. One that is newer than its script is kept
 	$(MAKE) $(patsubst %.py,%.ipynb,$(wildcard examples/[0-9]*.py examples/solutions/solution_*.py))
@@ -84,7 +87,7 @@ lint: $(READY)
 	@links=$$(mktemp -d) && ln -s "$$PWD" $$links/railgym && cd $$links && \
 	"$(CURDIR)/$(BIN)/mypy" --config-file railgym/pyproject.toml --cache-dir "$(CURDIR)/.mypy_cache" \
 		-p railgym.utils -p railgym.envs -p railgym.agents -p railgym.arena -p railgym.training -p railgym.ui \
-		-m railgym.train -m railgym.evaluate -m railgym.play -m railgym.check; \
+		-m railgym.train -m railgym.evaluate -m railgym.play -m railgym.check -m railgym.course; \
 	status=$$?; rm -r $$links; exit $$status
 
 $(INSTALLED): pyproject.toml constraints.txt

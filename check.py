@@ -25,8 +25,8 @@ def _parser() -> cli.Parser:
     add = parser.add_argument
     add("game", help="choo_choo or wagon_dice")
     add("submission", help="a script, a folder or a zip")
-    add("--games", type=int, default=GAMES, metavar="N", help=f"(default: {GAMES})")
-    add("--seed", type=int, default=0, help="(default: 0)")
+    add("--games", type=int, default=GAMES, metavar="N", help=f"how many to play (default: {GAMES})")
+    add("--seed", type=int, default=0, help="fixes the deals (default: 0)")
     add("--move-seconds", type=float, metavar="S", help=f"the time limit for a move (default: {MOVE_SECONDS:g})")
     add("--trust-zip", action="store_true", help="open SB3 zips, which can run any code")
     add("--gradescope", metavar="FILE", help="write the verdict as the results.json of Gradescope's autograder")

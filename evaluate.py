@@ -54,13 +54,13 @@ def _parser() -> cli.Parser:
     parser = cli.Parser(__doc__)
     add = parser.add_argument
     add("game", nargs="?", help="choo_choo or wagon_dice")
-    add("agents", nargs="*", metavar="agent")
+    add("agents", nargs="*", metavar="agent", help="two or more; one for --exploitability; or a class's download")
     add("--games", type=int, metavar="N", help="for each pairing or table, in whole rotations (default: 1000)")
     add("--total-games", type=int, metavar="N", help="instead, about this many in all, at sampled tables")
     add("--field", action="store_true", help="only the first agent against a table of each of the others")
     add("--regret", action="store_true", help="also measure the distance from perfect play, where it is known")
     add("--luck", action="store_true", help="also give the score with the luck subtracted, and estimated regret")
-    add("--seed", type=int, default=0, help="(default: 0)")
+    add("--seed", type=int, default=0, help="fixes the dice and the agents' ties (default: 0)")
     add("--move-seconds", type=float, metavar="S", help="an agent that takes longer, or exits, forfeits")
     add("--trust-zip", action="store_true", help="open SB3 zips, which can run any code")
     add("--resume", action="store_true", help="carry on where the same command was interrupted")
@@ -106,7 +106,7 @@ def _parser() -> cli.Parser:
         "--opponents",
         nargs="+",
         metavar="AGENT",
-        help=f"(default: {' '.join(OPPONENTS)}); optimal is added if solved (with --regret, if slowly)",
+        help=f"whom it plays (default: {' '.join(OPPONENTS)}); optimal is added if solved (with --regret, if slowly)",
     )
     return parser
 

@@ -45,7 +45,7 @@ def _parser() -> cli.Parser:
     add("--device", default="cpu", help="cpu (the default), cuda, mps or auto")
     add("--minutes", type=float, help=f"how long to train (default: {DEFAULT_MINUTES:g}; the ladder has its own steps)")
     add("--steps", type=int, help="train for this many steps instead; repeatable by seed")
-    add("--seed", type=int, help="(default: 0)")
+    add("--seed", type=int, help="fixes the first weights and the dice (default: 0)")
     add("--out", type=Path, help="the run folder, which is never overwritten (default: a new one under runs/)")
     add("--resume", action="store_true", help="carry on in --out, or start there if it is missing")
     add("--opponents", nargs="+", metavar="AGENT", help="train against these instead of itself")

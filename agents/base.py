@@ -29,9 +29,9 @@ class NotSolved(ValueError):
 
 
 class Agent(ABC):
-    """Decides for a batch of positions at once; `choose` puts an environment or a batch of games to that.
+    """Every agent that railgym makes has these methods. Each takes one environment or a whole batch.
 
-    `seed` serves `choose`. In the arena and the single-agent views, their own seed breaks the ties.
+    Its `seed` serves `choose`. In the arena and the single-agent views, their own seed breaks the ties.
     """
 
     name = "agent"

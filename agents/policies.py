@@ -18,15 +18,23 @@ from railgym.utils.validation import brief
 
 
 class SymmetricPolicy(MaskableActorCriticPolicy):
-    """A MaskablePPO policy that knows a game's symmetries. It takes the public observations, not normalised.
+    """A MaskablePPO policy that knows a game's symmetries. It is the policy class inside a run's `model.zip`.
 
-    Use it with `policy_kwargs={"game": "wagon_dice", "options": {...}}`. The options shape its inputs, so they
-    stay as they are when it goes on to learn other rules; `trained_options` then records those.
-    `encoder` is "symmetric-v0" or "symmetric-v1".
+    Use it with `policy_kwargs={"game": "wagon_dice"}`. It takes the game's own observations, not normalised, so it
+    refuses a features extractor.
 
-    `network_class(num_features, **network_kwargs)` replaces the layers of `net_arch` by a user's module from features
-    to a latent vector. The actor and the critic get one each. A module with SB3's `latent_dim_pi`, `latent_dim_vf`,
-    `forward_actor` and `forward_critic` is made once, for both. It keeps its initial weights unless `ortho_init=True`.
+    Args:
+        *args: As for `MaskableActorCriticPolicy`.
+        game: The game's name.
+        options: Its rule options. They shape the inputs, so they stay as they are when it goes on to learn other rules.
+        trained_options: Those other rules, for the record.
+        encoder: "symmetric-v0", or "symmetric-v1", which adds the gaps between the scores in Choo Choo.
+        network_class: Called as `network_class(num_features, **network_kwargs)`, it makes a module from features to a
+            latent vector, which replaces the layers of `net_arch`. The actor and the critic get one each. A module with
+            SB3's `latent_dim_pi`, `latent_dim_vf`, `forward_actor` and `forward_critic` is made once, for both. It
+            keeps its initial weights unless `ortho_init=True`. Such a model is stored only as a zip.
+        network_kwargs: Keywords for `network_class`.
+        **kwargs: As for `MaskableActorCriticPolicy`.
     """
 
     def __init__(

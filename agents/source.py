@@ -226,6 +226,22 @@ def warn_of_other_rules(source: AgentSource, game: Game, options: dict[str, Any]
 def load(name: files.PathLike, seed: int | None = None, *, trust_zip: bool = False, **settings: Any) -> Any:
     """An agent by name.
 
+    It first looks for a built-in agent of that name, then for a file or folder, and then for a factory.
+
+    A zip knows its rules only if it uses railgym's own policy. For any other zip the results say "rules unknown", and
+    the arena plays the rules that you give it, or else those of the other stored agents, or the defaults.
+
+    A zip does not hold the statistics of `VecNormalize`, so save them beside it. That file is a pickle too, and
+    trusting the zip also trusts it. The first of these files that exists is used, and the results name it:
+
+    - For `NAME_1000_steps.zip`, `NAME_vecnormalize_1000_steps.pkl`, as `CheckpointCallback` writes it.
+    - For `NAME.zip`, `NAME_vecnormalize.pkl`, and then `NAME/vecnormalize.pkl`.
+    - `vecnormalize.pkl` in the same folder.
+    - `vecnormalize.pkl` in the one subfolder that also has a `config.yml`, as RL Zoo writes it.
+
+    In the second and third cases, `vec_normalize.pkl` works too. Statistics that are missing, or that are clearly
+    another model's, get a warning.
+
     Args:
         name: A built-in agent such as "greedy", a run folder, an SB3 zip, `module:factory` or `file.py:factory`.
         seed: Breaks ties and draws lots in `choose`, and is passed to a factory.

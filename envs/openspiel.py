@@ -120,7 +120,15 @@ class _Observer:
 
 
 def spiel_state(env: Any) -> SpielState:
-    """The position of a railgym environment as an OpenSpiel state, whose `get_game()` has the same rules."""
+    """The position of a railgym environment as an OpenSpiel state, whose `get_game()` has the same rules.
+
+    Games and states can be pickled and deep-copied. The information state string lists the moves so far, after the
+    position that the state started from. OpenSpiel's parameters are the rule options, with 0 for an `idle_limit` of
+    None.
+
+    Args:
+        env: An environment with a game in progress.
+    """
     rules = env.unwrapped.game
     return SpielState(_CLASSES[rules.name](_parameters(rules.options), rules), env.unwrapped.live_state())
 

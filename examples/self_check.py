@@ -3,11 +3,15 @@
 Each check works the answer out from the game, so reading this file gives away some of the solutions.
 """
 
+from types import SimpleNamespace
+
 import numpy as np
 
 from railgym import agents, arena, envs
 
 WISHES = {"mode": "wishes"}
+TILES = [(1, [0, 2]), (2, [0, 1]), (2, [0, 2]), (3, [1, 2])]  # those of lesson 8
+FOUR_TILES = WISHES | {"num_players": 3, "components": [{"passengers": own, "tickets": to} for own, to in TILES]}
 
 
 def check(exercise, answer):
@@ -125,6 +129,16 @@ def plays_to_win(agent):
     return True
 
 
+def ceiling_against_random(score):
+    return abs(score - arena.exploitability("choo_choo", "random", **FOUR_TILES)["ceiling"]) < 0.005
+
+
+def is_an_equilibrium_without_lots(agent):
+    """The agent is measured by its `choose` alone, so one that draws lots is refused."""
+    results = arena.exploitability("choo_choo", SimpleNamespace(choose=agent.choose), **FOUR_TILES)
+    return results["exploitability"]["mean"] < 1e-9
+
+
 CHECKS = {
     "1.1": (reward_for_an_illegal_action, "Read env.rewards just after the step."),
     "1.2": (spares_its_rival, "A tile whose only ticket is the rival's must be the last choice."),
@@ -137,4 +151,6 @@ CHECKS = {
     "5.3": (lambda share: 0 <= share <= 0.11, "A 95% interval should miss about one time in twenty."),
     "6.1": (plays_to_win, "The game pays for winning, and not for the size of the lead. Search to the end."),
     "7.1": (lambda score: abs(score - 0.5) < 0.08, "With values of 0, only the reward of the next step counts."),
+    "8.1": (ceiling_against_random, "Add the exploitability of random to the fair share."),
+    "8.2": (is_an_equilibrium_without_lots, "Let the values expect the very action that the agent will play."),
 }

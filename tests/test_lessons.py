@@ -91,12 +91,21 @@ def test_values_improve_on_greedy(solve):
     assert solution.errors["expected_td"] < solution.errors["td_zero"]
 
 
+def test_a_habit_can_be_exploited_only_with_three_players(solve):
+    lesson, solution = solve(8)
+    two, three = lesson.gains.values()
+    assert max(two["Equilibrium"], two["Habit"], three["Equilibrium"]) < 1e-9 and three["Habit"] > 0.02
+    assert lesson.responder.low < 1 / 3 + lesson.exploitability("greedy", lesson.THREE) < lesson.responder.high
+    assert not any(solution.check("8.2", kind(lesson.THREE)) for kind in (lesson.Habit, lesson.Equilibrium))
+    assert solution.scores[2].low > 1 / 2 and solution.scores[3].high < 1 / 3
+
+
 @pytest.mark.filterwarnings("ignore:.*is illegal")
 @pytest.mark.parametrize(
     ("exercise", "answer"),
     [
         *(("1.1", 0), ("1.2", "no agent"), ("1.3", 50), ("2.1", [5]), ("3.4", "absent")),
-        *(("4.1", 0.1), ("5.1", (10, 10)), ("5.1", 3), ("5.3", 0.5), ("7.1", 0.9)),
+        *(("4.1", 0.1), ("5.1", (10, 10)), ("5.1", 3), ("5.3", 0.5), ("7.1", 0.9), ("8.1", 1 / 3)),
     ],
 )
 def test_a_wrong_answer_gets_a_hint(exercise, answer, capsys):

@@ -1,6 +1,7 @@
 """The wheel holds the whole package, and works away from the checkout."""
 
 import ast
+import importlib
 import os
 import re
 import shutil
@@ -10,8 +11,12 @@ import zipfile
 from pathlib import Path
 
 import pytest
+import yaml
 from packaging.requirements import Requirement
 from support import ROOT, python
+
+import railgym
+from railgym import course
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 FOLDERS = ("utils", "envs", "agents", "arena", "training", "ui")
@@ -62,7 +67,9 @@ def test_every_import_is_declared():
 
 def test_every_dependency_has_a_lower_bound_for_make_test_lowest():
     extras = PROJECT["project"]["optional-dependencies"]
-    needed = PROJECT["project"]["dependencies"] + [line for name in extras if name != "dev" for line in extras[name]]
+    needed = PROJECT["project"]["dependencies"] + [
+        line for name in extras if name not in ("dev", "docs") for line in extras[name]
+    ]
     pins = python(ROOT / "compat" / "lowest.py").stdout.split()
     assert all(re.fullmatch(r"[\w-]+==[\d.]+", pin) for pin in pins)
     assert sorted(map(distribution, pins)) == sorted(map(distribution, needed))
@@ -91,15 +98,15 @@ def test_the_list_of_packages_is_complete():
         "railgym",
         *(".".join(["railgym", *parts]) for parts in found),
     }
-    assert {path.stem for path in ROOT.glob("*.py")} == {
+    assert {path.stem for path in ROOT.glob("[a-z]*.py")} == {
         name.removeprefix("railgym-") for name in PROJECT["project"]["scripts"]
     }
 
 
 def test_the_wheel_has_every_file_and_runs_by_itself(tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
-    for folder in FOLDERS:
-        shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for folder in (*FOLDERS, "examples"):
+        shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__", "*.ipynb"))
     for path in filter(Path.is_file, ROOT.iterdir()):
         shutil.copy(path, source)
     built = python("-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, source)
@@ -109,11 +116,33 @@ def test_the_wheel_has_every_file_and_runs_by_itself(tmp_path):
         shipped = {name.removeprefix("railgym/") for name in wheel.namelist() if name.startswith("railgym/")}
     wanted = {
         path.relative_to(source).as_posix()
-        for folder in FOLDERS
+        for folder in (*FOLDERS, "examples")
         for path in (source / folder).rglob("*")
-        if path.is_file()
+        if path.is_file() and not path.is_relative_to(source / "examples" / "runs")
     }
     assert shipped == wanted | {"py.typed", *(path.name for path in ROOT.glob("*.py"))}
     code = "import railgym.evaluate as e; print(e.__file__); e.main('choo_choo random random --games 2'.split())"
     ran = python("-c", code, cwd=site, env=os.environ | {"PYTHONPATH": str(site)})
     assert str(site) in ran.stdout and "95% interval" in ran.stdout and "compiling" in ran.stderr
+    assert next(tmp_path.glob("*.whl")).name.startswith(f"railgym-{railgym.__version__}-")
+    copied = python("-m", "railgym.course", tmp_path / "course", cwd=site)
+    assert copied.returncode == 0 and len(list((tmp_path / "course").glob("[0-9]*.py"))) == 8
+
+
+@pytest.mark.parametrize("entry", PROJECT["project"]["scripts"].values())
+def test_every_command_tells_the_version_that_is_cited(entry, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        importlib.import_module(entry.partition(":")[0]).main(["--version"])
+    citation = yaml.safe_load((ROOT / "CITATION.cff").read_text())
+    assert capsys.readouterr().out == f"railgym {citation['version']}\n" == f"railgym {railgym.__version__}\n"
+
+
+def test_the_course_is_copied_without_its_solutions_and_keeps_a_teachers_changes(tmp_path, capsys):
+    assert course.main([tmp_path]) == 0 and not (tmp_path / "solutions").exists()
+    assert (tmp_path / "competition" / "agent.py").exists() and os.access(
+        tmp_path / "gradescope" / "run_autograder", os.X_OK
+    )
+    (tmp_path / "1_aec_loop.py").write_text("mine")
+    assert course.main([tmp_path, "--solutions"]) == 0 and (tmp_path / "solutions" / "solution_8.py").exists()
+    assert (tmp_path / "1_aec_loop.py").read_text() == "mine" and "1_aec_loop.py differs" in capsys.readouterr().err
+    assert course.main([tmp_path / "1_aec_loop.py"]) == 2

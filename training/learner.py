@@ -16,21 +16,58 @@ ARGUMENTS = ("game", "options", "seed", "settings", "device")
 
 
 class Learner(Protocol):
-    """All that an algorithm must offer. A class need not inherit from this."""
+    """All that an algorithm must offer. A class need not inherit from this.
+
+    These further parts are optional:
+
+    - `defaults` is a dict of your settings. A value is a plain default, or comes from `setting`. Without it, the
+      learner gets whatever the user sets.
+    - `check_settings(settings)` is a class method that returns the checked settings, or raises a ValueError, before the
+      run starts.
+    - `set_opponents(agents)` allows `--opponents` and `--pool`. It gets the fixed opponents followed by the past
+      selves, before the first update and after each evaluation.
+    - `save(folder)` writes files of your own into the run folder. It is called with the best state so far.
+    - `agent_state_dict` and `load_agent_state_dict` handle the part of the state that `agent` needs. The best
+      checkpoint and the pool then store only that.
+    - `on_training_start(logger, steps, total_steps)` and `on_training_end()` are called around the updates. The first
+      is not counted as training time. `total_steps` is None in a run by minutes.
+    - If `__init__` names `callback`, `policy`, `policy_kwargs` or `start_from`, it gets that argument of `train`.
+      Otherwise `train` refuses that argument.
+
+    Args:
+        game: As for `envs.make_batch`.
+        options: The rule options.
+        seed: The run's seed, and a new one after each resume. The global generators of torch, NumPy and `random` are
+            already seeded with it.
+        settings: The checked settings.
+        device: A name such as "cpu".
+    """
 
     def __init__(self, *, game: str, options: dict[str, Any], seed: int, settings: dict[str, Any], device: str) -> None:
-        """`game` and `options` are as for `envs.make_batch`. `seed` is new each time that a run is resumed."""
+        """Make the networks and the games."""
 
     def update(self, fraction_done: float) -> Mapping[str, Any]:
-        """Play and learn a little. Returns figures to log. Without a `SelfPlayEnv`, they must include "steps"."""
+        """Play and learn for less than a second. Returns figures, which are logged under `train/`.
+
+        Three keys have a meaning. Without a `SelfPlayEnv`, "steps" must count the learner's steps. "simulator_calls"
+        counts moves that it tried in some other way than a branch. A true "finished" ends the run early.
+
+        Args:
+            fraction_done: It runs from 0 to 1, for your schedules.
+        """
 
     def agent(self) -> Any:
         """A snapshot, which later updates leave as it is."""
 
     def state_dict(self) -> dict[str, Any]:
-        """Tensors and plain values."""
+        """All that resuming needs, as tensors and plain values, since the checkpoint is read without running code."""
 
-    def load_state_dict(self, state: dict[str, Any]) -> None: ...
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Restore the learner.
+
+        Args:
+            state: What `state_dict` gave.
+        """
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,11 @@ class Muon(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step_at(self, learning_rate: float) -> None:
-        """Make one step."""
+        """Make one step.
+
+        Args:
+            learning_rate: The size of this step.
+        """
         for weight in self.param_groups[0]["params"]:
             if weight.grad is not None:
                 state: dict[str, Any] = self.state[weight]

@@ -23,7 +23,11 @@ class ReplayBuffer:
         return min(self.added, self.capacity)
 
     def add(self, columns: Sequence[Tensor]) -> None:
-        """Add tensors of equal length, which is at most the capacity."""
+        """Add rows.
+
+        Args:
+            columns: Tensors of equal length, which is at most the capacity.
+        """
         if not self._columns:
             self._as_given = getattr(columns, "_make", list)
             self._columns = [column.new_empty((self.capacity, *column.shape[1:])) for column in columns]
@@ -33,6 +37,10 @@ class ReplayBuffer:
         self.added += len(rows)
 
     def sample(self, size: int) -> Any:
-        """Random rows, with replacement: a list of columns, or a named tuple if such were added."""
+        """Random rows, with replacement: a list of columns, or a named tuple if such were added.
+
+        Args:
+            size: How many rows.
+        """
         rows = torch.randint(len(self), (size,)).to(self._columns[0].device)
         return self._as_given(column.index_select(0, rows) for column in self._columns)

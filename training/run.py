@@ -122,6 +122,36 @@ def train(
 ) -> dict[str, Any]:
     """Train an agent by self-play. Returns the run's progress: its steps, seconds, best checkpoint and curve.
 
+    `policy_kwargs` works as in SB3. A `features_extractor_class` takes the place of the symmetry encoder; to keep the
+    encoder, use `network_class`. A policy that `agents.save` cannot store is kept only as `model.zip`, and its folder
+    then needs `trust_zip`. To resume such a run, pass the same `policy` and `policy_kwargs` again. The same holds for
+    opponents that were given as objects. For "dqn", `policy` may be a subclass of `MaskedDQNPolicy`, or "MlpPolicy",
+    which still masks. "klent" and "value" take no other policy, and only "ppo" takes `start_from`.
+
+    SB3's callbacks work with all four learners:
+
+    - With "ppo", "dqn" and "klent", `locals` has `actions`, `action_masks`, `obs_tensor`, `new_obs`, `rewards`, `dones`
+      and `infos`. With "klent" these are the encoder's. A reward is that of the seat that moved. The last info of a
+      game has `episode`, with the return of the seat that made the last decision.
+    - "value" calls a callback once for each update of 512 steps. Its `locals` have `dones` and empty `infos`.
+    - A callback may set the model's `learning_rate` or `lr_schedule`. With "ppo" it may also set `ent_coef`,
+      `clip_range`, `vf_coef`, `max_grad_norm`, `gamma`, `gae_lambda`, `n_epochs`, `n_steps` and `batch_size`. With
+      "dqn" it may set `exploration_schedule`, `gamma`, `tau`, `max_grad_norm`, `gradient_steps` and `batch_size`. Its
+      value replaces our schedule until the run is resumed.
+    - A zip that a callback saves is like the run's `model.zip`. With "ppo" and "dqn" it has a tenth of the first
+      learning rate, no entropy bonus and no exploration, which suits fine-tuning.
+
+    These things differ from SB3:
+
+    - `training_env` has the right spaces and rules, but the games are not played in it.
+    - `model.learn()` is refused, since it would train against random play.
+    - `rollout_buffer` and `replay_buffer` stay empty. A resumed "dqn" fills its own buffer again.
+    - `target_kl`, `clip_range_vf` and `normalize_advantage` are not read, and "ppo" calls a policy's modules, and not
+      methods such as `forward`. Each of these gives a warning.
+    - A run by minutes does not know its number of steps, so `total_timesteps` is 2**62.
+    - `rollout/ep_len_mean` counts the learner's steps in a game. `rollout/ep_rew_mean` is the return of the seat that
+      made the last of them, so it shows no progress in self-play. Read `eval/score` there.
+
     Args:
         game: "choo_choo" or "wagon_dice". It is not needed with `task` or `resume`.
         out: The run folder. It is never overwritten.

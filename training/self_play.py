@@ -29,6 +29,18 @@ class SelfPlayEnv:
 
     A game that ends starts again within the same step. An illegal action raises a ValueError.
 
+    The encoder's features leave out what cannot matter for the score, so two positions with equal features may still
+    have different masks.
+
+    Attributes:
+        num_games: How many games it holds.
+        num_players: The number of seats in each.
+        num_features: The number of inputs for a network.
+        num_actions: The number of its outputs.
+        game: The name of the game.
+        options: Its rule options.
+        batch: The batch underneath, for asking an agent or reading positions. Do not step it yourself.
+
     Args:
         game: "choo_choo" or "wagon_dice".
         num_games: How many games to play side by side, at most 1,000,000.

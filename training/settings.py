@@ -15,6 +15,8 @@ _LARGEST = 10**18
 def setting(default: Any, low: float = -math.inf, high: float = math.inf, meaning: str = "") -> Any:
     """Declare a setting, in a learner's `defaults` or as a field of `Settings`. `--help-settings` shows it.
 
+    Write `0.0` and not `0` if fractions are allowed.
+
     Args:
         default: A bool, an int, a float, a text, or a list of 1 to 8 ints. Other values must be of the same kind.
         low: The lowest number that is allowed.
@@ -30,7 +32,11 @@ class Settings:
     """Typed settings, for a learner's `settings_class`. A subclass is a frozen dataclass whose fields use `setting`."""
 
     def changed(self, changes: Mapping[str, Any]) -> Self:
-        """A copy with these values, each of which is checked."""
+        """A copy with these values, each of which is checked.
+
+        Args:
+            changes: New values, by name.
+        """
         fields = self.declared()
         return dataclasses.replace(self, **{name: check_setting(name, fields[name], changes[name]) for name in changes})
 
@@ -38,6 +44,7 @@ class Settings:
         return {field.name: field for field in dataclasses.fields(self)}
 
     def to_dict(self) -> dict[str, Any]:
+        """The values by name, which suit a learner's `defaults`."""
         return {name: as_plain(value) for name, value in vars(self).items()}
 
 

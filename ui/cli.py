@@ -4,7 +4,7 @@ import argparse
 import io
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 from railgym.envs.core.options import Option
@@ -12,6 +12,7 @@ from railgym.envs.registry import GAMES
 from railgym.utils.cleanup import cleanup_on_signals
 from railgym.utils.text import printable
 from railgym.utils.validation import unknown_name
+from railgym.utils.version import __version__
 
 # A flag on the left has no effect beside the one on the right.
 _OUTRANKED = {"task": "tasks", "seed": "seeds", "algorithm": "algorithms"}
@@ -54,6 +55,7 @@ class Parser(argparse.ArgumentParser):
             description=description, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
         )
         self.register("action", None, _Store)
+        self.add_argument("--version", action="version", version=f"railgym {__version__}")
         self.given: dict[str, list[Any]] = {}  # the values of each flag that was typed, overridden ones too
 
     def note(self, name: str, value: Any) -> None:
@@ -72,12 +74,17 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise ValueError(f"{message}; see --help")
 
-    def read(self, arguments: Sequence[str] | None) -> tuple[argparse.Namespace, dict[str, Any]]:
-        """The parsed flags, and apart from them the rule options that were given."""
+    def add_rule_flags(self) -> Iterable[str]:
+        """Returns the names of their options."""
         group = self.add_argument_group("rule options")
         options = {option.name: option for game in GAMES.values() for option in game.known_options}
         for option in options.values():
             _add_rule_flag(group, option)
+        return options
+
+    def read(self, arguments: Sequence[str] | None) -> tuple[argparse.Namespace, dict[str, Any]]:
+        """The parsed flags, and apart from them the rule options that were given."""
+        options = self.add_rule_flags()
         parsed, unknown = self.parse_known_intermixed_args([_dashed(word) for word in _words(arguments)])
         if unknown:
             flags = [flag for flag in self._option_string_actions if flag.startswith("--") and "--no-" not in flag]

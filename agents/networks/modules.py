@@ -23,6 +23,10 @@ def from_torch(
 
     `agents.save` can store it if the module is a plain stack of linear layers with one kind of activation.
 
+    Such a stack has ReLU, Tanh, LeakyReLU, ELU or SiLU. It may hold nested `Sequential`s, `Flatten`, `Identity` and
+    `Dropout`, and is played with NumPy in float32. Any other module plays through torch. A wrong shape is refused at
+    once.
+
     Args:
         module: A `torch.nn.Module` from observations of the shape (n, size) to numbers of the shape (n, actions),
             on any device and in any dtype. Later training does not change the agent.

@@ -14,7 +14,14 @@ RULES_UNKNOWN = "does not record the rules that it was trained for (rules unknow
 
 
 class TrainedAgent(ValueAgent):
-    """Its `action_values` are a network's outputs. Unless it samples, it plays the first of the highest."""
+    """A network: `pretrained`, a stored run, or an agent from `from_sb3` or `from_torch`.
+
+    Its `action_values` are its outputs: logits for a policy, and Q-values for a Q-network. Unless it samples, it plays
+    the first of the highest.
+
+    Attributes:
+        temperature: Above 0, it samples from the softmax of its outputs divided by this.
+    """
 
     outputs_are_q_values = False  # otherwise they are a policy's logits
     trained_for: Game | None = None  # None if the rules are unknown; never a guess

@@ -88,7 +88,14 @@ def expected_values(revealed: Revealed, values: Array) -> Array:
 
 
 class PlanningAgent(ValueAgent):
-    """Plans as if there were no `max_turns`. Its values depend on nothing but the position."""
+    """A value network with look-ahead: `planner`, or the subfolder `planner` of a `value` run.
+
+    It plans its turn with the exact odds, plans the next player's turn too, and then asks the network. With letters or
+    face-down tiles it asks the network at once, because a turn has many more endings there.
+
+    It plans as if there were no `max_turns`, and its values depend on nothing but the position. Where the result is
+    certain it takes points, and after 16 empty trips in a row it heads for the nearest tile.
+    """
 
     slow = True
 

@@ -143,6 +143,9 @@ def _split(numbers: np.ndarray[Any, Any], manifest: dict[str, Any]) -> list[Laye
 def save(agent: object, folder: files.PathLike) -> None:
     """Store a trained agent without pickle, so that `load(folder)` gives it back.
 
+    It stores plain stacks of linear layers, and railgym's own policies. It refuses, with the reason, any other policy
+    class (as in QRDQN and ARS), a features extractor, a `network_class` and normalised observations.
+
     Args:
         agent: A network from training, `from_sb3` or `from_torch`.
         folder: A folder that is new or empty.

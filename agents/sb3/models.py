@@ -25,6 +25,10 @@ def from_sb3(model: Any, game: str | None = None, *, temperature: float | None =
 
     It warns if the model seems to have learned from other observations than those that it will get.
 
+    That is so if it has an observation wrapper, other bounds on its observations, or last observations that the game
+    cannot give. To apply such a change in play, use `from_policy`. The statistics of `VecNormalize` are copied from the
+    model's environment. RecurrentPPO and stacked frames are refused, because an agent sees only the present position.
+
     Args:
         model: A PPO, A2C, MaskablePPO, TRPO, DQN, QRDQN or ARS model. Later training does not change the agent.
         game: The game that the model plays. By default it is taken from the model's environment or its spaces.
@@ -116,6 +120,8 @@ def _game_of(env: Any) -> Game | None:
 
 def to_sb3(agent: Any, env: Any = None, **arguments: Any) -> Any:
     """A MaskablePPO model with a stored agent's weights, ready to learn on `env`.
+
+    The shipped networks read only the game's own observations, so use `VecNormalize(vec, norm_obs=False)` with them.
 
     Args:
         agent: A stored network, or the agent `pretrained`.

@@ -24,6 +24,15 @@ SECOND_TASKS = (*FIRST_TASKS, "switcher-3p", "wishes-3p", "wishes-4p")  # those 
 
 @dataclass(frozen=True)
 class Task:
+    """A rule set with a name.
+
+    Attributes:
+        name: Such as "dice-2p".
+        game: The name of its game.
+        options: Its rule options.
+        steps: On the ladder, the budget of a run.
+    """
+
     name: str
     game: str
     options: dict[str, Any]

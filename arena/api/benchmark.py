@@ -47,6 +47,15 @@ def benchmark(
 ) -> Results:
     """Score an agent on the task suite against fixed opponents, or compare the algorithms in folders of runs.
 
+    Runs are found at any depth, and each plays the task that it was trained for. If one algorithm has runs with
+    different settings on a task, each group gets a name of its own, such as `ppo (entropy=0.1)`. Copies of one run
+    count once. A run that began from a stored network, or that trained against opponents, says so in its name.
+
+    The results also have `lines`: one for each task, opponent and measure, with the mean and the IQM over the seeds.
+    Those intervals include the dice. Runs share a line only if they lie in one folder and their settings differ by the
+    seed alone. Folders named `seed-N` do not count as different folders. Where there are several such groups, each line
+    has a `group`, such as `ppo` or `entropy=0.1`.
+
     Args:
         agent: An agent or its name, a folder of runs, or a list of such folders. Runs are compared by algorithm. The
             list may also hold the JSON files of earlier benchmarks, and "published-v2" for the runs of docs/results.md.

@@ -72,6 +72,24 @@ def evaluate(
 ) -> Results:
     """Play agents against each other, with the seats rotated.
 
+    With two entrants, or with `field`, the first has one seat, and each other entrant in turn fills the remaining
+    seats. With at least as many entrants as seats, every combination has a table. With fewer they take turns: three
+    agents at four seats have the tables A B C A, then B C A B, then C A B C. If `total_games` is too few for all the
+    tables, some are picked at random, and everyone still plays equally often. The limits are 1,000 entrants and 20,000
+    tables.
+
+    The games are played in chunks of at most 256. A factory is called again for each chunk, with a seed of its own, and
+    the global generators of `random`, NumPy and torch are seeded too. The results can still depend on the workers if an
+    agent object keeps state between games, if a script draws random numbers at its top level, or if an agent on a
+    cluster draws from the global `random`.
+
+    With `move_seconds`, loading an entrant may take 30 seconds. After two hangs or exits in a row, or eight in all, it
+    forfeits the rest of its chunk.
+
+    A tournament starts again, in spite of its journal, if a setting, a stored agent or an entrant's script has changed.
+    A change in a module that a script imports is not noticed. In the main thread, SIGTERM and SIGHUP clean up as Ctrl-C
+    does, unless your program handles them itself.
+
     Args:
         game: "choo_choo" or "wagon_dice".
         agents: A list of agents, of their names, or of (name, agent) pairs; or a dict from names to agents.
@@ -83,7 +101,9 @@ def evaluate(
             or else `regret`, whose exact values then measure the luck.
         replays: A folder in which to save the first games of each table.
         replay_games: How many games of each table to save there.
-        game_log: A CSV file to write, with a row for each game and seat.
+        game_log: A CSV file to write, with a row for each game and seat. Its columns are `game`, `deal`, `seat`,
+            `agent`, `score`, `points`, `turns` and `ending`, which is finished, truncated or forfeited. The games of
+            one deal share their dice. The rows grow in a file that ends in `.partial`, until the log is whole.
         marks: Also play each submission against greedy, for `Results.save_marks`.
         marks_games: How many such games each submission plays.
         seed: Fixes the dice and the agents' ties. None picks a new seed, which the results record.

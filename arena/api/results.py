@@ -47,6 +47,26 @@ class Results(Mapping[str, Any]):
 
     They read like their JSON, as in `results["agents"][0]["score"]`.
 
+    In a tournament, `agents` is in the order of entry, and other keys name an agent by its index there, from 0. Each
+    agent has these keys:
+
+    - `score`, `low` and `high` are its mean share of the win, with the 95% interval. `seats` has its figures by seat.
+    - `wins` and `ties` count the games that it won alone, and those in which it shared the win.
+    - `points` is its mean points at the end of a game.
+    - `rating` is its strength on the Elo scale. The ratings of all who played have a mean of 0.
+    - `not_told_apart_from` lists the agents whose ratings may be equal to its own.
+    - `versus` says for each rival how often it finished `ahead`. A tie counts half.
+    - `truncated` and `forfeits` count games. Those still count in the score.
+    - `feedback` has its first fault, with the file, the line, the position and a likely fix.
+    - `luck_adjusted` can lie a little outside 0 to 1. Only the text and the page cut it to that range, because a mean
+      of cut numbers is biased. There is none by seat, since the luck of the set-up cancels only within a deal.
+    - `regret` and `estimated_regret` have a `mean`, the five `worst_moves`, and parts `by_kind`. The kinds are `switch`
+      and `station` in Choo Choo. In Wagon Dice, `tile` is taking one tile when another was better, and `keep` is every
+      other choice.
+
+    With a folder of submissions, `skipped` lists each skipped item with its reason, `submissions` has the indices of
+    the students, and `walkovers` has those that cannot play. The totals count only games that were played.
+
     Args:
         data: The JSON document. `evaluate`, `benchmark` and `load_results` make it for you.
     """
@@ -87,6 +107,9 @@ class Results(Mapping[str, Any]):
     def save_csv(self, path: files.PathLike) -> None:
         """Save a CSV file with a row for each agent, or for each line of a benchmark.
 
+        Its `number` counts the rows from 1, in the order of entry. A name that a spreadsheet would run as a formula
+        gets an apostrophe. In a comparison each run has a row too, and the first row has the title and the notes.
+
         Args:
             path: The file to write. Missing folders are made, and an existing file is replaced.
         """
@@ -120,6 +143,13 @@ class Results(Mapping[str, Any]):
 
     def save_marks(self, path: files.PathLike) -> None:
         """Save the marks sheet, of `mark` or of a tournament with `marks=True`, as CSV with a row for each student.
+
+        - `student`, `id`, `late`, `attempt` and `files` are what the download says.
+        - `score_against_greedy`, `low` and `high` are the score with its 95% interval. Against another agent, the first
+          is called `score`.
+        - `rank` is the place by that score, or in a tournament the place there. `points` is the mark.
+        - `forfeits` counts games. `cause` is the first fault, with the file and the line, or says why nothing played.
+        - `file` is the file that played, and `doubt` is what you should look at.
 
         Args:
             path: The file to write. Missing folders are made, and an existing file is replaced.
@@ -193,6 +223,8 @@ class Results(Mapping[str, Any]):
     def save_marl_eval(self, path: files.PathLike) -> None:
         """Save the benchmark of a sweep by steps as marl-eval's JSON, with the one metric "normalised_score".
 
+        All runs must have the same steps and the same number of evaluations. Those of `published-v2` had two.
+
         Args:
             path: The file to write. Missing folders are made, and an existing file is replaced.
         """
@@ -227,6 +259,8 @@ def plot_format(path: files.PathLike) -> str:
 
 def load_results(path: files.PathLike) -> Results:
     """Read saved results of any kind. A damaged file raises a ValueError.
+
+    It may have up to 256 MB. It has no checksum, so a number that someone changed is read as it stands.
 
     Args:
         path: A file that `Results.save_json` or `--json` wrote.

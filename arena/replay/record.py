@@ -42,6 +42,10 @@ AnyCanvas = TypeVar("AnyCanvas", bound=Canvas)
 class Replay:
     """A game, step by step. The seed and the slot decide every roll, so the actions decide the rest.
 
+    Attributes:
+        names: The name of the player in each seat.
+        actions: The actions in order. A forfeit is None.
+
     Args:
         game: The rules.
         names: The name of the player in each seat.

@@ -27,7 +27,16 @@ class NotReset(RuntimeError, AssertionError, AttributeError, gymnasium.error.Res
 
 
 class RailEnv(KeepsActions, ShowsTiles, AECEnv):
-    """It checks the order of calls itself, since PettingZoo's wrappers would cost more than a step."""
+    """One game as a PettingZoo AEC environment, as `envs.make` gives it.
+
+    It checks the order of calls itself, since PettingZoo's wrappers would cost more than a step. `copy.deepcopy` and
+    `pickle` keep a game in progress, and the copy will roll the same dice. But if an environment was never seeded or
+    used, its copies play different games. That holds in every view.
+
+    Attributes:
+        action_names: The name of each action.
+        observation_slices: By name, where each part of an observation lies.
+    """
 
     def __init__(self, game: Game, render_mode: str | None = None) -> None:
         self.game = game
@@ -56,6 +65,14 @@ class RailEnv(KeepsActions, ShowsTiles, AECEnv):
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
+        """Start a game.
+
+        Args:
+            seed: A whole number from 0 to 2**128. Without one, it goes on to the next game of the last seed.
+            options: With the key `position`, the game starts from that position, even if it could never arise in play.
+                One that is malformed, contradicts itself or is over raises a ValueError, and nothing changes. Other
+                keys are ignored.
+        """
         game = self.game
         given = game.state_at(options["position"]) if options and "position" in options else None
         if seed is not None or not self._started:
@@ -92,6 +109,12 @@ class RailEnv(KeepsActions, ShowsTiles, AECEnv):
         self._steps += 1
 
     def step(self, action: Any) -> None:
+        """Play an action for the player to move.
+
+        Args:
+            action: A Python or NumPy integer inside the action space, or None for a player whose game has ended.
+                Anything else raises an error and changes nothing.
+        """
         if not self._live:
             self._step_finished(action)
             return
@@ -172,20 +195,26 @@ class RailEnv(KeepsActions, ShowsTiles, AECEnv):
         return self.observe(self.possible_agents[0])["observation"]
 
     def position(self) -> Position:
+        """The position as a JSON-ready dict. Each game's page lists its keys."""
         self._need_reset("position")
         return self.game.position(self._state[0])
 
     def scores(self) -> list[int]:
+        """Each seat's points."""
         self._need_reset("scores")
         return self.game.scores(self._state)[0].tolist()
 
     def legal_actions(self) -> list[int]:
-        """Of the player to move; none once the game has ended."""
+        """The legal actions of the player to move. There are none once the game has ended."""
         self._need_reset("legal_actions")
         return self.game.legal_actions(self._state) if self._live else []
 
     def outcomes(self, action: Any) -> list[tuple[float, Position]]:
-        """The positions that a legal action can lead to, each after its probability."""
+        """All that an action can lead to, as pairs of a probability and a position. Equal positions are merged.
+
+        Args:
+            action: A legal action.
+        """
         state = self.live_state()
         action = check_action(action, self.game.num_actions)
         if action not in self.legal_actions():

@@ -22,7 +22,21 @@ MAX_GAMES = 1_000_000
 
 
 class Batch(ShowsTiles):
-    """`num_games` games under one rule set. Game `i` of a seed is the same in a batch of any size."""
+    """Many games under one rule set, as `envs.make_batch` gives them.
+
+    Each game has a place, called its slot. A game's dice depend only on the seed, on its slot, and on how many games
+    that slot has played before. `envs.make` uses slot 0. The global random generators are never used.
+
+    With `autoreset=False`, a game that ends stays ended until `reset`. Its `terminated` or `truncated` flag then stays
+    true, its actions are ignored, and it pays no more rewards.
+
+    Attributes:
+        num_players: The number of seats in each game.
+        num_actions: The width of a mask.
+        observation_space: The space of one observation.
+        action_names: The name of each action.
+        observation_slices: By name, where each part of an observation lies.
+    """
 
     def __init__(
         self, game: Game, num_games: int, seed: int | None = None, autoreset: bool = True, threads: int = 1
@@ -59,10 +73,15 @@ class Batch(ShowsTiles):
 
     @property
     def num_games(self) -> int:
+        """The number of slots."""
         return len(self._rows)
 
     def reset(self, seed: int | None = None) -> None:
-        """Start a new game in every slot: the first of `seed`, or without one the next."""
+        """Start a new game in every slot.
+
+        Args:
+            seed: Start with the first games of this seed. Without one, each slot goes on to its next game.
+        """
         if seed is not None:
             self._rngs = new_rngs(check_seed(seed), self._rows)
         self.reset_rows(self._rows)
@@ -70,7 +89,12 @@ class Batch(ShowsTiles):
         self._is_blank = False
 
     def observe(self, seat: Any = None, out: Sequence[Array] | None = None) -> tuple[Array, Array, Array]:
-        """Observations, masks and the players to move. `seat` is one observer, or one for each game."""
+        """The observations, the bool masks and the players to move.
+
+        Args:
+            seat: The observer, for all games or for each. The default is the player to move.
+            out: The arrays of an earlier call, to be filled again. By default each call returns new ones.
+        """
         game = self.game
         seats = self._check_seats(seat)
         observations, masks, players = self._observed.arrays(out)
@@ -79,7 +103,13 @@ class Batch(ShowsTiles):
         return observations, masks, players
 
     def step(self, actions: Any, active: Any = None, out: Sequence[Array] | None = None) -> tuple[Array, Array, Array]:
-        """Play one action in each game, or in the `active` ones. Returns rewards, terminated, truncated."""
+        """Play one action in each game. Returns the rewards by game and seat, `terminated` and `truncated`.
+
+        Args:
+            actions: One for each game. If any is refused, no game changes.
+            active: A bool for each game. Only the games where it is true are stepped. With None, all are.
+            out: The arrays of an earlier call, to be filled again. By default each call returns new ones.
+        """
         game = self.game
         actions, active = self.check_actions(actions, active, strict=game.options["on_illegal"] == "raise")
         rewards, terminated, truncated = outputs = self._stepped.arrays(out)
@@ -95,9 +125,15 @@ class Batch(ShowsTiles):
         return self.observe(seat=0)[0]
 
     def scores(self) -> Array:
+        """The points of the games in progress, by game and seat."""
         return self.game.scores(self.states)
 
     def position(self, index: int) -> Position:
+        """The position of one game, as a dict.
+
+        Args:
+            index: The game's slot.
+        """
         return self.game.position(self.states[check_int("index", index, 0, self.num_games - 1)])
 
     def final_scores(self) -> Array:
@@ -105,7 +141,11 @@ class Batch(ShowsTiles):
         return self.game.scores(self._finals)
 
     def final_observations(self, seat: Any = None) -> Array:
-        """The last observation of the game that ended last in each slot."""
+        """The last observation of the game that ended last in each slot.
+
+        Args:
+            seat: The observer, for all games or for each. The default is the player to move.
+        """
         self._is_blank = False
         return self.game.observe(self._finals, self._check_seats(seat))[0]
 
@@ -119,6 +159,9 @@ class Batch(ShowsTiles):
 
     def set_positions(self, positions: Positions | Sequence[Position | Positions], rows: Any = None) -> None:
         """Go on from these positions, each with fresh dice. If anything is refused, no game changes.
+
+        This counts as the slot's next game, so a seeded program still repeats. A position may be that of an ended game.
+        The next `step` then sets its flag and pays nothing.
 
         Args:
             positions: One position for each of `rows`: `Positions` of the same rules, or a list of position dicts.
@@ -135,6 +178,9 @@ class Batch(ShowsTiles):
 
     def outcomes(self, actions: Any, active: Any = None) -> Outcomes:
         """The distinct positions that each game's action can lead to, at most 2,000,000 in all. No game changes.
+
+        An illegal action raises a ValueError, whatever `on_illegal` is. A roll of all four dice in Wagon Dice has 281
+        outcomes.
 
         Args:
             actions: A legal action for each game. An ended game has no outcomes, and its action is ignored.

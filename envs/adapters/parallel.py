@@ -16,8 +16,11 @@ from railgym.utils.validation import check_action, check_mapping
 
 
 class RailParallelEnv(KeepsActions, ShowsTiles, ParallelEnv):
-    """There is one more action, the last: "wait". It is the only one that a waiting player's mask allows, and is played
-    for them whatever they pass. For the mover it is an illegal action."""
+    """One game as a PettingZoo Parallel environment, as `envs.make_parallel` gives it.
+
+    There is one more action, the last: "wait". It is the only one that a waiting player's mask allows, and is played
+    for them whatever they pass. For the mover it is an illegal action.
+    """
 
     def __init__(self, game: Game, render_mode: str | None = None) -> None:
         self.game, self._aec = game, RailEnv(game, render_mode)
@@ -71,9 +74,11 @@ class RailParallelEnv(KeepsActions, ShowsTiles, ParallelEnv):
         return self._aec.live_state()
 
     def position(self) -> Position:
+        """The position as a JSON-ready dict."""
         return self._aec.position()
 
     def scores(self) -> list[int]:
+        """Each seat's points."""
         return self._aec.scores()
 
     def render(self) -> Any:

@@ -34,6 +34,20 @@ _SHARED_ATTRIBUTES = (
 
 
 class RailVecEnv(KeepsActions, ShowsTiles, VecEnv):
+    """An SB3 `VecEnv`, as `envs.make_vec` gives it.
+
+    It behaves like a `DummyVecEnv` over `make_single` in a `Monitor`, with these differences:
+
+    - `seed(s)` gives all slots their dice from `s`, so the seeds `s` and `s + 1` share no games.
+    - `render()` shows only the first game for "human" and "ansi".
+    - `env_method` has `action_masks`, `position`, `scores`, `render`, `set_opponents`, `get_wrapper_attr` and
+      `set_wrapper_attr`. One slot cannot be reset or stepped alone.
+    - With `set_attr`, only `opponents` changes the games. A new name is kept, with a warning.
+
+    An action space that is pickled by itself becomes a plain `Discrete`, so a saved model holds no railgym class. That
+    includes `SubprocVecEnv.action_space`, whose `sample` therefore needs `mask.astype("int8")`.
+    """
+
     def __init__(
         self,
         game: Game,
@@ -112,6 +126,7 @@ class RailVecEnv(KeepsActions, ShowsTiles, VecEnv):
             self.render()
 
     def action_masks(self) -> Array:
+        """True for each legal action, by game."""
         if self._masks is None:
             raise NotReset("call reset() before action_masks()")
         return self._masks.copy()

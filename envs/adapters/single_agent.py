@@ -17,6 +17,18 @@ from railgym.utils.validation import check_action
 
 
 class SingleEnv(KeepsActions, ShowsTiles, gymnasium.Env[Array, Any]):
+    """One seat of a game as a Gymnasium environment, as `envs.make_single` gives it.
+
+    - When the learner has only one legal action, the environment plays it. The one exception is its first step of each
+      game, which it always makes itself.
+    - Points that the opponents give the learner before its first step are added to the reward of that step.
+    - If you reset to a position, the learner gets the seat that is to move.
+    - At the end of a game, the info has the keys `seat` and `scores`.
+    - You get a warning when the learner first forfeits a game. If an opponent plays an illegal action, you get an
+      error, unless `on_illegal="random"`.
+    - Options under which a game could end before the learner has moved, such as `max_turns=1`, are refused.
+    """
+
     metadata = METADATA
 
     def __init__(
@@ -73,7 +85,14 @@ class SingleEnv(KeepsActions, ShowsTiles, gymnasium.Env[Array, Any]):
         self.set_opponents(opponents)
 
     def set_opponents(self, opponents: Any) -> None:
-        """Play against `opponents` from the next step on: an agent, a name, a list, or None for random play."""
+        """Play against other opponents from the next step on, also in a game that is under way.
+
+        In SB3, call `vec.env_method("set_opponents", ...)`, which works through all wrappers. `set_attr` reaches only
+        the outermost wrapper, so it does nothing through a `Monitor` or through the wrappers of `gymnasium.make`.
+
+        Args:
+            opponents: An agent, its name, a list of those, or None for random play.
+        """
         self._games.set_opponents(opponents)
 
     def current_state(self) -> Array:
@@ -86,9 +105,11 @@ class SingleEnv(KeepsActions, ShowsTiles, gymnasium.Env[Array, Any]):
         return self.current_state()
 
     def position(self) -> Position:
+        """The position as a JSON-ready dict."""
         return self.game.position(self.current_state()[0])
 
     def scores(self) -> list[int]:
+        """Each seat's points."""
         return self.game.scores(self.current_state())[0].tolist()
 
     def render(self) -> Any:

@@ -19,7 +19,16 @@ _CHANCE_EVENT = record(outcomes=np.int64, tried=np.int64, probability=np.float64
 
 @dataclass(frozen=True, eq=False)
 class Outcomes:
-    """Each field has one entry for each outcome. The outcomes of a game are together, and the games are in order."""
+    """Each field has one entry for each outcome. The outcomes of a game are together, and the games are in order.
+
+    Attributes:
+        rows: The game that each outcome belongs to.
+        probabilities: Those of one game add up to 1.
+        positions: The positions after the action, as `Positions`.
+        rewards: By outcome and seat.
+        terminated: Whether the rules end the game there.
+        truncated: Whether `max_turns` ends it there.
+    """
 
     rows: Array  # the game that the outcome belongs to
     probabilities: Array  # they add up to 1 for each game

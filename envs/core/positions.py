@@ -18,6 +18,8 @@ class Positions:
 
     `positions[index]` takes a slice, an array of numbers or a bool mask, and gives a copy. One number gives a
     `Positions` of length 1. `positions[index] = others` replaces as many positions as `others` holds.
+
+    It has a `len`, and it can be pickled. To see a position, put it into a batch.
     """
 
     def __init__(self, game: Game, states: Array) -> None:

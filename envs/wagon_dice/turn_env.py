@@ -81,10 +81,16 @@ class _TurnRenderer(Renderer):
 
 
 class DiceTurn(KeepsActions, gymnasium.Env[Any, Any]):
-    """State 0 opens the turn, and any action there rolls all four dice. Then actions 0 to 14 keep dice as in the game,
-    and 15 takes the longest tile that the dice allow; so does the third roll. The reward is that tile's wagons.
+    """One turn of Wagon Dice with a full pool, as `envs.make_dice_turn` gives it.
 
-    `P[state][action]` lists (probability, next state, reward, terminated).
+    Its Gymnasium id is `railgym/DiceTurn-v0`. State 0 opens the turn, and any action there rolls all four dice. Then
+    actions 0 to 14 keep dice as in the game, and 15 takes the longest tile that the dice allow; so does the third roll.
+    The reward is that tile's wagons.
+
+    Attributes:
+        P: As in FrozenLake, `P[state][action]` lists (probability, next state, reward, terminated).
+        state_names: The name of each state.
+        action_names: The name of each action.
     """
 
     metadata = METADATA

@@ -84,7 +84,7 @@ def flags_of(mode):
     parser = command._parser()
     parser.read([])
     for action in parser._actions:
-        if action.option_strings and not isinstance(action, argparse._HelpAction):
+        if action.option_strings and not isinstance(action, argparse._HelpAction | argparse._VersionAction):
             flag = action.option_strings[0]
             if (action.nargs != 0 or flag not in words) and (mode, flag) not in ALREADY_SO:
                 yield [flag, *(QUICKER.get((mode, flag), []) if action.nargs == 0 else SAMPLES[flag].split() or [" "])]

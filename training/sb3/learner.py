@@ -25,6 +25,14 @@ class SB3Learner:
     """It has all the methods of a learner but `update`. A subclass names its `settings_class` and makes `self.model`.
 
     It has the checked `settings`, and `game`, `options`, `num_players`, `num_actions` and `observation_size`.
+
+    Args:
+        game: As for a `Learner`.
+        options: As for a `Learner`.
+        seed: As for a `Learner`.
+        settings: As for a `Learner`.
+        device: As for a `Learner`.
+        callback: An SB3 callback, a list of them, or None.
     """
 
     settings_class: ClassVar[type[Settings]]
@@ -90,12 +98,20 @@ class SB3Learner:
         self.callback.on_training_end()
 
     def set_schedule(self, schedule: Callable[[float], float]) -> None:
-        """The policy's learning rate, by the part of the run that is left."""
+        """Set the policy's learning rate.
+
+        Args:
+            schedule: A function of the part of the run that is left.
+        """
         self.model.lr_schedule = schedule
         self._known_learning_rate = self.model.learning_rate
 
     def scheduled_learning_rate(self, remaining: float) -> float:
-        """A rate or a schedule that a callback has set replaces ours."""
+        """The present rate. One that a callback has set replaces ours.
+
+        Args:
+            remaining: The part of the run that is left.
+        """
         model = self.model
         model._current_progress_remaining = remaining
         if model.learning_rate is not self._known_learning_rate:
@@ -104,22 +120,46 @@ class SB3Learner:
         return float(model.lr_schedule(remaining))
 
     def count_updates(self, updates: int) -> None:
+        """Keep SB3's `train/n_updates` up to date.
+
+        Args:
+            updates: How many were just made.
+        """
         self.model._n_updates += int(updates)
         self.model.logger.record("train/n_updates", self.model._n_updates, exclude="tensorboard")
 
     def seed_for(self, purpose: str) -> int:
-        """A seed of its own for each purpose, which follows from the run's."""
+        """A seed of its own for each purpose, which follows from the run's.
+
+        Args:
+            purpose: Any name.
+        """
         return derive_seed(purpose, self.seed)
 
     def check_memory(self, bytes_needed: float, advice: str) -> None:
-        """Raise a ValueError, with this advice, if the machine has too little."""
+        """Raise a ValueError if the machine has too little memory.
+
+        Args:
+            bytes_needed: An estimate for the whole run.
+            advice: What the message tells the user to lower.
+        """
         check_memory("training", bytes_needed, advice)
 
     def save_agent(self, agent: Any, folder: Path) -> None:
-        """Like `agents.save`, but it replaces the agent that the folder has."""
+        """Like `agents.save`, but it replaces the agent that the folder has.
+
+        Args:
+            agent: A network or a planner.
+            folder: Where to store it.
+        """
         storage.write(agent, folder)
 
     def tensor(self, array: Array) -> torch.Tensor:
+        """An array as a tensor on the learner's device.
+
+        Args:
+            array: A NumPy array.
+        """
         return torch.from_numpy(array).to(self.device)
 
 

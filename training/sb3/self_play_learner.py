@@ -63,6 +63,14 @@ class SelfPlayLearner(SB3Learner, ABC):
     """A subclass calls `make_model` and `make_rivals`, and writes `play_and_learn` with `step` and `gradient_step`.
 
     Its games are `self.env`, a `SelfPlayEnv`.
+
+    Args:
+        game: As for a `Learner`.
+        options: As for a `Learner`.
+        seed: As for a `Learner`.
+        settings: As for a `Learner`.
+        device: As for a `Learner`.
+        callback: An SB3 callback, a list of them, or None.
     """
 
     encoded: bool | str = False  # as for `SelfPlayEnv`
@@ -78,7 +86,15 @@ class SelfPlayLearner(SB3Learner, ABC):
     def make_model(
         self, kind: Any, policy: Any, policy_kwargs: dict[str, Any] | None, start_from: Any = None, **keywords: Any
     ) -> None:
-        """Make `self.model`, a `SelfPlayPPO` or a `SelfPlayDQN`. Its learning rate falls from the setting to 0."""
+        """Make `self.model`. Its learning rate falls from the setting to 0.
+
+        Args:
+            kind: `SelfPlayPPO` or `SelfPlayDQN`.
+            policy: As for `train`.
+            policy_kwargs: As for `train`.
+            start_from: A network whose weights it starts with, or None.
+            **keywords: Further keywords for `kind`.
+        """
         own = self.settings
         if issubclass(kind, SelfPlayDQN):
             policy, policy_kwargs = choose_q_policy(self._rules, own, policy, policy_kwargs or {})
@@ -103,7 +119,12 @@ class SelfPlayLearner(SB3Learner, ABC):
         self.muon = Muon(_hidden_layers(self.model.policy) if own.muon else [])
 
     def make_rivals(self, latent_size: int, outputs: int | None = None) -> None:
-        """A head that values a position for the other seats. SB3 has no place for it, so it is outside the policy."""
+        """A head that values a position for the other seats. SB3 has no place for it, so it is outside the policy.
+
+        Args:
+            latent_size: The number of its inputs.
+            outputs: The number of its outputs. The default is one for each other seat.
+        """
         self.rivals = nn.Linear(latent_size, outputs or self.num_players - 1).to(self.device)
         self.rivals_optimizer = torch.optim.Adam(self.rivals.parameters(), **ADAM)
 
@@ -142,10 +163,21 @@ class SelfPlayLearner(SB3Learner, ABC):
 
     @abstractmethod
     def play_and_learn(self, remaining: float) -> dict[str, Any]:
-        """`remaining` is the part of the run that is left. Returns figures for the log."""
+        """One update. Returns figures for the log.
+
+        Args:
+            remaining: The part of the run that is left.
+        """
 
     def step(self, observations: Tensor, masks: Array, movers: Array, actions: Array) -> tuple[Array, Array, Array]:
-        """Step `self.env`, and show that to the callbacks."""
+        """Step `self.env`, and show that to the callbacks.
+
+        Args:
+            observations: The features that the actions were chosen for.
+            masks: Their masks.
+            movers: The seats to move.
+            actions: One legal action for each game.
+        """
         rewards, terminated, truncated = self.env.step(actions)
         self.model.num_timesteps += len(actions)
         self._monitor.record(self.env, movers, rewards)
@@ -159,13 +191,22 @@ class SelfPlayLearner(SB3Learner, ABC):
         return rewards, terminated, truncated
 
     def set_learning_rate(self, remaining: float) -> float:
-        """Give the optimisers the scheduled rate, and return it."""
+        """Give the optimisers the scheduled rate, and return it.
+
+        Args:
+            remaining: The part of the run that is left.
+        """
         learning_rate = self.scheduled_learning_rate(remaining)
         update_learning_rate(self.model.policy.optimizer, learning_rate)
         update_learning_rate(self.rivals_optimizer, learning_rate)
         return learning_rate
 
     def gradient_step(self, loss: Tensor) -> None:
+        """Step all the optimisers, with the gradient clipped.
+
+        Args:
+            loss: The loss to lower.
+        """
         policy = self.model.policy
         policy.optimizer.zero_grad()
         self.rivals_optimizer.zero_grad()
