@@ -27,7 +27,8 @@ test-bounds: $(READY)  ## The property tests, with Numba checking every array in
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -q tests/envs/test_properties.py tests/envs/test_batch.py
 
 docs: $(READY)  ## The manual as a site with search and a reference, in build/site
-	$(BIN)/python -m mkdocs build --strict
+	NO_MKDOCS_2_WARNING=1 $(BIN)/python -m mkdocs build --strict
+	@echo "To read it with search, run: $(BIN)/python -m mkdocs serve"
 
 notebooks: $(READY)  ## A notebook beside each lesson and each solution. One that is newer than its script is kept
 	$(MAKE) $(patsubst %.py,%.ipynb,$(wildcard examples/[0-9]*.py examples/solutions/solution_*.py))

@@ -1,6 +1,6 @@
 site_name: railgym
 site_dir: build/site
-use_directory_urls: false  # so that the site also works from the disk
+use_directory_urls: false
 exclude_docs: site/
 hooks: [docs/site/hooks.py]
 
@@ -11,7 +11,6 @@ theme:
   features: [navigation.sections, navigation.footer, content.code.copy]
 
 plugins:
-  - offline
   - search
   - mkdocstrings:
       handlers:

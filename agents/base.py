@@ -120,7 +120,9 @@ class AgentWithOdds(Agent):
 class ValueAgent(AgentWithOdds):
     """Gives each legal action a value, and plays one of the best at random.
 
-    With a `temperature` above 0 it samples instead, from the softmax of its preferences divided by that.
+    With a `temperature` above 0 it samples instead, from the softmax of its preferences divided by that. Every agent
+    that railgym makes has `choose` and `choice_probabilities`. All but `random` and those of `from_policy` also have
+    `action_values`.
     """
 
     @abstractmethod

@@ -1,18 +1,20 @@
 """The examples in the README and the docs run, and their tables agree with the code."""
 
 import importlib
-import inspect
+import os
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
-from support import ROOT
+from support import ROOT, python
 
-import railgym.play
-import railgym.train
+import railgym
 from railgym import agents, arena, envs, training
+from railgym.training import sb3
 
+FOLDERS = ("utils", "envs", "agents", "arena", "training", "ui")
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -88,12 +90,9 @@ def test_a_games_page_has_its_layout_and_options(name):
 
 def test_the_api_page_lists_every_public_name():
     page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
-    names = [
-        f"{package.__name__.split('.')[1]}.{name}"
-        for package in (envs, agents, arena, training)
-        for name in package.__all__
-    ]
-    assert [name for name in names if not re.search(rf"^\| `{re.escape(name)}[`(]", page, re.MULTILINE)] == []
+    for package in (railgym, envs, agents, arena, training, sb3):
+        (row,) = re.findall(rf"(?m)^\| `{package.__name__}` \|.*", page)
+        assert [name for name in package.__all__ if f"`{name}`" not in row] == []
 
 
 def test_the_docs_list_every_task():
@@ -107,11 +106,19 @@ def test_the_benchmarks_commands_need_no_file_of_the_repository():
     assert "mine.py" in commands and not re.search(r"examples/|recipes/|(?m:^make )", commands)
 
 
-@pytest.mark.parametrize(
-    "package", [envs, agents, arena, training, railgym.train, railgym.play], ids=lambda package: package.__name__
-)
-def test_public_functions_explain_each_argument(package):
-    functions = [getattr(package, name) for name in package.__all__ if name != "main"]
-    for function in filter(inspect.isfunction, functions):
-        arguments = inspect.signature(function).parameters
-        assert [name for name in arguments if not re.search(rf"^ +\**{name}: ", function.__doc__, re.MULTILINE)] == []
+@pytest.mark.slow
+def test_a_broken_link_or_an_undocumented_argument_fails_the_site(tmp_path):
+    for name in ("docs", "examples", "compat", "recipes", "tests", *FOLDERS):
+        shutil.copytree(ROOT / name, tmp_path / "railgym" / name, ignore=shutil.ignore_patterns("__pycache__", "data"))
+    for file in filter(Path.is_file, ROOT.iterdir()):
+        shutil.copy(file, tmp_path / "railgym")
+    faults = {
+        "docs/arena.md": ("# The arena", "# The arena\n\n[a](absent.md) [b](agents.md#nowhere) [c](../examples/9.py)"),
+        "envs/__init__.py": ("        threads: How many", "        How many"),
+    }
+    for name, (old, new) in faults.items():
+        (tmp_path / "railgym" / name).write_text((ROOT / name).read_text("utf-8").replace(old, new), "utf-8")
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    built = python("-m", "mkdocs", "build", "--strict", cwd=tmp_path / "railgym", env=environment)
+    causes = ("absent.md", "#nowhere", "examples/9.py", "the argument threads of railgym.envs.make_batch")
+    assert built.returncode == 1 and [cause for cause in causes if cause not in built.stderr] == []

@@ -35,6 +35,12 @@ class AfterstateEnv:
             divided by this, and the values foresee that. Elsewhere, and at 0, it plays its best. The attribute
             `temperature` says which holds.
         **options: The game's rule options.
+
+    Attributes:
+        num_players: The number of seats in each game.
+        num_features: The number of the network's inputs.
+        num_outputs: The number of its outputs.
+        temperature: The one at which the movers really sample.
     """
 
     def __init__(

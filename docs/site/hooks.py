@@ -1,7 +1,6 @@
 """Hooks for MkDocs. They add the README, the reference, and each file of the repository that a page links to."""
 
 import logging
-import os
 import re
 import shutil
 import tempfile
@@ -32,7 +31,6 @@ def on_files(files, config):
     gaps = [gap for paths in reference.PAGES.values() for path in paths for gap in reference.undocumented(path)]
     for gap in [*gaps, *reference.unexplained_flags()]:
         log.warning("Nothing explains %s", gap)
-    os.environ["COLUMNS"] = "100"  # the width of --help
     readme = re.sub(r"\]\((?!http|#)", "](../", (ROOT / "README.md").read_text("utf-8")).replace("](../docs/", "](")
     pages = {f"reference/{name}.md": reference.page(name) for name in reference.PAGES}
     for name, text in (pages | {"index.md": readme, "reference/commands.md": reference.commands_page()}).items():

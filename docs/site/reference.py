@@ -1,8 +1,10 @@
 """The pages of the reference, from the docstrings of the public names and from the commands' parsers."""
 
+import html
 import importlib
 import inspect
 import re
+import textwrap
 
 from railgym import agents, arena, envs, training
 from railgym.training import sb3
@@ -134,5 +136,14 @@ def unexplained_flags():
 
 
 def commands_page():
-    parts = [f"## {parser.prog}\n\n```text\n{parser.format_help()}```" for parser in parsers()]
-    return "\n\n".join(["# Commands", *parts])
+    lines = ["# Commands"]
+    for parser in parsers():
+        about, _, examples = parser.description.partition("examples:\n")
+        lines += [f"## {parser.prog}", "", about, "```console", textwrap.dedent(examples) + "```"]
+        for group in filter(lambda group: group._group_actions, parser._action_groups):
+            lines += ["", f"| {group.title.capitalize()} | Meaning |", "|---|---|"]
+            for action in group._group_actions:
+                flag = parser._get_formatter()._format_action_invocation(action).replace("|", " | ")
+                lines.append(f"| `{flag}` | {html.escape(action.help or '')} |")
+        lines.append("")
+    return "\n".join(lines)
