@@ -1,14 +1,12 @@
 """Teach a network to play like a planner: python recipes/distil.py PLANNER --out FOLDER
 
-It learns on positions from its own games. The planner looks no further than its own turn here, except in the last
---planned-tiles, where it plans as it does in play.
+It learns on positions from its own games. The planner looks no further than its own turn here.
 """
 
 import argparse
 import sys
 import time
 
-import numpy as np
 import torch
 from endgames import Endgames
 
@@ -28,13 +26,7 @@ def distil(flags: argparse.Namespace) -> Network:
     plans = AfterstateEnv(game.name, 1, seed=flags.seed, temperature=temperature, **game.options)
     games = SelfPlayEnv(game.name, BATCH_SIZE, seed=flags.seed, **game.options)
     spaces = envs.make_vec(game.name, 1, **game.options)
-
-    def teach(batch):
-        values = plans.action_values(planner.critic, batch)
-        if len(late := np.flatnonzero(game.tiles_left(batch.states) <= flags.planned_tiles)):
-            values[late] = planner.preferences(batch.decisions(late))
-        return values
-
+    teach = lambda batch: plans.action_values(planner.critic, batch)  # noqa: E731
     student = Distiller(spaces, games, teach, flags.layers, flags.seed, "cpu", temperature)
     earlier = flags.start_from and agents.load(flags.start_from)
     if earlier:
@@ -66,7 +58,6 @@ if __name__ == "__main__":
     parser.add_argument("--exploration", type=float, default=0.1)
     parser.add_argument("--learning-rate", type=float, default=2e-3)
     parser.add_argument("--endgames", type=float, default=0.85, help="the share of games that replay an endgame")
-    parser.add_argument("--planned-tiles", type=int, default=0)
     parser.add_argument("--start-from", help="an earlier result of this recipe, with the same layers")
     parser.add_argument("--sharpen", type=float, default=1.0, help="multiplies the logits, which errors have blurred")
     parser.add_argument("--seed", type=int, default=0)

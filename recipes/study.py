@@ -34,9 +34,6 @@ EXPLOITERS = (  # the task, the network, and the exploiter's steps
     ),
     ("switcher-2p", "pretrained-v1", 7_700_000),
     ("switcher-2p", "pretrained-v0", 7_700_000),
-    ("dice-2p", "pretrained-v0", 3_900_000),
-    ("dice-next-2p", "pretrained-v0", 3_800_000),
-    ("wishes-2p", "pretrained-v0", 8_300_000),
 )
 
 

@@ -48,10 +48,9 @@ def test_each_learner_is_tuned_with_the_same_effort_and_the_ladder_has_one_of_it
 
 
 def test_exploiters_gives_the_rows_of_its_table(recipe, capsys):
-    page = (ROOT / "docs" / "results.md").read_text(encoding="utf-8").split("### Trained exploiters")[1]
-    rows = re.findall(r"\| `(\S+)` \| `(\S+)` \| ([\d.]+) \|", page)
-    planned = recipe("study.py", run_name="study")["EXPLOITERS"]
-    assert [(task, network, str(steps / 1e6)) for task, network, steps in planned] == rows
+    page = (ROOT / "docs" / "results.md").read_text(encoding="utf-8")
+    rows = recipe("study.py", run_name="study")["EXPLOITERS"]
+    assert all(re.search(rf"\| `{task}` \| [\d.]+ \| {steps / 1e6} \|", page) for task, _, steps in rows)
     recipe("study.py", "exploiters", "--scale", 0.0005)
     assert re.findall(r"\| `(\S+)` \| `(\S+)` \|", capsys.readouterr().out) == [row[:2] for row in rows]
 

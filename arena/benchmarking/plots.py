@@ -15,7 +15,7 @@ from railgym.agents.tasks import place_in_reports
 from railgym.arena.benchmarking.records import BY_EXPLOITABILITY, Algorithm, BenchmarkResults, references_on
 from railgym.arena.benchmarking.report import COSTS, chance_to_beat
 from railgym.arena.benchmarking.verdict import best_first
-from railgym.arena.reports.plots import FIGURE_WIDTH, labels, new_card, style
+from railgym.arena.reports.plots import FIGURE_WIDTH, labels, legend_labels, new_card, style
 from railgym.utils.text import printable
 
 _CURVE_POINTS = 50
@@ -52,7 +52,7 @@ def comparison(results: BenchmarkResults) -> Figure:
     if rung_rows:
         _draw_rungs(by_rung.subplots(rung_rows, _RUNGS_IN_A_ROW, sharey=True).ravel(), algorithms, tasks)
     keys = [Line2D([], [], color=f"C{number}") for number in range(len(algorithms))]
-    names = labels([algorithm.name for algorithm in algorithms])
+    names = legend_labels([algorithm.name for algorithm in algorithms])
     if not is_ladder:
         keys, names = [*keys, Line2D([], [], color="grey", linestyle=":")], [*names, references_on(tasks)]
     middle.legend(keys, names, loc="outside lower center", ncols=min(len(keys), 4), frameon=False)
@@ -65,7 +65,7 @@ def task_curves(algorithms: Sequence[Algorithm], task: str, is_ladder: bool) -> 
     _draw_curves(axes, algorithms, [task], "steps", is_ladder)
     axes.set_ylabel("Exploitability" if is_ladder else "Normalised score")
     keys = [Line2D([], [], color=f"C{number}") for number in range(len(algorithms))]
-    figure.legend(keys, labels([own.name for own in algorithms], 18), loc="outside right upper", frameon=False)
+    figure.legend(keys, legend_labels([own.name for own in algorithms], 18), loc="outside right upper", frameon=False)
     return figure
 
 

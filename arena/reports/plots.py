@@ -37,7 +37,11 @@ def style(axes: Axes) -> None:
     axes.grid(alpha=0.3)
 
 
-def labels(names: Sequence[str], longest: int = LONGEST_LABEL) -> list[str]:
+def labels(names: Sequence[str]) -> list[str]:
+    return short_names(names, LONGEST_LABEL)
+
+
+def legend_labels(names: Sequence[str], longest: int = LONGEST_LABEL) -> list[str]:
     return [f" {name}" for name in short_names(names, longest)]  # matplotlib hides a label that starts with _
 
 
@@ -50,5 +54,5 @@ def learning_curves(runs: Sequence[tuple[str, Sequence[Mapping[str, float]]]]) -
         lines += axes.plot([point["steps"] / 1e6 for point in curve], scores, marker=".")
     axes.set(xlabel="Million steps of training", ylabel="Score against greedy")
     if len(runs) <= COLOURS:
-        figure.legend(lines, labels([name for name, _ in runs], 18), loc="outside right upper", frameon=False)
+        figure.legend(lines, legend_labels([name for name, _ in runs], 18), loc="outside right upper", frameon=False)
     return figure

@@ -1,6 +1,7 @@
 """Wagon Dice as a `Game`: its options, its set-up, and its positions and text."""
 
 import functools
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -102,7 +103,7 @@ class WagonDice(TileGame):
     def bonus(self, before: int, tile: int) -> int:
         """The points that a tile earns for its letter behind the tile `before`, which may be NONE."""
         params = self.params.view(np.recarray)[0]
-        return int(params.letter_bonus) if rules.joins.py_func(params, before, tile) else 0
+        return int(params.letter_bonus) if inspect.unwrap(rules.joins)(params, before, tile) else 0  # not compiled
 
     def describe_action(self, state: Record, action: int) -> str:
         return text.action_at(state, action, self.shown_tiles, self.bonus) or self.action_names[action]

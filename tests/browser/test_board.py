@@ -1,5 +1,6 @@
 """The board in Chromium, in a real JupyterLab with a real kernel, all on loopback."""
 
+import contextlib
 import json
 import os
 import secrets
@@ -36,6 +37,9 @@ def server(browser, tmp_path_factory):
             yield home, lambda name: f"http://127.0.0.1:{port}/doc/tree/{name}?reset&token={token}"
         finally:
             process.terminate()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(20)
+            process.kill()  # it hangs if a kernel is still starting
 
 
 class Lab:
@@ -104,7 +108,7 @@ def test_a_double_click_a_busy_kernel_undo_and_a_restart(lab, screenshot):
     expect(board).to_contain_text("made roll 1")
     assert lab.ask("board.replay.actions") == [0] and board.locator("[aria-pressed=true]").count() == 0
 
-    lab.page.evaluate("void kernel.restart()")
+    lab.page.evaluate("kernel.restart()")
     expect(status).to_contain_text("The kernel has stopped")
     screenshot(lab.page, "restarted")
 

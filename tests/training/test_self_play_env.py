@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import re
 
 import numpy as np
 import pytest
@@ -164,7 +165,9 @@ def test_a_learner_uses_only_public_names(path):
         if module == "railgym":
             assert name in ("agents", "arena", "envs", "training")
         elif not module.startswith("railgym.training.algorithms."):
-            assert f"{module.removeprefix('railgym.')}.{name}" in api and hasattr(importlib.import_module(module), name)
+            assert re.search(rf"(?m)^\| `{module}` \|.*`{name}`", api) and hasattr(
+                importlib.import_module(module), name
+            )
     own = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
     attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
     own |= {node.attr for node in attributes if isinstance(node.ctx, ast.Store)}
