@@ -72,4 +72,5 @@ if __name__ == "__main__":
             files.write_json(scores, score_suite(suite, flags.out / suite, flags.workers))
         publish(suite, scores)
     for suite, image in (("ladder-v1", "ladder.png"), ("all", "algorithms.png")):
-        arena.benchmark("published-v2", tasks=suite).save_plot(ROOT / "docs" / "images" / image)
+        without_notes = arena.benchmark("published-v2", tasks=suite).to_dict() | {"notes": []}  # the page has them
+        arena.Results(without_notes).save_plot(ROOT / "docs" / "images" / image)

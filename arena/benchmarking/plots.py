@@ -129,8 +129,11 @@ def _draw_curves(axes: Axes, algorithms: Sequence[Algorithm], tasks: Sequence[st
         if curves:
             first, last = (max(curve[end, 0] for curve in curves) for end in (0, -1))
             budgets = np.linspace(first, last, _CURVE_POINTS)
-            by_run = [np.interp(budgets, *curve.T) for curve in curves]
-            scores = np.mean(by_run, axis=0).clip(FLOOR) if is_ladder else stats.trim_mean(by_run, 0.25)
+            if is_ladder:  # between two measurements, a run's line is straight on the log scale
+                logs = [np.interp(budgets, curve[:, 0], np.log(curve[:, 1].clip(FLOOR))) for curve in curves]
+                scores = np.exp(logs).mean(axis=0)
+            else:
+                scores = stats.trim_mean([np.interp(budgets, *curve.T) for curve in curves], 0.25)
             axes.plot(budgets, scores, color=f"C{number}", marker="o", markevery=[-1], markersize=4)
     if is_ladder:
         axes.set_yscale("log")

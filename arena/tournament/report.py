@@ -18,7 +18,7 @@ SHOWN_FEEDBACK = 3  # agents; more would flood the terminal
 SHOWN_LINES = 30  # of each
 
 Numbered = list[tuple[int, AgentResult]]  # with their places
-HEAD_TO_HEAD = "How often each finished ahead of each"
+HEAD_TO_HEAD = "How often each finished ahead of each (? if they cannot be told apart)"
 
 
 def title(results: TournamentResults) -> str:
@@ -88,7 +88,9 @@ def head_to_head(results: TournamentResults, digits: int) -> tuple[list[str], li
     """The names by place, and how often each finished ahead of each."""
     order, cells = _order(results), []
     for index in order:
-        ahead = {rival.agent: f"{rival.ahead.mean:.{digits}f}" for rival in results.agents[index].versus}
+        own = results.agents[index]
+        ahead = {rival.agent: f"{rival.ahead.mean:.{digits}f}" for rival in own.versus}
+        ahead |= {other: f"{ahead[other]}?" for other in own.not_told_apart_from if other in ahead}
         cells.append([ahead.get(other, "-") for other in order])
     return [results.agents[index].name for index in order], cells
 

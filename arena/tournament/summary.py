@@ -140,7 +140,7 @@ def _notes(plan: Plan, results: TournamentResults) -> list[str]:
         notes.append(f"{first} has one seat at each table, and one rival fills the other {players - 1}.")
     pairs = [(a, b) for a, agent in enumerate(agents) for b in agent.not_told_apart_from if a < b]
     if len(pairs) > LISTED_PAIRS:
-        notes.append(f"{len(pairs):,} pairs of agents cannot be told apart by these games; the JSON lists them.")
+        notes.append(f"{len(pairs):,} pairs of agents cannot be told apart by these games.")
     else:
         notes += [f"{agents[a].name} and {agents[b].name} cannot be told apart by these games." for a, b in pairs]
     if not results.games:

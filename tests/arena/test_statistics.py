@@ -104,3 +104,10 @@ def test_sampled_tables_seat_everyone_equally(entrants, players):
 def test_too_many_tables_are_refused():
     with pytest.raises(ValueError, match="--total-games"):
         arena.evaluate("wagon_dice", ["random"] * 80, num_players=6)
+
+
+def test_between_equal_agents_a_win_is_called_sure_at_most_one_time_in_twenty():
+    """Their own games mirror each other, so they differ only by their luck against the third."""
+    entrants, rules = ["greedy", "greedy", "random"], {"mode": "wishes", "components": "mini"}
+    reports = [str(arena.evaluate("choo_choo", entrants, 100, seed=seed, **rules)) for seed in range(150)]
+    assert sum("that is sure" in report for report in reports) <= 12

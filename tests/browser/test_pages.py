@@ -49,6 +49,8 @@ def test_a_tournament_names_its_winner(first_screens, page, size):
     assert page.locator(".matrix td[style]").count() == size * (size - 1)
     ahead = results.agents[-1].versus[[own.name for own in results.agents].index(second_of(page))]["ahead"]["mean"]
     assert page.locator(".matrix td[style]").first.inner_text() == f"{ahead:.2f}"
+    doubts = sum(len(own.not_told_apart_from) for own in results.agents)
+    assert page.inner_text(".matrix").count("?") == doubts and (doubts > 0) == (size > 2)
 
 
 def second_of(page):
