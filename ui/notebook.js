@@ -69,7 +69,8 @@ function render({ model, el }) {
 
   function press(target) {
     const { action, move, toggle } = target.dataset;
-    if (state !== "ready") return;
+    // These two buttons still work while it waits, in case an interrupt has made the kernel drop a message.
+    if (state === "gone" || (state === "waiting" && !nav.contains(target))) return;
     if (target === undo) view.can_undo && send({ undo: true });
     else if (target === hints) send({ hints: !view.hints });
     else if (agentsAreMoving()) show(shown + 1);

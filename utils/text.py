@@ -1,6 +1,7 @@
 """Users' text, made safe to show."""
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import zip_longest
 from pathlib import Path
@@ -24,10 +25,11 @@ def short_names(names: Sequence[object], longest: int) -> list[str]:
         return name if len(name) <= longest else f"{name[: longest // 2]}…{name[longest // 2 - longest + 1 :]}"
 
     full = [printable(name) for name in names]
-    short = [cut(name) for name in full]
+    short, cut_alike = [cut(name) for name in full], defaultdict(set)
+    for own, name in zip(short, full):
+        cut_alike[own].add(name)
     for number, name in enumerate(full):
-        alike = {other for other in full if cut(other) == cut(name)}
-        if len(alike) > 1:  # so show where they begin to differ
+        if len(alike := cut_alike[cut(name)]) > 1:  # so show where they begin to differ
             shared = next(at for at, letters in enumerate(zip_longest(*alike)) if len(set(letters)) > 1)
             word = 1 + max(name.rfind(mark, 0, shared) for mark in "/ ")
             short[number] = cut(name, max(word, shared - longest // 2 + 2))
