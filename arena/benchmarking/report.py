@@ -24,9 +24,8 @@ _MOST_COLUMNS = 4  # algorithms side by side
 
 
 def title(results: BenchmarkResults) -> str:
-    tasks = tasks_of(results)
     played = f"{results.games:,} games, seed {results.seed}" if results.games else "stored scores"
-    return f"{results.agent} on {tasks[0] if len(tasks) == 1 else f'{len(tasks)} tasks'}: {played}"
+    return f"{results.agent} on the task suite: {played}"
 
 
 def tasks_of(results: BenchmarkResults) -> list[str]:
@@ -140,10 +139,11 @@ def _mean_and_range(scores: Sequence[float], digits: int) -> str:
 
 
 def as_text(results: BenchmarkResults) -> str:
-    tables = algorithm_tables(results)
+    tables, notes = algorithm_tables(results), results.notes
     if len(results.algorithms or []) > 1:
         tables.insert(1, square_table(CHANCES, *chances_to_beat(results)))
-    return text_report(title(results), line_tables(results) + tables, [*verdict(results), *results.notes])
+        notes = [verdict(results)[0], *notes]
+    return text_report(title(results), line_tables(results) + tables, notes)
 
 
 def as_csv(results: BenchmarkResults) -> str:

@@ -22,9 +22,11 @@ def as_html(results: TournamentResults, path: Path, first_tables: Sequence[Repor
     """`path` is where the page will lie. The reviews are written beside it."""
     scores = [Bar(own.name, own.score, own.low, own.high) for _, own in report.ranked(results)]
     caption = "Scores with their 95% intervals, in the order of the ratings. The dotted line is a fair share."
-    first, *others = map(table, [*first_tables, *report.tables(results)])
+    first, *others = map(table, [*first_tables, *report.tables(results, report.ranked(results), "place")])
+    # The matrix marks those pairs, and their notes have numbers of entry, which mean nothing on this page.
+    notes = [note for note in results.notes if not note.endswith("cannot be told apart by these games.")]
     fair_share = 1 / len(results.agents[0].seats)
-    sections = [bars(caption, scores, fair_share, with_places=True), first, listed("Notes", results.notes)]
+    sections = [bars(caption, scores, fair_share, with_places=True), first, listed("Notes", notes)]
     if len(results.agents) <= MATRIX_UP_TO:
         sections.append(matrix(report.HEAD_TO_HEAD, *report.head_to_head(results, 2)))
     else:

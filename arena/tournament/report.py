@@ -12,12 +12,13 @@ from railgym.arena.tournament.records import AgentResult, EstimatedRegret, Tourn
 from railgym.utils.records import to_plain
 from railgym.utils.text import printable
 
+SORTED_FROM = 7  # agents; the terminal lists fewer as they were given
 MATRIX_UP_TO = 12  # agents; for more, only the page has the head-to-head table
 SHOWN_MOVES = 2  # of each agent's worst, in the terminal
 SHOWN_FEEDBACK = 3  # agents; more would flood the terminal
 SHOWN_LINES = 30  # of each
 
-Numbered = list[tuple[int, AgentResult]]  # with their places
+Numbered = list[tuple[int, AgentResult]]  # with their places, or with their numbers in the order of entry
 HEAD_TO_HEAD = "How often each finished ahead of each (? if they cannot be told apart)"
 
 
@@ -50,25 +51,29 @@ def verdict(results: TournamentResults) -> list[str]:
     return [f"{winner} is first, but that is not sure.", f"{scores} {doubt}"]
 
 
-def tables(results: TournamentResults) -> list[ReportTable]:
-    """All but the head-to-head table."""
-    agents = ranked(results)
+def tables(results: TournamentResults, agents: Numbered, number: str) -> list[ReportTable]:
+    """All but the head-to-head table. `number` is the heading of the agents' numbers."""
     found = [_standings(agents)]
     if results.skipped:
         found.append(ReportTable("Skipped", ["item", "reason"], [[own.name, own.reason] for own in results.skipped]))
     doubts = [[own.name, own.file or "", "; ".join(own.doubts)] for own in results.agents if own.doubts]
     found += [ReportTable("Doubts", ["agent", "file", "doubt"], doubts, 3), _seats(agents)]
-    return [table for table in (*found, _regret(agents), _estimated_regret(agents)) if table.rows]
+    found += [_regret(agents), _estimated_regret(agents)]
+    return [
+        table._replace(header=[number if heading == "#" else heading for heading in table.header])
+        for table in found
+        if table.rows
+    ]
 
 
 def _standings(agents: Numbered) -> ReportTable:
-    header = ["place", "agent", "games", "score", "95% interval"]
+    header = ["#", "agent", "games", "score", "95% interval"]
     if agents[0][1].luck_adjusted:
         header += ["luck-adjusted", "95% interval"]
     header += ["rating", "+/-", "wins", "ties", "points", "truncated", "forfeits"]
     rows = []
-    for place, agent in agents:
-        row = [place, agent.name, f"{agent.games:,}", f"{agent.score:.3f}", interval(agent)]
+    for number, agent in agents:
+        row = [number, agent.name, f"{agent.games:,}", f"{agent.score:.3f}", interval(agent)]
         if agent.luck_adjusted:
             row += as_share(agent.luck_adjusted.score, agent.luck_adjusted)
         row += [round(agent.rating.mean), round(agent.rating.high - agent.rating.mean), agent.wins, agent.ties]
@@ -79,9 +84,9 @@ def _standings(agents: Numbered) -> ReportTable:
 def _seats(agents: Numbered) -> ReportTable:
     header = [f"player_{seat}" for seat in range(len(agents[0][1].seats))]
     rows = []
-    for place, agent in agents:
-        rows.append([place, agent.name, *(f"{seat.score:.3f} ({interval(seat, 2)})" for seat in agent.seats)])
-    return ReportTable("Score by seat", ["place", "agent", *header], rows)
+    for number, agent in agents:
+        rows.append([number, agent.name, *(f"{seat.score:.3f} ({interval(seat, 2)})" for seat in agent.seats)])
+    return ReportTable("Score by seat", ["#", "agent", *header], rows)
 
 
 def head_to_head(results: TournamentResults, digits: int) -> tuple[list[str], list[list[str]]]:
@@ -97,24 +102,22 @@ def head_to_head(results: TournamentResults, digits: int) -> tuple[list[str], li
 
 def _regret(agents: Numbered) -> ReportTable:
     rows, kinds = [], []
-    for place, agent in agents:
+    for number, agent in agents:
         if regret := agent.regret:
             score = f"{regret.score.mean:.4f} ({interval(regret.score, 4)})" if regret.score else "-"
-            rows.append([place, agent.name, *_regret_cells(regret), score])
+            rows.append([number, agent.name, *_regret_cells(regret), score])
             kinds = list(regret.by_kind)
-    header = ["place", "agent", "regret", "95% interval", *kinds, "score against optimal"]
+    header = ["#", "agent", "regret", "95% interval", *kinds, "score against optimal"]
     return ReportTable("Regret in a game", header, rows)
 
 
 def _estimated_regret(agents: Numbered) -> ReportTable:
     rows, kinds = [], []
-    for place, agent in agents:
+    for number, agent in agents:
         if regret := agent.estimated_regret:
-            rows.append([place, agent.name, *_regret_cells(regret)])
+            rows.append([number, agent.name, *_regret_cells(regret)])
             kinds = list(regret.by_kind)
-    return ReportTable(
-        "Estimated regret in a game", ["place", "agent", "estimated regret", "95% interval", *kinds], rows
-    )
+    return ReportTable("Estimated regret in a game", ["#", "agent", "estimated regret", "95% interval", *kinds], rows)
 
 
 def _regret_cells(regret: EstimatedRegret) -> list[str]:
@@ -160,7 +163,9 @@ def as_text(results: TournamentResults, more_tables: Sequence[ReportTable] = ())
     lines = []
     for sentence, board in worst_moves(results, SHOWN_MOVES):
         lines += [sentence, *(f"    {line}" for line in board), ""]
-    found, notes = tables(results), [" ".join(verdict(results)), *results.notes]
+    agents = list(enumerate(results.agents, 1))
+    agents = agents if len(agents) < SORTED_FROM else [agents[index] for index in _order(results)]
+    found, notes = tables(results, agents, "#"), [verdict(results)[0], *results.notes]
     if len(results.agents) > MATRIX_UP_TO:
         notes.append("The page from --html says how often each finished ahead of each.")
     elif len(results.agents) > 2:
