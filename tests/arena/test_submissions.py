@@ -77,6 +77,7 @@ def test_a_students_module_hides_the_teachers_but_no_library(tmp_path, monkeypat
     assert arena.evaluate("choo_choo", [write(tmp_path / "class", own), "random"], 2, **RULES).agents[0].fault is None
 
 
+@pytest.mark.slow
 def test_what_one_student_sets_holds_for_that_student_and_for_no_other(tmp_path):
     """Each pair is what a script does at its top level, and a check in each move that only this script passes."""
     changes = {
@@ -243,6 +244,7 @@ def test_search_forfeits_nothing_with_an_empty_cache(tmp_path):
     assert arena.load_results(tmp_path / "out.json").agents[0].forfeits == 0
 
 
+@pytest.mark.slow
 def test_the_check_gives_the_tournaments_verdict(tmp_path, capsys):
     check = runpy.run_path(str(ROOT / "examples" / "competition" / "check.py"))["check"]
     write(tmp_path, {"needs.py": script(top="import beside"), "beside.py": "", "An.ipynb": "{}"})

@@ -130,6 +130,7 @@ def test_what_a_learner_cannot_use_is_refused(tmp_path, methods, arguments, mess
         train(task="wishes-2p", algorithm=type("Mine", (Counter,), methods), out=tmp_path, **asked)
 
 
+@pytest.mark.slow
 def test_a_sweep_on_workers_and_its_benchmark(tmp_path):
     (tmp_path / "mine.py").write_text(COUNTER)
     (tmp_path / "mine.toml").write_text("[Counter]\nstride = 20")
