@@ -40,7 +40,9 @@ def verdict(replay: Played, review: Review, names: Sequence[str]) -> tuple[str, 
     if own is not None and own not in worst[:SHOWN_MOVES]:
         moments[-1] = mistake(own)
     if luck[unlucky] < -0.005:
-        moments.append(Moment(unlucky, f"Turn {turns[unlucky]}: bad luck cost {names[loser]} {-luck[unlucky]:.0%}."))
+        moments.append(
+            Moment(unlucky, f"Turn {turns[unlucky]}, {names[loser]}: bad luck. It cost {-luck[unlucky]:.0%}.")
+        )
     if own is not None and review.own_losses[loser] >= -luck.sum():
         return f"{won} {names[loser]} lost by mistakes, the worst in turn {turns[own]}.", moments
     if luck[unlucky] < -0.005:
