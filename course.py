@@ -24,7 +24,7 @@ def _parser() -> cli.Parser:
 
 
 def _command(arguments: Sequence[str] | None) -> None:
-    flags = _parser().parse_args(None if arguments is None else list(map(str, arguments)))
+    flags = _parser().parse_args(cli.words(arguments))
     patterns = ["*.py", "competition/*.py", "gradescope/*", "tiles/*.toml", *(["solutions/*.py"] * flags.solutions)]
     copied = 0
     for source in sorted(path for pattern in patterns for path in EXAMPLES.glob(pattern)):

@@ -85,7 +85,7 @@ class Parser(argparse.ArgumentParser):
     def read(self, arguments: Sequence[str] | None) -> tuple[argparse.Namespace, dict[str, Any]]:
         """The parsed flags, and apart from them the rule options that were given."""
         options = self.add_rule_flags()
-        parsed, unknown = self.parse_known_intermixed_args([_dashed(word) for word in _words(arguments)])
+        parsed, unknown = self.parse_known_intermixed_args([_dashed(word) for word in words(arguments)])
         if unknown:
             flags = [flag for flag in self._option_string_actions if flag.startswith("--") and "--no-" not in flag]
             raise unknown_name("option", unknown[0].partition("=")[0], flags)
@@ -99,7 +99,7 @@ def flag_for(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def _words(arguments: Sequence[str] | None) -> list[str]:
+def words(arguments: Sequence[str] | None) -> list[str]:
     return sys.argv[1:] if arguments is None else [str(word) for word in arguments]
 
 

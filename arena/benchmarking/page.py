@@ -5,7 +5,7 @@ from msgspec import structs
 from railgym.arena.benchmarking import report
 from railgym.arena.benchmarking.plots import comparison, task_curves
 from railgym.arena.benchmarking.records import BY_EXPLOITABILITY, BenchmarkResults, Figure, reference_on
-from railgym.arena.benchmarking.verdict import best_first, overall, ranking_on, verdict
+from railgym.arena.benchmarking.verdict import best_first, leaders, overall, ranking_on, score_lines, verdict
 from railgym.arena.reports.page import Bar, bars, html_report, listed, matrix, plot, table, text, wide_plot
 from railgym.arena.reports.plots import COLOURS, learning_curves, names_as_text
 
@@ -24,9 +24,10 @@ def as_html(results: BenchmarkResults) -> str:
             drawn = comparison(structs.replace(results, algorithms=algorithms[:COLOURS]))
             sections.append(wide_plot(f"Algorithms compared{which}", drawn))
     if len(algorithms) > 1:
-        sections.append(matrix(report.CHANCES, *report.chances_to_beat(results)))
+        sections.append(matrix(report.CHANCES, *report.chances_to_beat(results, algorithms)))
     sections += map(table, report.algorithm_tables(results) + report.line_tables(results))
-    return html_report(report.title(results), verdict(results), sections, {"versions": results.versions})
+    answer = [*verdict(results), *leaders(results)]
+    return html_report(report.title(results), answer, sections, {"versions": results.versions})
 
 
 def _bars(results: BenchmarkResults, figures: list[tuple[str, Figure]], score: str) -> str:
@@ -45,7 +46,7 @@ def _algorithms_card(results: BenchmarkResults, task: str) -> str:
 
 
 def _agents_card(results: BenchmarkResults, task: str) -> str:
-    lines = [line for line in results.lines if line.task == task and line.measure.startswith("score against")]
+    lines = [line for line in score_lines(results) if line.task == task]
     rows = []
     for line in lines:
         name = ": ".join(filter(None, [line.group, line.measure.removeprefix("score against ")]))

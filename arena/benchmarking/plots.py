@@ -3,7 +3,6 @@
 import math
 import textwrap
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,8 +12,8 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from railgym.agents.tasks import place_in_reports
 from railgym.arena.benchmarking.records import BY_EXPLOITABILITY, Algorithm, BenchmarkResults, references_on
-from railgym.arena.benchmarking.report import COSTS, chance_to_beat
-from railgym.arena.benchmarking.verdict import best_first
+from railgym.arena.benchmarking.report import COSTS, chances_to_beat
+from railgym.arena.benchmarking.verdict import best_first, overall
 from railgym.arena.reports.plots import FIGURE_WIDTH, labels, legend_labels, new_card, style
 from railgym.utils.text import printable
 
@@ -41,7 +40,7 @@ def comparison(results: BenchmarkResults) -> Figure:
     top, middle, by_rung, bottom = (figure.add_subfigure(rows[row]) for row in range(4))
     bottom.text(0.01, 0.95, "\n".join(lines), va="top", fontsize=7.5)
     ranking, matrix = top.subplots(1, 2, width_ratios=(3, 2))
-    _draw_ranking(ranking, algorithms, is_ladder)
+    _draw_ranking(ranking, results, algorithms, is_ladder)
     _draw_matrix(matrix, results, algorithms)
     panels = middle.subplots(1, len(COSTS), sharey=True)
     averaged = _with_whole_curves(algorithms, tasks) if is_ladder else tasks
@@ -76,10 +75,10 @@ def _with_whole_curves(algorithms: Sequence[Algorithm], tasks: Sequence[str]) ->
     return [task for task in tasks if task not in gaps] or tasks
 
 
-def _draw_ranking(axes: Axes, algorithms: Sequence[Algorithm], is_ladder: bool) -> None:
+def _draw_ranking(axes: Axes, results: BenchmarkResults, algorithms: Sequence[Algorithm], is_ladder: bool) -> None:
     for row, own in enumerate(algorithms):
-        figure: Any = own.exploitability if is_ladder else own
-        axes.plot(figure.mean if is_ladder else figure.iqm, row, "o", color=f"C{row}")
+        figure = overall(results, own)
+        axes.plot(figure.mean, row, "o", color=f"C{row}")
         if figure.low is not None and figure.high is not None:
             axes.plot([figure.low, figure.high], [row, row], color=f"C{row}", linewidth=3, alpha=0.6)
     axes.set_yticks(range(len(algorithms)), labels([algorithm.name for algorithm in algorithms]))
@@ -90,8 +89,7 @@ def _draw_ranking(axes: Axes, algorithms: Sequence[Algorithm], is_ladder: bool) 
 
 
 def _draw_matrix(axes: Axes, results: BenchmarkResults, algorithms: Sequence[Algorithm]) -> None:
-    names = [algorithm.name for algorithm in algorithms]
-    cells = [[chance_to_beat(results, own, other) for other in algorithms] for own in algorithms]
+    names, cells = chances_to_beat(results, algorithms)
     odds = np.array([[np.nan if cell == "-" else float(cell.rstrip("?")) for cell in row] for row in cells])
     axes.imshow(odds, cmap="RdBu", vmin=-0.3, vmax=1.3, aspect="auto", interpolation="none")
     for row, column in np.argwhere(~np.isnan(odds)):

@@ -66,9 +66,8 @@ def algorithm_tables(results: BenchmarkResults) -> list[ReportTable]:
     return tables + (_cross_play_tables(results.cross_play) if results.cross_play else [])
 
 
-def chances_to_beat(results: BenchmarkResults) -> tuple[list[str], list[list[str]]]:
-    """The algorithms' names, the best first, and the probability that each beats each."""
-    algorithms = best_first(results)
+def chances_to_beat(results: BenchmarkResults, algorithms: Sequence[Algorithm]) -> tuple[list[str], list[list[str]]]:
+    """The algorithms' names, and the probability that each beats each."""
     cells = [[chance_to_beat(results, own, other) for other in algorithms] for own in algorithms]
     return [own.name for own in algorithms], cells
 
@@ -141,7 +140,7 @@ def _mean_and_range(scores: Sequence[float], digits: int) -> str:
 def as_text(results: BenchmarkResults) -> str:
     tables, notes = algorithm_tables(results), results.notes
     if len(results.algorithms or []) > 1:
-        tables.insert(1, square_table(CHANCES, *chances_to_beat(results)))
+        tables.insert(1, square_table(CHANCES, *chances_to_beat(results, best_first(results))))
         notes = [verdict(results)[0], *notes]
     return text_report(title(results), line_tables(results) + tables, notes)
 

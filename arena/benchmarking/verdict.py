@@ -7,7 +7,14 @@ from collections.abc import Iterator
 from railgym.agents.tasks import place_in_reports
 from railgym.arena.benchmarking.caveats import has_several_seeds
 from railgym.arena.benchmarking.grid import exploitabilities_on, scores_on
-from railgym.arena.benchmarking.records import BY_EXPLOITABILITY, Algorithm, BenchmarkResults, Figure, references_on
+from railgym.arena.benchmarking.records import (
+    BY_EXPLOITABILITY,
+    Algorithm,
+    BenchmarkResults,
+    Figure,
+    Line,
+    references_on,
+)
 from railgym.arena.reports.tables import mention
 from railgym.arena.stats.aggregates import mean_over_tasks
 from railgym.utils.text import listing
@@ -38,7 +45,7 @@ def ranking_on(results: BenchmarkResults, task: str) -> list[tuple[str, Figure]]
 
 def verdict(results: BenchmarkResults) -> list[str]:
     """A headline, and the sentences behind it."""
-    algorithms, tasks = best_first(results), sorted(results.compared_tasks or [], key=place_in_reports)
+    algorithms, tasks = best_first(results), results.compared_tasks or []
     if len(algorithms) > 1 and not tasks:
         return ["No algorithm can be called the best, since no task was trained by all."]
     if not tasks:
@@ -62,22 +69,24 @@ def verdict(results: BenchmarkResults) -> list[str]:
     headline = (
         f"{name} is first, but that is not sure." if doubt else f"{name} is the best algorithm, and that is sure."
     )
-    return [headline, f"It {figure}. {doubt}".rstrip(), *_leaders(results, tasks)]
+    return [headline, f"It {figure}. {doubt}".rstrip()]
 
 
-def _leaders(results: BenchmarkResults, tasks: list[str]) -> Iterator[str]:
+def leaders(results: BenchmarkResults) -> Iterator[str]:
     """A lead on a task is clear if it is beyond the 95% interval of the difference to each other algorithm."""
+    if len(results.algorithms or []) < 2:
+        return
     led, level = defaultdict(list), []
-    for task in tasks:
+    for task in sorted(results.compared_tasks or [], key=place_in_reports):
         (name, first), *others = ranking_on(results, task)
         if all(_are_apart(first, other) for _, other in others):
             led[name].append(task)
         else:
             level.append(task)
-    leaders = sorted(led, key=lambda name: -len(led[name]))
-    for name in leaders[:SHOWN_LEADERS]:
+    names = sorted(led, key=lambda name: -len(led[name]))
+    for name in names[:SHOWN_LEADERS]:
         yield f"{mention([name])} clearly leads on {listing(led[name])}."
-    if rest := [task for name in leaders[SHOWN_LEADERS:] for task in led[name]]:
+    if rest := [task for name in names[SHOWN_LEADERS:] for task in led[name]]:
         yield f"Others lead on {listing(rest)}."
     if level:
         yield f"No lead is clear on {listing(level)}."
@@ -89,9 +98,13 @@ def _are_apart(first: Figure, second: Figure) -> bool:
     return abs(first.mean - second.mean) > math.hypot(first.high - first.mean, second.high - second.mean)
 
 
+def score_lines(results: BenchmarkResults) -> list[Line]:
+    return [line for line in results.lines if line.measure.startswith("score against")]
+
+
 def _against_opponents(results: BenchmarkResults) -> Iterator[str]:
     """For one agent: on how many tasks its interval lies above the fair share, and on which below."""
-    lines = [line for line in results.lines if line.measure.startswith("score against")]
+    lines = score_lines(results)
     for measure, count in Counter(line.measure for line in lines).items():
         own = [(line.task, line.mean, line.fair_share or 0) for line in lines if line.measure == measure]
         above = sum((mean.low or 0) > fair for _, mean, fair in own)

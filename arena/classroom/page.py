@@ -3,7 +3,7 @@
 from statistics import quantiles
 
 from railgym.arena.classroom.records import MarkingResults
-from railgym.arena.classroom.report import OPEN_POINTS, label, summary, tables, title
+from railgym.arena.classroom.report import OPEN_POINTS, label, summary, tables, title, to_look_at
 from railgym.arena.reports.page import Bar, bars, html_report, listed, table
 from railgym.arena.reports.tables import mention
 
@@ -16,7 +16,7 @@ def as_html(results: MarkingResults) -> str:
 
 
 def _answer(results: MarkingResults) -> list[str]:
-    waiting = [label(own) for own in results.students if own.score is None or own.doubts]
+    waiting = [label(own) for own in to_look_at(results)]
     skipped = f" Skipped items, which may be somebody's work: {len(results.skipped):,}." if results.skipped else ""
     if not waiting:
         return ["Every student has a mark, and none is in doubt.", summary(results) + skipped]

@@ -22,11 +22,15 @@ def label(student: Student) -> str:
     return f"{student.name} ({student.id})" if student.id and student.id != student.name else student.name
 
 
+def to_look_at(results: MarkingResults) -> list[Student]:
+    return [own for own in results.students if own.score is None or own.doubts]
+
+
 def summary(results: MarkingResults) -> str:
     students = results.students
     scores = [own.score for own in students if own.score is not None]
     middle = f", with a median score of {median(scores):.3f}" if scores else ""
-    waiting = sum(own.score is None or bool(own.doubts) for own in students)
+    waiting = len(to_look_at(results))
     faulty = sum(bool(own.forfeits) for own in students)
     marked = f"Marked: {len(scores):,} of {len(students):,}{middle}."
     return f"{marked} With a fault: {faulty:,}. For you to look at: {waiting:,}."

@@ -45,8 +45,8 @@ class Move(NamedTuple):
 class Review:
     moves: list[Move]
     chances: Array  # (positions, players)
-    own_losses: Array  # by player: what its own moves lost
-    gifts: Array  # by player: what it gained from the others' losses
+    losses: Array  # (steps, players): what the mover's move lost
+    gains: Array  # (steps, players): what the others gained from that
     sources: list[str]  # the agents that gave the values
 
     def worst_steps(self) -> list[int]:
@@ -56,11 +56,15 @@ class Review:
 
     def luck_by_step(self, player: int) -> Array:
         """What each step added to a player's chance, apart from the loss of its move."""
-        changes = np.diff(self.chances[:, player])
-        for step, move in enumerate(self.moves):
-            gift = _among_the_others(self.chances[step], move.player)[player]
-            changes[step] += move.loss if move.player == player else -move.loss * gift
-        return changes
+        return np.diff(self.chances[:, player]) + self.losses[:, player] - self.gains[:, player]
+
+    @property
+    def own_losses(self) -> Array:
+        return self.losses.sum(axis=0)
+
+    @property
+    def gifts(self) -> Array:
+        return self.gains.sum(axis=0)
 
     @property
     def luck(self) -> Array:
@@ -75,11 +79,11 @@ def review_game(replay: Played) -> Review:
         chances.append(_chances(own, int(state["player"][0]), chances[-1]))
     chances = chances[1:] + ([game.shares(replay.states[-1])[0]] if replay.is_over else [])
     moves = [_grade(game, *step) for step in zip(replay.states, replay.actions, advice)]
-    own_losses, gifts = np.zeros((2, players))
-    for move, before in zip(moves, chances):
-        own_losses[move.player] += move.loss
-        gifts += move.loss * _among_the_others(before, move.player)
-    return Review(moves, np.array(chances), own_losses, gifts, list(dict.fromkeys(own.source for own in advice)))
+    losses, gains = np.zeros((2, len(moves), players))
+    for step, (move, before) in enumerate(zip(moves, chances)):
+        losses[step, move.player] = move.loss
+        gains[step] = move.loss * _among_the_others(before, move.player)
+    return Review(moves, np.array(chances), losses, gains, list(dict.fromkeys(own.source for own in advice)))
 
 
 def _chances(advice: Advice, mover: int, earlier: Array) -> Array:

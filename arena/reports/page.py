@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
-from railgym.arena.reports.tables import NO_INTERVAL, ReportTable, interval
+from railgym.arena.reports.tables import ReportTable, interval
 from railgym.utils.text import printable, short_names
 
 SHOWN_BARS = 10
@@ -56,13 +56,12 @@ def bars(caption: str, rows: Sequence[Bar], line: float, digits: int = 3, with_p
 
     lines = []
     for header, row in zip(_headers([row.name for row in rows], with_places), rows):
-        marks = f'<u style="left:{percent(line)}%"></u>'
+        marks, span = f'<u style="left:{percent(line)}%"></u>', ""
         if row.low is not None and row.high is not None:
             marks += f'<i style="left:{percent(row.low)}%;right:{100 - percent(row.high):.1f}%"></i>'
+            span = interval(row, digits)
         marks += f'<b style="left:{percent(row.mean)}%"></b>'
-        figures = (
-            f'<td>{row.mean:.{digits}f}</td><td class="quiet">{interval(row, digits).removesuffix(NO_INTERVAL)}</td>'
-        )
+        figures = f'<td>{row.mean:.{digits}f}</td><td class="quiet">{span}</td>'
         lines.append(f'<tr>{header}<td class="track">{marks}</td>{figures}</tr>')
     return f'<table class="bars"><caption>{text(caption)}</caption>{"".join(lines)}</table>'
 

@@ -8,7 +8,6 @@ from rich.cells import cell_len
 from railgym.utils.text import listing, printable, short_names
 
 TERMINAL_WIDTH = 80
-NO_INTERVAL = "-"
 
 
 class ReportTable(NamedTuple):
@@ -21,7 +20,7 @@ class ReportTable(NamedTuple):
 def interval(figure: Any, digits: int = 3) -> str:
     """Of any record with a `low` and a `high`."""
     if figure.low is None or figure.high is None:
-        return NO_INTERVAL
+        return "-"
     return f"{figure.low:.{digits}f} to {figure.high:.{digits}f}"
 
 

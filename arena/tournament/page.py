@@ -20,9 +20,10 @@ REVIEWED = 12  # replays; a review takes about a second
 
 def as_html(results: TournamentResults, path: Path, first_tables: Sequence[ReportTable] = ()) -> str:
     """`path` is where the page will lie. The reviews are written beside it."""
-    scores = [Bar(own.name, own.score, own.low, own.high) for _, own in report.ranked(results)]
+    ranked = report.ranked(results)
+    scores = [Bar(own.name, own.score, own.low, own.high) for _, own in ranked]
     caption = "Scores with their 95% intervals, in the order of the ratings. The dotted line is a fair share."
-    first, *others = map(table, [*first_tables, *report.tables(results, report.ranked(results), "place")])
+    first, *others = map(table, [*first_tables, *report.tables(results, ranked, "place")])
     # The matrix marks those pairs, and their notes have numbers of entry, which mean nothing on this page.
     notes = [note for note in results.notes if not note.endswith("cannot be told apart by these games.")]
     fair_share = 1 / len(results.agents[0].seats)

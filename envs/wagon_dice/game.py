@@ -102,6 +102,8 @@ class WagonDice(TileGame):
 
     def bonus(self, before: int, tile: int) -> int:
         """The points that a tile earns for its letter behind the tile `before`, which may be NONE."""
+        if not self.with_letters:  # a picture asks this of every tile
+            return 0
         params = self.params.view(np.recarray)[0]
         return int(params.letter_bonus) if inspect.unwrap(rules.joins)(params, before, tile) else 0  # not compiled
 
