@@ -4,7 +4,6 @@ import enum
 import functools
 import os
 import re
-import warnings
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -21,10 +20,13 @@ from railgym.agents.registry import BUILT_IN
 from railgym.agents.runs import CHECKPOINT, MANIFEST, is_run, read_progress, read_run_config, storage
 from railgym.agents.runs.rebuilding import needs_trust, rebuild_agent
 from railgym.agents.sb3 import zips
+from railgym.agents.sb3.models import from_sb3, is_sb3_model
 from railgym.envs.core.game import Game
+from railgym.envs.core.options import unused_options
 from railgym.envs.core.rng import check_seed
 from railgym.envs.registry import stored_game
 from railgym.utils import files
+from railgym.utils.text import number_repeats
 from railgym.utils.validation import brief, check_mapping, check_str, unknown_name
 
 MAX_NAME = 200
@@ -63,6 +65,8 @@ class AgentSource:
     def load(self, seed: int | None = None, **settings: Any) -> Any:
         if self.kind is Kind.BUILT_IN:
             loaded_built_in.add(self.origin.name)
+            if settings and not self.origin.settings:
+                raise ValueError(f"the agent {self.name!r} takes no options, but got {', '.join(settings)}")
             return self.origin(seed, **check_mapping(f"agent {self.name!r}", settings, (), self.origin.settings))
         if settings:
             raise ValueError(f"only built-in agents take settings such as {next(iter(settings))!r}")
@@ -80,7 +84,7 @@ class AgentSource:
             stored.reseed(seed if stored.temperature else 0)  # only lots are left to chance
             return stored
         if not self.trust_zip:
-            advice = "if you trust it, pass --trust-zip (trust_zip=True)"
+            advice = f"if you trust it, pass --trust-zip, or use agents.load({str(path)!r}, trust_zip=True)"
             raise ValueError(f"opening {path} can run any code in it; {advice}")
         opened = rebuild_agent(path) if path.is_dir() else zips.open_zip(path)
         if isinstance(opened, TrainedAgent):
@@ -105,13 +109,17 @@ class AgentSource:
         except ValueError:
             return {}
 
+    @functools.cached_property
+    def rules(self) -> dict[str, Any] | None:
+        """As `rules_of` gives them. A factory is called for this, in this process."""
+        found = rules_of(self.factory(0) if self.factory else self.agent)
+        config = None if found else self.config
+        return found if config is None else {"game": config["game"], "options": config["options"]}
+
     @property
     def trained_for(self) -> Game | None:
-        """The rules that it was trained for, if they are known."""
-        if isinstance(self.agent, TrainedAgent | Planner):
-            return self.agent.trained_for
-        config = self.config
-        return None if config is None else stored_game(config)
+        """The rules that it was trained for, if they are known without calling a factory."""
+        return stored_game(self.rules) if not self.factory and self.rules else None
 
     @property
     def checksum(self) -> str | None:
@@ -178,14 +186,18 @@ def _names_a_file(text: str) -> bool:
 
 
 def parse_agent(given: Any, trust_zip: bool = False) -> AgentSource:
-    """From an agent or its name. `NAME=` may go in front of a name, and either may be in a (name, agent) pair."""
+    """From an agent, its name or an SB3 model. Each may be in a (name, agent) pair, and a name may follow `NAME=`."""
     if isinstance(given, AgentSource):
         return given
     name, agent = split_name(given)
+    if is_sb3_model(agent):
+        agent = from_sb3(agent)
     if isinstance(agent, str | Path):
         source = find_source(agent, trust_zip)
     elif isinstance(agent, type) or not callable(getattr(agent, "choose", None)):
-        raise ValueError(f"an agent is a name, or an object with a choose(env) method, not {brief(agent)}")
+        raise ValueError(
+            f"an agent is a name, an SB3 model, or an object with a choose(env) method, not {brief(agent)}"
+        )
     else:
         own_name = getattr(agent, "name", None)
         source = AgentSource(own_name if isinstance(own_name, str) else type(agent).__name__, Kind.OBJECT, agent)
@@ -200,27 +212,45 @@ def parse_agents(given: Any, trust_zip: bool = False) -> list[AgentSource]:
         given = list(given.items())
     if isinstance(given, str) or not isinstance(given, Sequence):
         raise ValueError(f"agents must be a list of agents or their names, not {brief(given)}")
-    return [parse_agent(agent, trust_zip) for agent in given]
+    sources = [parse_agent(agent, trust_zip) for agent in given]
+    unnamed = [source for source in sources if source.kind is Kind.OBJECT and not source.has_own_name]
+    for source, name in zip(unnamed, number_repeats([source.name for source in unnamed])):
+        source.name = name
+    return sources
+
+
+def rules_of(agent: Any) -> dict[str, Any] | None:
+    """A network's "game" and "options". They are {} if it does not record them, and None for any other agent."""
+    if not isinstance(agent, TrainedAgent | Planner):
+        return None
+    rules = agent.trained_for
+    return {} if rules is None else {"game": rules.name, "options": rules.options}
 
 
 def choose_rules(kind: type[Game], sources: Sequence[AgentSource], options: dict[str, Any]) -> Game:
-    """The rules with these options. Any other option has the value on which all the stored agents agree."""
-    stored = [source.trained_for for source in sources if source.path]
-    trained = [rules.play_options for rules in stored if rules is not None and rules.name == kind.name]
-    first = trained[0] if trained else {}
-    agreed = {name: value for name, value in first.items() if all(other[name] == value for other in trained)}
-    return kind(agreed | options)
+    """The rules with these options. Any other option has the value that all the networks were trained for."""
+    trained = {}
+    for source in sources:
+        if source.rules == {} and options.keys().isdisjoint(kind.variant_options):
+            wanted = " or ".join(map(_how_to_give, kind.variant_options))
+            raise ValueError(f"{source.name} does not record the rules that it was trained for; give {wanted}")
+        if source.rules and source.rules["game"] == kind.name:
+            trained[source] = stored_game(source.rules).play_options
+    if not trained:
+        return kind(options)
+    first, values = next(iter(trained.items()))
+    chosen = values | options
+    unused = unused_options(kind.known_options, chosen)
+    for source, other in trained.items():
+        differing = [name for name in values if other[name] != values[name] and name not in options | unused]
+        if differing:
+            both = f"{first.name} was trained for {kind(values)}, but {source.name} for {kind(other)}"
+            raise ValueError(f"{both}; to choose the rules, give {' and '.join(map(_how_to_give, differing))}")
+    return kind(chosen)
 
 
-def warn_of_other_rules(source: AgentSource, game: Game, options: dict[str, Any]) -> None:
-    """Warn if an agent plays other rules than its own, and the user's `options` did not ask for that."""
-    own = source.trained_for
-    if own is None or own.name != game.name:
-        return
-    unasked = [name for name, value in own.play_options.items() if name not in options and game.options[name] != value]
-    if unasked:
-        advice = f"to choose the rules, pass {' and '.join(unasked)}"
-        warnings.warn(f"{source.name} was trained for {own}, but plays {game}; {advice}", stacklevel=4)
+def _how_to_give(option: str) -> str:
+    return f"--{option.replace('_', '-')} ({option}=)"
 
 
 def load(name: files.PathLike, seed: int | None = None, *, trust_zip: bool = False, **settings: Any) -> Any:
@@ -228,19 +258,9 @@ def load(name: files.PathLike, seed: int | None = None, *, trust_zip: bool = Fal
 
     It first looks for a built-in agent of that name, then for a file or folder, and then for a factory.
 
-    A zip knows its rules only if it uses railgym's own policy. For any other zip the results say "rules unknown", and
-    the arena plays the rules that you give it, or else those of the other stored agents, or the defaults.
-
-    A zip does not hold the statistics of `VecNormalize`, so save them beside it. That file is a pickle too, and
-    trusting the zip also trusts it. The first of these files that exists is used, and the results name it:
-
-    - For `NAME_1000_steps.zip`, `NAME_vecnormalize_1000_steps.pkl`, as `CheckpointCallback` writes it.
-    - For `NAME.zip`, `NAME_vecnormalize.pkl`, and then `NAME/vecnormalize.pkl`.
-    - `vecnormalize.pkl` in the same folder.
-    - `vecnormalize.pkl` in the one subfolder that also has a `config.yml`, as RL Zoo writes it.
-
-    In the second and third cases, `vec_normalize.pkl` works too. Statistics that are missing, or that are clearly
-    another model's, get a warning.
+    A zip records the rules of the environment that its model was made with. It does not hold the statistics of
+    `VecNormalize`, so save those as `vecnormalize.pkl` in the same folder. That file is a pickle too, and trusting the
+    zip also trusts it. A zip that needs statistics and has none is refused.
 
     Args:
         name: A built-in agent such as "greedy", a run folder, an SB3 zip, `module:factory` or `file.py:factory`.

@@ -36,7 +36,8 @@ def start_session(
     entrants = [player for player in players if isinstance(player, Entrant)]
     if len(players) == 1:
         raise ValueError("name at least two players, such as: human pretrained")
-    game = choose_rules(kind, entrants, {"num_players": len(players)} | options)
+    seats_named = {"num_players": len(players)} if len(players) > 2 else {}
+    game = choose_rules(kind, entrants, seats_named | options)
     if len(players) > game.num_players:
         raise ValueError(f"{len(players)} players are named, but num_players (--num-players) is {game.num_players}")
     players += players[-1:] * (game.num_players - len(players))

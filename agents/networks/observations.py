@@ -1,4 +1,4 @@
-"""The observations that an SB3 model learned from: its normalisation, and signs that they were not the game's own."""
+"""The observations that an SB3 model learned from: its normalisation, and whether they were the game's own."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -6,13 +6,10 @@ from typing import Any, Self
 import gymnasium
 import numpy as np
 
+from railgym.envs.adapters.batch import Batch
 from railgym.envs.core.game import Game
+from railgym.envs.core.layout import POINTS_PER_UNIT
 from railgym.utils.arrays import Array
-
-NO_STATISTICS = (
-    "was trained under VecNormalize, but plays without its statistics, which is right only for norm_obs=False; "
-    "keep vecnormalize.pkl beside the zip, or load the model with its VecNormalize"
-)
 
 
 @dataclass(frozen=True)
@@ -55,56 +52,24 @@ def check_fits(whose: str, owner: Any, game: Game) -> None:
 
 
 def could_be_raw(observations: Array, game: Game) -> bool:
-    """Whether the game could have given these. In all of its observations the first seat is marked as in use."""
-    low, high = game.layout.bounds()
-    inside = np.all((low <= observations) & (observations <= high))
-    return bool(inside and np.all(observations[:, game.layout.slices["seats"].start] == 1))
+    """Whether the game could have given these, under any options: the first seat is in use, and points are whole."""
+    fields = {name: observations[:, where] for name, where in game.layout.slices.items()}
+    points = np.hstack([fields["leads"], fields["points_left"]]) * POINTS_PER_UNIT
+    has_one_mover = (fields["mover"].sum(axis=1) == 1).all()
+    return bool(has_one_mover and (fields["seats"][:, 0] == 1).all() and (points == points.round()).all())
 
 
-def is_closed(env: Any) -> bool:
-    """Whether a VecEnv's processes have ended, so that it can be asked nothing."""
-    return getattr(env.unwrapped, "closed", False) is True
+def show_rules(observations: Array, game: Game) -> bool:
+    """Whether these have the seats of the game, and its value of each option that an observation shows."""
+    opening = game.observe(Batch(game, 1, seed=0).states)[0]
+    shown = [where for name, where in game.layout.slices.items() if name == "seats" or name in game.options]
+    return all((observations[:, where] == opening[:, where]).all() for where in shown)
 
 
-def changing_wrappers(env: Any) -> list[str]:
-    """The wrappers of a VecEnv that are made to change observations, apart from its outermost `VecNormalize`."""
-    from stable_baselines3.common.vec_env import DummyVecEnv, VecEnvWrapper, VecNormalize
-
-    normalising = []
-    while isinstance(env, VecEnvWrapper):
-        if isinstance(env, VecNormalize):
-            normalising.append(env.norm_obs)
-        env = env.venv
-    names = ["an inner VecNormalize"] if any(normalising[1:]) else []
-    if isinstance(env, DummyVecEnv):
-        layer = env.envs[0]
-        while isinstance(layer, gymnasium.Wrapper):
-            is_harmless = type(layer) is gymnasium.wrappers.FlattenObservation
-            if isinstance(layer, gymnasium.ObservationWrapper) and not is_harmless:
-                names.append(type(layer).__name__)
-            layer = layer.env
-    elif not is_closed(env) and any(env.env_is_wrapped(gymnasium.ObservationWrapper)):
-        names.append("an ObservationWrapper")
-    return names
-
-
-def doubts(model: Any, game: Game | None, wrapper: Any) -> list[str]:
-    """Why a model may play worse than it did in training, if it plays with this `VecNormalize` or with None."""
-    from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
-
-    # Off-policy algorithms keep original observations even without VecNormalize.
-    was_wrapped = model._last_original_obs is not None and not isinstance(model, OffPolicyAlgorithm)
-    found = [NO_STATISTICS] if was_wrapped and wrapper is None else []
-    signs = []
-    if model.get_env() is not None:
-        signs += [f"its environment is wrapped in {name}" for name in changing_wrappers(model.get_env())]
-    if game is not None:
-        space, (low, high) = model.observation_space, game.layout.bounds()
-        if not (np.array_equal(getattr(space, "low", ()), low) and np.array_equal(space.high, high)):
-            signs.append("its observation space has other bounds")
-        last = model._last_original_obs if wrapper is not None and wrapper.norm_obs else model._last_obs
-        if last is not None and not could_be_raw(last, game):
-            signs.append("its last observations cannot come from the game, as after VecNormalize or another wrapper")
-    if signs:
-        found.append(f"seems to have learned from other observations than it gets in play: {'; '.join(signs)}")
-    return found
+def check_no_wrapper(env: Any) -> None:
+    """Refuse a `DummyVecEnv` whose observations go through a wrapper of Gymnasium's."""
+    layer = getattr(getattr(env, "unwrapped", None), "envs", [None])[0]
+    while isinstance(layer, gymnasium.Wrapper):
+        if isinstance(layer, gymnasium.ObservationWrapper) and type(layer) is not gymnasium.wrappers.FlattenObservation:
+            raise ValueError(f"its environment has a {type(layer).__name__}, but an agent sees the game's observations")
+        layer = layer.env

@@ -10,7 +10,6 @@ import hashlib
 import importlib.metadata
 import platform
 import re
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -158,6 +157,3 @@ def save(agent: object, folder: files.PathLike) -> None:
     if not isinstance(agent, Network | Planner):
         raise ValueError(f"only a network, from training, from_sb3 or from_torch, can be saved, not {brief(agent)}")
     write(agent, folder)
-    if agent.trained_for is None:
-        advice = "to record them, name them, as in from_sb3(model, 'choo_choo', mode='wishes')"
-        warnings.warn(f"{folder} is saved with its rules unknown; {advice}", stacklevel=2)

@@ -1,20 +1,19 @@
 """Stable-Baselines3 models in and out. Torch is imported only when one is handled."""
 
-import warnings
 from typing import Any
 
 import gymnasium
 
 from railgym.agents.base import Agent, check_temperature
 from railgym.agents.networks.mlp import PLAIN, Network
-from railgym.agents.networks.observations import changing_wrappers, check_fits, doubts, fits, is_closed
+from railgym.agents.networks.observations import check_fits, check_no_wrapper, could_be_raw, fits, show_rules
 from railgym.agents.networks.torch_agent import TorchPolicyAgent
 from railgym.agents.networks.trained import TrainedAgent
 from railgym.agents.sb3.weights import export_weights, load_weights, policy_arguments
 from railgym.envs.adapters.single_agent import SingleEnv
 from railgym.envs.core.game import Game
 from railgym.envs.core.tiles import TileGame
-from railgym.envs.registry import GAMES, game_class
+from railgym.envs.registry import GAMES, game_class, stored_game
 from railgym.utils.validation import brief, check_mapping
 
 ALGORITHMS = "PPO, A2C, MaskablePPO, TRPO, DQN, QRDQN or ARS"
@@ -23,26 +22,27 @@ ALGORITHMS = "PPO, A2C, MaskablePPO, TRPO, DQN, QRDQN or ARS"
 def from_sb3(model: Any, game: str | None = None, *, temperature: float | None = None, **options: Any) -> Agent:
     """An agent that plays the best legal action of a model, as it is now.
 
-    It warns if the model seems to have learned from other observations than those that it will get.
-
-    That is so if it has an observation wrapper, other bounds on its observations, or last observations that the game
-    cannot give. To apply such a change in play, use `from_policy`. The statistics of `VecNormalize` are copied from the
-    model's environment. RecurrentPPO and stacked frames are refused, because an agent sees only the present position.
+    Wherever an agent is taken you can pass the model itself, which calls this. The statistics of `VecNormalize` are
+    copied from the model's environment. A model that learned under any other wrapper of its observations is refused;
+    to apply such a change in play, use `from_policy`. RecurrentPPO and stacked frames are refused too, because an agent
+    sees only the present position.
 
     Args:
         model: A PPO, A2C, MaskablePPO, TRPO, DQN, QRDQN or ARS model. Later training does not change the agent.
-        game: The game that the model plays. By default it is taken from the model's environment or its spaces.
+        game: The game that the model plays. By default it is the one that the model was trained on.
         temperature: Above 0, the agent samples from the softmax of the outputs divided by this. 1 suits a policy.
             By default it is the one that railgym recorded in the model, and else 0.
-        **options: The rule options that it was trained for, where they are not those of its environment.
+        **options: The rule options that it was trained for, where the model does not record them.
     """
     check_playable(model)
     agent = convert(model, known_rules(model, game, options), model.get_vec_normalize_env())
     if temperature is not None:
         agent.temperature = check_temperature(temperature)
-    for note in agent.notes:
-        warnings.warn(f"the model {note}", stacklevel=2)
     return agent
+
+
+def is_sb3_model(value: object) -> bool:
+    return not isinstance(value, type) and hasattr(value, "get_vec_normalize_env")
 
 
 def check_playable(model: Any) -> None:
@@ -60,10 +60,10 @@ def check_playable(model: Any) -> None:
 
 def known_rules(model: Any, game: str | None, options: dict[str, Any]) -> Game | None:
     """The rules that the model or the caller states; None if neither does."""
-    own = _game_of(model.get_env()) or getattr(model.policy, "trained_for", None)
+    recorded = _recorded_rules(model)
     kind = None if game is None else game_class(game)
-    if isinstance(own, Game) and kind in (None, type(own)):
-        return own.with_options(**options)
+    if recorded is not None and kind in (None, type(recorded)):
+        return recorded.with_options(**options)
     if kind is not None:
         return kind(options)
     if not options:
@@ -72,6 +72,19 @@ def known_rules(model: Any, game: str | None, options: dict[str, Any]) -> Game |
     if similar is None:
         raise ValueError(f"name the game that {', '.join(options)} belongs to, as in from_sb3(model, 'wagon_dice')")
     return similar.with_options(**options)
+
+
+def _recorded_rules(model: Any) -> Game | None:
+    """A model keeps its first observation space when it goes on to learn other rules. Its last observations tell."""
+    of_model = _game_of(model) or getattr(model.policy, "trained_for", None)
+    if model._last_obs is None:  # it has not learned in its present environment
+        return of_model or _game_of(model.get_env())
+    rules = _game_of(model.get_env())
+    if rules is not None or of_model is None or not fits(model.policy, of_model):
+        return rules
+    last = [model._last_obs, model._last_original_obs]  # the second is as it was before any VecNormalize
+    raw = next((seen for seen in last if seen is not None and could_be_raw(seen, of_model)), None)
+    return of_model if raw is None or show_rules(raw, of_model) else None
 
 
 def fitting_game(policy: Any) -> Game | None:
@@ -86,10 +99,35 @@ def convert(model: Any, rules: Game | None, wrapper: Any) -> TrainedAgent:
     game = rules or fitting_game(model.policy)
     if game is not None:
         check_fits("the model's", model.policy, game)
+    _check_observations(model, game, wrapper)
     agent = _snapshot(model, game, wrapper)
-    agent.trained_for, agent.notes = rules, tuple(doubts(model, game, wrapper))
+    agent.name, agent.trained_for = type(model).__name__, rules
     agent.temperature = check_temperature(getattr(model, "railgym_temperature", 0.0))
     return agent
+
+
+def learned_raw(model: Any, game: Game | None) -> bool:
+    """Whether it learned from the game's own observations. Without a last one to go by, VecNormalize means no."""
+    if model._last_obs is not None and game is not None:
+        return could_be_raw(model._last_obs, game)
+    is_off_policy = hasattr(model, "replay_buffer")  # those keep original observations even without VecNormalize
+    if is_off_policy and game is not None and model._last_original_obs is not None:
+        return could_be_raw(model._last_original_obs, game)
+    return is_off_policy or model._last_original_obs is None
+
+
+def _check_observations(model: Any, game: Game | None, wrapper: Any) -> None:
+    check_no_wrapper(model.get_env())
+    if wrapper is None:
+        is_right = learned_raw(model, game)
+    else:
+        is_right = game is None or model._last_original_obs is None or could_be_raw(model._last_original_obs, game)
+    if not is_right:
+        raise ValueError(
+            "the model learned from other observations than the game's. If that was under VecNormalize, it needs those "
+            "statistics: save them as vecnormalize.pkl beside the zip, or load the model with its VecNormalize. "
+            "For any other wrapper, apply the change yourself in agents.from_policy"
+        )
 
 
 def _snapshot(model: Any, game: Game | None, wrapper: Any) -> TrainedAgent:
@@ -104,24 +142,23 @@ def _snapshot(model: Any, game: Game | None, wrapper: Any) -> TrainedAgent:
         agent = export_weights(policy, game)
     except ValueError as error:
         return TorchPolicyAgent(policy, None, str(error))
-    agent.name = type(model).__name__
-    agent.record = {"algorithm": agent.name, "seed": model.seed, "steps": int(model.num_timesteps)}
+    agent.record = {"algorithm": type(model).__name__, "seed": model.seed, "steps": int(model.num_timesteps)}
     return agent
 
 
-def _game_of(env: Any) -> Game | None:
-    """The rules of a VecEnv or a Gymnasium environment, if it is one of ours."""
-    if hasattr(env, "get_attr"):
-        game = env.get_attr("game", 0)[0] if not is_closed(env) and env.has_attr("game") else None
-    else:
-        game = getattr(getattr(env, "unwrapped", None), "game", None)
-    return game if isinstance(game, Game) else None
+def _game_of(owner: Any) -> Game | None:
+    """The rules in the observation space of a model, or of an environment under any wrappers."""
+    inner = getattr(owner, "unwrapped", owner)
+    if hasattr(inner, "envs"):  # a DummyVecEnv
+        inner = inner.envs[0].unwrapped
+    rules = getattr(getattr(inner, "observation_space", None), "railgym_rules", None)
+    return None if rules is None else stored_game(rules)
 
 
 def to_sb3(agent: Any, env: Any = None, **arguments: Any) -> Any:
     """A MaskablePPO model with a stored agent's weights, ready to learn on `env`.
 
-    The shipped networks read only the game's own observations, so use `VecNormalize(vec, norm_obs=False)` with them.
+    A stored network reads only the game's own observations, so use `VecNormalize(vec, norm_obs=False)` with it.
 
     Args:
         agent: A stored network, or the agent `pretrained`.
@@ -143,9 +180,9 @@ def to_sb3(agent: Any, env: Any = None, **arguments: Any) -> Any:
     if "policy" in arguments:
         raise ValueError("to_sb3 takes no policy, because the agent's weights decide it")
     if env is None:
-        env = SingleEnv(agent.trained_for or agent.game)
         if agent.trained_for is None:
-            warnings.warn(f"the agent's rules are unknown, so it learns {agent.game}; pass an env", stacklevel=2)
+            raise ValueError("the agent's rules are unknown, so to_sb3 needs the env that it is to learn on")
+        env = SingleEnv(agent.trained_for)
     check_fits("the environment's", env, agent.game)
     policy, policy_kwargs = policy_arguments(agent)
     rules = _game_of(env)
@@ -157,7 +194,9 @@ def to_sb3(agent: Any, env: Any = None, **arguments: Any) -> Any:
         model = MaskablePPO(policy, env, **arguments)
     except TypeError as error:
         raise ValueError(f"MaskablePPO cannot be made with these arguments: {error}") from error
-    _check_observations(agent, model)
+    check_no_wrapper(model.get_env())
+    if getattr(model.get_vec_normalize_env(), "norm_obs", False):
+        raise ValueError(f"{agent.name} cannot read normalised observations; use VecNormalize(env, norm_obs=False)")
     load_weights(agent, model.policy)
     vars(model)["railgym_temperature"] = agent.temperature
     return model
@@ -175,17 +214,3 @@ def _merge_policy_kwargs(needed: dict[str, Any], given: Any) -> dict[str, Any]:
         if given.get(key, value) != value:
             raise ValueError(f"policy_kwargs cannot change {key}: the agent's weights need {brief(value)}")
     return given | needed
-
-
-def _check_observations(agent: Network, model: Any) -> None:
-    """The weights were trained on the game's own observations, and our encoders can read no others."""
-    changes = changing_wrappers(model.get_env())
-    wrapper = model.get_vec_normalize_env()
-    if wrapper is not None and wrapper.norm_obs:
-        if agent.encoder_name != PLAIN:
-            raise ValueError(f"{agent.name} cannot read normalised observations; use VecNormalize(env, norm_obs=False)")
-        changes.append("VecNormalize")
-    if model.observation_space != agent.game.observation_box():
-        changes.append("another observation space")
-    if changes:
-        warnings.warn(f"{agent.name} learned from raw observations, but env has {', '.join(changes)}", stacklevel=3)

@@ -2,19 +2,15 @@
 
 import json
 import pickle
-import re
-import warnings
 import zipfile
 from pathlib import Path
 from typing import Any
 
 from railgym.agents.base import Agent
-from railgym.agents.networks.observations import could_be_raw
-from railgym.agents.sb3.models import ALGORITHMS, check_playable, convert, fitting_game, known_rules
-from railgym.envs.core.game import Game
+from railgym.agents.sb3.models import ALGORITHMS, check_playable, convert, fitting_game, known_rules, learned_raw
 from railgym.utils.validation import brief, error_context
 
-STATISTICS = ("vecnormalize.pkl", "vec_normalize.pkl")
+STATISTICS = "vecnormalize.pkl"
 
 
 def is_sb3_zip(path: Path) -> bool:
@@ -31,18 +27,11 @@ def open_zip(path: Path) -> Agent:
     model = _load_model(path)
     with error_context(path):
         check_playable(model)
-    rules = known_rules(model, None, {})
-    file, wrapper = _find_statistics(path), None
-    if file is not None:
-        wrapper = _statistics_for(model, rules or fitting_game(model.policy), file)
-        if wrapper is None:
-            warnings.warn(f"{file} is not used, because {path} did not learn with its statistics", stacklevel=4)
-    with error_context(path):
-        agent = convert(model, rules, wrapper)
+        rules, file = known_rules(model, None, {}), path.with_name(STATISTICS)
+        needs_statistics = file.exists() and not learned_raw(model, rules or fitting_game(model.policy))
+        agent = convert(model, rules, _read_statistics(file, model) if needs_statistics else None)
     agent.name = str(path)
-    for note in agent.notes:
-        warnings.warn(f"{path} {note}", stacklevel=4)
-    if wrapper is not None and wrapper.norm_obs:
+    if needs_statistics:
         agent.notes += (f"plays with the statistics in {file}",)
     return agent
 
@@ -72,37 +61,17 @@ def _load_model(path: Path) -> Any:
         raise ValueError(f"{path} is not a {ALGORITHMS} zip: {brief(str(error))}") from error
 
 
-def _find_statistics(path: Path) -> Path | None:
-    """The file of statistics for a zip. Names that belong to this zip alone come before those of the folder."""
-    folder, stem = path.parent, path.stem
-    names = []
-    if checkpoint := re.fullmatch(r"(.*)_(\d+_steps)", stem):  # CheckpointCallback
-        names.append(f"{checkpoint[1]}_vecnormalize_{checkpoint[2]}.pkl")
-    names += [f"{prefix}{name}" for prefix in (f"{stem}_", f"{stem}/", "") for name in STATISTICS]
-    candidates = [folder / name for name in names]
-    # RL Zoo keeps one file for all the zips of a run, in a subfolder with the run's settings.
-    zoo = [file for file in folder.glob(f"*/{STATISTICS[0]}") if file.with_name("config.yml").exists()]
-    if len(zoo) == 1:
-        candidates += zoo
-    return next((file for file in candidates if file.is_file()), None)
-
-
-def _statistics_for(model: Any, game: Game | None, file: Path) -> Any:
-    """The `VecNormalize` in a file, or None if it can be seen to be another model's."""
+def _read_statistics(file: Path, model: Any) -> Any:
     from stable_baselines3.common.vec_env import VecNormalize
 
-    last = model._last_obs
-    if last is not None and model._last_original_obs is None:
-        return None
     try:
-        with file.open("rb") as stream:
-            wrapper = pickle.load(stream)
+        wrapper = pickle.loads(file.read_bytes())
     except Exception as error:
         raise ValueError(f"{file} cannot be read as VecNormalize statistics: {brief(str(error))}") from error
     if not isinstance(wrapper, VecNormalize):
         raise ValueError(f"{file} holds a {type(wrapper).__name__}, not a VecNormalize")
-    if wrapper.observation_space.shape != model.observation_space.shape:
-        return None
-    if last is not None and game is not None and wrapper.norm_obs and could_be_raw(last, game):
-        return None
+    spaces = wrapper.observation_space, model.observation_space
+    rules = [getattr(space, "railgym_rules", None) for space in spaces]
+    if spaces[0] != spaces[1] or rules[0] != rules[1] or (model._last_obs is not None and not wrapper.norm_obs):
+        raise ValueError(f"{file} has the statistics of another model; keep each model in a folder with its own")
     return wrapper

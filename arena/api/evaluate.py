@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from railgym.agents.source import AgentSource, choose_rules, find_source, parse_agents, warn_of_other_rules
+from railgym.agents.source import AgentSource, choose_rules, find_source, parse_agents
 from railgym.arena.api.jobs import run
 from railgym.arena.api.results import Results
 from railgym.arena.classroom.competition import Competition
@@ -39,8 +39,6 @@ def make_tournament(
     marks_games = check_int("marks_games", marks_games, 1, 10**7)
     named = [entrant for entrant in entrants if not entrant.submitted]  # no student's file may set the rules
     plan = Plan(choose_rules(kind, named, options), entrants, **settings)
-    for entrant in entrants:
-        warn_of_other_rules(entrant, plan.game, options)
     if not has_class:
         return Tournament(plan, journal)
     limits: dict[str, Any] = {"games": marks_games, "seed": plan.seed, "move_seconds": plan.move_seconds}

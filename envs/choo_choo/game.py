@@ -37,6 +37,7 @@ class ChooChoo(TileGame):
     )
     tile_sets = components.TILE_SETS
     position_keys = position.KEYS
+    variant_options = ("mode",)
     decision_kinds = ("switch", "station")
     compiled_rules = Rules(
         rules.PARAMS,

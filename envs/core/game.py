@@ -4,6 +4,7 @@ A `Game` is one rule set: a game with checked options. It never changes; positio
 arrays of its state record.
 """
 
+import copy
 import functools
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -59,6 +60,7 @@ class Game(ABC):
     position_keys: ClassVar[tuple[str, ...]]  # besides "player" and "turn"
     compiled_rules: ClassVar[Rules]
     decision_kinds: ClassVar[tuple[str, ...]] = ("move",)
+    variant_options: ClassVar[tuple[str, ...]] = ("num_players",)  # one is needed if an agent's rules are unknown
     tiles: Sequence[dict[str, Any]] = ()  # only a `TileGame` has any
 
     def __init__(self, options: Mapping[str, Any]) -> None:
@@ -185,7 +187,10 @@ class Game(ABC):
         return {name: value for name, value in self.options.items() if name not in BOOKKEEPING_OPTIONS}
 
     def observation_box(self) -> gymnasium.spaces.Box:
-        return gymnasium.spaces.Box(*self.layout.bounds(), dtype=np.float32)
+        """It carries the rules as plain data. SB3 saves a model with its spaces, so the zip then has them too."""
+        box = gymnasium.spaces.Box(*self.layout.bounds(), dtype=np.float32)
+        vars(box)["railgym_rules"] = {"game": self.name, "options": copy.deepcopy(self.options)}
+        return box
 
     def observe(self, states: Array, seats: Array | None = None) -> tuple[Array, Array]:
         """Fresh observations and masks of `states`, from the movers' seats unless `seats` are given."""

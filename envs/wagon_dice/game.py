@@ -40,6 +40,7 @@ class WagonDice(TileGame):
     )
     tile_sets = components.TILE_SETS
     position_keys = position.KEYS
+    variant_options = ("letters", "num_players")
     decision_kinds = ("keep", "tile")
     compiled_rules = Rules(
         rules.PARAMS,
