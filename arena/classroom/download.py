@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 
-from railgym.agents.runs import MANIFEST, is_run
+from railgym.agents.runs import MANIFEST, SETTINGS, is_run, outermost
 from railgym.arena.classroom import choice
 from railgym.arena.classroom.platforms import PLATFORMS
 from railgym.arena.classroom.platforms.base import Platform, Upload
@@ -100,6 +100,16 @@ class Download:
             self._take(upload)
             for other in _named_by(item, beside):
                 self._take(Upload(upload.student, other, other.name), upload)
+
+
+def networks_in(folder: Path) -> list[Path]:
+    """The runs and SB3 zips of a folder that is no class. There are none if it holds other work, or is a download."""
+    inside = [path for path in folder.rglob("*") if all(map(choice.is_searched, path.relative_to(folder).parts))]
+    runs = {path.parent for path in inside if path.name in (MANIFEST, SETTINGS) and is_run(path.parent)}
+    work = [path for path in inside if path.is_file() and _may_hold_work(path)]
+    if not all(map(_is_weights, work)) or _holds_a_platform(folder):
+        return []
+    return outermost([*runs, *work])
 
 
 def _plain_upload(item: Path, student: str) -> Upload:

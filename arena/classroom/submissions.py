@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 from railgym.agents.factories import script_factory
 from railgym.agents.runs import MANIFEST
-from railgym.agents.source import AgentSource, Kind, kind_of
+from railgym.agents.source import AgentSource, Kind, find_source, kind_of
 from railgym.arena.classroom import choice
-from railgym.arena.classroom.download import Download
+from railgym.arena.classroom.download import Download, networks_in
 from railgym.arena.classroom.platforms.base import Upload
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.tournament.records import Skipped
@@ -81,14 +81,21 @@ def all_skipped(found: Class) -> list[Skipped]:
 
 
 def enter(sources: Sequence[AgentSource], whole: Class | None = None) -> list[Entrant]:
-    """An entrant for each agent, and for each submission in a folder or a zip of them.
+    """An entrant for each agent, for each run in a folder of runs, and for each submission of a class.
 
-    What those hold is added to `whole`. Without that, whatever is no agent gets a warning.
+    What a class holds is added to `whole`. Without that, whatever is no agent gets a warning.
     """
     entrants = []
     for source in sources:
         if source.kind is not Kind.COLLECTION:
             entrants.append(Entrant.of(source))
+            continue
+        if source.origin.is_dir() and (networks := networks_in(source.origin)):
+            is_alone = sum(other.kind is Kind.COLLECTION for other in sources) == 1 and not source.has_own_name
+            for path in networks:
+                entrants.append(Entrant.of(find_source(path, source.trust_zip)))
+                name = path.relative_to(source.origin).as_posix()
+                entrants[-1].name = name if is_alone else f"{source.name.rstrip('/')}/{name}"
             continue
         found = read_class([source])
         entrants += [_loaded(own.entrant) for own in found.submissions if own.entrant]

@@ -1,7 +1,6 @@
-"""A model plays as it was trained, or says why it may not: its observations, its rules and its algorithm."""
+"""A model plays as it was trained, or is refused: its observations, its rules and its algorithm."""
 
 import functools
-import json
 import pickle
 
 import gymnasium
@@ -10,14 +9,11 @@ import pytest
 import torch
 from sb3_contrib import ARS, QRDQN, TRPO, MaskablePPO, RecurrentPPO
 from stable_baselines3 import A2C, DQN, PPO
-from stable_baselines3.common.callbacks import CheckpointCallback
 from stable_baselines3.common.vec_env import SubprocVecEnv, VecFrameStack, VecNormalize
 from support import random_steps, started
 
 from railgym import agents, arena, envs
 from railgym.arena import RegretCallback
-
-pytestmark = pytest.mark.filterwarnings("error:.*(observations|VecNormalize|statistics|unknown)")
 
 ROLLOUTS = {"n_steps": 8, "batch_size": 16}
 REPLAY = {"learning_starts": 8, "buffer_size": 100}
@@ -80,41 +76,28 @@ def test_a_model_and_its_zip_choose_as_sb3_does(tmp_path, algorithm, normalise):
         assert live.choose(env) == stored.choose(env) == np.where(seen["action_mask"], values, -np.inf).argmax()
 
 
-@pytest.mark.parametrize(
-    "name", ["vec_normalize.pkl", "a_vecnormalize.pkl", "a/vecnormalize.pkl", "zoo/vecnormalize.pkl"]
-)
-def test_statistics_are_found_and_named(tmp_path, normalised, name):
-    (tmp_path / name).parent.mkdir(exist_ok=True)
-    if "zoo" in name:
-        (tmp_path / "zoo" / "config.yml").touch()
-    normalised.get_env().save(tmp_path / name)
-    agent = zipped(normalised, tmp_path / "a.zip")
-    assert choices(agent) == choices(agents.from_sb3(normalised))
-    assert str(tmp_path / name) in report(agent)
-
-
-def test_a_checkpoint_plays_with_its_own_statistics(tmp_path):
-    model = learned(VecNormalize(wishes()), callback=CheckpointCallback(8, tmp_path, save_vecnormalize=True))
+@pytest.mark.parametrize("algorithm", [MaskablePPO, DQN])
+def test_a_model_is_refused_without_its_statistics(tmp_path, algorithm):
+    model = learned(VecNormalize(wishes()), algorithm)
+    with pytest.raises(ValueError, match="vecnormalize.pkl beside the zip"):
+        zipped(model, tmp_path / "a.zip")
+    for env in (None, wishes()):
+        with pytest.raises(ValueError, match="VecNormalize"):
+            report(algorithm.load(tmp_path / "a.zip", env=env))
+    VecNormalize(envs.make_vec("choo_choo", 2)).save(tmp_path / "vecnormalize.pkl")
+    with pytest.raises(ValueError, match="another model"):
+        report(tmp_path / "a.zip")
     model.get_env().save(tmp_path / "vecnormalize.pkl")
-    assert "rl_model_vecnormalize_16_steps.pkl" in report(tmp_path / "rl_model_16_steps.zip")
-
-
-@pytest.mark.parametrize(("algorithm", "norm_obs"), [(MaskablePPO, True), (MaskablePPO, False), (DQN, True)])
-def test_missing_statistics_are_reported_even_after_saving(tmp_path, algorithm, norm_obs):
-    model = learned(VecNormalize(wishes(), norm_obs=norm_obs), algorithm)
-    with pytest.warns(UserWarning, match="VecNormalize"):
-        assert "VecNormalize" in report(zipped(model, tmp_path / "a.zip"))
-    with pytest.warns(UserWarning, match="VecNormalize"):
-        agents.save(agents.from_sb3(algorithm.load(tmp_path / "a.zip"), mode="wishes"), tmp_path / "agent")
-    assert "VecNormalize" in report(tmp_path / "agent")
+    assert str(tmp_path / "vecnormalize.pkl") in report(tmp_path / "a.zip")
 
 
 @pytest.mark.parametrize("algorithm", [MaskablePPO, DQN])
-def test_another_models_statistics_are_left_out(tmp_path, normalised, algorithm):
+@pytest.mark.parametrize("wrap", [lambda vec: vec, functools.partial(VecNormalize, norm_obs=False)])
+def test_a_model_of_raw_observations_takes_no_statistics(tmp_path, normalised, algorithm, wrap):
+    model = learned(wrap(wishes()), algorithm)
+    assert choices(zipped(model, tmp_path / "a.zip")) == choices(agents.from_sb3(model))
     normalised.get_env().save(tmp_path / "vecnormalize.pkl")
-    model = learned(wishes(), algorithm)
-    with pytest.warns(UserWarning, match="vecnormalize.pkl is not used"):
-        assert choices(zipped(model, tmp_path / "a.zip")) == choices(agents.from_sb3(model))
+    assert choices(zipped(model, tmp_path / "a.zip")) == choices(agents.from_sb3(model))
 
 
 @pytest.mark.parametrize("content", [b"", b"damaged", pickle.dumps([1])])
@@ -134,19 +117,19 @@ def test_bad_statistics_are_named_and_never_opened_without_trust(tmp_path, norma
         gymnasium.wrappers.NormalizeObservation,
     ],
 )
-def test_changed_observations_are_reported(tmp_path, wrap):
+def test_changed_observations_are_refused(tmp_path, wrap):
     env = wrap(envs.make_single("choo_choo", mode="wishes"))
     model = MaskablePPO("MlpPolicy", env, n_steps=8, batch_size=8, seed=0).learn(8)
-    with pytest.warns(UserWarning, match=type(env).__name__):
+    with pytest.raises(ValueError, match=type(env).__name__):
         agents.from_sb3(model)
-    with pytest.warns(UserWarning, match="other observations"):
-        assert "other observations" in report(zipped(model, tmp_path / "a.zip"))
+    with pytest.raises(ValueError, match="other observations"):
+        zipped(model, tmp_path / "a.zip")
 
 
-def test_the_callback_warns_and_refuses_before_any_training():
+def test_the_callback_refuses_before_any_training():
     env = envs.make_single("wagon_dice", components="mini", on_illegal="random")
     model = PPO("MlpPolicy", gymnasium.wrappers.NormalizeObservation(env))
-    with pytest.raises(UserWarning, match="NormalizeObservation"):
+    with pytest.raises(ValueError, match="NormalizeObservation"):
         model.learn(8, callback=RegretCallback())
     recurrent = RecurrentPPO("MlpLstmPolicy", env)
     with pytest.raises(ValueError, match="recurrent"):
@@ -172,40 +155,12 @@ def test_a_normalised_model_scores_the_same_with_two_workers(normalised):
     assert one.agents[0].points == two.agents[0].points
 
 
-def test_guessed_rules_are_never_a_fact(tmp_path):
-    model = learned(wishes())
-    agent = zipped(model, tmp_path / "a.zip")
-    with pytest.warns(UserWarning, match="rules unknown"):
-        agents.save(agent, tmp_path / "guessed")
-    assert json.loads((tmp_path / "guessed" / "manifest.json").read_text())["rules_known"] is False
-    agents.save(agents.from_sb3(model), tmp_path / "known")
-    for entrant in (tmp_path / "a.zip", tmp_path / "guessed"):
-        notes = report(entrant, mode="wishes")
-        assert "rules unknown" in notes and "mode=die" not in notes
-        results = arena.evaluate("choo_choo", [entrant, tmp_path / "known"], 2, trust_zip=True)
-        assert results["options"]["mode"] == "wishes"
-    with pytest.warns(UserWarning, match="rules are unknown"):
-        agents.to_sb3(agent)
-
-
-def test_stated_rules_are_applied(tmp_path):
-    model = MaskablePPO("MlpPolicy", wishes())
-    model.save(tmp_path / "a.zip")
-    loaded = MaskablePPO.load(tmp_path / "a.zip")
-    for agent in (agents.from_sb3(model, "choo_choo"), agents.from_sb3(loaded, mode="wishes")):
-        assert "mode=wishes" in report(agent) and "trained for" not in report(agent, mode="wishes")
-    assert agents.from_sb3(model, num_players=3).game.num_players == 3
-    for subject in (model, loaded):
-        with pytest.raises(ValueError, match="mdoe"):
-            agents.from_sb3(subject, mdoe="wishes")
-
-
 def test_a_fine_tuned_network_has_the_rules_that_it_went_on_to_learn(tmp_path):
     pretrained = agents.load("pretrained-v0")  # it has no network of its own for three players
     model = agents.to_sb3(pretrained, envs.make_vec("choo_choo", 2, mode="wishes", num_players=3))
     agents.save(agents.from_sb3(model), tmp_path / "agent")
     for agent in (agents.from_sb3(model), zipped(model, tmp_path / "a.zip"), agents.load(tmp_path / "agent")):
-        assert "num_players=3" in report(agent, mode="wishes")
+        assert arena.evaluate("choo_choo", [agent, "random"], 3)["options"]["num_players"] == 3
         assert choices(agent) == choices(pretrained)
 
 
@@ -217,7 +172,7 @@ def test_to_sb3_takes_what_leaves_the_network_as_it_is():
     assert choices(agents.from_sb3(model)) == choices(pretrained)
     with pytest.raises(ValueError, match="norm_obs=False"):
         agents.to_sb3(pretrained, VecNormalize(wishes()))
-    with pytest.warns(UserWarning, match="raw observations, but env has VecNormalize"):
+    with pytest.raises(ValueError, match="norm_obs=False"):
         agents.to_sb3(agents.from_sb3(MaskablePPO("MlpPolicy", wishes())), VecNormalize(wishes()))
 
 
@@ -241,5 +196,5 @@ def test_a_model_outlives_the_processes_of_its_environment():
     model = MaskablePPO("MlpPolicy", vec)
     before = choices(agents.from_sb3(model))
     vec.close()
-    assert choices(agents.from_sb3(model, "choo_choo", mode="wishes")) == before
-    assert "rules unknown" in report(agents.from_sb3(model))
+    assert choices(agents.from_sb3(model)) == before
+    assert arena.evaluate("choo_choo", [model, "random"], 2)["options"]["mode"] == "wishes"

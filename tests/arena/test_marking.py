@@ -280,8 +280,7 @@ def test_no_stored_agent_sets_the_rules_and_one_of_ours_is_flagged(tmp_path):
     results = arena.mark("choo_choo", write(tmp_path, {"bo.py": FIRST}), games=2, mode="switcher")
     ours, other_rules = results["students"][0]["doubts"]
     assert results["options"]["num_players"] == 2 and "v1/wishes-3p" in ours and "was trained for" in other_rules
-    with pytest.warns(UserWarning, match="ann was trained for"):
-        assert arena.evaluate("choo_choo", [tmp_path], 2)["options"]["mode"] == "die"
+    assert arena.evaluate("choo_choo", [tmp_path], 2)["options"]["mode"] == "die"
 
 
 LOTS = script(

@@ -148,14 +148,6 @@ def test_replays_that_cannot_be_saved_do_not_end_the_tournament(tmp_path):
         assert arena.evaluate("choo_choo", [Blocking(), "random"], 4, replays=tmp_path / "gone")["games"] == 4
 
 
-def test_an_agent_that_meets_other_rules_unasked_gets_a_warning(trained, recwarn):
-    with pytest.warns(UserWarning, match=r"trained for .*mode=wishes\), but plays .*mode=die"):
-        arena.evaluate("choo_choo", [agents.load(trained), "random"], 2)
-    arena.evaluate("choo_choo", [agents.load(trained), "random"], 2, mode="die")
-    arena.evaluate("choo_choo", [trained, "random"], 2)
-    assert not recwarn
-
-
 @pytest.mark.parametrize(
     "given", [{"replay_games": 4}, {"marks_games": 4}, {"move_seconds": 1}, {"idle_limit": 3}, {"reward": "points"}]
 )
