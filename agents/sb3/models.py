@@ -111,8 +111,6 @@ def learned_raw(model: Any, game: Game | None) -> bool:
     if model._last_obs is not None and game is not None:
         return could_be_raw(model._last_obs, game)
     is_off_policy = hasattr(model, "replay_buffer")  # those keep original observations even without VecNormalize
-    if is_off_policy and game is not None and model._last_original_obs is not None:
-        return could_be_raw(model._last_original_obs, game)
     return is_off_policy or model._last_original_obs is None
 
 

@@ -90,7 +90,7 @@ def evaluate(
 
     Args:
         game: "choo_choo" or "wagon_dice".
-        agents: A list of agents, of their names, or of (name, agent) pairs; or a dict from names to agents.
+        agents: A list of agents, SB3 models, names or (name, agent) pairs; or a dict from names to agents.
         games: How many games to play at each table. The default is 1,000.
         total_games: Instead of `games`, about how many to play in all.
         field: Play only the first agent, against a table of each of the others.
@@ -110,7 +110,7 @@ def evaluate(
         journal: A folder for saving progress. The same call then carries on where it was interrupted.
         workers: How many processes play the games. The results do not depend on it.
         cluster: The address of a Dask scheduler, to use instead of `workers`.
-        **options: The game's rule options. The default is what the stored agents were trained for.
+        **options: The game's rule options. The default is what the agents were trained for.
     """
     pool = Workers(workers, cluster)
     settings: dict[str, Any] = {"games": games, "total_games": total_games, "field": field, "seed": seed}
