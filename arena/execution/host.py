@@ -96,7 +96,8 @@ class Host:
             if entrant.submitted:
                 self._seeding.enter_context(seed_unseeded_generators(seed))
             seat = LocalAgent(entrant, game, seed, lenient=True)
-            self._seats[number], answer = (seat, game), {"feedback": seat.feedback, "remark": seat.remark}
+            self._seats[number] = seat, game
+            answer = {"feedback": seat.feedback, "remark": seat.remark, "rules": seat.rules}
         except Exception as error:
             answer = {"feedback": {"fault": f"could not be loaded: {describe_error(error)}"}}
         reseed()

@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from railgym.agents.factories import AgentFailed, describe_error
 from railgym.agents.networks.trained import TrainedAgent
 from railgym.agents.planning.planner import Planner
+from railgym.agents.source import rules_of
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.feedback import Feedback, describe_position, place_of_error, place_of_function
 from railgym.envs.adapters.players import BatchPlayer, ChooseAdapter, Decisions, as_batch_player
@@ -21,6 +23,7 @@ class RunningAgent(ABC):
     def __init__(self) -> None:
         self.feedback: Feedback = {}  # on the first thing that went wrong
         self.remark: str | None = None  # if the rules are not the agent's own
+        self.rules: dict[str, Any] | None = None  # as `rules_of` gives them, even if it cannot play this game
         self.built_in: list[str] = []  # our agents that it has loaded, if it has a process of its own
 
     @property
@@ -48,6 +51,7 @@ class LocalAgent(RunningAgent):
         self._player: BatchPlayer | None = None
         try:
             agent = entrant.factory(seed) if entrant.factory else entrant.agent
+            self.rules = rules_of(agent)
             self._player = as_batch_player(agent, game)
             self._choose = agent.choose
             self.remark = agent.remark(game) if isinstance(agent, TrainedAgent | Planner) else None

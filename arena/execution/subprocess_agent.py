@@ -197,7 +197,7 @@ class SubprocessAgent(RunningAgent):
             self.printed_while_loading = Printed()
             try:
                 answer = host.answer(seconds, self.printed_while_loading)
-                self.remark, self.built_in = answer.get("remark"), answer["built_in"]
+                self.remark, self.rules, self.built_in = answer.get("remark"), answer.get("rules"), answer["built_in"]
                 return answer["feedback"]
             except _Lost as lost:
                 hung_before[key] = {"fault": f"{lost} while it was loaded", **lost.place}
