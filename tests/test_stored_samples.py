@@ -45,3 +45,11 @@ def test_a_comparison_and_a_class_read_as_they_did(name):
     printed_then = (DATA / f"{name}.txt").read_text()
     assert Counter(re.findall(r"\d+\.\d+", printed_then)) == Counter(re.findall(r"\d+\.\d+", str(results)))
     assert str(results).splitlines()[:7] == printed_then.splitlines()[:7]
+
+
+def test_a_zip_of_stock_sb3_makes_its_moves():
+    agent = agents.load(DATA / "stock-zip-v1" / "model.zip", 0, trust_zip=True)
+    batch = envs.make_batch("choo_choo", 8, seed=0, mode="wishes")
+    for moves in json.loads((DATA / "stock-zip-v1" / "choices.json").read_text()):
+        assert agent.choose(batch).tolist() == moves
+        batch.step(np.array(moves))
