@@ -8,6 +8,7 @@ from railgym.envs.adapters.aec import RailEnv
 from railgym.envs.adapters.batch import Batch
 from railgym.envs.adapters.parallel import RailParallelEnv
 from railgym.envs.adapters.single_agent import SingleEnv
+from railgym.envs.adapters.single_agent_batch import rules_against
 from railgym.envs.choo_choo.game import ChooChoo
 from railgym.envs.core.positions import Positions
 from railgym.envs.registry import load_game, register
@@ -65,13 +66,13 @@ def make_single(
 
     Args:
         game: "choo_choo" or "wagon_dice".
-        opponents: An agent or its name, or a list from which each other seat is drawn for each game. None plays at
-            random.
+        opponents: An agent, its name or an SB3 model, or a list from which each other seat is drawn for each game.
+            None plays at random. Options that you do not give are those that the opponents were trained for.
         seat: The learner's seat. With None it is drawn for each game.
         render_mode: None, "ansi" for text, "rgb_array" for pictures, or "human" for a window.
         **options: The game's rule options, such as `num_players`. docs/environments.md lists them.
     """
-    return SingleEnv(load_game(game, **options), opponents, seat, render_mode)
+    return SingleEnv(rules_against(game, opponents, options), opponents, seat, render_mode)
 
 
 def make_vec(
@@ -89,8 +90,8 @@ def make_vec(
     Args:
         game: "choo_choo" or "wagon_dice".
         num_envs: How many games to play side by side, at most 1,000,000.
-        opponents: An agent or its name, or a list from which each other seat is drawn for each game. None plays at
-            random.
+        opponents: An agent, its name or an SB3 model, or a list from which each other seat is drawn for each game.
+            None plays at random. Options that you do not give are those that the opponents were trained for.
         seat: The learner's seat. With None it is drawn for each game.
         seed: Fixes all the dice. With None they are different each time.
         render_mode: None, "ansi" for text, "rgb_array" for pictures, or "human" for a window.
@@ -98,7 +99,7 @@ def make_vec(
     """
     from railgym.envs.adapters.sb3_vec import RailVecEnv
 
-    return RailVecEnv(load_game(game, **options), num_envs, opponents, seat, seed, render_mode)
+    return RailVecEnv(rules_against(game, opponents, options), num_envs, opponents, seat, seed, render_mode)
 
 
 def make_dice_turn(*, render_mode: str | None = None) -> DiceTurn:

@@ -2,20 +2,17 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from railgym.agents.networks.mlp import encoder_for, make_encoder
-from railgym.agents.source import load
 from railgym.envs.adapters.batch import MAX_GAMES, Batch
-from railgym.envs.adapters.opponents import LEARNER, ask_opponent, play_agents
-from railgym.envs.adapters.players import BatchPlayer, as_batch_player
+from railgym.envs.adapters.opponents import LEARNER, Opponent, ask_opponent, play_agents
+from railgym.envs.adapters.single_agent_batch import load_opponent, rules_against
 from railgym.envs.core.rewards import margin_reward
 from railgym.envs.core.rng import check_seed, derive_seed
 from railgym.envs.core.state import FINISHED, LIVE, TRUNCATED
-from railgym.envs.registry import load_game
 from railgym.training.counting import Count, add_to
 from railgym.utils.arrays import Array
 from railgym.utils.validation import check_float, check_int, check_list, check_mapping
@@ -49,7 +46,8 @@ class SelfPlayEnv:
             True means "symmetric-v0". "symmetric-v1" adds the gaps between the scores in Choo Choo.
         rewards: Weights for "win", "margin" and "points", and a "turn_cost" that every seat pays for each turn.
             The default is the game's own `reward`.
-        opponents: Agents or their names. Against them the learner has one seat, which is drawn for each game.
+        opponents: Agents, their names or SB3 models. Against them the learner has one seat, which is drawn for each
+            game. Options that you do not give are those that they were trained for.
         opponent_share: The part of the games that is played against `opponents`.
         pool_share: The part of the other games that is played against the `pool` of `set_opponents`.
         **options: The game's rule options.
@@ -68,7 +66,7 @@ class SelfPlayEnv:
         pool_share: float = 0.25,
         **options: Any,
     ) -> None:
-        self._game, self._seed = load_game(game, **options), check_seed(seed)
+        self._game, self._seed = rules_against(game, opponents, options), check_seed(seed)
         self.game, self.options, self.encoded = game, self._game.options, encoded
         self._encoder = make_encoder(encoder_for(encoded), self._game)
         given = {self._game.options["reward"]: 1} if rewards is None else check_mapping("rewards", rewards, (), REWARDS)
@@ -102,7 +100,7 @@ class SelfPlayEnv:
         """Change who the learner meets. A game that is under way keeps its seating.
 
         Args:
-            opponents: Agents or their names.
+            opponents: Agents, their names or SB3 models. They play this environment's rules.
             pool: More of them, such as the learner's past selves, with a share of their own.
         """
         self._opponents, self._pool = self._as_players("opponents", opponents), self._as_players("pool", pool)
@@ -158,7 +156,8 @@ class SelfPlayEnv:
     def branch(self, copies: int = 1) -> "SelfPlayEnv":
         """A copy of the games with other dice, for trying moves. Each move in it is a simulator call, and no step.
 
-        A game that ends there stays as it ended. The next call of `branch` resets the same copy.
+        A game that ends there stays as it ended. The next call of `branch` resets the same copy. For a
+        `choose(env)` opponent, each row is a new game that begins at this position.
 
         Args:
             copies: How often the games are repeated. Game `i` is then in the rows `i`, `i + num_games`, and so on.
@@ -179,10 +178,9 @@ class SelfPlayEnv:
         branch._count, branch._is_branch = self._count, True
         return branch
 
-    def _as_players(self, name: str, agents: Sequence[Any]) -> list[BatchPlayer]:
-        listed = check_list(name, [agents] if isinstance(agents, str | Path) else agents, 0, 1000)
-        loaded = [load(own, self._seed % 2**32) if isinstance(own, str | Path) else own for own in listed]
-        return [as_batch_player(agent, self._game) for agent in loaded]
+    def _as_players(self, name: str, agents: Sequence[Any]) -> list[Opponent]:
+        listed = check_list(name, agents if isinstance(agents, list | tuple) else [agents], 0, 1000)
+        return [load_opponent(agent, self._game, self._seed) for agent in listed]
 
     def _final_states(self) -> Array:
         states = self.batch.states.take(self._rows)

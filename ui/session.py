@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from railgym.arena.execution.local_agent import RunningAgent
+from railgym.arena.execution.local_agent import RunningAgent, keep_apart
 from railgym.arena.replay.record import Replay
 from railgym.envs.core.game import Game
 from railgym.envs.core.state import NONE
@@ -22,6 +22,7 @@ class GameSession:
     ) -> None:
         """A seat of None is a person's."""
         self.game, self.names, self.seats = game, names, seats
+        keep_apart(seats, seed)
         self.replay = Replay(game, names, seed)
         self.with_hints = hints
         self._hints: dict[bytes, Hints | None] = {}  # by state
@@ -66,6 +67,8 @@ class GameSession:
         """Take back the last move of a person, if there is one, and the agents' moves since."""
         if steps := self._peoples_steps():
             self.replay.rewind(steps[-1])
+            for seat in filter(None, self.seats):
+                seat.game_number += 1  # what it remembers has not happened
 
     def let_agent_move(self) -> str:
         """Play the move of the agent whose turn it is, and return a line that describes it."""

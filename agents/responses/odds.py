@@ -6,16 +6,20 @@ import numpy as np
 
 from railgym.agents.base import AgentWithOdds, one_hot
 from railgym.agents.baselines import Policy
+from railgym.agents.factories import describe_error
 from railgym.agents.networks.trained import TrainedAgent
 from railgym.agents.registry import OWN_CLASSES
 from railgym.envs.adapters.aec import RailEnv
-from railgym.envs.adapters.players import Decisions, as_batch_player
+from railgym.envs.adapters.batch import Batch
+from railgym.envs.adapters.players import ChooseAdapter, Decisions, RandomPlayer, as_batch_player
 from railgym.envs.core.game import Game
+from railgym.envs.core.state import LIVE
 from railgym.utils.arrays import Array
 from railgym.utils.validation import brief
 
 LONG_ENOUGH = 2000  # turns; a game that has this many left is solved as if it had no max_turns
 _SPOT_CHECKS = 8  # positions of each call in which a user's probabilities are asked for twice
+_TRIAL_STEPS = 600  # of whole games, in which a user's agent is tried for memory
 
 
 def is_batched(agent: Any) -> bool:
@@ -31,7 +35,8 @@ def sees_only_observations(agent: Any) -> bool:
 class Asker:
     """Called with live states, it gives a row of probabilities for each.
 
-    A user's agent is asked twice. With `merges_turns`, the second question has another turn number.
+    A user's agent is asked twice. With `merges_turns`, the second question has another turn number. Each question
+    is a new game for it, so one that plays otherwise in a real game is refused.
     """
 
     def __init__(self, agent: Any, game: Game, merges_turns: bool) -> None:
@@ -43,7 +48,43 @@ class Asker:
         self._is_ours = is_inherited and is_batched(agent)
         self._states_odds = callable(method) and not is_inherited  # inherited ones are not those of a user's `choose`
         self._player = as_batch_player(agent, game) if not self._is_ours else agent
-        self._scratch = RailEnv(game, render_mode="ansi")
+        self._adapter = ChooseAdapter([agent], RailEnv(game, render_mode="ansi"))
+        if not is_batched(agent):
+            self._refuse_memory()
+
+    def _refuse_memory(self) -> None:
+        """Play some games in order, in changing seats against random play. Then ask again, from the last move back."""
+        batch, only_game, states, answers = Batch(self.game, 1, seed=0, autoreset=False), np.arange(1), [], []
+        number = 0
+        for _ in range(_TRIAL_STEPS):
+            decisions = batch.decisions(only_game)
+            state, actions = decisions.states, RandomPlayer().decide(decisions)
+            if state["player"][0] == number % self.game.num_players:
+                stated = self._stated_odds(state, number) if self._states_odds else None
+                chosen = self._adapter.decide(decisions, number)
+                if self.game.has_choice(state):
+                    states.append(state)
+                    answers.append(self._legal(state, one_hot(self.game, chosen) if stated is None else stated[None]))
+                actions = chosen if self.game.are_legal(state, chosen)[0] else actions
+            batch.step(actions)
+            if batch.states["status"][0] != LIVE:
+                batch.reset()
+                number += 1
+        for state, answer in zip(states[::-1], answers[::-1]):
+            try:
+                again = self._ask(state)
+            except Exception as error:
+                raise self._inconsistent(f"raised {describe_error(error)}", state) from error
+            if not np.allclose(answer, again, atol=1e-6):
+                raise self._inconsistent("played differently", state)
+
+    def _inconsistent(self, deed: str, state: Array) -> ValueError:
+        return ValueError(
+            f"{self._name} {deed} when it was asked again about the position {self.game.position(state[0])}. "
+            "An agent that draws lots needs a method choice_probabilities(env), which gives the probability of each "
+            "action. Positions are asked out of order, so its play may not depend on what it remembers of earlier "
+            "moves or games, or on the number of the turn"
+        )
 
     def __call__(self, states: Array) -> Array:
         if self._is_ours:
@@ -64,11 +105,7 @@ class Asker:
             again["turn"] += again["turn"] + 1 < self.game.options["max_turns"] - LONG_ENOUGH
         differs: Any = ~np.isclose(odds[: len(again)], self._ask(again), atol=1e-6).all(axis=1)
         if differs.any():
-            raise ValueError(
-                f"{self._name} played differently when it was asked again about {self._position(states, differs)}. "
-                "An agent that draws lots needs a method choice_probabilities(env), which gives the probability of "
-                "each action. Its play may not depend on the number of the turn, or on earlier games"
-            )
+            raise self._inconsistent("played differently", states[differs])
         return odds
 
     def _ask(self, states: Array) -> Array:
@@ -77,21 +114,21 @@ class Asker:
         else:
             actions = self._player.decide(self._decisions(states))
             odds = (actions[:, None] == np.arange(self.game.num_actions)).astype(float)
+        return self._legal(states, odds)
+
+    def _legal(self, states: Array, odds: Array) -> Array:
         odds = odds * self.game.observe(states)[1]
         is_illegal = odds.sum(axis=1) < 1 - 1e-9
         if is_illegal.any():
-            raise ValueError(f"{self._name} plays an illegal action in {self._position(states, is_illegal)}")
+            position = self.game.position(states[is_illegal.argmax()])
+            raise ValueError(f"{self._name} plays an illegal action in the position {position}")
         return odds
 
-    def _stated_odds(self, state: Array) -> Array:
-        self._scratch.set_scratch_state(state, seed=0)
-        stated = self.agent.choice_probabilities(self._scratch)
+    def _stated_odds(self, state: Array, game_number: int | None = None) -> Array:
+        stated = self._adapter.show(state, 0, game_number).choice_probabilities(self._adapter.scratch)
         odds = np.asarray(stated)
         is_numbers = odds.shape == (self.game.num_actions,) and odds.dtype.kind in "fiub"
         if not is_numbers or not (odds >= 0).all() or abs(odds.sum() - 1) > 1e-4:
             wanted = f"{self.game.num_actions} probabilities that add up to 1"
             raise ValueError(f"choice_probabilities of {self._name} must return {wanted}, not {brief(stated)}")
         return odds.astype(float) / odds.sum(dtype=float)
-
-    def _position(self, states: Array, marks: Array) -> str:
-        return f"the position {self.game.position(states[marks.argmax()])}"

@@ -59,9 +59,11 @@ def sit(job: tuple[Exam, Entrant]) -> Outcome:
         entrant = replace(entrant, memory_gb=exam.memory_gb)
     running: list[RunningAgent] = []
 
-    def start(own: Entrant, game: Game, seed: int, seconds: float) -> RunningAgent:
+    def start(player: Entrant, game: Game, seed: int, seconds: float, seats: int) -> RunningAgent:
         running.append(
-            SubprocessAgent(own, game, seed, seconds) if own.submitted else start_agent(own, game, seed, None)
+            SubprocessAgent(player, game, seed, seconds, seats)
+            if player.submitted
+            else start_agent(player, game, seed, None, seats)
         )
         return running[-1]
 

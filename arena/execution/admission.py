@@ -14,9 +14,9 @@ from railgym.arena.execution.subprocess_agent import SubprocessAgent
 from railgym.envs.adapters.batch import Batch
 from railgym.envs.adapters.players import RandomPlayer
 from railgym.envs.core.game import Game
-from railgym.envs.core.state import NONE
+from railgym.envs.core.state import LIVE, NONE
 
-TRIAL_POSITIONS = 16
+TRIAL_GAMES = 16
 
 
 class Admission(NamedTuple):
@@ -49,12 +49,18 @@ def admit(entrant: Entrant, game: Game, move_seconds: float | None) -> Admission
 
 
 def _makes_a_move(agent: RunningAgent, game: Game) -> bool:
-    """Whether it finds a legal action in any of a few positions, from the first steps of random games."""
-    batch = Batch(game, TRIAL_POSITIONS, seed=0, autoreset=False)
-    for row in range(TRIAL_POSITIONS):
-        decisions = batch.decisions(np.arange(TRIAL_POSITIONS))
-        trial = decisions.subset([row])
-        if game.has_choice(trial.states) and agent.decide(trial)[0] != NONE:
-            return True
-        batch.step(RandomPlayer().decide(decisions).clip(0))
+    """Whether it finds a legal action at its first real choice in any of a few games, in changing seats."""
+    batch = Batch(game, 1, seed=0, autoreset=False)
+    for number in range(TRIAL_GAMES):
+        agent.game_number = number
+        while batch.states["status"][0] == LIVE:
+            decisions = batch.decisions(np.arange(1))
+            is_to_move = decisions.states["player"][0] == number % game.num_players
+            actions = (agent if is_to_move else RandomPlayer()).decide(decisions)
+            if actions[0] == NONE:
+                break
+            if is_to_move and game.has_choice(decisions.states):
+                return True
+            batch.step(actions)
+        batch.reset()
     return agent.fault is None

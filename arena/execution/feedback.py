@@ -49,6 +49,7 @@ _FIXES = {
     r"argument 'seed'": "Give make_agent one argument, named seed.",
     r"has no choose\(env\)": "make_agent must return an object that has a method choose(self, env).",
     r"choose\(\) (takes|missing)": "Define the method as choose(self, env), and return an object, not its class.",
+    r"restart\(\) (takes|missing)": "Define the method as restart(self). It is called before each game.",
     r"more than .* while it was loaded": "Do not train when the file is imported. Train once, and load the weights.",
     r"more than .* for a move": "Look for a loop that never ends, or search less deeply.",
     r"SystemExit|ended its process": "Do not exit. Put a script's own commands under if __name__ == '__main__'.",

@@ -14,6 +14,8 @@ import threading
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from railgym.agents import source
 from railgym.agents.factories import describe_error
 from railgym.arena.execution.children import exit_with_parent
@@ -55,11 +57,12 @@ class Host:
         self._answer({})
         while True:
             match pickle.loads(self._requests.get()):
-                case "open", number, entrant, game, seed:
-                    self._open(number, entrant, game, seed)
-                case "decide", number, states, noise:
+                case "open", number, entrant, game, seed, seats:
+                    self._open(number, entrant, game, seed, seats)
+                case "decide", number, game_number, states, noise:
                     seat, game = self._seats[number]
-                    self._decide(seat, Decisions(game, states, noise))
+                    seat.game_number, states = game_number, np.frombuffer(states, game.initial_state.dtype).copy()
+                    self._decide(seat, Decisions(game, states, np.array(noise, np.uint64)))
                 case "close", number:
                     self._seats.pop(number, None)
 
@@ -86,7 +89,7 @@ class Host:
         if entrant.memory_gb:
             limit_memory(entrant.memory_gb)
 
-    def _open(self, number: int, packed: bytes, game: Game, seed: int) -> None:
+    def _open(self, number: int, packed: bytes, game: Game, seed: int, seats: int) -> None:
         self._seeding.close()
         reseed = self._seeding.enter_context(seeded_globals(seed))
         try:
@@ -95,9 +98,10 @@ class Host:
                 self._move_in(entrant)
             if entrant.submitted:
                 self._seeding.enter_context(seed_unseeded_generators(seed))
-            seat = LocalAgent(entrant, game, seed, lenient=True)
+            seat = LocalAgent(entrant, game, seed, lenient=True, seats=seats)
             self._seats[number] = seat, game
-            answer = {"feedback": seat.feedback, "remark": seat.remark, "rules": seat.rules}
+            answer: dict[str, Any] = {"feedback": seat.feedback, "remark": seat.remark, "rules": seat.rules}
+            answer["takes_batches"] = seat.takes_batches
         except Exception as error:
             answer = {"feedback": {"fault": f"could not be loaded: {describe_error(error)}"}}
         reseed()

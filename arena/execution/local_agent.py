@@ -1,6 +1,7 @@
 """Runs an entrant in this process."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,17 @@ from railgym.agents.planning.planner import Planner
 from railgym.agents.source import rules_of
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.feedback import Feedback, describe_position, place_of_error, place_of_function
-from railgym.envs.adapters.players import BatchPlayer, ChooseAdapter, Decisions, as_batch_player
+from railgym.envs.adapters.players import (
+    BatchPlayer,
+    CannotCopy,
+    ChooseAdapter,
+    Decisions,
+    another_player,
+    as_batch_player,
+    copy_player,
+)
 from railgym.envs.core.game import Game
+from railgym.envs.core.rng import derive_seed
 from railgym.envs.core.state import NONE
 from railgym.utils.arrays import Array
 from railgym.utils.text import without_folder
@@ -25,6 +35,8 @@ class RunningAgent(ABC):
         self.remark: str | None = None  # if the rules are not the agent's own
         self.rules: dict[str, Any] | None = None  # as `rules_of` gives them, even if it cannot play this game
         self.built_in: list[str] = []  # our agents that it has loaded, if it has a process of its own
+        self.takes_batches = True  # else it must be asked about one game at a time, from its start to its end
+        self.game_number = 0  # change it to tell such an agent that a new game begins
 
     @property
     def fault(self) -> str | None:
@@ -43,19 +55,28 @@ class RunningAgent(ABC):
 
 
 class LocalAgent(RunningAgent):
-    """If `lenient`, an error in the entrant forfeits the game instead of being raised."""
+    """If `lenient`, an error in the entrant forfeits the game instead of being raised.
 
-    def __init__(self, entrant: Entrant, game: Game, seed: int, lenient: bool) -> None:
+    `seats` is the most that it fills in one game. A `choose(env)` entrant has an agent for each.
+    """
+
+    def __init__(self, entrant: Entrant, game: Game, seed: int, lenient: bool, seats: int = 1) -> None:
         super().__init__()
         self.entrant, self._lenient = entrant, lenient
         self._player: BatchPlayer | None = None
         try:
             agent = entrant.factory(seed) if entrant.factory else entrant.agent
             self.rules = rules_of(agent)
-            self._player = as_batch_player(agent, game)
-            self._choose = agent.choose
+            player = as_batch_player(agent, game)
+            if isinstance(player, ChooseAdapter):
+                seeds = [derive_seed(seed, seat) % 2**32 for seat in range(1, seats)]
+                player.players += [another_player(agent, entrant.factory, seat_seed) for seat_seed in seeds]
+                self.takes_batches = False
+            self._player, self._choose = player, agent.choose
             self.remark = agent.remark(game) if isinstance(agent, TrainedAgent | Planner) else None
         except (AgentFailed, ValueError) as error:
+            if isinstance(error, CannotCopy) and not entrant.submitted:
+                raise
             self._fail(str(error), place_of_error(entrant, error))
 
     def _fail(self, fault: str, details: Feedback) -> None:
@@ -68,19 +89,23 @@ class LocalAgent(RunningAgent):
         if self._player is None:
             return np.full(size, NONE, np.int64)
         if not self._lenient:
-            return self._forfeit_illegal(decisions, self._player.decide(decisions))
-        if size == 1 or not isinstance(self._player, ChooseAdapter):
-            try:
-                return self._ask(self._player, decisions)
-            except (Exception, SystemExit) as error:
-                if size == 1:
-                    self._fail_at(f"raised {describe_error(error)}", decisions, 0, error)
-                    return np.full(1, NONE, np.int64)
+            return self._forfeit_illegal(decisions, self._actions(self._player, decisions))
+        try:
+            return self._ask(self._player, decisions)
+        except (Exception, SystemExit) as error:
+            if size == 1:
+                self._fail_at(f"raised {describe_error(error)}", decisions, 0, error)
+                return np.full(1, NONE, np.int64)
         # One at a time, so that only the games in which it fails are lost.
         return np.concatenate([self.decide(decisions.subset([row])) for row in range(size)])
 
+    def _actions(self, player: BatchPlayer, decisions: Decisions) -> Array:
+        if isinstance(player, ChooseAdapter):
+            return player.decide(decisions, self.game_number)
+        return player.decide(decisions)
+
     def _ask(self, player: BatchPlayer, decisions: Decisions) -> Array:
-        game, actions = decisions.game, player.decide(decisions)
+        game, actions = decisions.game, self._actions(player, decisions)
         outside = (actions < 0) | (actions >= game.num_actions)
         if outside.any():
             raise ValueError(f"action {actions[outside][0]} is outside the action space")
@@ -102,3 +127,14 @@ class LocalAgent(RunningAgent):
             place = place_of_error(self.entrant, error) if error else {}
             place = place or place_of_function(self.entrant, self._choose)
             self._fail(fault, place | describe_position(decisions.game, decisions.states[row : row + 1]))
+
+
+def keep_apart(agents: Iterable[RunningAgent | None], seed: int) -> None:
+    """Where several entrants are one `choose(env)` object, the first keeps it and the others get copies."""
+    seated: set[int] = set()
+    for agent in agents:
+        if isinstance(agent, LocalAgent) and isinstance(agent._player, ChooseAdapter):
+            players = agent._player.players
+            if id(players[0]) in seated:
+                players[0] = copy_player(players[0], derive_seed(seed, len(seated)))
+            seated.add(id(players[0]))

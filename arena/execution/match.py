@@ -1,14 +1,14 @@
 """Plays one chunk of a tournament. Its outcome depends on nothing but the `Chunk`."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.global_seeds import seeded_globals
-from railgym.arena.execution.local_agent import LocalAgent, RunningAgent
+from railgym.arena.execution.local_agent import LocalAgent, RunningAgent, keep_apart
 from railgym.arena.execution.subprocess_agent import SubprocessAgent
 from railgym.arena.execution.tally import Tally, count_games
 from railgym.arena.execution.trackers import Trackers
@@ -17,7 +17,7 @@ from railgym.envs.adapters.batch import Batch
 from railgym.envs.adapters.opponents import play_agents
 from railgym.envs.core.game import Game
 from railgym.envs.core.rng import derive_seed
-from railgym.envs.core.state import FORFEITED, NONE
+from railgym.envs.core.state import FORFEITED, LIVE, NONE
 from railgym.utils.arrays import Array
 
 
@@ -42,10 +42,11 @@ def needs_a_process(entrant: Entrant, game: Game, move_seconds: float | None) ->
     return is_watched and not entrant.is_built_in
 
 
-def start_agent(entrant: Entrant, game: Game, seed: int, move_seconds: float | None) -> RunningAgent:
+def start_agent(entrant: Entrant, game: Game, seed: int, move_seconds: float | None, seats: int = 1) -> RunningAgent:
     if needs_a_process(entrant, game, move_seconds):
-        return SubprocessAgent(entrant, game, seed, move_seconds)
-    return LocalAgent(entrant, game, seed, lenient=not entrant.is_built_in and game.options["on_illegal"] != "raise")
+        return SubprocessAgent(entrant, game, seed, move_seconds, seats)
+    lenient = not entrant.is_built_in and game.options["on_illegal"] != "raise"
+    return LocalAgent(entrant, game, seed, lenient, seats)
 
 
 def play_chunk(chunk: Chunk, start: Callable[..., RunningAgent] = start_agent) -> Tally:
@@ -65,10 +66,13 @@ def play_chunk(chunk: Chunk, start: Callable[..., RunningAgent] = start_agent) -
         agents: dict[int, RunningAgent] = {}
         for number, entrant in chunk.entrants.items():
             seed = derive_seed("entrant", chunk.seed, chunk.deals.start, number) % 2**32
-            agents[number] = start(entrant, game, seed, chunk.move_seconds)
+            seats = int((chunk.tables == number).sum(axis=1).max())
+            agents[number] = start(entrant, game, seed, chunk.move_seconds, seats)
             stack.callback(agents[number].close)
+        keep_apart(agents.values(), derive_seed("copies", chunk.seed, chunk.deals.start))
         reseed()
-        steps = _play_out(batch, seating, agents, trackers if chunk.regret or chunk.luck else None, records)
+        played = _play_one_by_one(chunk, seating, agents)
+        steps = _play_out(batch, seating, agents, played, trackers if chunk.regret or chunk.luck else None, records)
     tally = count_games(game, batch.states, chunk.tables, table_of_deal, chairs, trackers.measures(batch.states))
     tally.worst = trackers.regret.worst if trackers.regret else []
     tally.estimated_worst = trackers.estimate.worst if trackers.estimate else []
@@ -80,20 +84,46 @@ def play_chunk(chunk: Chunk, start: Callable[..., RunningAgent] = start_agent) -
     return tally
 
 
+def _play_one_by_one(chunk: Chunk, seating: Array, agents: dict[int, RunningAgent]) -> dict[int, Iterator[int]]:
+    """Play the games that have a `choose(env)` agent in them. Returns the actions of each, by its row."""
+    batch, only_game = Batch(chunk.game, 1, seed=0, autoreset=False), np.zeros(1, np.int64)
+    status, player, played = batch.states["status"], batch.states["player"], {}
+    for row, numbers in enumerate(seating.tolist()):
+        seated = [agents[number] for number in numbers]
+        if all(agent.takes_batches for agent in seated):
+            continue
+        batch.reseed_slots(chunk.seed, np.array([chunk.deals[row // len(seated)]]))
+        for agent in seated:
+            agent.game_number = row
+        actions = []
+        while status[0] == LIVE:
+            action = seated[player[0]].decide(batch.decisions(only_game))
+            actions.append(int(action[0]))
+            if action[0] == NONE:
+                break
+            batch.step(action)
+        played[row] = iter(actions)
+    return played
+
+
 def _play_out(
     batch: Batch,
     seating: Array,
     agents: dict[int, RunningAgent],
+    played: dict[int, Iterator[int]],
     trackers: Trackers | None,
     records: dict[int, list[int]],
 ) -> int:
-    """Play every game to its end. Returns the number of steps."""
-    steps = 0
+    """Play every game to its end. Those that are `played` repeat their actions. Returns the number of steps."""
+    steps, is_played = 0, np.isin(np.arange(batch.num_games), list(played))
 
     def ask(number: int, rows: Array) -> Array:
         nonlocal steps
         steps += len(rows)
-        actions = agents[number].decide(batch.decisions(rows))
+        actions, repeats = np.empty(len(rows), np.int64), is_played[rows]
+        actions[repeats] = [next(played[row]) for row in rows[repeats].tolist()]
+        if not repeats.all():
+            actions[~repeats] = agents[number].decide(batch.decisions(rows[~repeats]))
         if trackers:
             trackers.note(number, rows, batch.states.take(rows), actions)
         if records:

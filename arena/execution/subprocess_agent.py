@@ -169,9 +169,9 @@ def stop_subprocesses() -> None:
 class SubprocessAgent(RunningAgent):
     """Its feedback has what the entrant printed in its moves, up to its first fault."""
 
-    def __init__(self, entrant: Entrant, game: Game, seed: int, move_seconds: float | None) -> None:
+    def __init__(self, entrant: Entrant, game: Game, seed: int, move_seconds: float | None, seats: int = 1) -> None:
         super().__init__()
-        self._game, self._seed, self._seconds = game, seed, move_seconds
+        self._game, self._seed, self._seconds, self._seats = game, seed, move_seconds, seats
         self._entrant, self._needs_torch = pack(entrant), entrant.needs_torch
         self._key = derive_seed(self._entrant.hex())
         self._host: _Subprocess | None = None
@@ -192,12 +192,13 @@ class SubprocessAgent(RunningAgent):
         key, hung_before = self._key, vars(_local).setdefault("hung", {})
         if key not in hung_before:
             host = self._host = _host(key, self._game, self._needs_torch)
-            host.send("open", id(self), self._entrant, self._game, self._seed)
-            seconds = None if self._seconds is None else max(LOAD_SECONDS, self._seconds)
+            host.send("open", id(self), self._entrant, self._game, self._seed, self._seats)
+            seconds = None if self._seconds is None else max(LOAD_SECONDS, self._seconds) * self._seats
             self.printed_while_loading = Printed()
             try:
                 answer = host.answer(seconds, self.printed_while_loading)
                 self.remark, self.rules, self.built_in = answer.get("remark"), answer.get("rules"), answer["built_in"]
+                self.takes_batches = answer.get("takes_batches", True)
                 return answer["feedback"]
             except _Lost as lost:
                 hung_before[key] = {"fault": f"{lost} while it was loaded", **lost.place}
@@ -206,7 +207,8 @@ class SubprocessAgent(RunningAgent):
     def decide(self, decisions: Decisions) -> Array:
         actions, done = np.full(len(decisions.states), NONE, np.int64), 0
         while done < len(actions) and (host := self._open()):
-            host.send("decide", id(self), decisions.states[done:], decisions.noise[done:])
+            states, noise = decisions.states[done:].tobytes(), decisions.noise[done:].tolist()  # arrays pickle slowly
+            host.send("decide", id(self), self.game_number, states, noise)
             try:
                 while done < len(actions):
                     answer = host.answer(self._seconds, Printed() if self.fault else self._printed)

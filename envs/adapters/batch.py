@@ -60,6 +60,7 @@ class Batch(ShowsTiles):
         )
         self._stepped = Outputs(((size, game.num_players), np.float32), ((size,), np.bool_), ((size,), np.bool_))
         self.on_forfeit: Callable[[str], None] = warn_of_forfeit
+        self._seedings = 0
         self.reset(check_seed(seed))
         self._is_blank = seed is None  # never seeded, and nobody has looked at its games yet
 
@@ -84,6 +85,7 @@ class Batch(ShowsTiles):
         """
         if seed is not None:
             self._rngs = new_rngs(check_seed(seed), self._rows)
+            self._seedings += 1
         self.reset_rows(self._rows)
         self._finals[:] = self._states
         self._is_blank = False
@@ -208,6 +210,10 @@ class Batch(ShowsTiles):
 
     def decisions(self, rows: Array) -> Decisions:
         return Decisions(self.game, self._states.take(rows), self.noise(rows))
+
+    def game_numbers(self, rows: Array) -> list[int]:
+        """Numbers that change whenever one of these slots starts a game."""
+        return [self._seedings * 2**64 + number for number in self._rngs["game"].take(rows).tolist()]
 
     def reseed_slots(self, seed: int, slots: Array) -> None:
         """Restart with the dice of other slot numbers. Games that share a number share their luck."""

@@ -1,13 +1,21 @@
 """Steps the agents that sit in a batch of games. The single-agent views, self-play and the arena all use this."""
 
-import warnings
+import contextlib
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from railgym.envs.adapters.aec import RailEnv
 from railgym.envs.adapters.batch import Batch
-from railgym.envs.adapters.players import BatchPlayer, as_batch_player
+from railgym.envs.adapters.players import (
+    BatchPlayer,
+    CannotCopy,
+    ChooseAdapter,
+    another_player,
+    as_batch_player,
+    copy_player,
+)
 from railgym.envs.core.game import Game
 from railgym.envs.core.state import LIVE
 from railgym.utils.arrays import Array
@@ -16,12 +24,56 @@ from railgym.utils.validation import check_action
 LEARNER = -1  # in a seating: the caller plays this seat
 
 
-def as_opponent(agent: Any, game: Game) -> BatchPlayer:
-    """Warns if it was trained for other rules."""
-    player, trained_for = as_batch_player(agent, game), getattr(agent, "trained_for", None)
-    if isinstance(trained_for, Game) and trained_for.play_options != game.play_options:
-        warnings.warn(f"the opponent {agent.name} was trained for {trained_for}, but plays {game}", stacklevel=1)
-    return player
+class Copies:
+    """A `choose(env)` agent in games that run side by side. Each slot and seat gets a copy, or an agent of `factory`.
+
+    An object that cannot be copied plays itself, for as long as one game and one seat need it.
+    """
+
+    _last_asked_by: ClassVar[dict[int, int]] = {}  # the ids of such an object, and of the slot that had it last
+
+    def __init__(self, agent: Any, game: Game, factory: Callable[[int], Any] | None) -> None:
+        self._agent, self._factory, self._scratch = agent, factory, RailEnv(game, render_mode="ansi")
+        self._slots: dict[tuple[Batch, int], ChooseAdapter] = {}
+        self._unseated = [agent]
+        if factory is None:
+            with contextlib.suppress(CannotCopy):
+                self._agent, self._unseated = copy_player(agent, 0), []  # as it is now, whatever it plays later
+
+    def _another(self, seed: int) -> Any:
+        return self._unseated.pop() if self._unseated else another_player(self._agent, self._factory, seed)
+
+    def decide_in(self, batch: Batch, rows: Array) -> Array:
+        decisions, actions = batch.decisions(rows), np.zeros(len(rows), np.int64)
+        for index, (row, number) in enumerate(zip(rows.tolist(), batch.game_numbers(rows))):
+            if (batch, row) not in self._slots:
+                self._slots[batch, row] = ChooseAdapter([], self._scratch, self._another)
+            slot = self._slots[batch, row]
+            is_under_way = slot.game_number == number
+            actions[index] = slot.decide(decisions.subset([index]), number)[0]
+            if slot.players[0] is self._agent:
+                if is_under_way and self._last_asked_by.get(id(self._agent), id(slot)) != id(slot):
+                    slot.players[0] = copy_player(self._agent, row)  # another environment has it too
+                self._last_asked_by[id(self._agent)] = id(slot)
+        return actions
+
+    def choose(self, env: Any) -> Any:
+        """As railgym's own agents do, it takes one environment or a whole batch."""
+        if not isinstance(env, Batch):
+            return self._agent.choose(env)
+        actions, live = np.zeros(env.num_games, np.int64), np.flatnonzero(env.states["status"] == LIVE)
+        actions[live] = self.decide_in(env, live)
+        return actions
+
+
+Opponent = BatchPlayer | Copies
+
+
+def as_opponent(agent: Any, game: Game, factory: Callable[[int], Any] | None = None) -> Opponent:
+    """Any agent, checked against the rules and ready for many games at once. `factory` is what made it."""
+    if isinstance(agent, Copies) or as_batch_player(agent, game) is agent:
+        return agent
+    return Copies(agent, game, factory)
 
 
 def play_agents(
@@ -55,18 +107,19 @@ def play_agents(
         if not moving.any():
             return rewards
         for agent in np.flatnonzero(np.bincount(movers[asked])).tolist():
-            own = rows[asked & (movers == agent)]
-            actions[own] = ask(agent, own)
+            to_move = rows[asked & (movers == agent)]
+            actions[to_move] = ask(agent, to_move)
         rows = rows[moving]
         active = np.zeros(batch.num_games, np.bool_)
         active[rows] = True
         rewards += batch.step(actions, active)[0]
 
 
-def ask_opponent(batch: Batch, opponents: Sequence[BatchPlayer], number: int, rows: Array) -> Array:
+def ask_opponent(batch: Batch, opponents: Sequence[Opponent], number: int, rows: Array) -> Array:
     """A learner gains nothing from an opponent's forfeit, so an illegal action is an error here."""
     game, decisions = batch.game, batch.decisions(rows)
-    actions = opponents[number].decide(decisions)
+    opponent = opponents[number]
+    actions = opponent.decide_in(batch, rows) if isinstance(opponent, Copies) else opponent.decide(decisions)
     legal = game.are_legal(decisions.states, actions)
     if not legal.all():
         bad = int(legal.argmin())

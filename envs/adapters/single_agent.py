@@ -91,7 +91,7 @@ class SingleEnv(KeepsActions, ShowsTiles, gymnasium.Env[Array, Any]):
         the outermost wrapper, so it does nothing through a `Monitor` or through the wrappers of `gymnasium.make`.
 
         Args:
-            opponents: An agent, its name, a list of those, or None for random play.
+            opponents: An agent, its name, an SB3 model, a list of those, or None for random play. The rules stay.
         """
         self._games.set_opponents(opponents)
 

@@ -2,29 +2,50 @@
 
 import functools
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from railgym.envs.adapters.batch import Batch
-from railgym.envs.adapters.opponents import LEARNER, as_opponent, ask_opponent, play_agents
-from railgym.envs.adapters.players import BatchPlayer, RandomPlayer
+from railgym.envs.adapters.opponents import LEARNER, Opponent, as_opponent, ask_opponent, play_agents
+from railgym.envs.adapters.players import RandomPlayer
 from railgym.envs.adapters.user_warnings import LearnerWarning
 from railgym.envs.core.game import Game
 from railgym.envs.core.rng import check_seed
 from railgym.envs.core.state import FORFEITED, LIVE, TRUNCATED
+from railgym.envs.registry import game_class, load_game
 from railgym.utils.arrays import Array
 from railgym.utils.validation import check_int
 
 _DRAWING_SEATS = 1  # a salt that keeps the draw of seats apart from the opponents' noise
 
 
+def rules_against(name: str, opponents: Any, options: dict[str, Any]) -> Game:
+    """The rules with these options. Any other option has the value that the opponents were trained for."""
+    if opponents is None:
+        return load_game(name, **options)
+    from railgym.agents.source import choose_rules, parse_agent
+
+    return choose_rules(game_class(name), [parse_agent(opponent) for opponent in _listed(opponents)], options)
+
+
+def load_opponent(given: Any, game: Game, seed: int | None) -> Opponent:
+    """From an agent, its name or an SB3 model."""
+    from railgym.agents.source import parse_agent
+
+    source = parse_agent(given)
+    return as_opponent(source.load(None if seed is None else seed % 2**32), game, source.factory)
+
+
+def _listed(opponents: Any) -> Sequence[Any]:
+    return opponents if isinstance(opponents, list | tuple) else [opponents]
+
+
 class _Pool(NamedTuple):
     """The opponents of some slots, as the user gave them and ready to play."""
 
     given: Any
-    players: list[BatchPlayer]
+    players: list[Opponent]
 
 
 class SingleAgentBatch:
@@ -52,10 +73,12 @@ class SingleAgentBatch:
 
     def set_opponents(self, opponents: Any, rows: Sequence[int] | None = None) -> None:
         """Replace the opponents in these slots, or in all, from their next step on."""
-        listed = opponents if isinstance(opponents, list | tuple) else [opponents]
+        listed = _listed(opponents)
         if not listed:
             raise ValueError("opponents must be an agent, an agent's name, or a list of at least one")
-        players: list[BatchPlayer] = [RandomPlayer()] if opponents is None else [self._as_player(one) for one in listed]
+        players: list[Opponent] = [RandomPlayer()]
+        if opponents is not None:
+            players = [load_opponent(opponent, self.game, self._seed) for opponent in listed]
         self._pool_of[self._rows if rows is None else list(rows)] = len(self._pools)
         pools = [*self._pools, _Pool(opponents, players)]
         used, self._pool_of = np.unique(self._pool_of, return_inverse=True)
@@ -64,13 +87,6 @@ class SingleAgentBatch:
         self._pool_sizes = np.array([len(pool.players) for pool in self._pools])
         self._pool_starts = self._pool_sizes.cumsum() - self._pool_sizes
         self._seat_opponents(self._rows)
-
-    def _as_player(self, opponent: Any) -> BatchPlayer:
-        if isinstance(opponent, str | Path):
-            from railgym.agents.source import load
-
-            opponent = load(opponent, seed=None if self._seed is None else self._seed % 2**32)
-        return as_opponent(opponent, self.game)
 
     def reset(self, seed: int | None, positions: dict[int, Any]) -> None:
         """Start new games, those in `positions` from there."""
@@ -109,7 +125,7 @@ class SingleAgentBatch:
         """The last infos of the ended games in `rows`. `actions` are those of all slots."""
         states = self.batch.states.take(rows)
         scores = self.game.scores(states).tolist()
-        infos = [{"seat": seat, "scores": own} for seat, own in zip(self.seats[rows].tolist(), scores)]
+        infos = [{"seat": seat, "scores": points} for seat, points in zip(self.seats[rows].tolist(), scores)]
         for index in np.flatnonzero(states["status"] == FORFEITED):
             infos[index]["illegal_action"] = int(actions[rows[index]])
         return infos
