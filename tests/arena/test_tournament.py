@@ -2,6 +2,7 @@
 
 import copy
 import json
+from typing import ClassVar
 
 import pytest
 from support import legal
@@ -39,6 +40,9 @@ def test_everyone_sits_equally_often_in_every_seat(entrants, players, games):
         def __init__(self):
             self.openings = [0] * players
 
+        def __deepcopy__(self, memo):
+            return copy.copy(self)  # its other seats count in the same list
+
         def choose(self, env):
             self.openings[env.position()["player"]] += env.position()["carrying"] is None
             return super().choose(env)
@@ -65,8 +69,8 @@ def test_games_differ_and_the_seed_repeats_them():
 
 def test_stepping_a_copy_foretells_nothing():
     class Peeking:
-        def __init__(self):
-            self.foretold, self.came = [], []
+        foretold: ClassVar = []
+        came: ClassVar = []
 
         def choose(self, env):
             if env.position()["turn"] == 1:

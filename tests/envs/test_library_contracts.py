@@ -3,6 +3,7 @@
 import copy
 import functools
 import pickle
+import types
 import warnings
 
 import gymnasium
@@ -108,6 +109,9 @@ def test_our_ids_go_wherever_frozen_lake_does(name, monkeypatch):
 class Counting:
     def __init__(self):
         self.calls = 0
+
+    def __deepcopy__(self, memo):
+        return types.SimpleNamespace(choose=self.choose)  # so the copies' calls count here
 
     def choose(self, env):
         self.calls += 1
