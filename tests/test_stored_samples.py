@@ -11,7 +11,7 @@ import pytest
 from support import DATA, started
 
 from railgym import agents, arena, envs
-from railgym.train import train
+from railgym.train import main, train
 
 MINI = {"mode": "wishes", "components": "mini"}
 
@@ -33,8 +33,9 @@ def test_a_runs_zip_and_its_checkpoint_hold_its_agent(run, tmp_path):
 
 
 @pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="the sample holds code that Python 3.11 compiled")
-def test_a_pickled_learner_finds_the_public_functions_that_it_imported():
-    agent = agents.load(DATA / "learner-v1-class", trust_zip=True)
+@pytest.mark.parametrize("run", ["learner-v1-class", "learner-v1-settings"])
+def test_a_pickled_learner_finds_the_public_functions_that_it_imported(run):
+    agent = agents.load(DATA / run, trust_zip=True)
     assert agent.choose(started("choo_choo", mode="wishes")) == 7  # 4 + its three updates
 
 
@@ -53,3 +54,44 @@ def test_a_zip_of_stock_sb3_makes_its_moves():
     for moves in json.loads((DATA / "stock-zip-v1" / "choices.json").read_text()):
         assert agent.choose(batch).tolist() == moves
         batch.step(np.array(moves))
+
+
+def test_a_learner_is_rebuilt_from_the_text_of_a_file_that_is_gone():
+    agent = agents.load(DATA / "learner-v1-file", trust_zip=True)
+    assert agent.choose(started("choo_choo", mode="wishes")) == 7
+
+
+def progress(run):
+    return json.loads((run / "progress.json").read_text())
+
+
+def assert_carried_on(run, sample):
+    before, after = progress(sample), progress(run)
+    assert not before["finished"] and after["finished"] and (after["steps"], after["starts"]) == (1024, 2)
+    assert after["curve"][:1] == before["curve"] and after["pool"] == 2 * before["pool"]
+
+
+@pytest.mark.parametrize("name", ["klent-run-v1", "ppo-run-v1"])  # both with Muon, and ppo with a pool
+def test_a_half_finished_run_plays_and_resumes(name, tmp_path):
+    batch = envs.make_batch("choo_choo", 4, seed=0, **MINI)
+    odds = agents.load(DATA / name).choice_probabilities(batch)
+    assert odds == pytest.approx(np.array(json.loads((DATA / name / "odds.json").read_text())), abs=1e-5)
+    run = shutil.copytree(DATA / name, tmp_path / name)
+    train(out=run, resume=True)
+    assert_carried_on(run, DATA / name)
+
+
+def test_a_half_finished_sweep_that_named_no_task_resumes_in_its_folders(tmp_path):
+    sample = DATA / "sweep-v1" / "wishes-2p"  # the first seed is finished, the second is not, and the third is missing
+    runs = shutil.copytree(sample, tmp_path / "wishes-2p")
+    command = ["choo_choo", "--mode=wishes", "--components=mini", "--steps=1024", "--resume", "--seeds", 1, 2, 3]
+    settings = ["layers=[8]", "num_envs=16", "n_steps=8", "batch_size=64", "evaluations=2", "eval_games=12"]
+    assert main([*command, *(f"--set={setting}" for setting in settings), "--out", tmp_path]) == 0
+    assert list(tmp_path.iterdir()) == [runs] and progress(runs / "seed-1") == progress(sample / "seed-1")
+    assert_carried_on(runs / "seed-2", sample / "seed-2")
+    assert progress(runs / "seed-3")["finished"]
+
+
+def test_a_tournament_that_also_gave_marks_opens_whole():
+    path = DATA / "results-v1-with-marks.json"
+    assert arena.load_results(path).to_dict() == json.loads(path.read_text())
