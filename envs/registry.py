@@ -3,9 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import gymnasium
-import pettingzoo
-
+from railgym import register_ids
 from railgym.envs.core.game import Game
 from railgym.envs.core.tiles import TileGame
 from railgym.utils.validation import check_choice, check_mapping
@@ -16,11 +14,7 @@ LISTENERS: list[Callable[[type[Game]], None]] = []  # each is told of every game
 
 def register(game: type[Game]) -> None:
     GAMES[game.name] = game
-    kwargs = {"game": game.name}
-    gymnasium.register(f"railgym/{game.__name__}-v0", "railgym.envs:make_single", kwargs=kwargs)
-    if hasattr(pettingzoo, "register"):  # older releases have no registry
-        pettingzoo.register("aec", f"railgym/{game.name}-v0", "railgym.envs:make", kwargs=kwargs)
-        pettingzoo.register("parallel", f"railgym/{game.name}-v0", "railgym.envs:make_parallel", kwargs=kwargs)
+    register_ids(game.name, game.__name__)
     for listener in LISTENERS:
         listener(game)
 

@@ -10,6 +10,7 @@ import tomllib
 import zipfile
 from pathlib import Path
 
+import pettingzoo
 import pytest
 import yaml
 from packaging.requirements import Requirement
@@ -146,3 +147,25 @@ def test_the_course_is_copied_without_its_solutions_and_keeps_a_teachers_changes
     assert course.main([tmp_path, "--solutions"]) == 0 and (tmp_path / "solutions" / "solution_8.py").exists()
     assert (tmp_path / "1_aec_loop.py").read_text() == "mine" and "1_aec_loop.py differs" in capsys.readouterr().err
     assert course.main([tmp_path / "1_aec_loop.py"]) == 2
+
+
+BY_ID = """
+import sys, warnings
+warnings.filterwarnings("error", ".*Overriding")
+import {}
+assert not sys.modules.keys() & ["numba", "torch"]
+import gymnasium, pettingzoo
+pettingzoo.spec("parallel", "railgym/choo_choo-v0")
+gymnasium.spec("railgym/DiceTurn-v0")
+for name in ("WagonDice", "ChooChoo", "DiceTurn"):
+    gymnasium.make(f"railgym/{{name}}-v0").reset(seed=0)
+gymnasium.make_vec("railgym/WagonDice-v0", 2).reset(seed=0)
+pettingzoo.make("aec", "railgym/wagon_dice-v0").reset(seed=0)
+"""
+
+
+@pytest.mark.skipif(not hasattr(pettingzoo, "register"), reason="this PettingZoo has no registry")
+@pytest.mark.parametrize("imports", ["railgym", "gymnasium, pettingzoo, railgym"])
+def test_a_quick_import_gives_the_ids(imports):
+    ran = python("-c", BY_ID.format(imports))
+    assert ran.returncode == 0, ran.stderr
