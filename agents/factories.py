@@ -2,13 +2,18 @@
 
 import contextlib
 import importlib
+import itertools
 import os
+import secrets
 import sys
 import types
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
+
+from numba.core import bytecode, caching
 
 from railgym.envs.core.rng import derive_seed
 from railgym.utils import files
@@ -18,6 +23,7 @@ from railgym.utils.validation import brief, error_context
 MAX_SCRIPT_BYTES = 16 * files.MEGABYTE
 
 _neighbours: dict[Path, dict[str, types.ModuleType]] = {}  # what scripts have imported from their own folders
+_scripts: dict[str, types.ModuleType] = {}  # by a private name that no other module has
 
 
 class AgentFailed(ValueError):
@@ -62,7 +68,7 @@ class Factory:
     @contextlib.contextmanager
     def _loading(self) -> Iterator[None]:
         try:
-            with self.own_modules():
+            with _hiding_scripts(), self.own_modules():
                 yield
         except AgentFailed:
             raise
@@ -78,16 +84,75 @@ class Factory:
     def _import(self) -> types.ModuleType:
         if self.source is None:
             return importlib.import_module(self.module)
-        name = f"railgym_entrant_{derive_seed(self.module, self.source):x}"
-        if name not in sys.modules:
-            module = sys.modules[name] = types.ModuleType(name)
+        key, path = f"railgym_entrant_{derive_seed(self.module, self.source):x}", Path(self.module)
+        if key not in sys.modules:
+            # The script's pickles hold its name, so it gets the one that `import` would give it.
+            module = types.ModuleType(path.stem if _name_is_free(path) else key)
             module.__file__ = self.module
+            _ScriptCache.install()
+            _scripts[key] = sys.modules[key] = sys.modules[module.__name__] = module
             try:
                 exec(compile(self.source, self.module, "exec"), vars(module))
             except BaseException:
-                del sys.modules[name]
+                for name in {key, module.__name__}:
+                    del sys.modules[name]
                 raise
-        return sys.modules[name]
+        _give_name(key)
+        return _scripts[key]
+
+
+def _name_is_free(script: Path) -> bool:
+    """Whether no other module has the script's name, or could be imported by it."""
+    name = script.stem
+    if "." in name or name in sys.modules or name in sys.stdlib_module_names:
+        return False
+    found = (PathFinder.find_spec(name, [folder]) for folder in sys.path)
+    return all(Path(spec.origin).resolve() == script.resolve() for spec in found if spec and spec.origin)
+
+
+@contextlib.contextmanager
+def _hiding_scripts() -> Iterator[None]:
+    """While one agent loads, the name of another script must not stand for that script."""
+    hidden = [key for key, script in _scripts.items() if sys.modules.get(script.__name__) is script]
+    for name in {_scripts[key].__name__ for key in hidden} - _scripts.keys():
+        del sys.modules[name]
+    try:
+        yield
+    finally:
+        for key in hidden:
+            _give_name(key)
+
+
+def _give_name(key: str) -> None:
+    """Let pickle find a script's classes and functions: by its name, or by `key` while another module has that."""
+    script = _scripts[key]
+    name = script.__name__ if sys.modules.setdefault(script.__name__, script) is script else key
+    for value in vars(script).values():
+        if isinstance(value, type | types.FunctionType) and value.__module__ in (script.__name__, key):
+            value.__module__ = name
+
+
+class _ScriptCache:
+    """Numba knows compiled code by its module, its name and a serial number, and mixes up two that agree in all.
+
+    So a script that we load has a cache apart from that of `python script.py`, and numbers that no other process has.
+    """
+
+    @classmethod
+    def install(cls) -> None:
+        bytecode.FunctionIdentity._unique_ids = itertools.count(secrets.randbits(60))
+        if cls not in caching.CacheImpl._locator_classes:
+            caching.CacheImpl._locator_classes.insert(0, cls)
+
+    @classmethod
+    def from_function(cls, function: types.FunctionType, file: str) -> Any:
+        """Numba asks this where to cache a function. None leaves the choice to Numba."""
+        if any(function.__globals__ is vars(script) for script in _scripts.values()):
+            for kind in caching.CacheImpl._locator_classes:
+                if kind is not cls and (locator := kind.from_function(function, file)):
+                    locator._cache_path = os.path.join(locator._cache_path, "railgym")
+                    return locator
+        return None
 
 
 @contextlib.contextmanager
@@ -136,7 +201,8 @@ def find_factory(name: str) -> Factory | None:
     if not module.endswith(".py"):
         if not dotted:
             return None
-        if module in sys.modules or not Path(*module.split(".")).with_suffix(".py").is_file():
+        is_imported = module in sys.modules and sys.modules[module] not in _scripts.values()
+        if is_imported or not Path(*module.split(".")).with_suffix(".py").is_file():
             return Factory(module, function)
         module = f"{Path(*module.split('.'))}.py"  # an installed command does not import from the current folder
     return script_factory(module, function)
