@@ -4,12 +4,13 @@ import contextlib
 import multiprocessing
 import os
 import signal
+import sys
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from multiprocessing.connection import Connection
 
-import loky
+import loky.process_executor
 from loky.backend.context import LokyContext
 from loky.backend.process import LokyProcess
 
@@ -28,18 +29,35 @@ class _Context(LokyContext):
     Process = _Process
 
 
-def _start_worker(parent: int, lifeline: Connection) -> None:
+def _start_worker(parent: int, lifeline: Connection, safe_path: str) -> None:
     exit_with_parent(parent, lifeline.recv_bytes)
+    os.environ["PYTHONSAFEPATH"] = safe_path  # for the programs that an entrant starts
+    loky.process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize  # a worker that keeps a solved table has no leak
+
+
+@contextlib.contextmanager
+def _safe_path() -> Iterator[str]:
+    """A random.py in the current folder must not hide the library from a worker or a resource tracker as it starts."""
+    before = os.environ.get("PYTHONSAFEPATH", "")
+    os.environ["PYTHONSAFEPATH"] = "1"
+    try:
+        yield before
+    finally:
+        os.environ["PYTHONSAFEPATH"] = before  # Python takes an empty value as none
 
 
 @contextlib.contextmanager
 def process_pool(count: int) -> Iterator[Executor]:
     # Loky warns if it cannot look for a worker's children. Ours end by themselves.
     warnings.filterwarnings("ignore", "Failed to kill subprocesses", module="loky")
-    lifeline, own_end = multiprocessing.Pipe(duplex=False)
-    with lifeline, own_end:
+    lifeline, parent_end = multiprocessing.Pipe(duplex=False)
+    with lifeline, parent_end, _safe_path() as before:
         pool = loky.ProcessPoolExecutor(
-            count, context=_Context(), initializer=_start_worker, initargs=(os.getpid(), lifeline), env=ONE_THREAD
+            count,
+            context=_Context(),
+            initializer=_start_worker,
+            initargs=(os.getpid(), lifeline, before),
+            env=ONE_THREAD,
         )
         try:
             yield pool

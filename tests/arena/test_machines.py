@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 import zipfile
 
 import psutil
@@ -14,6 +15,7 @@ from support import ROOT, python, wait_for
 
 from railgym import arena
 from railgym.arena.execution import cluster
+from railgym.arena.execution.pool import process_pool
 from railgym.arena.execution.workers import Workers
 from railgym.evaluate import main
 
@@ -216,3 +218,27 @@ def test_the_callers_torch_state_neither_matters_nor_changes(tmp_path):
         results.append(arena.evaluate("choo_choo", [f"{tmp_path / 'sampling.py'}:make_agent", "random"], 8))
         assert torch.equal(torch.get_rng_state(), before)
     assert results[0] == results[1]
+
+
+@pytest.mark.parametrize("flags", [[], pytest.param(["--move-seconds", "60"], marks=pytest.mark.slow)])
+def test_files_in_the_current_folder_hide_no_library_from_a_process(tmp_path, flags):
+    for name in ("random", "numpy", "json", "loky", "multiprocessing", "signal"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('the wrong file')")
+    (tmp_path / "package").mkdir()
+    entrant(tmp_path / "package", "import beside; assert not os.environ.get('PYTHONSAFEPATH')")
+    (tmp_path / "beside.py").write_text("")
+    arguments = [ROOT / "evaluate.py", "choo_choo", "package.entrant:make_agent", "random", *FLAGS, "--games", "48"]
+    alone, shared = (python(*arguments, *flags, "--workers", count, cwd=tmp_path) for count in (1, 2))
+    assert (shared.returncode, complaints(shared.stderr)) == (0, []), shared.stderr
+    assert shared.stdout == alone.stdout and "forfeited" not in shared.stdout
+
+
+def test_a_worker_that_grows_is_kept(recwarn):
+    def grow(megabytes):
+        vars(sys).setdefault("ballast", []).append(b"x" * megabytes * 10**6)
+        time.sleep(0.6)  # loky looks once a second
+        return os.getpid()
+
+    with process_pool(1) as pool:
+        assert len({pool.submit(grow, megabytes).result() for megabytes in (0, 350, 0, 0)}) == 1
+    assert not [warning for warning in recwarn if "memory" in str(warning.message)]
