@@ -5,7 +5,7 @@ import re
 import tomllib
 
 import pytest
-from support import ROOT, python
+from support import DATA, ROOT, python
 
 from railgym import envs, play
 
@@ -65,3 +65,23 @@ def test_a_cp1252_console(tmp_path):
         ran = python(ROOT / arguments[0], *arguments[1:], input="\nq\n", **console)
         assert ran.returncode == 0 and "\\u706b\\u8f66 \\u017bó" in ran.stdout, ran.stderr
     assert "火车 Żółw" in (tmp_path / "żółw.csv").read_text(encoding="utf-8-sig")
+
+
+PLOTTING = """
+import os, sys
+from railgym import arena
+results = arena.load_results(sys.argv[1])
+results.save_plot("plot.png")
+results.save_html("page.html")
+import matplotlib
+print(os.environ["MPLBACKEND"], dict.get(matplotlib.rcParams, "backend"))
+"""
+
+
+@pytest.mark.parametrize(("backend", "is_kept"), [("unknown", False), ("module://not_installed.inline", True)])
+def test_reports_need_no_back_end_and_keep_the_users(tmp_path, backend, is_kept):
+    env = os.environ | {"MPLBACKEND": backend}
+    ran = python("-c", PLOTTING, DATA / "benchmark-v1-comparison.json", cwd=tmp_path, env=env)
+    assert ran.returncode == 0, ran.stderr
+    assert ran.stdout.split().count(backend) == 1 + is_kept
+    assert "image/svg" in (tmp_path / "page.html").read_text("utf-8") and (tmp_path / "plot.png").stat().st_size
