@@ -9,14 +9,28 @@ from railgym.arena.api.results import Results
 from railgym.arena.classroom.competition import Competition
 from railgym.arena.classroom.marking import GAMES, RIVAL, Marking
 from railgym.arena.classroom.submissions import Class, enter
+from railgym.arena.execution.entrant import Entrant
+from railgym.arena.execution.global_seeds import seeded_globals
+from railgym.arena.execution.subprocess_agent import SubprocessAgent, stop_subprocesses
 from railgym.arena.execution.workers import Workers
 from railgym.arena.tournament.plan import Plan
 from railgym.arena.tournament.tournament import Tournament
+from railgym.envs.core.game import Game
 from railgym.envs.registry import game_class
 from railgym.utils import files
 from railgym.utils.cleanup import cleanup_on_signals
 from railgym.utils.unused import defaults_of, warn_unused
-from railgym.utils.validation import check_bool, check_int
+from railgym.utils.validation import check_bool, check_float, check_int
+
+
+def _ask_hosts_for_rules(entrants: Sequence[Entrant], game: Game, move_seconds: float) -> None:
+    """With a time limit, a factory is called only in a process of its own."""
+    try:
+        for entrant in entrants:
+            if entrant.factory:
+                entrant.rules = SubprocessAgent(entrant, game, 0, move_seconds).rules
+    finally:
+        stop_subprocesses()
 
 
 def make_tournament(
@@ -38,7 +52,11 @@ def make_tournament(
         raise ValueError("marks are for a folder of submissions, but none is among the agents")
     marks_games = check_int("marks_games", marks_games, 1, 10**7)
     named = [entrant for entrant in entrants if not entrant.submitted]  # no student's file may set the rules
-    plan = Plan(choose_rules(kind, named, options), entrants, **settings)
+    if settings["move_seconds"] is not None:
+        _ask_hosts_for_rules(named, kind(options), check_float("move_seconds", settings["move_seconds"], 0.001, 86_400))
+    with seeded_globals(0):
+        rules = choose_rules(kind, named, options)
+    plan = Plan(rules, entrants, **settings)
     if not has_class:
         return Tournament(plan, journal)
     limits: dict[str, Any] = {"games": marks_games, "seed": plan.seed, "move_seconds": plan.move_seconds}

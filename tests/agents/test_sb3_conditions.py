@@ -146,7 +146,7 @@ def test_models_that_need_the_past_are_refused_with_the_cause(tmp_path):
         with pytest.raises(ValueError, match=cause):
             agents.from_sb3(model)
         with pytest.raises(ValueError, match=cause):
-            report(zipped(model, tmp_path / "a.zip"))
+            report(zipped(model, tmp_path / "a.zip"), mode="wishes")
 
 
 def test_a_normalised_model_scores_the_same_with_two_workers(normalised):
