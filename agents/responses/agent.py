@@ -63,7 +63,7 @@ class BestResponse(ValueAgent):
         known = self._game
         if known is None or (known is not game and (known.name, known.options) != (game.name, game.options)):
             solvers = [Solver(game, self.opponent, seats, self.limit) for seats in groups_of_seats(game, self.opponent)]
-            self._game, self._guards = game, [Guard(solver, self.opponent) for solver in solvers]
+            self._game, self._guards = game, [Guard(solver) for solver in solvers]
         return self._guards
 
     def __getstate__(self) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from railgym.agents.responses.odds import is_batched
+from railgym.agents.baselines import Greedy, Random
 from railgym.agents.responses.solver import Solver, TooLarge, groups_of_seats
 from railgym.envs.adapters.batch import Batch
 from railgym.envs.adapters.opponents import ask_opponent
@@ -23,6 +23,7 @@ from railgym.utils.validation import check_int
 MAX_POSITIONS = 10_000_000  # that a solver keeps, unless the user asks for more
 BYTES_A_POSITION = 300
 _TRIAL_GAMES = 24
+_EFFORT = 133_333  # positions that an estimate solves for each number of tiles
 _FIRST_PIECE = 4  # states
 _PIECE = 500_000  # positions; the edges of a piece are all in memory at once
 
@@ -34,13 +35,6 @@ def check_limit(max_positions: object, solvers: int = 1) -> int:
     needed = solvers * limit * BYTES_A_POSITION
     check_memory(f"{limit:,} positions", needed, "lower max_positions, or use fewer workers")
     return limit
-
-
-def positions_a_minute(agent: Any) -> int:
-    """Roughly, on one core. It goes by the kind of agent and not by a clock, so that results can be repeated."""
-    if not is_batched(agent):
-        return 600_000
-    return 150_000 if agent.slow else 8_000_000
 
 
 def play_to_endgame(batch: Batch, agents: Sequence[Any], seating: Array, tiles: int) -> None:
@@ -69,12 +63,12 @@ def estimate_sizes(game: TileGame, agent: Any, start: Array | None = None) -> li
     for tiles in range(int(game.tiles_left(batch.states[0])), 0, -1):
         play_to_endgame(batch, [agent], np.zeros((_TRIAL_GAMES, game.num_players), np.int64), tiles)
         endgames[tiles] = batch.states.take(np.arange(_TRIAL_GAMES))
-    effort, sizes = positions_a_minute(agent) // 60, [1.0]
-    solvers = [Solver(game, agent, seats, 8 * effort) for seats in groups_of_seats(game, agent)]
+    sizes = [1.0]
+    solvers = [Solver(game, agent, seats, 8 * _EFFORT) for seats in groups_of_seats(game, agent)]
     for tiles in range(1, len(endgames) + 1):
         counts: list[int] = []
         try:
-            while len(counts) < _TRIAL_GAMES and (sum(counts) < effort or len(counts) % len(solvers)):
+            while len(counts) < _TRIAL_GAMES and (sum(counts) < _EFFORT or len(counts) % len(solvers)):
                 solver = solvers[len(counts) % len(solvers)]
                 solver.forget()
                 solver.values(endgames[tiles][len(counts) : len(counts) + 1])
@@ -93,10 +87,11 @@ def deepest_endgame(sizes: Sequence[float], positions: float) -> int:
     return max(tiles for tiles, size in enumerate(sizes) if size <= positions or tiles == 0)
 
 
-def too_large(game: Game, sizes: Sequence[float], limit: int) -> ValueError:
+def too_large(game: Game, states: Array, limit: int) -> ValueError:
     advice = "raise max_positions (--max-positions)"
-    if sizes:
-        fitting = min(deepest_endgame(sizes, limit / 4), len(sizes) - 2)
+    if isinstance(game, TileGame):
+        sizes = estimate_sizes(game, Random(0), states.take([game.tiles_left(states).argmax()]))
+        fitting = min(deepest_endgame(sizes, limit / 2), len(sizes) - 2)
         advice = f"an endgame of {fitting} tiles would fit (endgame={fitting}), or you can {advice}"
     return ValueError(f"a best response in {game} would take more than the limit of {limit:,} positions; {advice}")
 
@@ -104,8 +99,8 @@ def too_large(game: Game, sizes: Sequence[float], limit: int) -> ValueError:
 class Guard:
     """Feeds a solver in pieces that bound its memory, and refuses early what would pass its limit."""
 
-    def __init__(self, solver: Solver, agent: Any) -> None:
-        self.solver, self._agent = solver, agent
+    def __init__(self, solver: Solver) -> None:
+        self.solver = solver
         self._sizes: list[float] = []
 
     def run(
@@ -120,7 +115,7 @@ class Guard:
                 parts.append(compute(piece))
             except TooLarge:
                 if len(piece) == 1:
-                    raise too_large(solver.game, self._estimate(piece), solver.limit) from None
+                    raise too_large(solver.game, piece, solver.limit) from None
                 size = 1
                 continue
             done += len(piece)
@@ -134,20 +129,15 @@ class Guard:
         self._refuse_if_large(Batch(self.solver.game, 1, seed=0).states)
 
     def _check_early(self, states: Array, positions: int) -> None:
-        if positions > positions_a_minute(self._agent) // 30 * len(states) ** 0.5:
+        if positions > 2 * _EFFORT * len(states) ** 0.5:
             self._refuse_if_large(states)
 
     def _refuse_if_large(self, states: Array) -> None:
-        sizes = self._estimate(states)
-        if sizes and sizes[-1] > 3 * self.solver.limit:  # an estimate may be too high
-            raise too_large(self.solver.game, sizes, self.solver.limit)
-
-    def _estimate(self, states: Array) -> list[float]:
-        """The sizes up to the state with the most tiles; none if the game has no tiles."""
-        game = self.solver.game
+        game, limit = self.solver.game, self.solver.limit
         if not isinstance(game, TileGame):
-            return []
+            return
         tiles_left = game.tiles_left(states)
         if tiles_left.max() >= len(self._sizes):
-            self._sizes = estimate_sizes(game, self._agent, states.take([tiles_left.argmax()]))
-        return self._sizes[: tiles_left.max() + 1]
+            self._sizes = estimate_sizes(game, Greedy(0), states.take([tiles_left.argmax()]))
+        if self._sizes[tiles_left.max()] > 3 * limit:  # an estimate may be too high
+            raise too_large(game, states, limit)
