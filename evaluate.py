@@ -38,6 +38,7 @@ from railgym.arena.classroom.marking import GAMES, Marking
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.workers import Workers
 from railgym.arena.exploitation.measure import Measurement
+from railgym.arena.tournament.tournament import Tournament
 from railgym.training.exploiter import train_exploiter
 from railgym.training.run_folder import new_run_folder
 from railgym.ui import cli
@@ -63,7 +64,7 @@ def _parser() -> cli.Parser:
     add("--seed", type=int, default=0, help="fixes the dice and the agents' ties (default: 0)")
     add("--move-seconds", type=float, metavar="S", help="an agent that takes longer, or exits, forfeits")
     add("--trust-zip", action="store_true", help="open SB3 zips, which can run any code")
-    add("--resume", action="store_true", help="carry on where the same command was interrupted")
+    add("--resume", action="store_true", help="carry on after an interruption; games of your own code start again")
     add("--journal", metavar="FOLDER", help="where progress is kept for --resume (default: the cache)")
     cli.add_worker_flags(parser)
     add = parser.add_argument_group("reports").add_argument
@@ -86,7 +87,7 @@ def _parser() -> cli.Parser:
     add(
         "--exploitability", action="store_true", help="measure what a best response gains against an agent, or each run"
     )
-    add("--endgame", type=int, metavar="TILES", help="it takes over with this many left (default: what fits a minute)")
+    add("--endgame", type=int, metavar="TILES", help="it takes over with this many left (default: set by the rules)")
     add("--exploiter", metavar="AGENT", help="this agent plays the responder's seat until the endgame")
     add("--exploit-minutes", type=float, metavar="M", help="instead, train such an agent for this long, into runs/")
     add("--max-positions", type=int, default=MAX_POSITIONS, metavar="N", help="for each worker (default: 10 million)")
@@ -219,6 +220,15 @@ def _write_reports(flags: argparse.Namespace, results: Results) -> list[Output]:
     return failed
 
 
+def _how_to_resume(job: Job) -> str:
+    if not job.may_change:
+        return "To carry on, run the same command with --resume."
+    return (
+        f"railgym cannot tell whether the code and files of {', '.join(job.may_change[:3])} stay the same, "
+        "so a contest with such an agent starts again, even with --resume."
+    )
+
+
 def _command(arguments: Sequence[str] | None) -> None:
     parser = _parser()
     flags, options = parser.read(arguments)
@@ -250,14 +260,19 @@ def _command(arguments: Sequence[str] | None) -> None:
         results = play(job, workers, flags.resume, "solving" if is_measurement else "playing")
     except KeyboardInterrupt:
         if not is_measurement:
-            cli.say("To carry on, run the same command with --resume.")
+            cli.say(_how_to_resume(job))
         raise
     failed = _write_reports(flags, results)
+    if failed and (is_measurement or job.may_change):
+        raise ValueError("to get the missing reports, correct their paths and run the command again")
     if failed:
+        again = "--resume, and without --game-log" if flags.game_log else "--resume"
         raise ValueError(
-            "to get the missing reports without playing again, correct their paths and run the command with --resume"
+            f"to get the missing reports without playing again, correct their paths and run the command with {again}"
         )
     job.remove_journal()
+    if isinstance(job, Tournament) and job.log and job.log.has_failed:
+        raise ValueError(f"--game-log {flags.game_log} was not written")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

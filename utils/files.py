@@ -179,17 +179,18 @@ def _write_file(path: Path) -> Iterator[IO[bytes]]:
     try:
         with open(partial, "wb") as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
-        with contextlib.suppress(OSError):
-            shutil.copymode(path, partial)
-        _replace(partial, path)
+        move_into_place(partial, path)
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
 
 
-def _replace(partial: Path, path: Path) -> None:
+def move_into_place(partial: Path, path: Path) -> None:
+    """Rename a finished file. It takes the permissions of any file that it replaces."""
+    with open(partial, "ab") as file:
+        os.fsync(file.fileno())
+    with contextlib.suppress(OSError):
+        shutil.copymode(path, partial)
     for pause in _REPLACE_PAUSES:
         try:
             os.replace(partial, path)

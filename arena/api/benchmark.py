@@ -66,12 +66,13 @@ def benchmark(
         regret: Add `optimal`, with true regret, also where solving the task takes minutes.
         luck: Add lines with the luck-adjusted score and with estimated regret.
         exploitability: Also measure it on the eleven tasks, as a lower bound. On the ladder it is always measured.
-        endgame: The tiles that are left where those lower bounds start. The default takes about a minute for a run.
+        endgame: The tiles that are left where those lower bounds start. The default depends on the task alone.
         cross_play: Also let the algorithms' runs play each other.
         seed: Fixes the dice and the agents' ties. None picks a new seed, which the results record.
         move_seconds: A time limit for each move of users' agents, which then run in a second process.
         trust_zip: Allows SB3 zips, which can run any code when they are opened.
-        journal: A folder for saving progress. The same call then carries on where it was interrupted.
+        journal: A folder for saving progress. The same call then carries on where it was interrupted. The games
+            of an agent with a user's code are played again.
         workers: How many processes play the games. The results do not depend on it.
         cluster: The address of a Dask scheduler, to use instead of `workers`.
     """

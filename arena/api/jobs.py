@@ -12,6 +12,7 @@ from railgym.utils.unused import Unused
 
 class Job(Protocol):
     num_games: int  # or other work that takes as long, for the progress bar
+    may_change: list[str]  # the agents with a user's code, whose games no journal keeps
 
     def unused(self) -> Unused:
         """The arguments and flags that can have no effect on this job."""

@@ -14,7 +14,7 @@ from railgym.arena.execution.entrant import unused_with
 from railgym.arena.execution.workers import Workers
 from railgym.arena.tournament.summary import ENOUGH_GAMES, ESTIMATE_NOTE, NARROW_NOTE
 
-OPPONENTS = ("greedy-v0", "pretrained-v0")
+OPPONENTS = ("greedy-v0", "pretrained-v1")
 _STORED = "on stored scores, which are not played again"
 
 
@@ -22,6 +22,7 @@ class Benchmark:
     def __init__(self, plan: BenchmarkPlan) -> None:
         self.plan, self.games_played = plan, sum(match.num_games for match in plan.all_matches)
         self.num_games = self.games_played + GAMES_A_MEASURE * len(plan.to_measure)
+        self.may_change = list(dict.fromkeys(name for match in plan.all_matches for name in match.may_change))
 
     def unused(self) -> dict[str, str]:
         plan = self.plan

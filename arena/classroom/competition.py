@@ -14,7 +14,7 @@ from railgym.utils import files
 
 class Competition(Tournament):
     def __init__(self, plan: Plan, journal: files.PathLike | None, found: Class, marking: Marking | None) -> None:
-        super().__init__(plan, journal)
+        super().__init__(plan, journal, {work.entrant: work.digest for work in found.submissions if work.entrant})
         self.found, self.marking = found, marking
         self.num_games += marking.num_games if marking else 0
 

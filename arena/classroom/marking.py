@@ -12,6 +12,7 @@ from railgym.arena.classroom.scale import describe_scale, make_scale, points_for
 from railgym.arena.classroom.submissions import Class, Submission
 from railgym.arena.execution.entrant import Entrant, unused_with
 from railgym.arena.execution.feedback import Feedback
+from railgym.arena.execution.journal import identity
 from railgym.arena.execution.subprocess_agent import stop_subprocesses
 from railgym.arena.execution.workers import Workers
 from railgym.envs.core.game import Game
@@ -46,7 +47,8 @@ class Marking:
         seconds = check_float("move_seconds", MOVE_SECONDS if move_seconds is None else move_seconds, 0.001, 86_400)
         games, memory_gb = check_int("games", games, 1, MAX_GAMES), check_float("memory_gb", memory_gb, 0.5, 10_000)
         self.exam = Exam(game, _fixed_agent(against, game), games, check_seed(seed), seconds, memory_gb)
-        self.found, self.outcomes = found, None if journal is None else Outcomes(journal)
+        self.may_change = [] if identity(self.exam.rival) else [against.name]
+        self.found, self.outcomes = found, None if journal is None or self.may_change else Outcomes(journal)
         self.points = None if points is None else check_float("points", points, 0.01, 1e6)
         parts: Mapping[Any, float] = {"random": 0.0, against.name: 1.0} if scale is None else scale
         self.scale = [] if points is None else make_scale(parts, lambda name: self._score_of(name, against))
@@ -67,6 +69,8 @@ class Marking:
         unused = {name: why for name, why in unused.items() if name not in ("move_seconds", "on_illegal")}
         for_tournaments = ("total_games", "field", "regret", "luck", "replays", "replay_games", "game_log")
         unused |= dict.fromkeys(for_tournaments, "on marking, in which the students do not meet")
+        if self.may_change:
+            unused["resume"] = "against an agent with a user's code, so every submission plays"
         if self.points is None:
             unused["scale"] = "without points"
         if not any(own.upload.handed_in for own in self.found.submissions):
@@ -84,11 +88,11 @@ class Marking:
 
     def play(self, workers: Workers, resume: bool, progress: Callable[[int], None]) -> MarkingResults:
         """Without `resume`, one with a fault plays again, since the teacher may have installed what it lacked."""
-        exam, known, keys = self.exam, {}, {}
+        exam, rival, known, keys = self.exam, identity(self.exam.rival), {}, {}
         jobs: dict[str, tuple[Exam, Entrant]] = {}
         for own in self.entered:
             assert own.entrant is not None
-            key = keys[id(own)] = exam.key(own.entrant.defect or own.digest, own.entrant.trust_zip)
+            key = keys[id(own)] = exam.key(f"{own.entrant.defect or own.digest} {rival}", own.entrant.trust_zip)
             stored = self.outcomes.read(key) if self.outcomes else None
             if stored and (resume or "fault" not in stored.feedback):
                 known[key] = stored

@@ -15,6 +15,11 @@ from typing import Any
 
 import numpy as np
 
+from railgym.agents.networks.mlp import Network
+from railgym.agents.networks.torch_agent import TorchAgent
+from railgym.agents.planning.planner import Planner
+from railgym.agents.responses.odds import is_batched
+from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.feedback import Feedback
 from railgym.arena.execution.tally import Move, Tally
 from railgym.utils import files
@@ -35,6 +40,18 @@ class _Rest(Struct):
     worst: list[Move]
     feedback: dict[str, Feedback] | None = None
     estimated_worst: list[Move] | None = None
+
+
+def identity(entrant: Entrant) -> str | None:
+    """A text that changes whenever the entrant's play does. A user's code has none, since it may read any file."""
+    agent = entrant.agent
+    if not entrant.is_built_in or isinstance(agent, TorchAgent) or not is_batched(agent):
+        return None
+    if isinstance(agent, Network | Planner):
+        activation = agent.activation if isinstance(agent, Network) else None
+        shapes = [weight.shape for weight, _ in agent.actor + agent.critic]
+        return repr((entrant.version, agent.encoder_name, activation, shapes, agent.game.options))
+    return entrant.version
 
 
 class Journal:

@@ -1,10 +1,13 @@
 """A CSV file with a row for each game and seat. It grows beside its final name, which it gets once it is whole."""
 
+import contextlib
 import csv
 import itertools
-import shutil
-from collections.abc import Sequence
+import os
+import warnings
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,21 +21,23 @@ COLUMNS = ("game", "deal", "seat", "agent", "score", "points", "turns", "ending"
 
 
 class GameLog:
-    """`names` are those of the entrants that play. `fingerprint` tells this tournament's rows from another's."""
+    """`names` are those of the entrants that play. `fingerprint` tells this tournament's rows from another's.
+
+    A log that cannot be written is given up with a warning, and the games go on.
+    """
 
     def __init__(self, path: files.PathLike, game: Game, names: Sequence[str], fingerprint: str) -> None:
         files.check_ending(path, ".csv")
         files.check_writable(path)
         if files.is_stream(path):
             raise ValueError(f"the game log must be a file, which {path} is not")
-        self.path, self.game, self.names = Path(path), game, np.array([as_text(name) for name in names], object)
+        self.path, self.game, self.has_failed = Path(os.path.realpath(path)), game, False
+        self.names = np.array([as_text(name) for name in names], object)
         self.partial = self.path.with_name(f"{self.path.name}.{fingerprint[:8]}.partial")
 
     def start(self) -> None:
         """With a byte-order mark if a name is not ASCII, which Excel would misread."""
-        encoding = "utf-8" if "".join(self.names).isascii() else "utf-8-sig"
-        self.partial.parent.mkdir(parents=True, exist_ok=True)
-        self.partial.write_text(",".join(COLUMNS) + "\r\n", encoding, newline="")
+        self._write([COLUMNS], "w", "utf-8" if "".join(self.names).isascii() else "utf-8-sig")
 
     def resume(self, deals: int) -> bool:
         """Keep the rows of this many deals. Returns whether they were all there."""
@@ -52,12 +57,31 @@ class GameLog:
         by_seat = (self.names[seating], self.game.shares(states), self.game.scores(states))
         seats, turns = np.tile(np.arange(players), len(states)), states["turn"].repeat(players)
         columns = (games, games // players, seats, *by_seat, turns, endings)
-        with self.partial.open("a", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerows(zip(*(column.ravel().tolist() for column in columns)))
+        self._write(zip(*(column.ravel().tolist() for column in columns)), "a", "utf-8")
+
+    def _write(self, rows: Iterable[Iterable[Any]], mode: str, encoding: str) -> None:
+        if self.has_failed:
+            return
+        try:
+            self.partial.parent.mkdir(parents=True, exist_ok=True)
+            with self.partial.open(mode, encoding=encoding, errors="backslashreplace", newline="") as file:
+                csv.writer(file).writerows(rows)
+        except OSError as error:
+            self.remove_partial()  # a full disk then has room for the other reports
+            self._give_up(error)
 
     def finish(self) -> None:
-        with self.partial.open("rb") as rows, files.atomic_write(self.path) as file:
-            shutil.copyfileobj(rows, file)
+        try:
+            if not self.has_failed:
+                files.move_into_place(self.partial, self.path)
+        except OSError as error:
+            self._give_up(error)
+
+    def _give_up(self, error: OSError) -> None:
+        self.has_failed = True
+        rows = f"; its rows are in {self.partial}" if os.path.exists(self.partial) else ""
+        warnings.warn(f"the game log {self.path} cannot be written: {error.strerror or error}{rows}", stacklevel=1)
 
     def remove_partial(self) -> None:
-        self.partial.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            self.partial.unlink()

@@ -1,14 +1,14 @@
 """Plays a tournament, from its plan to its results."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
 from railgym.agents.planning.optimal import solver
 from railgym.agents.runs import storage
-from railgym.arena.execution.entrant import unused_with
-from railgym.arena.execution.journal import Journal
+from railgym.arena.execution.entrant import Entrant, unused_with
+from railgym.arena.execution.journal import Journal, identity
 from railgym.arena.execution.match import Chunk, needs_a_process, play_chunk
 from railgym.arena.execution.subprocess_agent import MAX_PROCESSES, stop_subprocesses
 from railgym.arena.execution.tally import Tally, sum_shapes
@@ -28,13 +28,18 @@ QUICK_CHUNK, SLOW_CHUNK, SMALLEST_CHUNK = 2048, 256, 24  # games
 
 
 class Tournament:
-    def __init__(self, plan: Plan, journal: files.PathLike | None = None) -> None:
+    """`digests` are of submissions, whose files are a private copy. Any other code of a user's gets no journal."""
+
+    def __init__(self, plan: Plan, journal: files.PathLike | None = None, digests: Mapping[Entrant, str] = {}) -> None:
         self.plan = plan
         self.num_games = plan.schedule.num_games if plan.playing else 0
-        self.journal = None if journal is None else Journal(journal, _fingerprint(plan))
+        identities = {entrant: digests.get(entrant) or identity(entrant) for entrant in plan.players}
+        self.may_change = [entrant.name for entrant, known in identities.items() if known is None]
+        fingerprint = _fingerprint(plan, identities)
+        self.journal = None if journal is None or self.may_change else Journal(journal, fingerprint)
         self.log = None
         if plan.game_log is not None:
-            self.log = GameLog(plan.game_log, plan.game, [own.name for own in plan.players], _fingerprint(plan))
+            self.log = GameLog(plan.game_log, plan.game, [entrant.name for entrant in plan.players], fingerprint)
 
     def unused(self) -> dict[str, str]:
         unused = unused_with(self.plan.entrants, self.plan.game) | {"marks_games": "without marks"}
@@ -78,23 +83,23 @@ class Tournament:
                 if self.journal:
                     self.journal.write(tally, now=tally.deals == plan.schedule.num_deals)
                 progress(part.deals * players)
-            if self.log:
-                self.log.finish()
-        finally:
-            stop_subprocesses()
+        except BaseException:
             if self.log and not self.journal:  # nothing could carry on from it
                 self.log.remove_partial()
+            raise
+        finally:
+            stop_subprocesses()
+        if self.log:
+            self.log.finish()
         return summarise(plan, tally)
 
     def remove_journal(self) -> None:
         if self.journal:
             self.journal.remove()
-        if self.log:
-            self.log.remove_partial()
 
 
-def _fingerprint(plan: Plan) -> str:
-    entrants = [(e.name, e.version, e.factory and e.factory.source, e.defect) for e in plan.players]
+def _fingerprint(plan: Plan, identities: Mapping[Entrant, str | None]) -> str:
+    entrants = [(e.name, identities[e], e.factory and e.factory.source, e.defect) for e in plan.players]
     schedule = (plan.schedule.tables.tolist(), plan.schedule.deals, plan.schedule.sampled)
     settings: tuple[object, ...] = (plan.game.name, plan.game.options, plan.seed, plan.regret, plan.move_seconds)
     if plan.luck:

@@ -1,11 +1,15 @@
 """The log with a row for each game and seat."""
 
 import csv
+import errno
+import os
 import statistics
 
 import pytest
 
 from railgym import arena
+from railgym.arena.execution.match import play_chunk
+from railgym.arena.tournament import tournament
 from railgym.evaluate import main
 
 RULES = {"mode": "wishes", "components": "small", "num_players": 3}
@@ -43,28 +47,66 @@ def test_endings_are_named(tmp_path):
     assert sorted(row["ending"] for row in read(tmp_path / "log.csv")) == ["forfeited"] * 2 + ["truncated"] * 2
 
 
-class Interrupting:
-    calls, limit = 0, None
+def before_each_chunk(monkeypatch, action):
+    """`action` gets the chunk's number."""
+    chunks = []
 
-    def choose(self, env):
-        Interrupting.calls += 1
-        if Interrupting.calls == Interrupting.limit:
-            raise KeyboardInterrupt
-        return env.legal_actions()[0]
+    def play(chunk):
+        action(len(chunks))
+        chunks.append(chunk)
+        return play_chunk(chunk)
+
+    monkeypatch.setattr(tournament, "play_chunk", play)
+    return chunks
 
 
-def test_an_interrupted_log_is_carried_on(tmp_path):
-    def play(name, limit=None):
-        Interrupting.calls, Interrupting.limit = 0, limit
+def test_an_interrupted_log_is_carried_on(tmp_path, monkeypatch):
+    def play(name):
         settings = {"game_log": tmp_path / name, "journal": tmp_path / "journal"}
-        arena.evaluate("choo_choo", [Interrupting(), "random"], 240, **settings, **RULES)
-        return Interrupting.calls
+        arena.evaluate("choo_choo", ["greedy", "random"], 6000, **settings, **RULES)
 
-    all_calls = play("whole.csv")
+    def interrupt(number):
+        if number == 2:
+            raise KeyboardInterrupt
+
+    play("whole.csv")
+    before_each_chunk(monkeypatch, interrupt)
     with pytest.raises(KeyboardInterrupt):
-        play("resumed.csv", limit=all_calls // 2)
+        play("resumed.csv")
     assert not (tmp_path / "resumed.csv").exists() and len(read(next(tmp_path.glob("*.partial")))) > 100
-    assert play("resumed.csv") < all_calls and read(tmp_path / "resumed.csv") == read(tmp_path / "whole.csv")
+    chunks = before_each_chunk(monkeypatch, lambda number: None)
+    play("resumed.csv")
+    assert chunks[0].deals[0] > 0 and read(tmp_path / "resumed.csv") == read(tmp_path / "whole.csv")
+
+
+def test_the_log_is_renamed_through_a_link_and_keeps_the_permissions(tmp_path, monkeypatch):
+    target, link, grown = tmp_path / "disk" / "log.csv", tmp_path / "link.csv", []
+    target.parent.mkdir()
+    target.touch(0o600)
+    link.symlink_to(target)
+    before_each_chunk(monkeypatch, lambda number: grown.append(next(tmp_path.rglob("*.partial")).stat().st_ino))
+    arena.evaluate("choo_choo", ["greedy", "random"], 6, game_log=link, **RULES)
+    assert link.is_symlink() and len(read(target)) == 18
+    assert target.stat().st_ino == grown[0] and target.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("failing", ["write", "rename"])
+def test_a_log_that_fails_loses_no_other_output(tmp_path, monkeypatch, capsys, failing):
+    def fail(*arguments):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    if failing == "write":
+        before_each_chunk(monkeypatch, lambda number: monkeypatch.setattr(csv, "writer", fail))
+    else:
+        monkeypatch.setattr(os, "rename", fail)
+        before_each_chunk(monkeypatch, lambda number: (tmp_path / "log.csv").mkdir())
+    outputs = ["--json", tmp_path / "out.json", "--game-log", tmp_path / "log.csv"]
+    with pytest.warns(UserWarning, match="No space"):
+        assert main(["wagon_dice", "greedy", "random", "--games", "10", *outputs]) == 2
+    printed = capsys.readouterr()
+    assert "greedy" in printed.out and "log.csv was not written" in printed.err
+    assert arena.load_results(tmp_path / "out.json")["games"] == 10
+    assert [len(read(path)) for path in tmp_path.glob("*.partial")] == ([20] if failing == "rename" else [])
 
 
 def test_the_log_replaces_no_other_output(tmp_path, capsys):
