@@ -16,6 +16,8 @@ from railgym.training import SelfPlayEnv
 from railgym.ui.seating import parse_players, start_session
 
 SMALL = {"mode": "wishes", "components": "mini"}
+TILES = [{"passengers": n, "tickets": t} for n, t in ((1, [0, 1]), (2, [1, 2]), (2, [0, 2]), (3, [0, 1, 2]))]
+TINY = {"mode": "wishes", "components": TILES}
 SCRIPT = '''
 class Plain:
     def choose(self, env):
@@ -200,10 +202,10 @@ def test_exploitability_is_right_or_refused_for_an_agent_with_memory():
             turn, self.opened = self.opened, env.position()["turn"]
             return env.legal_actions()[-1 if turn == self.opened else 0]
 
-    figures = [arena.exploitability("choo_choo", agent, **SMALL)["exploitability"] for agent in (Plain(), Seated())]
+    figures = [arena.exploitability("choo_choo", agent, **TINY)["exploitability"] for agent in (Plain(), Seated())]
     assert figures[0] == figures[1]
     with pytest.raises(ValueError, match="what it remembers"):
-        arena.exploitability("choo_choo", Planning(), **SMALL)
+        arena.exploitability("choo_choo", Planning(), **TINY)
 
 
 def test_opponents_bring_their_rules_and_an_sb3_model_is_one():

@@ -111,7 +111,7 @@ class Counting:
         self.calls = 0
 
     def __deepcopy__(self, memo):
-        return types.SimpleNamespace(choose=self.choose)  # so the copies' calls count here
+        return types.SimpleNamespace(choose=lambda env: self.choose(env))  # so the copies' calls count here
 
     def choose(self, env):
         self.calls += 1
