@@ -6,22 +6,11 @@ Importing this package gives their ids to Gymnasium and PettingZoo. The games ar
 import warnings
 
 import gymnasium
-import pettingzoo
 
+from railgym.utils.ids import register_ids
 from railgym.utils.version import __version__
 
 __all__ = ["__version__"]
-
-
-def register_ids(name: str, class_name: str) -> None:
-    """Give a game its ids, unless it has them."""
-    kwargs = {"game": name}
-    if f"railgym/{class_name}-v0" in gymnasium.registry:
-        return
-    gymnasium.register(f"railgym/{class_name}-v0", "railgym.envs:make_single", kwargs=kwargs)
-    if hasattr(pettingzoo, "register"):  # older releases have no registry
-        pettingzoo.register("aec", f"railgym/{name}-v0", "railgym.envs:make", kwargs=kwargs)
-        pettingzoo.register("parallel", f"railgym/{name}-v0", "railgym.envs:make_parallel", kwargs=kwargs)
 
 
 register_ids("choo_choo", "ChooChoo")

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from railgym import register_ids
 from railgym.envs.core.game import Game
 from railgym.envs.core.tiles import TileGame
+from railgym.utils.ids import register_ids
 from railgym.utils.validation import check_choice, check_mapping
 
 GAMES: dict[str, type[Game]] = {}
