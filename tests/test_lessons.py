@@ -55,9 +55,11 @@ def test_q_learning_converges_to_value_iteration(solve):
 
 
 def test_ppo_learns_and_its_result_is_printed_and_saved(solve, tmp_path, capsys):
-    scores = solve(3)[0].scores
+    lesson, solution = solve(3)
+    scores = lesson.scores
     assert scores["random"][-1] > max(0.8, scores["random"][0] + 0.15) and scores["greedy"][-1] > scores["greedy"][0]
-    assert f"{scores['greedy'][-1]:.3f} against greedy" in capsys.readouterr().out
+    assert f"{lesson.results.agents[0].score:.3f}" in capsys.readouterr().out
+    assert solution.check("3.4", "pretrained") and not solution.check("3.4", "greedy")
     assert agents.load("runs/lesson-3") and (tmp_path / "runs" / "lesson-3" / "curve.png").exists()
 
 

@@ -62,6 +62,7 @@ METHODS = {
     "Settings": "changed to_dict",
     "SB3Learner": "parts set_schedule scheduled_learning_rate count_updates seed_for check_memory save_agent tensor",
     "SelfPlayLearner": "make_model make_rivals play_and_learn step set_learning_rate gradient_step",
+    "SelfPlayCallback": "",
     "SelfPlayPPO": "",
     "SelfPlayDQN": "",
     "Board": "",
