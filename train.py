@@ -13,15 +13,19 @@ examples:
 """
 
 import itertools
+import os
+import shlex
 import sys
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from railgym.agents.runs import is_run, read_run_config
+from railgym.agents.runs import SETTINGS, is_run, read_run_config
+from railgym.agents.runs.rebuilding import needs_trust
 from railgym.agents.tasks import LADDER, every_task, nearest_task, task_names
 from railgym.arena.execution.workers import Workers
 from railgym.training.config import DEFAULT_MINUTES, RunConfig, choose_algorithm, make_config
+from railgym.training.evaluation import verdict
 from railgym.training.learner import Algorithm, find_algorithm
 from railgym.training.run import run_training, train
 from railgym.training.run_folder import RunFolder, new_run_folder
@@ -51,6 +55,7 @@ def _parser() -> cli.Parser:
     add("--opponents", nargs="+", metavar="AGENT", help="train against these instead of itself")
     add("--pool", type=int, metavar="N", help="also train against N frozen past selves")
     add("--start-from", metavar="AGENT", help="fine-tune a stored network")
+    add("--trust-zip", action="store_true", help="allow SB3 zips as agents; opening one can run any code")
     add(
         "--settings",
         action="append",
@@ -139,7 +144,19 @@ def _sweep(flags: Any, asked: dict[str, Any], typed: list[str]) -> int:
     cli.say(f"Training {len(configs)} runs into {out}")
     for folder in sweep(configs, workers, flags.resume, typed, flags.device):
         cli.say(f"Finished {folder}")
+    _say_next("rank the runs", ["--benchmark", _as_argument(out)], configs)
     return 0
+
+
+def _as_argument(folder: Path) -> str:
+    """With ./ in front, a folder is taken neither for a flag nor for a built-in agent."""
+    return os.path.join(".", folder).replace(os.sep, "/")
+
+
+def _say_next(purpose: str, arguments: list[str], runs: Collection[Path]) -> None:
+    trust = ["--trust-zip"] if any(map(needs_trust, runs)) else []
+    cli.say(f"Next, {purpose}:")
+    cli.say("  " + shlex.join(["railgym-evaluate", *arguments, *trust]))
 
 
 def _help_settings(parser: cli.Parser, flags: Any, asked: dict[str, Any]) -> int:
@@ -161,19 +178,24 @@ def _help_settings(parser: cli.Parser, flags: Any, asked: dict[str, Any]) -> int
 def _command(arguments: Sequence[str] | None) -> int:
     parser = _parser()
     flags, options = parser.read(arguments)
-    asked = {name: getattr(flags, name) for name in ("task", "steps", "minutes", "seed", "start_from")} | options
+    asked = {name: getattr(flags, name) for name in ("task", "steps", "minutes", "seed", "start_from", "trust_zip")}
+    asked |= options
     if flags.help_settings:
         return _help_settings(parser, flags, asked)
     if flags.resume and flags.out is None:
         raise ValueError("--resume needs the run's folder as --out")
     typed = ["railgym-train", *(sys.argv[1:] if arguments is None else map(str, arguments))]
     is_sweep = flags.tasks or flags.seeds or flags.algorithms or flags.grid
-    if flags.out is not None and is_run(flags.out):
-        if is_sweep:
-            raise ValueError(f"{flags.out} is the folder of one run, so a sweep cannot go there; choose another --out")
-        parser.warn_unused(flags, dict.fromkeys(("workers", "cluster"), "on the folder of a single run"))
-    elif is_sweep or flags.cluster is not None or flags.workers != 1:
+    holds_run = flags.out is not None and is_run(flags.out)
+    if is_sweep and holds_run:
+        raise ValueError(f"{flags.out} is the folder of one run, so a sweep cannot go there; choose another --out")
+    workers = Workers(flags.workers, flags.cluster)
+    began_as_sweep = flags.resume and not holds_run and any(flags.out.glob(f"*/seed-*/{SETTINGS}"))
+    if is_sweep or (began_as_sweep and (workers.count > 1 or workers.cluster)):
         return _sweep(flags, asked, typed)
+    parser.warn_unused(
+        flags, {"workers": "on a single run"} | ({"cluster": "once a run has begun"} if holds_run else {})
+    )
     stored = read_run_config(flags.out) if flags.resume else None
     algorithm = choose_algorithm(flags.algorithm, stored)
     settings = _file_settings(flags, algorithm) | _typed_settings(flags)
@@ -183,22 +205,33 @@ def _command(arguments: Sequence[str] | None) -> int:
     cli.say(f"Training {config.game} with the settings of {config.task}, by {algorithm.name}, into {out}")
     if warning := config.game.luck_warning():
         cli.say(warning)
+    trusts_run = flags.trust_zip or not RunFolder(out).is_finished()  # else this command will not write its files
     try:
-        with progress_bar("training") as show:
-            progress = run_training(config, out, resume=flags.resume, device=flags.device, report=show, command=typed)
+        if workers.cluster and not holds_run:
+            list(sweep({out.resolve(): config}, workers, flags.resume, typed, flags.device))
+        else:
+            with progress_bar("training") as show:
+                run_training(config, out, resume=flags.resume, device=flags.device, report=show, command=typed)
     except Interrupted as stop:
-        cli.say(f"Stopped. To carry on from the last checkpoint, add: --out {out} --resume")
+        cli.say(f"Stopped. To carry on from the last checkpoint, add: --out {shlex.quote(str(out))} --resume")
         return 128 + stop.signal_number
+    _say_result(config, out, trusts_run)
+    return 0
+
+
+def _say_result(config: RunConfig, out: Path, trusts_run: bool) -> None:
+    progress = RunFolder(out).progress()
     best = progress["best"]
     cli.say(f"Finished: {progress['steps']:,} steps in {progress['seconds']:.0f} s.")
-    if "greedy" in best:
-        scores = f"{best['greedy']:.3f} against greedy, {best['random']:.3f} against random"
-        if "opponents" in best:
-            scores = f"{best['opponents']:.3f} against its opponents, {scores}"
-        if "exploitability" in best:
-            scores += f", exploitability {best['exploitability']:.4f}"
-        cli.say(f"Kept the checkpoint at step {best['steps']:,}: {scores}.")
-    return 0
+    figures = f", which scored {best['opponents']:.3f} against its opponents" if "opponents" in best else ""
+    if "exploitability" in best:
+        figures += f", with exploitability {best['exploitability']:.4f}"
+    cli.say(f"Kept the checkpoint at step {best['steps']:,}{figures}.")
+    if trusts_run or not needs_trust(out):
+        cli.say(verdict(config, out, trusts_run))
+    else:
+        cli.say("Opening this run's agent can run any code, so playing it against greedy needs --trust-zip.")
+    _say_next("see its results by seat, or add other agents", [config.game.name, _as_argument(out), "greedy"], [out])
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,20 +1,20 @@
 """What a training run is asked to do, checked before anything is written."""
 
 import json
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from railgym.agents.registry import BUILT_IN
+from railgym.agents.source import choose_rules, parse_agent
 from railgym.agents.tasks import LADDER, Task, every_task, exact_task, find_task, nearest_task
 from railgym.envs.core.game import Game
 from railgym.envs.core.rng import check_seed
 from railgym.envs.registry import game_class, stored_game
 from railgym.training.algorithms import DEFAULT_ALGORITHM
 from railgym.training.learner import Algorithm, find_algorithm
-from railgym.training.settings import TrainerSettings
+from railgym.training.settings import TrainerSettings, as_plain
 from railgym.training.unused import unused_settings
 from railgym.utils.unused import warn_unused
 from railgym.utils.validation import brief, check_float, check_int
@@ -42,7 +42,9 @@ class RunConfig:
     steps: int | None
     minutes: float | None
     task: str  # whose settings it started from
-    start_from: str | None
+    start_from: Any  # an agent, its name, or None
+    trust_zip: bool
+    overrides: dict[str, Any]  # the user's settings, where they are not those of the task or of the resumed run
 
     @property
     def rung(self) -> Task | None:
@@ -54,7 +56,8 @@ class RunConfig:
         """As settings.json holds it."""
         data = {"game": self.game.name, "options": self.game.options, "algorithm": self.algorithm.name}
         data |= {"algorithm_source": self.algorithm.source, "settings": self.learner_settings | self.settings.to_dict()}
-        data |= {name: getattr(self, name) for name in ("seed", "steps", "minutes", "task", "start_from")}
+        data |= {name: getattr(self, name) for name in ("seed", "steps", "minutes", "task")}
+        data["start_from"] = None if self.start_from is None else _agent_name(self.start_from)
         return json.loads(json.dumps(data))
 
 
@@ -69,9 +72,12 @@ def make_config(
     algorithm: object = None,
     stored: Mapping[str, Any] | None = None,
     versions_from: Mapping[str, Any] | None = None,
+    trust_zip: bool = False,
     **options: Any,
 ) -> RunConfig:
     """What is not given comes from the `stored` config of a run that is resumed, else from the nearest task.
+
+    A new run that names no task takes the rules of `start_from` and of its opponents, wherever no option is given.
 
     A name such as "pretrained" gets the version that it has in the config `versions_from` or `stored`, else the newest.
     """
@@ -83,7 +89,14 @@ def make_config(
     if named and named.game != kind.name:
         raise ValueError(f"the task {named.name} is for {named.game}, not {kind.name}")
     inherited = stored_game(stored).options if stored and stored["game"] == kind.name else {}
-    rules = kind(inherited | (named.options if named else {}) | options)
+    if settings is not None and not isinstance(settings, Mapping):
+        raise ValueError(f"settings must be a mapping of names to values, not {brief(settings)}")
+    settings, earlier = settings or {}, versions_from or stored
+    if named or stored:
+        rules = kind(inherited | (named.options if named else {}) | options)
+    else:
+        agents = _as_list(settings.get("opponents", [])) + ([] if start_from is None else [start_from])
+        rules = choose_rules(kind, [parse_agent(agent, trust_zip) for agent in agents], options)
     if steps is None and minutes is None and stored:
         steps, minutes = stored.get("steps"), stored.get("minutes")
     elif steps is None and minutes is None:
@@ -93,10 +106,7 @@ def make_config(
     steps = None if steps is None else check_int("steps", steps, 1, 2**62)
     minutes = None if minutes is None else check_float("minutes", minutes, 0.001, MAX_MINUTES)
     seed = check_seed(stored.get("seed", 0) if seed is None else seed)
-    if settings is not None and not isinstance(settings, Mapping):
-        raise ValueError(f"settings must be a mapping of names to values, not {brief(settings)}")
     chosen = choose_algorithm(algorithm, stored)
-    earlier = versions_from or stored
     base = named or _task_for(rules, earlier)
 
     # Each of these overrides those before it.
@@ -112,31 +122,42 @@ def make_config(
             given |= {name: value for name, value in BEFORE_THEY_EXISTED.items() if name in chosen.spellings()}
         given |= stored["settings"]
     before = TrainerSettings().to_dict() | (chosen.defaults() or {}) | given
-    given |= settings or {}
+    given |= settings
 
-    opponents = given.get("opponents", [])
-    opponents = opponents if isinstance(opponents, list | tuple) else [opponents]
-    opponents = [_with_version(opponent, _stored_opponents(earlier)) for opponent in opponents]
+    opponents = [_with_version(agent, _stored_opponents(earlier)) for agent in _as_list(given.get("opponents", []))]
     if "opponents" in given:
-        given["opponents"] = [_opponent_name(opponent) for opponent in opponents]
+        given["opponents"] = [_agent_name(opponent) for opponent in opponents]
     trainer_settings, learner_settings = chosen.split_settings(given)
     before |= {option.name: option.default for option in kind.known_options} | inherited
     unused = unused_settings(rules, trainer_settings, learner_settings)
     if chosen.is_built_in and not opponents:
         unused["on_illegal"] = "on railgym's own learners, which play only legal actions"
-    if stored.get("algorithm") == chosen.name:
-        for name in (settings or {}).keys() - before.keys():  # a learner without defaults takes any name
-            warnings.warn(f"{name} has no effect on what the run has learned so far", stacklevel=3)
-    warn_unused(unused, {**(settings or {}), **options}, before)
-    if named and rules.play_options != named.rules().play_options:
-        warnings.warn(f"the options change the rules, so {named.name} only gives its settings", stacklevel=3)
+    if stored.get("algorithm") == chosen.name and (added := settings.keys() - before.keys()):
+        raise ValueError(f"cannot resume with changed settings: the run began without {', '.join(sorted(added))}")
+    warn_unused(unused, {**settings, **options}, before)
+    overrides = {name: as_plain(value) for name, value in settings.items() if as_plain(value) != before.get(name)}
     task = base.name if named else str(stored.get("task", base.name))
-    start_from = stored.get("start_from") if start_from is None else str(start_from)
+    start_from = stored.get("start_from") if start_from is None else start_from
     start_from = _with_version(start_from, [earlier.get("start_from")])
     opponents = tuple(opponents or trainer_settings.opponents)
     return RunConfig(
-        rules, chosen, trainer_settings, learner_settings, opponents, seed, steps, minutes, task, start_from
+        rules,
+        chosen,
+        trainer_settings,
+        learner_settings,
+        opponents,
+        seed,
+        steps,
+        minutes,
+        task,
+        start_from,
+        trust_zip,
+        overrides,
     )
+
+
+def _as_list(agents: Any) -> list[Any]:
+    return list(agents) if isinstance(agents, list | tuple) else [agents]
 
 
 def _task_for(rules: Game, earlier: Mapping[str, Any]) -> Task:
@@ -172,8 +193,6 @@ def _with_version(agent: Any, used_before: list[Any]) -> Any:
     return versions[-1] if versions else BUILT_IN[agent].name
 
 
-def _opponent_name(opponent: Any) -> Any:
+def _agent_name(agent: Any) -> str:
     """An agent object is recorded as <its name>."""
-    if hasattr(opponent, "choose"):
-        return f"<{getattr(opponent, 'name', type(opponent).__name__)}>"
-    return str(opponent) if isinstance(opponent, Path) else opponent
+    return str(agent) if isinstance(agent, str | Path) else f"<{parse_agent(agent).name}>"

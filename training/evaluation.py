@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from statistics import fmean
 from types import SimpleNamespace
 from typing import Any
@@ -25,6 +26,23 @@ SLOW_GAMES = 200
 
 # Scores a checkpoint: a number, or figures to log, among them the "score" that picks the best one.
 Evaluator = Callable[[Any], dict[str, float] | float]
+
+
+def verdict(config: RunConfig, out: Path, trust_zip: bool) -> str:
+    """Whether the run's agent beats greedy, on other dice than those that picked its checkpoint."""
+    game, seed, players = config.game, derive_seed("verdict", config.seed), config.game.num_players
+    games, options = config.settings.eval_games, scoring_options(game)
+    agent = evaluate(game.name, [out, "greedy"], games, seed=seed, trust_zip=trust_zip, **options).agents[0]
+    if agent.low > 1 / players:
+        words = "beats greedy"
+    elif agent.high < 1 / players:
+        words = "loses to greedy"
+    else:
+        words = "cannot be told apart from greedy"
+    return (
+        f"The agent {words}. In {agent.games:,} games on fresh dice it scored {agent.score:.3f} "
+        f"(95% interval {agent.low:.3f} to {agent.high:.3f}), where a fair share is {1 / players:.3f}."
+    )
 
 
 class CheckpointEvaluator:

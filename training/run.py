@@ -1,18 +1,16 @@
 """Starts or resumes a training run."""
 
 import os
-import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from railgym.agents.networks.mlp import Network
 from railgym.agents.runs import read_run_config
-from railgym.agents.source import load
+from railgym.agents.source import parse_agent
 from railgym.envs.adapters.opponents import as_opponent
-from railgym.envs.core.game import Game
 from railgym.training.config import RunConfig, make_config
-from railgym.training.devices import check_device, check_threads, fast_products, torch_threads
+from railgym.training.devices import check_device, check_threads, torch_threads
 from railgym.training.evaluation import CheckpointEvaluator, Evaluator
 from railgym.training.run_folder import RunFolder
 from railgym.training.signals import StopSignal
@@ -28,16 +26,27 @@ class LoadedAgents(NamedTuple):
 
 
 def load_agents(config: RunConfig) -> LoadedAgents:
-    opponents = [_load_opponent(opponent, config) for opponent in config.opponents]
-    start = None if config.start_from is None else _starting_network(config.start_from, config.game)
-    return LoadedAgents(opponents, start)
+    opponents = [_load(opponent, "opponents", config) for opponent in config.opponents]
+    for opponent in opponents:
+        as_opponent(opponent, config.game)  # it refuses rules that the agent cannot play
+    return LoadedAgents(opponents, None if config.start_from is None else _starting_network(config))
 
 
-def _load_opponent(opponent: Any, config: RunConfig) -> Any:
-    if isinstance(opponent, str) and opponent.startswith("<") and not os.path.exists(opponent):
-        raise ValueError(f"the opponent {opponent} was an object; to resume this run, pass opponents= again")
-    agent = load(opponent, seed=config.seed % 2**32) if isinstance(opponent, str | Path) else opponent
-    as_opponent(agent, config.game)  # it refuses rules that the agent cannot play
+def _load(agent: Any, argument: str, config: RunConfig) -> Any:
+    if isinstance(agent, str) and agent.startswith("<") and not os.path.exists(agent):
+        raise ValueError(f"{agent} was an object; to resume this run, pass {argument}= again")
+    return parse_agent(agent, config.trust_zip).load(config.seed % 2**32)
+
+
+def _starting_network(config: RunConfig) -> Network:
+    agent = _load(config.start_from, "start_from", config)
+    agent = agent.network_for(config.game) if hasattr(agent, "network_for") else agent
+    if not isinstance(agent, Network):
+        reason = getattr(agent, "why_not_storable", "it is not a plain network")
+        raise ValueError(
+            f"training can start only from a stored network, not {config.to_dict()['start_from']}: {reason}"
+        )
+    agent.check_rules(config.game)
     return agent
 
 
@@ -69,7 +78,7 @@ def run_training(
     extras = {name: value for name, value in (extras or {}).items() if value is not None}
     check_arguments(config, extras)
     if evaluator is not None and not settings.evaluations:
-        warnings.warn("the evaluator is never called, since the setting evaluations is 0", stacklevel=3)
+        raise ValueError("an evaluator needs the setting evaluations to be at least 1")
     run.check_available(config.to_dict(), resume)
     if run.is_complete(has_model=config.algorithm.is_built_in):
         return run.progress()
@@ -81,23 +90,9 @@ def run_training(
         evaluator = None
     elif evaluator is None:
         evaluator = CheckpointEvaluator(config, opponents)
-    with (
-        run.locked(config.to_dict(), resume),
-        StopSignal() as stop,
-        torch_threads(settings.threads),
-        fast_products(device),
-    ):
+    with run.locked(config.to_dict(), resume), StopSignal() as stop, torch_threads(settings.threads):
         Trainer(config, run, device, extras, command).train(opponents, evaluator, stop, report)
     return run.progress()
-
-
-def _starting_network(name: str, game: Game) -> Network:
-    agent = load(name)
-    agent = agent.network_for(game) if hasattr(agent, "network_for") else agent
-    if not isinstance(agent, Network):
-        raise ValueError(f"training can start only from a stored network, which {name} is not")
-    agent.check_rules(game)
-    return agent
 
 
 def train(
@@ -111,7 +106,8 @@ def train(
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
     opponents: Any = None,
-    start_from: files.PathLike | None = None,
+    start_from: Any = None,
+    trust_zip: bool = False,
     resume: bool = False,
     device: str = "cpu",
     policy: Any = None,
@@ -125,8 +121,9 @@ def train(
     `policy_kwargs` works as in SB3. A `features_extractor_class` takes the place of the symmetry encoder; to keep the
     encoder, use `network_class`. A policy that `agents.save` cannot store is kept only as `model.zip`, and its folder
     then needs `trust_zip`. To resume such a run, pass the same `policy` and `policy_kwargs` again. The same holds for
-    opponents that were given as objects. For "dqn", `policy` may be a subclass of `MaskedDQNPolicy`, or "MlpPolicy",
-    which still masks. "klent" and "value" take no other policy, and only "ppo" takes `start_from`.
+    agents that were given as objects. For "dqn", `policy` may be a subclass of `MaskedDQNPolicy`, or "MlpPolicy",
+    which still masks. "klent" and "value" take no other policy, and only "ppo" takes `start_from`. Arguments that ask
+    for different networks, such as `start_from` and the setting `layers`, are refused.
 
     SB3's callbacks work with all four learners:
 
@@ -146,8 +143,8 @@ def train(
     - `training_env` has the right spaces and rules, but the games are not played in it.
     - `model.learn()` is refused, since it would train against random play.
     - `rollout_buffer` and `replay_buffer` stay empty. A resumed "dqn" fills its own buffer again.
-    - `target_kl`, `clip_range_vf` and `normalize_advantage` are not read, and "ppo" calls a policy's modules, and not
-      methods such as `forward`. Each of these gives a warning.
+    - "ppo" refuses `target_kl`, `clip_range_vf` and `normalize_advantage=False`. It calls a policy's modules, so it
+      also refuses a policy class that overrides methods such as `forward`.
     - A run by minutes does not know its number of steps, so `total_timesteps` is 2**62.
     - `rollout/ep_len_mean` counts the learner's steps in a game. `rollout/ep_rew_mean` is the return of the seat that
       made the last of them, so it shows no progress in self-play. Read `eval/score` there.
@@ -161,22 +158,25 @@ def train(
         minutes: Instead of `steps`, how long to train. The default is 5, but a rung of the ladder has its own steps.
         seed: Fixes the first weights and the dice. The default is 0.
         settings: Values that replace the task's settings. `railgym-train --help-settings` lists them.
-        opponents: Agents, or their names, to train against instead of itself.
-        start_from: A stored network to fine-tune, or "pretrained".
+        opponents: Agents, SB3 models or their names, to train against instead of itself.
+        start_from: A network to fine-tune: a run, an SB3 model or its zip, a factory, or "pretrained".
+        trust_zip: Allows SB3 zips in `opponents` and `start_from`. Opening one can run any code.
         resume: Carry on with the run in `out`, or start it if it is missing.
         device: "cpu", "cuda", "mps" or "auto". A run may be resumed on another device.
         policy: An SB3 policy class, or "MlpPolicy". The default is `SymmetricPolicy`.
         policy_kwargs: Keywords for the policy, as in SB3.
         callback: An SB3 callback, or a list of them.
         evaluator: A function from an agent to its score, which replaces the scoring of checkpoints.
-        **options: The game's rule options.
+        **options: The game's rule options. Without a `task`, the rest are those of `start_from` and `opponents`.
     """
     stored = read_run_config(Path(out)) if resume else None
     if opponents is not None:
         if "opponents" in (settings or {}):
             raise ValueError("opponents is given twice: as an argument, and in settings")
         settings = {**(settings or {}), "opponents": opponents}
-    config = make_config(game, task, steps, minutes, seed, settings, start_from, algorithm, stored, **options)
+    config = make_config(
+        game, task, steps, minutes, seed, settings, start_from, algorithm, stored, trust_zip=trust_zip, **options
+    )
     extras = {"policy": policy, "policy_kwargs": policy_kwargs, "callback": callback}
     with progress_bar("training") as show:
         return run_training(

@@ -1,6 +1,5 @@
 """Reading a user's file of settings."""
 
-import warnings
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -17,8 +16,8 @@ _KEYS_OF_ITS_ALGORITHM = ("algorithm", "algorithm_source")
 def read_settings(path: files.PathLike, algorithm: Algorithm, grid: Collection[Algorithm] = ()) -> dict[str, Any]:
     """The settings at the file's top level, under `[settings]`, and under the algorithm's name, as in `[ppo]`.
 
-    A run's settings.json and a task's file are such files. The sections of the other algorithms in a sweep's `grid` are
-    passed over, since each is read for its own algorithm.
+    A run's settings.json is such a file. The sections of the other algorithms in a sweep's `grid` are passed over,
+    since each is read for its own algorithm.
     """
     with error_context(path):
         read = files.read_json if Path(path).suffix.lower() == ".json" else files.read_toml
@@ -29,9 +28,10 @@ def read_settings(path: files.PathLike, algorithm: Algorithm, grid: Collection[A
         others = [name for name in data if name.strip().lower() in {other.name.lower() for other in grid}]
         data = {name: value for name, value in data.items() if name not in others}
         if sections or others:
-            unused = [name for name in data if name in (*_KEYS_OF_A_RUN, *_KEYS_OF_ITS_ALGORITHM, *built_in_learners())]
-            if unused and "format" not in data:
-                warnings.warn(f"these keys of {path} are not used: {', '.join(unused)}", stacklevel=2)
+            of_the_run = [name for name in data if name in (*_KEYS_OF_A_RUN, *_KEYS_OF_ITS_ALGORITHM)]
+            if of_the_run and "format" not in data:
+                raise ValueError(f"a file of settings cannot set {', '.join(of_the_run)}; use the command's flags")
+            unused = [*of_the_run, *built_in_learners()]
             data = {name: value for name, value in data.items() if name not in unused}
         settings: dict[str, Any] = {}
         for section in [data, *sections]:

@@ -15,7 +15,7 @@ _WIDTH = 80
 
 
 def describe_settings(algorithm: Algorithm, values: Mapping[str, Any]) -> str:
-    """`values` are those that the command would train with. They are shown where they differ from the defaults."""
+    """`values` are those that the command would train with. A default is shown only where it differs."""
     trainer, defaults = TrainerSettings(), algorithm.defaults()
     declared = trainer.declared() | algorithm.declared()
     of_every_run = {name: value for name, value in trainer.to_dict().items() if name not in (defaults or {})}
@@ -32,10 +32,10 @@ def describe_settings(algorithm: Algorithm, values: Mapping[str, Any]) -> str:
 def _describe(name: str, default: Any, value: Any, field: Field[Any] | None) -> list[str]:
     metadata: Mapping[str, Any] = field.metadata if field else {}
     low, high = metadata.get("range", (-math.inf, math.inf))
-    remarks = [] if value == default else [f"here {json.dumps(value)}"]
+    remarks = [] if value == default else [f"default {json.dumps(default, default=repr)}"]
     if math.isfinite(low) or math.isfinite(high):
         remarks.append(f"{'each ' if isinstance(default, list) else ''}from {low} to {high}")
-    head = f"  {name} = {json.dumps(default, default=repr)}" + (f"  ({'; '.join(remarks)})" if remarks else "")
+    head = f"  {name} = {json.dumps(value, default=repr)}" + (f"  ({'; '.join(remarks)})" if remarks else "")
     return [
         head,
         *textwrap.wrap(metadata.get("meaning", ""), _WIDTH, initial_indent=" " * 6, subsequent_indent=" " * 6),

@@ -25,6 +25,8 @@ from railgym.training.counting import Count, counting_into
 from railgym.training.evaluation import Evaluator
 from railgym.training.opponents import for_batches
 from railgym.training.run_folder import LOGS, RunFolder
+from railgym.training.sb3.policy_choice import check_network
+from railgym.training.sb3.self_play_learner import SelfPlayLearner
 from railgym.training.signals import Interrupted, StopSignal
 from railgym.utils import files
 from railgym.utils.validation import check_float, check_int, check_mapping, error_context
@@ -69,6 +71,8 @@ class Trainer:
         self._count, self._is_counted = Count(), False  # since the last update; whether a SelfPlayEnv was ever stepped
         with counting_into(self._count):
             self.learner = config.algorithm.learner_class(**copy.deepcopy(self.arguments), device=device, **extras)
+        if isinstance(self.learner, SelfPlayLearner) and extras.keys() - {"callback"} and not state:
+            check_network(self.learner.model.policy, config.overrides)
         self.pool: list[Any] = state["pool"] if state else []  # the weights of past selves
         self.best_weights: Any = state["best"] if state else None
         self._pool_agents: list[Any] = []

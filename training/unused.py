@@ -42,7 +42,7 @@ def unused_settings(game: Game, trainer: TrainerSettings, learner: Mapping[str, 
     if trainer.opponents:
         unused["by_regret"] = unused["by_pretrained"] = "on the choice of a checkpoint, which the opponents decide"
     if not trainer.evaluations:
-        unused |= dict.fromkeys(("eval_games", "by_regret", "by_pretrained"), "without evaluations")
+        unused |= dict.fromkeys(("by_regret", "by_pretrained"), "without evaluations")
     return unused
 
 

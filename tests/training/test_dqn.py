@@ -174,7 +174,7 @@ def normalised(num_features, width):
     ids=["MlpPolicy", "RMSprop", "extractor", "network_class"],
 )
 def test_a_users_own_parts_train_and_load(tmp_path, own, is_stored):
-    train(out=tmp_path, **QUICK | {"settings": TINY | {"evaluations": 1}}, **own)
+    train(out=tmp_path, **QUICK | {"settings": TINY | {"evaluations": 1, "layers": [128, 128]}}, **own)
     assert (tmp_path / "manifest.json").exists() == is_stored
     batch, model = midgame(mode="wishes"), stable_baselines3.DQN.load(tmp_path / "model.zip")
     assert (agents.load(tmp_path, trust_zip=True).choose(batch) == model.predict(batch.observe()[0])[0]).all()

@@ -46,6 +46,8 @@ class OwnPolicy(MaskableActorCriticPolicy):
 )
 def test_a_users_own_parts_train_and_load(tmp_path, own):
     settings = TINY | {"pool_size": 1, "num_envs": 256, "n_steps": 4, "batch_size": 256, "learning_rate": 0.005}
+    if "policy" in own or "network_class" in own["policy_kwargs"]:
+        del settings["layers"]
     train(task="wishes-2p", steps=16_000, out=tmp_path, settings=settings, evaluator=lambda agent: 0, **own)
     agent, model = agents.load(tmp_path, trust_zip=True), MaskablePPO.load(tmp_path / "model.zip")
     env = started("choo_choo", mode="wishes")

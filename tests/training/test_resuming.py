@@ -230,15 +230,16 @@ def test_sigterm_cuts_long_work_short(tmp_path, where, monkeypatch):
 @pytest.mark.parametrize("as_sweep", [False, True])
 def test_in_a_run_of_the_first_release_pretrained_means_v0(tmp_path, as_sweep):
     run, names = tmp_path / "wishes-2p" / "seed-0", ["pretrained", "greedy"]
+    settings = TINY | {"layers": [128, 128]}
     with pytest.raises(KeyboardInterrupt):
-        asked = {"settings": TINY, "opponents": names, "start_from": "pretrained-v0"}
+        asked = {"settings": settings, "opponents": names, "start_from": "pretrained-v0"}
         train(task="wishes-2p", steps=512, out=run, callback=Watcher(stop_at=256), **asked)
     config = stored(run, "settings")
     assert (config["settings"]["opponents"], config["start_from"]) == (["pretrained-v2", "greedy-v0"], "pretrained-v0")
     config["settings"]["opponents"], config["start_from"] = names, "pretrained"
     (run / "settings.json").write_text(json.dumps(config))
     flags = ["--task", "wishes-2p", "--steps", "512", "--resume", "--start-from", "pretrained"]
-    flags += [f"--set={name}={value}" for name, value in TINY.items()]
+    flags += [f"--set={name}={value}" for name, value in settings.items()]
     flags += ["--seeds", "0", "--out", tmp_path] if as_sweep else ["--out", run]
     assert main([*flags, "--opponents", "pretrained-v1", "greedy"]) == 2
     assert main([*flags, "--opponents", *names]) == 0

@@ -137,19 +137,19 @@ def test_a_policy_class_may_fix_its_own_keywords(tmp_path, algorithm, base, fixe
         def __init__(self, *args, **kwargs):
             super().__init__(*args, **kwargs, **fixed)
 
-    run(algorithm, tmp_path, policy=Fixed)
+    run(algorithm, tmp_path, {"layers": [7]}, policy=Fixed)
     assert (DQN if algorithm == "dqn" else MaskablePPO).load(tmp_path / "model.zip").policy.net_arch == [7]
 
 
-def test_what_ppo_does_not_read_is_named(tmp_path):
+def test_what_ppo_does_not_read_is_refused(tmp_path):
     class Own(MaskableActorCriticPolicy):
         def evaluate_actions(self, *args):
             return super().evaluate_actions(*args)
 
-    with pytest.warns(UserWarning) as caught:
-        run("ppo", tmp_path, policy=Own, callback=AtStart(lambda model: setattr(model, "target_kl", 0.01)))
-    text = " ".join(str(warning.message) for warning in caught)
-    assert "its own evaluate_actions" in text and "target_kl" in text
+    with pytest.raises(ValueError, match="would not call its evaluate_actions"):
+        run("ppo", tmp_path, policy=Own)
+    with pytest.raises(ValueError, match="target_kl"):
+        run("ppo", tmp_path, callback=AtStart(lambda model: setattr(model, "target_kl", 0.01)))
 
 
 @pytest.mark.parametrize("export", [torch.jit.trace, torch.export.export])

@@ -140,6 +140,7 @@ def test_a_run_that_never_began_leaves_no_claim(tmp_path):
         ("entropy = 0.5\n[settings]\nepochs = 3", None),
         ("entropi = 0.5\n[settings]\nepochs = 3", "did you mean 'entropy'"),
         ("epochs = 2\n[settings]\nepochs = 3", "given twice"),
+        ("seed = 2\n[settings]\nepochs = 3", "cannot set seed"),
     ],
 )
 def test_no_line_of_a_settings_file_is_ignored(tmp_path, capsys, text, message):
@@ -154,11 +155,9 @@ def test_no_line_of_a_settings_file_is_ignored(tmp_path, capsys, text, message):
         assert (settings["entropy"], settings["epochs"]) == (0.5, 3)
 
 
-def test_start_from_applies_what_it_can_and_names_the_rest(tmp_path):
-    keywords = {"net_arch": [3], "optimizer_kwargs": {"weight_decay": 0.25}}
-    asked = {"start_from": "pretrained", "policy": "MlpPolicy", "policy_kwargs": keywords}
-    with pytest.warns(UserWarning, match=r"no effect: the setting layers, policy_kwargs\['net_arch'\], policy"):
-        train(task="wishes-2p", steps=1, out=tmp_path, settings=TINY | {"evaluations": 0}, **asked)
+def test_start_from_takes_keywords_that_leave_the_network_alone(tmp_path):
+    asked = {"start_from": "pretrained", "policy_kwargs": {"optimizer_kwargs": {"weight_decay": 0.25}}}
+    train(task="wishes-2p", steps=1, out=tmp_path, settings={"num_envs": 8, "evaluations": 0}, **asked)
     assert MaskablePPO.load(tmp_path / "model.zip").policy.optimizer.param_groups[0]["weight_decay"] == 0.25
 
 

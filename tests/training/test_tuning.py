@@ -48,7 +48,7 @@ def test_every_setting_of_a_run_is_explained(algorithm, tmp_path, capsys):
 
 def test_help_shows_a_tasks_values_and_a_users_settings(capsys):
     assert main(["--task", "dice-2p", "--help-settings"]) == 0
-    assert "entropy = 0.05  (here 0.3; from 0 to 10)" in capsys.readouterr().out
+    assert "entropy = 0.3  (default 0.05; from 0 to 10)" in capsys.readouterr().out
     assert main(["--algorithm", "mine.py:Mine", "--help-settings"]) == 0
     assert 'rate = 0.5  (from 0 to 1)\n      How fast it learns\n  kind = "plain"' in capsys.readouterr().out
 

@@ -3,7 +3,6 @@
 The critic has a second head, kept outside the policy, which predicts the returns of the other seats.
 """
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -146,7 +145,7 @@ class PPO(SelfPlayLearner):
         else:
             self._scheduled_ent_coef = None
         if model.target_kl is not None or model.clip_range_vf is not None or not model.normalize_advantage:
-            warnings.warn("target_kl, clip_range_vf and normalize_advantage have no effect in train()", stacklevel=1)
+            raise ValueError("train() cannot use target_kl, clip_range_vf or normalize_advantage=False")
         clip_range = float(model.clip_range(remaining) if callable(model.clip_range) else model.clip_range)
         model.policy.set_training_mode(True)
         size, logged = len(samples.actions), []

@@ -1,13 +1,13 @@
 """Which SB3 policy a run trains, given its settings and what the user passed."""
 
-import warnings
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from gymnasium.spaces import Discrete
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 
-from railgym.agents.networks.mlp import SYMMETRIC, Network
+from railgym.agents.networks.mlp import PLAIN, SYMMETRIC, Network
 from railgym.agents.policies import MaskedDQNPolicy, SymmetricPolicy
 from railgym.agents.sb3.weights import policy_arguments
 from railgym.envs.core.game import Game
@@ -20,19 +20,15 @@ _UNUSED_METHODS = ("forward", "evaluate_actions", "get_distribution", "predict_v
 def choose_policy(
     game: Game, settings: Any, policy: Any, policy_kwargs: dict[str, Any], start: Network | None
 ) -> tuple[Any, dict[str, Any]]:
-    """The policy class and its keywords. Warns of whatever is overruled."""
-    overruled = []
-    if start is not None or policy is not None or policy_kwargs.keys() & {"net_arch", "network_class"}:
-        shaping = ("layers",) if start is None and policy is None else ("layers", "symmetry", "encoder")
-        overruled = [
-            f"the setting {name}" for name in shaping if getattr(settings, name) != getattr(type(settings)(), name)
-        ]
+    """The policy class and its keywords."""
     if start is not None:
         stored_policy, shape = policy_arguments(start)
         fixed = [name for name in policy_kwargs if name in shape or "extractor" in name or "network" in name]
-        overruled += [f"policy_kwargs[{name!r}]" for name in fixed if policy_kwargs[name] != shape.get(name)]
+        overruled = [f"policy_kwargs[{name!r}]" for name in fixed if policy_kwargs[name] != shape.get(name)]
         if policy not in (None, stored_policy):
             overruled.append("policy")
+        if overruled:
+            raise ValueError(f"start_from decides the network, so leave out {', '.join(overruled)}")
         policy = stored_policy
         policy_kwargs = {name: value for name, value in policy_kwargs.items() if name not in fixed} | shape
     elif policy is None:
@@ -41,17 +37,17 @@ def choose_policy(
         policy = SymmetricPolicy if is_symmetric or "network_class" in policy_kwargs else "MlpPolicy"
         if "network_class" not in policy_kwargs:
             policy_kwargs = {"net_arch": list(settings.layers), "activation_fn": torch.nn.ReLU} | policy_kwargs
-    if overruled:
-        cause = "policy and policy_kwargs decide" if start is None else "start_from decides"
-        warnings.warn(f"{cause} the network, so this has no effect: {', '.join(overruled)}", stacklevel=1)
     ours = _our_adam(policy_kwargs)
     if isinstance(policy, type) and issubclass(policy, SymmetricPolicy):
         ours |= {"game": game.name, "options": game.options, "trained_options": game.options}
         ours |= {} if start else _other_encoder(settings)
     if isinstance(policy, type) and issubclass(policy, MaskableActorCriticPolicy):
-        own = [name for name in _UNUSED_METHODS if getattr(policy, name) is not getattr(SymmetricPolicy, name)]
-        if own:
-            warnings.warn(f"ppo trains a policy's modules, and does not call its own {', '.join(own)}", stacklevel=1)
+        overridden = [name for name in _UNUSED_METHODS if getattr(policy, name) is not getattr(SymmetricPolicy, name)]
+        if overridden:
+            raise ValueError(
+                f"ppo trains a policy's modules, and would not call its {', '.join(overridden)}; "
+                "train this policy with MaskablePPO and SelfPlayCallback"
+            )
     return policy, _add_defaults(game, policy, ours, policy_kwargs)
 
 
@@ -68,13 +64,19 @@ def choose_q_policy(
     if not policy_kwargs.keys() & {"net_arch", "network_class"}:
         ours["net_arch"] = list(settings.layers)
     policy = policy if is_subclass else MaskedDQNPolicy
-    keywords = _add_defaults(game, policy, ours, policy_kwargs)
-    uses_layers = "net_arch" in ours and "net_arch" in keywords
-    if not uses_layers and settings.layers != type(settings)().layers:
-        warnings.warn(
-            "policy and policy_kwargs decide the network, so this has no effect: the setting layers", stacklevel=1
-        )
-    return policy, keywords
+    return policy, _add_defaults(game, policy, ours, policy_kwargs)
+
+
+def check_network(policy: Any, settings: Mapping[str, Any]) -> None:
+    """Refuse those of the user's `settings` that the policy was not built with."""
+    encoder, layers = getattr(policy, "encoder_name", PLAIN), policy.net_arch
+    layers = layers.get("pi", []) if isinstance(layers, dict) else layers
+    for name, built in {"layers": list(layers), "symmetry": encoder != PLAIN, "encoder": encoder}.items():
+        if settings.get(name, built) != built:
+            raise ValueError(
+                f"the setting {name} is {settings[name]}, but start_from, policy or policy_kwargs make it {built}; "
+                "leave one of them out"
+            )
 
 
 def _other_encoder(settings: Any) -> dict[str, Any]:
@@ -88,6 +90,8 @@ def _our_adam(policy_kwargs: dict[str, Any]) -> dict[str, Any]:
 
 def _add_defaults(game: Game, policy: Any, ours: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     """The user's keywords, with ours wherever neither they nor the user's class decide."""
+    if given.get("network_class") and given.keys() & {"net_arch", "activation_fn"}:
+        raise ValueError("network_class decides the layers, so leave out net_arch and activation_fn")
     if not isinstance(policy, type) or policy in (SymmetricPolicy, MaskedDQNPolicy):
         return ours | given
     # Only a trial shows which keywords a subclass passes on by itself. Python's error names them.
