@@ -15,6 +15,7 @@ from typing import Any
 
 from numba.core import bytecode, caching
 
+from railgym.agents.sb3.models import from_sb3, is_sb3_model
 from railgym.envs.core.rng import derive_seed
 from railgym.utils import files
 from railgym.utils.libraries import is_in_a_library
@@ -44,6 +45,7 @@ class Factory:
     def __call__(self, seed: int | None) -> Any:
         with self._loading():
             agent = self._function()(seed=seed)
+            agent = from_sb3(agent) if is_sb3_model(agent) else agent
         if not callable(getattr(agent, "choose", None)):
             raise AgentFailed(f"{self} returned {brief(agent)}, which has no choose(env) method")
         return agent
