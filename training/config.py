@@ -54,7 +54,7 @@ class RunConfig:
 
     def to_dict(self) -> dict[str, Any]:
         """As settings.json holds it."""
-        data = {"game": self.game.name, "options": self.game.options, "algorithm": self.algorithm.name}
+        data: dict[str, Any] = {"game": self.game.name, "options": self.game.options, "algorithm": self.algorithm.name}
         data |= {"algorithm_source": self.algorithm.source, "settings": self.learner_settings | self.settings.to_dict()}
         data |= {name: getattr(self, name) for name in ("seed", "steps", "minutes", "task")}
         data["start_from"] = None if self.start_from is None else _agent_name(self.start_from)
@@ -139,13 +139,12 @@ def make_config(
     task = base.name if named else str(stored.get("task", base.name))
     start_from = stored.get("start_from") if start_from is None else start_from
     start_from = _with_version(start_from, [earlier.get("start_from")])
-    opponents = tuple(opponents or trainer_settings.opponents)
     return RunConfig(
         rules,
         chosen,
         trainer_settings,
         learner_settings,
-        opponents,
+        tuple(opponents or trainer_settings.opponents),
         seed,
         steps,
         minutes,
