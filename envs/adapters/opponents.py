@@ -49,11 +49,11 @@ class Copies:
             if (batch, row) not in self._slots:
                 self._slots[batch, row] = ChooseAdapter([], self._scratch, self._another)
             slot = self._slots[batch, row]
-            is_under_way = slot.game_number == number
+            had_it_last = self._last_asked_by.get(id(self._agent), id(slot)) == id(slot)
+            if slot.game_number == number and slot.players[0] is self._agent and not had_it_last:
+                slot.players[0] = copy_player(self._agent, row)  # another environment has it too
             actions[index] = slot.decide(decisions.subset([index]), number)[0]
             if slot.players[0] is self._agent:
-                if is_under_way and self._last_asked_by.get(id(self._agent), id(slot)) != id(slot):
-                    slot.players[0] = copy_player(self._agent, row)  # another environment has it too
                 self._last_asked_by[id(self._agent)] = id(slot)
         return actions
 

@@ -74,6 +74,7 @@ def scores(entrants, **options):
 
 
 def run(vec, steps=40):
+    vec.seed(0)
     vec.reset()
     for _ in range(steps):
         vec.step(np.array(vec.env_method("action_masks")).argmax(axis=1))
