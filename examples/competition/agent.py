@@ -7,9 +7,6 @@ class Agent:
     def __init__(self, seed):
         self.random = random.Random(seed)  # draw any random numbers from here, so that games can be repeated
 
-    def restart(self):
-        """Called before each game. If you remember anything between moves, such as a plan, forget it here."""
-
     def choose(self, env):
         """Return one of `env.legal_actions()`. The environment is a scratch copy: step it or reset it as you like."""
         me = env.position()["player"]
