@@ -3,8 +3,6 @@
 Importing this package gives their ids to Gymnasium and PettingZoo. The games are imported when one is made.
 """
 
-import warnings
-
 import gymnasium
 
 from railgym.utils.ids import register_ids
@@ -15,6 +13,4 @@ __all__ = ["__version__"]
 
 register_ids("choo_choo", "ChooChoo")
 register_ids("wagon_dice", "WagonDice")
-if "railgym/DiceTurn-v0" not in gymnasium.registry:
-    gymnasium.register("railgym/DiceTurn-v0", "railgym.envs:make_dice_turn")
-warnings.filterwarnings("ignore", ".*Overriding environment railgym/DiceTurn-v0")  # railgym.envs registers it too
+gymnasium.register("railgym/DiceTurn-v0", "railgym.envs:make_dice_turn")

@@ -1,8 +1,6 @@
-"""The games, and the ways to step them. Importing this package registers them with PettingZoo and Gymnasium."""
+"""The games, and the ways to step them."""
 
 from typing import TYPE_CHECKING, Any
-
-import gymnasium
 
 from railgym.envs.adapters.aec import RailEnv
 from railgym.envs.adapters.batch import Batch
@@ -117,4 +115,3 @@ vars(make_dice_turn)["metadata"] = DiceTurn.metadata
 
 register(ChooChoo)
 register(WagonDice)
-gymnasium.register("railgym/DiceTurn-v0", "railgym.envs:make_dice_turn")

@@ -15,7 +15,7 @@ from railgym.agents.networks.mlp import Network
 from railgym.agents.sb3.weights import export_weights, load_weights
 from railgym.training import AfterstateEnv, SelfPlayEnv
 from railgym.training.algorithms.distillation import BATCH_SIZE, Distiller, warm_up_and_decay
-from railgym.training.devices import fast_products, torch_threads
+from railgym.training.devices import torch_threads
 
 MUON = 8
 
@@ -63,5 +63,5 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     flags = parser.parse_args()
     torch.set_flush_denormal(True)
-    with torch_threads(1), fast_products("cpu"):
+    with torch_threads(1):
         agents.save(distil(flags), flags.out)

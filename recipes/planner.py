@@ -10,7 +10,7 @@ from endgames import Endgames
 from railgym import agents
 from railgym.agents.planning.planner import Planner
 from railgym.training.algorithms.value import ValueLearner
-from railgym.training.devices import fast_products, torch_threads
+from railgym.training.devices import torch_threads
 
 
 def train_planner(flags: argparse.Namespace) -> Planner:
@@ -49,5 +49,5 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     flags = parser.parse_args()
     torch.set_flush_denormal(True)
-    with torch_threads(1), fast_products("cpu"):
+    with torch_threads(1):
         agents.save(train_planner(flags), flags.out)

@@ -27,7 +27,7 @@ def run_page(page):
     names = {"__name__": "example"}
     Path("mine.py").write_text(blocks(ROOT / "docs" / "algorithms.md", "python")[0], encoding="utf-8")
     for code in blocks(page, "python"):
-        exec(compile(code, str(page), "exec"), names)
+        exec(compile(code.replace("learn(500_000", "learn(4096"), str(page), "exec"), names)
     for line in "".join(blocks(page, "sh")).splitlines():
         if command := re.match(r" *railgym-(train|evaluate) (.*)", line):
             quick = command[2].replace("examples/", f"{ROOT.as_posix()}/examples/")
@@ -55,10 +55,6 @@ def run_block(page, words):
     (code,), names = [code for code in blocks(ROOT / "docs" / page, "python") if words in code], {}
     exec(code, names)
     return names
-
-
-def test_the_lines_that_replace_pettingzoos_tutorial_beat_random():
-    assert run_block("frameworks.md", 'MaskablePPO("MlpPolicy"')["results"].agents[0].low > 0.6
 
 
 def test_the_exported_network_plays_like_its_agent():

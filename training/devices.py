@@ -48,22 +48,3 @@ def torch_threads(count: int) -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(before)
-
-
-@contextlib.contextmanager
-def fast_products(device: str) -> Iterator[None]:
-    """With the precision "medium", torch multiplies matrices by oneDNN, which is twice as fast on some CPUs.
-
-    Other processors would round to bfloat16, so it is used only if a trial loses no digits.
-    """
-    import torch
-
-    before, trial = torch.get_float32_matmul_precision(), torch.full((128, 128), 1 + 2**-10)
-    if device == "cpu":
-        torch.set_float32_matmul_precision("medium")
-        if not torch.allclose((trial @ trial).double(), trial.double() @ trial.double(), rtol=1e-5):
-            torch.set_float32_matmul_precision(before)
-    try:
-        yield
-    finally:
-        torch.set_float32_matmul_precision(before)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from railgym.agents.networks.mlp import Network
 from railgym.agents.runs import read_run_config
-from railgym.agents.source import parse_agent
+from railgym.agents.source import AgentSource, parse_agent
 from railgym.envs.adapters.opponents import as_opponent
 from railgym.training.config import RunConfig, make_config
 from railgym.training.devices import check_device, check_threads, torch_threads
@@ -26,20 +26,23 @@ class LoadedAgents(NamedTuple):
 
 
 def load_agents(config: RunConfig) -> LoadedAgents:
-    opponents = [_load(opponent, "opponents", config) for opponent in config.opponents]
-    for opponent in opponents:
-        as_opponent(opponent, config.game)  # it refuses rules that the agent cannot play
+    opponents = []
+    for opponent in config.opponents:
+        source = _parse(opponent, "opponents", config)
+        agent = source.load(config.seed % 2**32)
+        as_opponent(agent, config.game, source.factory)  # it refuses rules that the agent cannot play
+        opponents.append(source if source.factory else agent)  # a factory is called again for each game
     return LoadedAgents(opponents, None if config.start_from is None else _starting_network(config))
 
 
-def _load(agent: Any, argument: str, config: RunConfig) -> Any:
+def _parse(agent: Any, argument: str, config: RunConfig) -> AgentSource:
     if isinstance(agent, str) and agent.startswith("<") and not os.path.exists(agent):
         raise ValueError(f"{agent} was an object; to resume this run, pass {argument}= again")
-    return parse_agent(agent, config.trust_zip).load(config.seed % 2**32)
+    return parse_agent(agent, config.trust_zip)
 
 
 def _starting_network(config: RunConfig) -> Network:
-    agent = _load(config.start_from, "start_from", config)
+    agent = _parse(config.start_from, "start_from", config).load(config.seed % 2**32)
     agent = agent.network_for(config.game) if hasattr(agent, "network_for") else agent
     if not isinstance(agent, Network):
         reason = getattr(agent, "why_not_storable", "it is not a plain network")

@@ -19,11 +19,11 @@ from railgym.agents.runs import CHECKPOINT, MODEL, storage
 from railgym.agents.runs.checkpoint import read_checkpoint, write_checkpoint
 from railgym.agents.runs.rebuilding import LEARNER_FILE, agent_weights, load_agent_weights, write_learner
 from railgym.envs.adapters.players import as_batch_player
+from railgym.envs.adapters.single_agent_batch import load_opponent
 from railgym.envs.core.rng import derive_seed
 from railgym.training.config import RunConfig
 from railgym.training.counting import Count, counting_into
 from railgym.training.evaluation import Evaluator
-from railgym.training.opponents import for_batches
 from railgym.training.run_folder import LOGS, RunFolder
 from railgym.training.sb3.policy_choice import check_network
 from railgym.training.sb3.self_play_learner import SelfPlayLearner
@@ -98,6 +98,7 @@ class Trainer:
         progress.starts += 1
         self.logger = sb3_logger.configure(str(self.run.path / LOGS), ["tensorboard"])
         with contextlib.closing(self.logger):
+            opponents = [load_opponent(agent, self.config.game, seed=0) for agent in opponents]
             self._set_opponents(opponents)
             self._call_if_present("on_training_start", self.logger, progress.steps, self.config.steps)
             self._loop(opponents, evaluate, stop, report)
@@ -146,7 +147,7 @@ class Trainer:
     def _set_opponents(self, opponents: list[Any]) -> None:
         if opponents or self._pool_agents:
             game = self.config.game
-            self.learner.set_opponents([for_batches(agent, game) for agent in opponents + self._pool_agents])
+            self.learner.set_opponents([load_opponent(agent, game, seed=0) for agent in opponents + self._pool_agents])
 
     def _update(self) -> bool:
         """Returns whether the learner wants to stop."""

@@ -102,9 +102,13 @@ def evaluate(
     With `move_seconds`, loading an entrant may take 30 seconds. After two hangs or exits in a row, or eight in all, it
     forfeits the rest of its chunk.
 
-    A tournament starts again, in spite of its journal, if a setting, a stored agent or an entrant's script has changed.
-    A change in a module that a script imports is not noticed. In the main thread, SIGTERM and SIGHUP clean up as Ctrl-C
-    does, unless your program handles them itself.
+    An agent with `choose(env)` plays its games one after another, and its optional `restart()` is called before each. A
+    further seat in the same game gets a copy, or another call of its factory.
+
+    A journal is kept only if every entrant is one of railgym's agents, a network stored as arrays, or a submission.
+    Other code may read any file, so its tournament starts again. So does one in which a setting, a network or a
+    submission has changed. In the main thread, SIGTERM and SIGHUP clean up as Ctrl-C does, unless your program handles
+    them itself.
 
     Args:
         game: "choo_choo" or "wagon_dice".

@@ -131,7 +131,13 @@ def test_outside_the_suite_the_nearest_network_says_so():
 
 
 def test_training_can_start_from_a_shipped_network(tmp_path):
-    train(task="wishes-2p", steps=256, out=tmp_path, start_from="pretrained", settings=TINY | {"learning_rate": 1e-5})
+    train(
+        task="wishes-2p",
+        steps=256,
+        out=tmp_path,
+        start_from="pretrained",
+        settings=TINY | {"learning_rate": 1e-5, "layers": [256, 256]},
+    )
     assert arena.evaluate("choo_choo", [tmp_path, "greedy"], 400).agents[0].low > 0.6
 
 

@@ -57,11 +57,9 @@ def test_any_number_of_workers_gives_the_same_results(tmp_path, trained):
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)])
 def test_an_interrupted_tournament_ends_with_the_same_table(tmp_path, stop):
-    counting = submit(
-        tmp_path / "a.py",
-        f"{DAWDLE}; print(file=open({str(tmp_path / 'moves')!r}, 'a'))",
-    )
-    arguments = ["choo_choo", counting, "greedy", *FLAGS, "--games", "300", "--journal", tmp_path / "journal"]
+    (tmp_path / "class").mkdir()
+    submit(tmp_path / "class" / "a.py", f"{DAWDLE}; print(file=open({str(tmp_path / 'moves')!r}, 'a'))")
+    arguments = ["choo_choo", tmp_path / "class", "greedy", *FLAGS, "--games", "300", "--journal", tmp_path / "journal"]
     with subprocess.Popen([sys.executable, ROOT / "evaluate.py", *arguments, "--workers", "2"]) as job:
         wait_for(lambda: list(tmp_path.glob("journal/*.npz")))
         children = psutil.Process(job.pid).children()
@@ -172,7 +170,7 @@ def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(tmp_path, mo
             assert job.poll() is None
             workers[0].kill()
         assert job.returncode == 0 and train_main([*sweep, "--cluster", address, "--out", "far-runs"]) == 0
-        assert train_main([*own, "--cluster", address, "--out", "own"]) == 0 and agents.load("own/wishes-2p/seed-0")
+        assert train_main([*own, "--cluster", address, "--out", "own"]) == 0 and agents.load("own")
     assert not (markers / str(os.getpid())).exists()
     assert main([*arguments, "--json", "near"]) == 0 and train_main([*sweep, "--out", "near-runs"]) == 0
     assert (tmp_path / "far").read_text() == (tmp_path / "near").read_text()
@@ -193,7 +191,8 @@ class Counting:
         return env.legal_actions()[0]
 
 
-def test_games_in_the_journal_are_not_played_again(tmp_path):
+def test_games_in_the_journal_are_not_played_again(tmp_path, monkeypatch):
+    monkeypatch.setattr("railgym.arena.tournament.tournament.identity", lambda entrant: entrant.version)
     whole, resumed = Counting(), Counting()
     expected = arena.evaluate("choo_choo", [whole, "random"], 48, **RULES)
     with pytest.raises(KeyboardInterrupt):

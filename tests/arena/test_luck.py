@@ -152,7 +152,8 @@ class Interrupted:
         return env.legal_actions()[-1]
 
 
-def test_resuming_gives_the_same_results(tmp_path):
+def test_resuming_gives_the_same_results(tmp_path, monkeypatch):
+    monkeypatch.setattr("railgym.arena.tournament.tournament.identity", lambda entrant: entrant.version)
     whole, resumed, settings = Interrupted(), Interrupted(), {"luck": True, **WISHES}
     expected = arena.evaluate("choo_choo", [whole, "random"], 48, **settings)
     with pytest.raises(KeyboardInterrupt):

@@ -61,7 +61,7 @@ def test_stored_samples_open(name, tmp_path):
 def test_the_benchmark_plays_one_agent_on_the_tasks_that_it_fits(trained):
     results = arena.benchmark(trained, 8, tasks=["wishes-2p", "die-4p", "dice-4p"])
     assert [(line["task"], line["measure"]) for line in results["lines"]] == [
-        (task, f"score against {rival}") for task in ("wishes-2p", "die-4p") for rival in ("greedy-v0", "pretrained-v0")
+        (task, f"score against {rival}") for task in ("wishes-2p", "die-4p") for rival in ("greedy-v0", "pretrained-v1")
     ]
     assert "want of an agent that fits: dice-4p" in str(results) and "die-4p: " in str(results)
 

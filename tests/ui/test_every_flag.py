@@ -79,6 +79,9 @@ ALREADY_SO = {("tournament", "--field"), ("run", "--resume"), ("sweep", "--resum
 ALREADY_SO.add(("game", "--end-when-decided"))
 
 
+ALREADY_SO |= {(mode, "--trust-zip") for mode in ("run", "resumed run", "sweep", "help")}
+
+
 def flags_of(mode):
     command, words = MODES[mode]
     parser = command._parser()

@@ -136,15 +136,13 @@ def test_links_and_pipes_are_written_through_and_a_repeated_flag_writes_each(fla
     assert Path("link").is_symlink() and Path("dangling").is_symlink() and Path("pipe").is_fifo()
 
 
-def test_one_report_that_fails_loses_neither_the_others_nor_the_games(capsys):
+def test_one_report_that_fails_loses_no_other(capsys):
     os.mkdir("gone")
     assert run("--csv", "ok.csv", "mine.py:make_agent --json gone/x.json") == 2
     printed = capsys.readouterr()
     assert "mine.py" in printed.out and "mine.py" in Path("ok.csv").read_text()
-    assert "--json gone/x.json was not written" in printed.err and "--resume" in printed.err
-    os.remove("asked")
-    assert run("--json", "x.json", "mine.py:make_agent --resume") == 0
-    assert arena.load_results("x.json")["games"] == 2 and not Path("asked").exists()
+    assert "--json gone/x.json was not written" in printed.err and "run the command again" in printed.err
+    assert run("--json", "x.json", "mine.py:make_agent") == 0 and arena.load_results("x.json")["games"] == 2
 
 
 @pytest.mark.parametrize(("failing", "other"), [("--save", "--gif"), ("--gif", "--save")])
