@@ -20,7 +20,7 @@ from typing import Any
 
 from railgym.agents.planning.cache import cache_folder
 from railgym.agents.responses.sizes import MAX_POSITIONS
-from railgym.agents.source import AgentSource, Kind, parse_agent, parse_agents
+from railgym.agents.source import AgentSource, parse_agent, parse_agents
 from railgym.arena.api.benchmark import make_benchmark, parse_opponents
 from railgym.arena.api.evaluate import make_tournament
 from railgym.arena.api.exploitability import enter_alone
@@ -34,7 +34,7 @@ from railgym.arena.benchmarking.plan import DEFAULT_GAMES
 from railgym.arena.classroom.competition import Competition
 from railgym.arena.classroom.gradebook import Gradebook
 from railgym.arena.classroom.letters import is_for_upload
-from railgym.arena.classroom.marking import GAMES, Marking
+from railgym.arena.classroom.marking import GAMES
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.workers import Workers
 from railgym.arena.exploitation.measure import Measurement
@@ -96,16 +96,24 @@ def _parser() -> cli.Parser:
     add(
         "--benchmark",
         nargs="+",
+        action="extend",
         metavar="AGENT",
         help=f"{meaning}; published-v2 or a JSON file adds stored runs",
     )
     add("--plot", action="append", metavar="FILE", help="draw the algorithms' comparison as PNG, SVG or PDF")
     add("--marl-eval", action="append", metavar="FILE", help="export a sweep by --steps as JSON for marl-eval")
     add("--cross-play", action="store_true", help="also let the algorithms' runs play each other")
-    add("--tasks", nargs="+", metavar="TASK", help="only these tasks, or those of a suite: all or ladder-v1")
+    add(
+        "--tasks",
+        nargs="+",
+        action="extend",
+        metavar="TASK",
+        help="only these tasks, or those of a suite: all or ladder-v1",
+    )
     add(
         "--opponents",
         nargs="+",
+        action="extend",
         metavar="AGENT",
         help=f"whom it plays (default: {' '.join(OPPONENTS)}); optimal is added if solved (with --regret, if slowly)",
     )
@@ -118,7 +126,7 @@ def _shared_settings(flags: argparse.Namespace) -> dict[str, Any]:
 
 
 def _check_outputs(parser: cli.Parser, flags: argparse.Namespace, agents: Sequence[AgentSource]) -> None:
-    inputs = {"components": parser.given.get("components", [])}
+    inputs = {"components": [getattr(flags, "components", "")]}
     outputs = named_outputs(flags, _OUTPUTS) + ([Output("game_log", flags.game_log)] if flags.game_log else [])
     if flags.gradebook:
         inputs["gradebook_export"] = flags.gradebook[:1]
@@ -149,18 +157,10 @@ def _measurement(parser: cli.Parser, flags: argparse.Namespace, options: dict[st
     return Measurement(game, entrant, exploiter=Entrant.of(exploiters[0]) if exploiters else None, **settings)
 
 
-def _is_marking(parser: cli.Parser, flags: argparse.Namespace, agents: Sequence[AgentSource]) -> bool:
-    """With --marks alone, a class is only marked. Beside other agents or a tournament's flags, it also competes."""
-    if any(name in parser.given for name in _FOR_MARKING):
-        return True
-    is_class = bool(agents) and all(agent.kind is Kind.COLLECTION for agent in agents)
-    return is_class and bool(flags.marks) and all(getattr(flags, name) in (None, False) for name in _FOR_TOURNAMENTS)
-
-
 def _marking(parser: cli.Parser, flags: argparse.Namespace, options: dict[str, Any], agents: list[AgentSource]) -> Job:
     if flags.gradebook and flags.points is None:
         raise ValueError("--gradebook needs --points, the most that a student can get")
-    if flags.cluster or (flags.games is not None and "marks_games" in parser.given):
+    if flags.cluster:
         raise ValueError("marking runs on this machine, without --cluster; and give --games or --marks-games, not both")
     against = parse_agent(flags.against, flags.trust_zip)
     _check_outputs(parser, flags, [*agents, against])
@@ -175,7 +175,7 @@ def _marking(parser: cli.Parser, flags: argparse.Namespace, options: dict[str, A
 
 def _tournament(parser: cli.Parser, flags: argparse.Namespace, options: dict[str, Any]) -> Job:
     agents = parse_agents(flags.agents, flags.trust_zip)
-    if _is_marking(parser, flags, agents):
+    if flags.marks or flags.gradebook or flags.feedback or flags.points is not None:
         return _marking(parser, flags, options, agents)
     _check_outputs(parser, flags, agents)
     own = {name: getattr(flags, name) for name in ("total_games", "field", "replays", "replay_games", "marks_games")}
@@ -241,19 +241,6 @@ def _command(arguments: Sequence[str] | None) -> None:
     else:
         job = _measurement(parser, flags, options) if flags.exploitability else _tournament(parser, flags, options)
     is_measurement = isinstance(job, Measurement)
-    unused = dict(job.unused())
-    if not is_measurement:
-        unused |= dict.fromkeys(
-            ("exploiter", "exploit_minutes", "max_positions"), "without --exploitability of one agent"
-        )
-    if flags.benchmark is None:
-        unused |= {"cross_play": "without --benchmark"} | ({} if is_measurement else {"endgame": "on a tournament"})
-    if not isinstance(job, Marking):
-        unused |= dict.fromkeys(_FOR_MARKING, "without a class to mark")
-        flags.gradebook = None
-    elif not flags.gradebook:
-        unused |= dict.fromkeys(("column", "feedback_column"), "without --gradebook")
-    parser.warn_unused(flags, unused)
     job.solve()
     cli.say(job.announcement())
     try:

@@ -24,7 +24,6 @@ from railgym.ui.outputs import Output, check_outputs, named_outputs, write_outpu
 from railgym.ui.seating import parse_players, start_session
 from railgym.ui.session import GameSession
 from railgym.utils.cleanup import cleanup_on_signals
-from railgym.utils.unused import defaults_of, warn_unused
 from railgym.utils.validation import check_bool, check_choice, check_float, check_list
 
 __all__ = ["main", "play"]
@@ -61,17 +60,13 @@ def play(
     """
     players, pause = check_list("players", players, 1, 1000), check_float("pause", pause, 0, 60)
     wanted, hints = parse_players(players, trust_zip), check_bool("hints", hints)
-    session, unused = start_session(game, wanted, seed, hints, options)
+    session = start_session(game, wanted, seed, hints, options)
     if interface is not None:
         check_choice("interface", interface, ("notebook", "window", "terminal"))
     if interface == "notebook" and not in_notebook():
         raise ValueError("interface='notebook' works only in a notebook; use 'window' or 'terminal'")
     is_board = interface == "notebook" or (interface is None and in_notebook() and not in_console())
     window = None if is_board else _window(interface == "terminal", interface == "window")
-    if window is None and not is_board:
-        unused["pause"] = "in the terminal"
-    defaults = defaults_of(play, session.game.known_options)
-    warn_unused(unused, {"hints": hints, "pause": pause} | options, defaults)
     if not is_board:
         with cleanup_on_signals():
             return _play(session, window, pause)
@@ -97,7 +92,7 @@ def _parser() -> cli.Parser:
     add("--save", action="append", metavar="FILE", help="save the game as a replay, even if it is left unfinished")
     add("--gif", action="append", metavar="FILE", help="export the game or the replay as a GIF")
     add("--html", action="append", metavar="FILE", help="write a review of the game or the replay, as one page")
-    add("--replay", action=cli.Once, metavar="FILE", help="step through a saved game")
+    add("--replay", metavar="FILE", help="step through a saved game")
     add("--trust-zip", action="store_true", help="open SB3 zips, which can run any code")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--terminal", action="store_true", help="play in the terminal (the default where there is no screen)")
@@ -152,20 +147,15 @@ def _command(arguments: Sequence[str] | None) -> None:
         raise ValueError("name a game and its players, or give only --replay FILE; see --help")
     players = parse_players(flags.players, flags.trust_zip)
     agents = [player for player in players if not isinstance(player, str)]
-    check_outputs(outputs, {name: parser.given.get(name, []) for name in ("replay", "components")}, agents)
+    check_outputs(outputs, {"replay": [flags.replay or ""], "components": [options.get("components", "")]}, agents)
     if flags.replay is not None:
         replay = load_replay(flags.replay)
-        parser.warn_unused(flags, dict.fromkeys(["seed", "pause", "trust_zip"], "with --replay"))
-        if flags.gif or flags.html:
-            when = "with --gif or --html, which only export a replay"
-            parser.warn_unused(flags, dict.fromkeys(["terminal", "window", "hints"], when))
-        else:
+        if not (flags.gif or flags.html):
             with contextlib.suppress(KeyboardInterrupt):
                 (_window(flags.terminal, flags.window) or terminal).browse(replay, flags.hints)
     else:
-        session, unused = start_session(flags.game, players, flags.seed, flags.hints, options)
+        session = start_session(flags.game, players, flags.seed, flags.hints, options)
         window = _window(flags.terminal, flags.window)
-        parser.warn_unused(flags, ({} if window else {"pause": "in the terminal"}) | unused)
         replay = _play(session, window, pause)
     _save(replay, outputs, flags.replay)
 

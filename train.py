@@ -52,7 +52,7 @@ def _parser() -> cli.Parser:
     add("--seed", type=int, help="fixes the first weights and the dice (default: 0)")
     add("--out", type=Path, help="the run folder, which is never overwritten (default: a new one under runs/)")
     add("--resume", action="store_true", help="carry on in --out, or start there if it is missing")
-    add("--opponents", nargs="+", metavar="AGENT", help="train against these instead of itself")
+    add("--opponents", nargs="+", action="extend", metavar="AGENT", help="train against these instead of itself")
     add("--pool", type=int, metavar="N", help="also train against N frozen past selves")
     add("--start-from", metavar="AGENT", help="fine-tune a stored network")
     add("--trust-zip", action="store_true", help="allow SB3 zips as agents; opening one can run any code")
@@ -65,12 +65,25 @@ def _parser() -> cli.Parser:
     )
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="override one setting")
     add("--help-settings", action="store_true", help="show each setting's default, range and meaning, and do not train")
-    add("--grid", nargs="+", metavar="NAME=A,B", help="a sweep over all combinations of these settings' values")
-    add("--tasks", nargs="+", metavar="TASK", help=f"a sweep over tasks, all, or {LADDER}, into OUT/TASK/seed-SEED")
-    add("--seeds", nargs="+", type=int, metavar="SEED", help="a sweep over these seeds")
+    add(
+        "--grid",
+        nargs="+",
+        action="extend",
+        metavar="NAME=A,B",
+        help="a sweep over all combinations of these settings' values",
+    )
+    add(
+        "--tasks",
+        nargs="+",
+        action="extend",
+        metavar="TASK",
+        help=f"a sweep over tasks, all, or {LADDER}, into OUT/TASK/seed-SEED",
+    )
+    add("--seeds", nargs="+", action="extend", type=int, metavar="SEED", help="a sweep over these seeds")
     add(
         "--algorithms",
         nargs="+",
+        action="extend",
         metavar="NAME",
         help="a sweep over these algorithms, into OUT/ALGORITHM/TASK/seed-SEED",
     )
@@ -90,11 +103,7 @@ def _typed_settings(flags: Any) -> dict[str, Any]:
     """They override all files."""
     typed = [parse_assignment(assignment) for assignment in flags.set]
     typed += [pair for pair in [("opponents", flags.opponents), ("pool_size", flags.pool)] if pair[1] is not None]
-    last = dict(typed)
-    for name, value in typed:
-        if value != last[name]:
-            cli.warn(f"the setting {name} is given twice; {last[name]} is used, not {value}")
-    return last
+    return dict(typed)
 
 
 def _algorithms_by_folder(flags: Any, out: Path) -> dict[Path, Algorithm]:
@@ -139,8 +148,6 @@ def _sweep(flags: Any, asked: dict[str, Any], typed: list[str]) -> int:
         config = make_config(flags.game, **own)
         run = _folder_in_sweep(folder, config, may_exist=flags.resume and task is None)
         configs[run] = make_config(flags.game, versions_from=read_run_config(run), **own) if flags.resume else config
-    if len(configs) == 1 and flags.workers > 1:
-        cli.warn("--workers has no effect on the speed of a single run; --set threads=N gives torch more threads")
     cli.say(f"Training {len(configs)} runs into {out}")
     for folder in sweep(configs, workers, flags.resume, typed, flags.device):
         cli.say(f"Finished {folder}")
@@ -161,10 +168,6 @@ def _say_next(purpose: str, arguments: list[str], runs: Collection[Path]) -> Non
 
 def _help_settings(parser: cli.Parser, flags: Any, asked: dict[str, Any]) -> int:
     has_rules = flags.game or flags.task
-    used = {"algorithm", "algorithms", "opponents", "pool"}
-    if has_rules:
-        used |= asked.keys() - {"seed", "start_from"}
-    parser.warn_unused(flags, {name: "with --help-settings" for name in [*parser.given, "resume"] if name not in used})
     algorithms = _algorithms_by_folder(flags, Path()).values()
     for algorithm in algorithms:
         values = _file_settings(flags, algorithm, algorithms) | _typed_settings(flags)
@@ -193,9 +196,6 @@ def _command(arguments: Sequence[str] | None) -> int:
     began_as_sweep = flags.resume and not holds_run and any(flags.out.glob(f"*/seed-*/{SETTINGS}"))
     if is_sweep or (began_as_sweep and (workers.count > 1 or workers.cluster)):
         return _sweep(flags, asked, typed)
-    parser.warn_unused(
-        flags, {"workers": "on a single run"} | ({"cluster": "once a run has begun"} if holds_run else {})
-    )
     stored = read_run_config(flags.out) if flags.resume else None
     algorithm = choose_algorithm(flags.algorithm, stored)
     settings = _file_settings(flags, algorithm) | _typed_settings(flags)

@@ -15,8 +15,6 @@ from railgym.envs.registry import game_class, stored_game
 from railgym.training.algorithms import DEFAULT_ALGORITHM
 from railgym.training.learner import Algorithm, find_algorithm
 from railgym.training.settings import TrainerSettings, as_plain
-from railgym.training.unused import unused_settings
-from railgym.utils.unused import warn_unused
 from railgym.utils.validation import brief, check_float, check_int
 
 DEFAULT_MINUTES = 5.0
@@ -128,13 +126,8 @@ def make_config(
     if "opponents" in given:
         given["opponents"] = [_agent_name(opponent) for opponent in opponents]
     trainer_settings, learner_settings = chosen.split_settings(given)
-    before |= {option.name: option.default for option in kind.known_options} | inherited
-    unused = unused_settings(rules, trainer_settings, learner_settings)
-    if chosen.is_built_in and not opponents:
-        unused["on_illegal"] = "on railgym's own learners, which play only legal actions"
     if stored.get("algorithm") == chosen.name and (added := settings.keys() - before.keys()):
         raise ValueError(f"cannot resume with changed settings: the run began without {', '.join(sorted(added))}")
-    warn_unused(unused, {**settings, **options}, before)
     overrides = {name: as_plain(value) for name, value in settings.items() if as_plain(value) != before.get(name)}
     task = base.name if named else str(stored.get("task", base.name))
     start_from = stored.get("start_from") if start_from is None else start_from

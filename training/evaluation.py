@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from railgym.agents.base import NotSolved
+from railgym.agents.planning.optimal import Optimal, is_costly_to_solve
 from railgym.agents.source import parse_agent
 from railgym.agents.tasks import Task, exact_task
 from railgym.arena.api.evaluate import evaluate
@@ -17,9 +18,9 @@ from railgym.arena.benchmarking.exploits import measurement_on
 from railgym.arena.benchmarking.records import REFERENCE, REFERENCE_KEY
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.workers import Workers
+from railgym.envs.core.game import Game
 from railgym.envs.core.rng import derive_seed
 from railgym.training.config import RunConfig
-from railgym.training.unused import can_measure_regret
 
 CURVE_GAMES = 2000  # at most, for a score that only draws a curve and picks no checkpoint
 SLOW_GAMES = 200
@@ -58,7 +59,7 @@ class CheckpointEvaluator:
         self.game, self.games, self.opponents = config.game, config.settings.eval_games, opponents
         self.seed = derive_seed("evaluation", config.seed)
         self.is_task, self.rung = exact_task(self.game) is not None, config.rung
-        self.by_regret = config.settings.by_regret and can_measure_regret(self.game)
+        self.by_regret = config.settings.by_regret and _can_measure_regret(self.game)
         if self.by_regret:
             try:
                 distance_from_perfect("greedy", self.game, 2, self.seed)  # any solving is done before the run starts
@@ -110,3 +111,14 @@ class CheckpointEvaluator:
     def _play(self, agent: Any, opponent: Any, games: int) -> SimpleNamespace:
         options = scoring_options(self.game)
         return evaluate(self.game.name, [agent, opponent], games, seed=self.seed, **options).agents[0]
+
+
+def _can_measure_regret(game: Game) -> bool:
+    scored = game.with_options(**scoring_options(game))
+    if is_costly_to_solve(scored):
+        return False
+    try:
+        Optimal().check_rules(scored)
+    except NotSolved:
+        return False
+    return True

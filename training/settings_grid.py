@@ -5,7 +5,6 @@ import json
 import math
 import re
 import tomllib
-import warnings
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -59,8 +58,6 @@ def grid_points(
 ) -> dict[str, dict[str, Any]]:
     """Each combination by the name of its folder. A setting that only other algorithms have is left out."""
     left_out = [name for name in grid if not _takes(algorithm, name) and any(_takes(own, name) for own in algorithms)]
-    for name in left_out:
-        warnings.warn(f"{name} has no effect on {algorithm.name}, which has no such setting", stacklevel=1)
     names = [name for name in grid if name not in left_out]
     points: dict[str, dict[str, Any]] = {}
     for values in itertools.product(*(grid[name] for name in names)):

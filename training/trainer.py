@@ -177,8 +177,7 @@ class Trainer:
         calls = check_int(f"simulator_calls in {name}", claimed_calls, 0, 2**62)
         if not self._is_counted:
             progress.counts_itself |= steps > 0
-        elif steps != count.steps:
-            warnings.warn(f"steps in {name} has no effect, since SelfPlayEnv counts the steps", stacklevel=1)
+        else:
             steps = count.steps
         self._idle_updates = 0 if steps else self._idle_updates + 1
         if self._idle_updates > MAX_IDLE_UPDATES and self.config.steps:

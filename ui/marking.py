@@ -12,7 +12,7 @@ def add_marking_flags(group: Any) -> None:
     add("--against", default=RIVAL, metavar="AGENT", help=f"the agent that each student plays (default: {RIVAL})")
     add("--points", type=float, metavar="N", help="turn the scores into points, of which this is the most")
     meaning = "the part of the points that an agent or a score gets (default: random=0, and 1 for --against)"
-    add("--scale", nargs="+", metavar="ANCHOR=PART", help=meaning)
+    add("--scale", nargs="+", action="extend", metavar="ANCHOR=PART", help=meaning)
     add("--memory-gb", type=float, default=MEMORY_GB, metavar="GB", help=f"for each student (default: {MEMORY_GB})")
 
 

@@ -5,7 +5,6 @@ import contextlib
 import os
 import re
 import sys
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +12,7 @@ from typing import NamedTuple
 from railgym.agents import pretrained
 from railgym.agents.runs import MANIFEST, PROGRESS, SETTINGS
 from railgym.agents.source import AgentSource, Kind
-from railgym.ui.cli import flag_for, warn
+from railgym.ui.cli import flag_for
 from railgym.utils import files
 from railgym.utils.text import printable
 
@@ -131,11 +130,7 @@ def write_outputs(outputs: Iterable[Output], writers: Mapping[str, Callable[[str
     failed = []
     for output in outputs:
         try:
-            with warnings.catch_warnings(record=True) as caught:
-                warnings.simplefilter("always", files.WrongEnding)
-                writers[output.name](output.path)
-            for warning in caught:
-                warn(f"{flag_for(output.name)}: {warning.message}")
+            writers[output.name](output.path)
         except (OSError, ValueError) as error:
             print(
                 printable(f"error: {output} was not written: {getattr(error, 'strerror', None) or error}"),

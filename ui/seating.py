@@ -5,7 +5,7 @@ from typing import Any
 
 from railgym.agents.source import AgentSource, choose_rules, parse_agent, split_name
 from railgym.arena.classroom.submissions import enter
-from railgym.arena.execution.entrant import Entrant, unused_with
+from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.match import start_agent
 from railgym.envs.core.rng import check_seed, derive_seed
 from railgym.envs.registry import game_class
@@ -27,8 +27,8 @@ def parse_players(wanted: Sequence[Any], trust_zip: bool) -> list[AgentSource | 
 
 def start_session(
     game_name: str, wanted: Sequence[AgentSource | str], seed: int | None, hints: bool, options: dict[str, Any]
-) -> tuple[GameSession, dict[str, str]]:
-    """The session, and the arguments that can have no effect on it. The last of `wanted` fills any empty seats."""
+) -> GameSession:
+    """The last of `wanted` fills any empty seats."""
     kind, seed = game_class(game_name), check_seed(seed)
     players: list[Entrant | str] = []
     for player in wanted:
@@ -52,9 +52,4 @@ def start_session(
         if seat and seat.fault:
             raise ValueError(seat.fault)
         seats.append(seat)
-    unused = unused_with(entrants, game)
-    if not entrants:
-        unused["pause"] = "without an agent"
-    if all(seat is not None for seat in seats):
-        unused["hints"] = "without a human player"
-    return GameSession(game, names, seats, seed, hints), unused
+    return GameSession(game, names, seats, seed, hints)

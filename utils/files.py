@@ -14,7 +14,6 @@ import stat
 import sys
 import time
 import tomllib
-import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -33,12 +32,7 @@ _OTHER_FORMATS = {
     b"<": "a web page or XML",
 }
 _DEEP_KEY = re.compile(r"(?:\.[^.,=\n]++){500}")  # tomllib's memory grows with the square of a dotted key's length
-_OTHER_ENDINGS = re.compile(r"\.(xls[xmb]?|ods|tsv|csv|json|html?|docx?|pdf|png|jpe?g|svg|gif|mp4|zip|gz|parquet)")
 _REPLACE_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8)  # seconds
-
-
-class WrongEnding(UserWarning):
-    """A file's name promises another format than the file has."""
 
 
 class KeptElsewhere(OSError):
@@ -216,14 +210,6 @@ def write_text(path: PathLike, text: str) -> None:
 
 def write_json(path: PathLike, data: Any, indent: int | None = 1) -> None:
     write_text(path, json.dumps(data, indent=indent, allow_nan=False) + "\n")
-
-
-def check_ending(path: PathLike, ending: str) -> None:
-    """Warn if a file of the kind `ending`, such as ".csv", is to get the name of another kind."""
-    found = Path(path).suffix.lower()
-    if _OTHER_ENDINGS.fullmatch(found) and not ending.startswith(found):
-        advice = f"programs that expect {found} will refuse it, so name it {Path(path).stem}{ending}"
-        warnings.warn(f"{path} is written as {ending[1:].upper()}; {advice}", WrongEnding, stacklevel=3)
 
 
 def check_writable(path: PathLike) -> None:

@@ -13,7 +13,6 @@ from railgym.arena.classroom.submissions import enter
 from railgym.arena.execution.workers import Workers
 from railgym.utils import files
 from railgym.utils.cleanup import cleanup_on_signals
-from railgym.utils.unused import defaults_of, warn_unused
 from railgym.utils.validation import check_list, check_str
 
 
@@ -82,6 +81,4 @@ def benchmark(
     settings |= {"exploitability": exploitability, "endgame": endgame, "cross_play": cross_play}
     with cleanup_on_signals():
         job = make_benchmark(read_inputs(agent, trust_zip), parse_opponents(opponents, trust_zip), **settings)
-        given = settings | {"opponents": tuple(opponents), "workers": workers, "cluster": cluster}
-        warn_unused(job.unused(), given, defaults_of(benchmark))
         return run(job, pool)

@@ -19,7 +19,6 @@ from railgym.envs.core.game import Game
 from railgym.envs.registry import game_class
 from railgym.utils import files
 from railgym.utils.cleanup import cleanup_on_signals
-from railgym.utils.unused import defaults_of, warn_unused
 from railgym.utils.validation import check_bool, check_float, check_int
 
 
@@ -140,6 +139,4 @@ def evaluate(
     settings |= {"replays": replays, "replay_games": replay_games, "marks": marks, "marks_games": marks_games}
     with cleanup_on_signals():
         tournament = make_tournament(game, parse_agents(agents, trust_zip), options, **settings)
-        defaults = defaults_of(evaluate, tournament.plan.game.known_options)
-        warn_unused(tournament.unused(), settings | options, defaults)
         return run(tournament, pool)

@@ -7,15 +7,11 @@ from typing import Protocol
 from railgym.arena.api.results import Record, Results, results_of
 from railgym.arena.execution.workers import Workers
 from railgym.utils.progress import counting, progress_bar
-from railgym.utils.unused import Unused
 
 
 class Job(Protocol):
     num_games: int  # or other work that takes as long, for the progress bar
     may_change: list[str]  # the agents with a user's code, whose games no journal keeps
-
-    def unused(self) -> Unused:
-        """The arguments and flags that can have no effect on this job."""
 
     def announcement(self) -> str:
         """What it is about to do, for the command to say."""

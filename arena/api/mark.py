@@ -14,7 +14,6 @@ from railgym.arena.execution.workers import Workers
 from railgym.envs.registry import load_game
 from railgym.utils import files
 from railgym.utils.cleanup import cleanup_on_signals
-from railgym.utils.unused import defaults_of, warn_unused
 from railgym.utils.validation import brief
 
 
@@ -106,7 +105,6 @@ def mark(
     settings |= {"move_seconds": move_seconds, "memory_gb": memory_gb, "journal": journal}
     with cleanup_on_signals():
         marking = make_marking(game, sources, against, options, **settings)
-        warn_unused(marking.unused(), settings | options, defaults_of(mark, marking.exam.game.known_options))
         return run(marking, pool)
 
 

@@ -101,7 +101,6 @@ class Results(Mapping[str, Any]):
         Args:
             path: The file to write. Missing folders are made, and an existing file is replaced.
         """
-        files.check_ending(path, ".json")
         files.write_json(path, self._data, indent=1 if len(self._data.get("agents", [])) <= 100 else None)
 
     def save_csv(self, path: files.PathLike) -> None:
@@ -113,7 +112,6 @@ class Results(Mapping[str, Any]):
         Args:
             path: The file to write. Missing folders are made, and an existing file is replaced.
         """
-        files.check_ending(path, ".csv")
         files.write_text(path, _REPORTS[type(self._record)].as_csv(self._record))
 
     def save_html(self, path: files.PathLike) -> None:
@@ -130,7 +128,6 @@ class Results(Mapping[str, Any]):
         from railgym.arena.exploitation import page as exploitability_page
         from railgym.arena.tournament import page as tournament_page
 
-        files.check_ending(path, ".html")
         record = self._record
         if isinstance(record, BenchmarkResults):
             files.write_text(path, benchmark_page.as_html(record))
@@ -154,7 +151,6 @@ class Results(Mapping[str, Any]):
         Args:
             path: The file to write. Missing folders are made, and an existing file is replaced.
         """
-        files.check_ending(path, ".csv")
         if isinstance(self._record, MarkingResults):
             files.write_text(path, marking_report.as_csv(self._record))
         else:
@@ -228,7 +224,6 @@ class Results(Mapping[str, Any]):
         Args:
             path: The file to write. Missing folders are made, and an existing file is replaced.
         """
-        files.check_ending(path, ".json")
         files.write_json(path, grid.as_marl_eval(self._exported_grid()))
 
     def _exported_grid(self) -> Grid:

@@ -10,7 +10,6 @@ from railgym.arena.benchmarking.grid import are_all_exact, shared_tasks
 from railgym.arena.benchmarking.lines import make_lines
 from railgym.arena.benchmarking.plan import BenchmarkPlan, needs_regret
 from railgym.arena.benchmarking.records import BY_EXPLOITABILITY, BenchmarkResults, Line
-from railgym.arena.execution.entrant import unused_with
 from railgym.arena.execution.workers import Workers
 from railgym.arena.tournament.summary import ENOUGH_GAMES, ESTIMATE_NOTE, NARROW_NOTE
 
@@ -23,23 +22,6 @@ class Benchmark:
         self.plan, self.games_played = plan, sum(match.num_games for match in plan.all_matches)
         self.num_games = self.games_played + GAMES_A_MEASURE * len(plan.to_measure)
         self.may_change = list(dict.fromkeys(name for match in plan.all_matches for name in match.may_change))
-
-    def unused(self) -> dict[str, str]:
-        plan = self.plan
-        unused = dict.fromkeys(("total_games", "replays", "replay_games", "game_log", "marks_games"), "on a benchmark")
-        if all(task.is_rung for task, _ in plan.to_measure):
-            unused["endgame"] = "unless exploitability is measured on the standard tiles"
-        if not any(match.plan.luck for match in plan.all_matches):
-            unused["luck"] = "on the tiles of the ladder, except against optimal"
-        unused |= unused_with([entrant for match in plan.all_matches for entrant in match.plan.entrants])
-        if not any(match.has_begun() for match in plan.all_matches):
-            unused["resume"] = "without a journal of this very command, so all its games are played"
-        if not any(match.plan.regret for match in plan.all_matches):
-            unused["regret"] = "where no task is solved"
-        if not plan.all_matches:
-            for_games = ("games", "seed", "luck", "regret", "opponents", "move_seconds", "resume", "journal")
-            unused |= dict.fromkeys((*for_games, "exploitability", "workers", "cluster"), _STORED)
-        return unused
 
     def announcement(self) -> str:
         solves = f", and solving {len(self.plan.to_measure):,} best responses" if self.plan.to_measure else ""

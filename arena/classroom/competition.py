@@ -18,12 +18,6 @@ class Competition(Tournament):
         self.found, self.marking = found, marking
         self.num_games += marking.num_games if marking else 0
 
-    def unused(self) -> dict[str, str]:
-        unused = super().unused()
-        if self.marking:
-            del unused["marks_games"]
-        return unused
-
     def play(self, workers: Workers, resume: bool, progress: Callable[[int], None]) -> TournamentResults:
         marked = self.marking.play(workers, resume, progress).students if self.marking else []
         results = super().play(workers, resume, progress)

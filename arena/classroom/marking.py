@@ -10,7 +10,7 @@ from railgym.arena.classroom.playing import Exam, Outcomes, sit
 from railgym.arena.classroom.records import MarkingResults, Outcome, Student
 from railgym.arena.classroom.scale import describe_scale, make_scale, points_for
 from railgym.arena.classroom.submissions import Class, Submission
-from railgym.arena.execution.entrant import Entrant, unused_with
+from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.feedback import Feedback
 from railgym.arena.execution.journal import identity
 from railgym.arena.execution.subprocess_agent import stop_subprocesses
@@ -62,20 +62,6 @@ class Marking:
         if anchor.origin == against.origin:
             return 1 / self.exam.game.num_players
         return sit((self.exam, _fixed_agent(anchor, self.exam.game))).mark.score
-
-    def unused(self) -> dict[str, str]:
-        entrants = [self.exam.rival, *(own.entrant for own in self.entered if own.entrant)]
-        unused = unused_with([own for own in entrants if own.kind is not Kind.ARRAYS], self.exam.game)
-        unused = {name: why for name, why in unused.items() if name not in ("move_seconds", "on_illegal")}
-        for_tournaments = ("total_games", "field", "regret", "luck", "replays", "replay_games", "game_log")
-        unused |= dict.fromkeys(for_tournaments, "on marking, in which the students do not meet")
-        if self.may_change:
-            unused["resume"] = "against an agent with a user's code, so every submission plays"
-        if self.points is None:
-            unused["scale"] = "without points"
-        if not any(own.upload.handed_in for own in self.found.submissions):
-            unused["due"] = "on this download, which does not say when the work was handed in"
-        return unused
 
     def announcement(self) -> str:
         return f"Marking {len(self.entered):,} submissions, with {self.games_each:,} games for each."

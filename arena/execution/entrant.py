@@ -1,6 +1,5 @@
 """One agent of a tournament. An `Entrant` can be sent to another process."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,7 +8,6 @@ from railgym.agents.registry import OWN_CLASSES
 from railgym.agents.source import AgentSource, Kind
 from railgym.envs.adapters.players import as_batch_player
 from railgym.envs.core.game import Game
-from railgym.envs.core.options import unused_options
 
 
 @dataclass(eq=False)
@@ -41,16 +39,3 @@ class Entrant(AgentSource):
             return None
         as_batch_player(self.agent, game)
         return self.agent.remark(game) if isinstance(self.agent, Agent) else None
-
-
-def unused_with(entrants: Sequence[Entrant], game: Game | None = None) -> dict[str, str]:
-    """The arguments that can have no effect on games among these entrants."""
-    unused: dict[str, str] = {}
-    if all(entrant.is_built_in for entrant in entrants):
-        unused |= dict.fromkeys(("move_seconds", "on_illegal"), "on railgym's own agents")
-    if not any(entrant.kind is Kind.PICKLE for entrant in entrants):
-        unused["trust_zip"] = "without an agent that needs it"
-    if game is not None:
-        unused["reward"] = "here, since a game is scored by who wins it"
-        unused |= unused_options(game.known_options, game.options)
-    return unused

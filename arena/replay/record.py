@@ -137,7 +137,6 @@ class Replay:
         Args:
             path: The file to write. Missing folders are made, and an existing file is replaced.
         """
-        files.check_ending(path, ".json")
         if len(self.actions) > MAX_STEPS:
             warnings.warn(f"only the first {MAX_STEPS:,} steps of this game are saved", stacklevel=2)
         start, *later = self.positions[: MAX_STEPS + 1]
@@ -152,7 +151,6 @@ class Replay:
         Args:
             path: The file to write. Missing folders are made, and an existing file is replaced.
         """
-        files.check_ending(path, ".html")
         files.write_text(path, review_page(self))
 
     def _repr_html_(self) -> str:
@@ -174,7 +172,6 @@ class Replay:
         """
         from PIL import Image
 
-        files.check_ending(path, ".gif")
         width = check_int("width", width, 100, 1100)
         delay = round(1000 * check_float("seconds", seconds, 0.02, 15))
         if len(self.states) > MAX_FRAMES:

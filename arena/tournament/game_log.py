@@ -27,7 +27,6 @@ class GameLog:
     """
 
     def __init__(self, path: files.PathLike, game: Game, names: Sequence[str], fingerprint: str) -> None:
-        files.check_ending(path, ".csv")
         files.check_writable(path)
         if files.is_stream(path):
             raise ValueError(f"the game log must be a file, which {path} is not")

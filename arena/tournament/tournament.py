@@ -7,7 +7,7 @@ import numpy as np
 
 from railgym.agents.planning.optimal import solver
 from railgym.agents.runs import storage
-from railgym.arena.execution.entrant import Entrant, unused_with
+from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.journal import Journal, identity
 from railgym.arena.execution.match import Chunk, needs_a_process, play_chunk
 from railgym.arena.execution.subprocess_agent import MAX_PROCESSES, stop_subprocesses
@@ -40,14 +40,6 @@ class Tournament:
         self.log = None
         if plan.game_log is not None:
             self.log = GameLog(plan.game_log, plan.game, [entrant.name for entrant in plan.players], fingerprint)
-
-    def unused(self) -> dict[str, str]:
-        unused = unused_with(self.plan.entrants, self.plan.game) | {"marks_games": "without marks"}
-        if self.plan.replays is None:
-            unused["replay_games"] = "without a folder for the replays"
-        if not self.has_begun():
-            unused["resume"] = "without a journal of this very command, so all its games are played"
-        return unused
 
     def announcement(self) -> str:
         return f"Playing {self.num_games:,} games."

@@ -229,12 +229,6 @@ def test_every_report_says_how_own_and_stored_runs_differ(grid, tmp_path):
     assert any("scored differently" in str(warning.message) for warning in caught)
 
 
-@pytest.mark.parametrize("given", [{"games": 5}, {"seed": 1}, {"luck": True}, {"opponents": ["random"]}])
-def test_stored_scores_say_that_they_are_not_played_again(given):
-    with pytest.warns(UserWarning, match=f"{next(iter(given))} has no effect on stored scores"):
-        arena.benchmark("published", **given)
-
-
 def test_marl_eval_gets_keys_that_it_takes_and_tells_apart(grid, tmp_path):
     for folder, name in (("a", "GOOD"), ("b", "net [64, 64]")):
         for seed in (1, 2):

@@ -202,14 +202,6 @@ def test_the_command_marks_a_download_and_writes_every_report(tmp_path, capsys):
     assert "<b>" not in page and "Marked: 3 of 4" in page and "railgym's own" in html.unescape(page)
 
 
-def test_a_flag_that_marking_cannot_use_gets_a_warning(tmp_path, capsys):
-    unused = ["--total-games", "9", "--due", "2027-01-15 12:00", "--column", "A", "--scale", "0=0", "1=1"]
-    command = ["choo_choo", write(tmp_path, {"a.py": FIRST}), *FLAGS, "--games", "2", "--memory-gb", "2"]
-    assert main([*command, *unused]) == 0
-    said = capsys.readouterr()
-    assert all(f"{flag} has no effect" in said.err for flag in unused[:8:2]) and "a process 2 GB" in said.out
-
-
 LAYOUTS = {
     "one script and zips": ({"ann.py": FIRST, "bo.zip": zipped({"a.py": LAST}), "cy.zip": zipped({"a.py": ""})}, 3),
     "sections": ({f"all/{own}/agent.py": FIRST for own in ("A/ann", "A/bo", "B/cy", "B/di")}, 4),

@@ -150,17 +150,3 @@ def test_replays_that_cannot_be_saved_do_not_end_the_tournament(tmp_path):
 
     with pytest.warns(UserWarning, match="replay cannot be saved"):
         assert arena.evaluate("choo_choo", [Blocking(), "random"], 4, replays=tmp_path / "gone")["games"] == 4
-
-
-@pytest.mark.parametrize(
-    "given", [{"replay_games": 4}, {"marks_games": 4}, {"move_seconds": 1}, {"idle_limit": 3}, {"reward": "points"}]
-)
-def test_an_argument_without_effect_gets_a_warning(given):
-    with pytest.warns(UserWarning, match=f"{next(iter(given))} has no effect"):
-        arena.evaluate("choo_choo", ["greedy", "random"], 2, **given)
-
-
-@pytest.mark.parametrize(("kind", "name"), [("csv", "a.xlsx"), ("json", "a.csv"), ("csv", "a.JSON")])
-def test_a_name_that_promises_another_format_gets_a_warning(tmp_path, kind, name):
-    with pytest.warns(UserWarning, match=f"is written as {kind.upper()}"):
-        getattr(arena.evaluate("choo_choo", ["greedy", "random"], 2), f"save_{kind}")(tmp_path / name)

@@ -20,23 +20,6 @@ def task_of(run):
     return json.loads((run / "settings.json").read_text())["task"]
 
 
-@pytest.mark.parametrize(
-    ("given", "unused"),
-    [
-        ({"pool_size": 3, "evaluations": 0}, "pool_size"),
-        ({"pool_size": 3, "evaluations": 1}, "pool_size"),
-        ({"pool_size": 3, "opponents": ["random"]}, "pool_size"),
-        ({"pool_share": 0.5}, "pool_share"),
-        ({"opponent_share": 0.5}, "opponent_share"),
-        ({"by_regret": True}, "by_regret"),
-        ({"by_pretrained": True}, "by_pretrained"),
-    ],
-)
-def test_a_setting_without_effect_gets_a_warning(tmp_path, given, unused):
-    with pytest.warns(UserWarning, match=f"{unused} has no effect"):
-        train("choo_choo", num_players=3, steps=1, out=tmp_path, settings=TINY | given)
-
-
 def test_the_rules_of_a_task_get_that_task_and_an_older_sweep_keeps_its_own(tmp_path):
     sweep = [*WISHES_3P, "--seeds", "1", "--out", tmp_path]
     assert main(sweep) == 0 and task_of(tmp_path / "wishes-3p" / "seed-1") == "wishes-3p"
@@ -51,7 +34,7 @@ def test_no_sweep_starts_inside_a_run(tmp_path, capsys):
     before = sorted(tmp_path.rglob("*"))
     assert main([*WISHES_3P, "--out", tmp_path, "--resume", "--workers", "2"]) == 0
     assert main([*WISHES_3P, "--out", tmp_path, "--seeds", "1"]) == 2
-    assert sorted(tmp_path.rglob("*")) == before and "--workers has no effect" in capsys.readouterr().err
+    assert sorted(tmp_path.rglob("*")) == before
 
 
 def test_one_run_lands_in_its_folder_whatever_the_workers(tmp_path):

@@ -90,10 +90,3 @@ def test_a_run_from_before_these_settings_resumes_without_them(tmp_path):
         0,
         1,
     ]
-
-
-def test_a_temperature_without_effect_gets_a_warning(tmp_path):
-    with pytest.warns(UserWarning, match="temperature has no effect"):
-        train(
-            task="wishes-2p", algorithm="value", steps=1, out=tmp_path, settings={"temperature": 0.5, "evaluations": 0}
-        )

@@ -172,12 +172,6 @@ def test_a_grid_that_cannot_be_finished_is_not_begun(tmp_path, monkeypatch, caps
     assert message in capsys.readouterr().err and not (tmp_path / "runs").exists()
 
 
-@pytest.mark.parametrize(("flag", "value"), [("--task", "wishes-2p"), ("--seed", "1"), ("--algorithm", "ppo")])
-def test_a_flag_beside_its_plural_gets_one_warning(tmp_path, capsys, flag, value):
-    assert main([flag, value, f"{flag}s", value, "--steps", "0", "--out", tmp_path]) == 2
-    assert capsys.readouterr().err.count(f"{flag} has no effect") == 1
-
-
 @pytest.mark.parametrize(("players", "least"), [pytest.param(2, 0.8, marks=pytest.mark.slow), (3, 0.55)])
 def test_the_a2c_example_learns(tmp_path, players, least):
     rules = ["choo_choo", "--mode", "wishes", "--num-players", players]

@@ -55,8 +55,7 @@ def test_help_shows_a_tasks_values_and_a_users_settings(capsys):
 
 def test_a_grid_trains_each_combination_and_the_report_names_what_differs(tmp_path):
     command = f"{QUICK} --algorithms mine.py:Mine mine.py:Other --grid rate=0.1,0.2 --grid layers=[4,4],[8] --seeds 1"
-    with pytest.warns(UserWarning, match="has no effect on Other"):
-        assert main(command.split()) == 0
+    assert main(command.split()) == 0
     stored = json.loads((tmp_path / "runs/Mine/rate=0.2,layers=[4,4]/dice-4p/seed-1/settings.json").read_text())
     assert (stored["settings"]["rate"], stored["settings"]["layers"]) == (0.2, [4, 4])
     names = [own["name"] for own in arena.benchmark("runs", 2, opponents=["random"])["algorithms"]]
