@@ -31,7 +31,6 @@ from railgym.arena.benchmarking.benchmark import OPPONENTS
 from railgym.arena.benchmarking.grid import check_for_marl_eval
 from railgym.arena.benchmarking.inputs import read_inputs
 from railgym.arena.benchmarking.plan import DEFAULT_GAMES
-from railgym.arena.classroom.competition import Competition
 from railgym.arena.classroom.gradebook import Gradebook
 from railgym.arena.classroom.letters import is_for_upload
 from railgym.arena.classroom.marking import GAMES
@@ -47,8 +46,6 @@ from railgym.ui.outputs import Output, check_outputs, named_outputs, write_outpu
 
 _REPORTS = ("json", "csv", "html")
 _OUTPUTS = (*_REPORTS, "marks", "plot", "marl_eval")
-_FOR_MARKING = ("against", "points", "scale", "memory_gb", "due", "gradebook", "column", "feedback_column")
-_FOR_TOURNAMENTS = ("games", "total_games", "field", "regret", "luck", "replays", "game_log", "cluster", *_REPORTS)
 
 
 def _parser() -> cli.Parser:
@@ -178,11 +175,9 @@ def _tournament(parser: cli.Parser, flags: argparse.Namespace, options: dict[str
     if flags.marks or flags.gradebook or flags.feedback or flags.points is not None:
         return _marking(parser, flags, options, agents)
     _check_outputs(parser, flags, agents)
-    own = {name: getattr(flags, name) for name in ("total_games", "field", "replays", "replay_games", "marks_games")}
+    own = {name: getattr(flags, name) for name in ("total_games", "field", "replays", "replay_games")}
     own["game_log"] = flags.game_log
-    tournament = make_tournament(flags.game, agents, options, marks=bool(flags.marks), **own, **_shared_settings(flags))
-    if flags.feedback and not isinstance(tournament, Competition):
-        raise ValueError("--feedback is for a folder of submissions, but none is among the agents")
+    tournament = make_tournament(flags.game, agents, options, **own, **_shared_settings(flags))
     return tournament
 
 

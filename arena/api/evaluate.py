@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from railgym.agents.source import AgentSource, choose_rules, find_source, parse_agents
+from railgym.agents.source import AgentSource, choose_rules, parse_agents
 from railgym.arena.api.jobs import run
 from railgym.arena.api.results import Results
 from railgym.arena.classroom.competition import Competition
-from railgym.arena.classroom.marking import GAMES, RIVAL, Marking
 from railgym.arena.classroom.submissions import Class, enter
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.global_seeds import seeded_globals
@@ -19,7 +18,7 @@ from railgym.envs.core.game import Game
 from railgym.envs.registry import game_class
 from railgym.utils import files
 from railgym.utils.cleanup import cleanup_on_signals
-from railgym.utils.validation import check_bool, check_float, check_int
+from railgym.utils.validation import check_float
 
 
 def _ask_hosts_for_rules(entrants: Sequence[Entrant], game: Game, move_seconds: float) -> None:
@@ -38,8 +37,6 @@ def make_tournament(
     options: dict[str, Any],
     *,
     journal: files.PathLike | None = None,
-    marks: bool = False,
-    marks_games: int = GAMES,
     **settings: Any,
 ) -> Tournament:
     """`settings` are those of a `Plan`."""
@@ -47,9 +44,6 @@ def make_tournament(
     found = Class([], [])
     entrants = enter(sources, found)
     has_class = any(entrant.submitted for entrant in entrants)
-    if check_bool("marks", marks) and not has_class:
-        raise ValueError("marks are for a folder of submissions, but none is among the agents")
-    marks_games = check_int("marks_games", marks_games, 1, 10**7)
     named = [entrant for entrant in entrants if not entrant.submitted]  # no student's file may set the rules
     if settings["move_seconds"] is not None:
         _ask_hosts_for_rules(named, kind(options), check_float("move_seconds", settings["move_seconds"], 0.001, 86_400))
@@ -58,9 +52,7 @@ def make_tournament(
     plan = Plan(rules, entrants, **settings)
     if not has_class:
         return Tournament(plan, journal)
-    limits: dict[str, Any] = {"games": marks_games, "seed": plan.seed, "move_seconds": plan.move_seconds}
-    marking = Marking(plan.game, found, find_source(RIVAL), journal=journal, **limits) if marks else None
-    return Competition(plan, journal, found, marking)
+    return Competition(plan, journal, found)
 
 
 def evaluate(
@@ -75,8 +67,6 @@ def evaluate(
     replays: files.PathLike | None = None,
     replay_games: int = 1,
     game_log: files.PathLike | None = None,
-    marks: bool = False,
-    marks_games: int = GAMES,
     seed: int | None = 0,
     move_seconds: float | None = None,
     trust_zip: bool = False,
@@ -123,8 +113,6 @@ def evaluate(
         game_log: A CSV file to write, with a row for each game and seat. Its columns are `game`, `deal`, `seat`,
             `agent`, `score`, `points`, `turns` and `ending`, which is finished, truncated or forfeited. The games of
             one deal share their dice. The rows grow in a file that ends in `.partial`, until the log is whole.
-        marks: Also play each submission against greedy, for `Results.save_marks`.
-        marks_games: How many such games each submission plays.
         seed: Fixes the dice and the agents' ties. None picks a new seed, which the results record.
         move_seconds: A time limit for each move of users' agents, which then each run in a process of their own.
         trust_zip: Allows SB3 zips, which can run any code when they are opened.
@@ -136,7 +124,7 @@ def evaluate(
     pool = Workers(workers, cluster)
     settings: dict[str, Any] = {"games": games, "total_games": total_games, "field": field, "seed": seed}
     settings |= {"regret": regret, "luck": luck, "move_seconds": move_seconds, "journal": journal, "game_log": game_log}
-    settings |= {"replays": replays, "replay_games": replay_games, "marks": marks, "marks_games": marks_games}
+    settings |= {"replays": replays, "replay_games": replay_games}
     with cleanup_on_signals():
         tournament = make_tournament(game, parse_agents(agents, trust_zip), options, **settings)
         return run(tournament, pool)

@@ -15,11 +15,9 @@ from railgym.arena.benchmarking.records import BenchmarkResults, Grid, grid_of
 from railgym.arena.classroom import report as marking_report
 from railgym.arena.classroom.gradebook import Gradebook
 from railgym.arena.classroom.letters import save_letters
-from railgym.arena.classroom.marks import feedback_letters, marks_rows, marks_tables
 from railgym.arena.classroom.records import MarkingResults
 from railgym.arena.exploitation import report as exploitability_report
 from railgym.arena.exploitation.records import ExploitabilityResults
-from railgym.arena.reports.csv import csv_report
 from railgym.arena.tournament import report as tournament_report
 from railgym.arena.tournament.records import MAX_BYTES, RESULTS_VERSION, TournamentResults
 from railgym.utils import files
@@ -136,37 +134,30 @@ class Results(Mapping[str, Any]):
         elif isinstance(record, MarkingResults):
             files.write_text(path, marking_page.as_html(record))
         else:
-            files.write_text(path, tournament_page.as_html(record, Path(path), marks_tables(record)))
+            files.write_text(path, tournament_page.as_html(record, Path(path)))
 
     def save_marks(self, path: files.PathLike) -> None:
-        """Save the marks sheet, of `mark` or of a tournament with `marks=True`, as CSV with a row for each student.
+        """Save the marks sheet of `mark` as CSV, with a row for each student.
 
         - `student`, `id`, `late`, `attempt` and `files` are what the download says.
-        - `score_against_greedy`, `low` and `high` are the score with its 95% interval. Against another agent, the first
-          is called `score`.
-        - `rank` is the place by that score, or in a tournament the place there. `points` is the mark.
+        - `score`, `low` and `high` are the score with its 95% interval.
+        - `rank` is the place by that score, and `points` is the mark.
         - `forfeits` counts games. `cause` is the first fault, with the file and the line, or says why nothing played.
         - `file` is the file that played, and `doubt` is what you should look at.
 
         Args:
             path: The file to write. Missing folders are made, and an existing file is replaced.
         """
-        if isinstance(self._record, MarkingResults):
-            files.write_text(path, marking_report.as_csv(self._record))
-        else:
-            files.write_text(path, csv_report(marks_rows(self._of_a_class())))
+        files.write_text(path, marking_report.as_csv(self._marks()))
 
     def save_feedback(self, folder: files.PathLike) -> None:
         """Save a text file for each submission and each skipped item, named `feedback-NAME.txt`.
 
         Args:
             folder: Where to write them. It is made if it is missing, and earlier files of those names are replaced.
-                A name that ends in .zip gets one zip instead. After `mark`, that is the one that the platform takes.
+                A name that ends in .zip gets one zip instead. That is the one that the platform takes.
         """
-        if isinstance(self._record, MarkingResults):
-            save_letters(marking_report.letters(self._record), folder)
-        else:
-            save_letters(feedback_letters(self._of_a_class()), folder)
+        save_letters(marking_report.letters(self._marks()), folder)
 
     def save_gradebook(
         self,
@@ -233,14 +224,12 @@ class Results(Mapping[str, Any]):
             warnings.warn(note, stacklevel=3)
         return runs
 
-    def _of_a_class(self) -> TournamentResults:
-        if not isinstance(self._record, TournamentResults):
-            raise ValueError("marks and feedback are for a folder of submissions, and these results have none")
+    def _marks(self) -> MarkingResults:
+        if not isinstance(self._record, MarkingResults):
+            raise ValueError("only the results of mark() have marks and feedback")
         return self._record
 
     def __repr__(self) -> str:
-        if isinstance(self._record, TournamentResults):
-            return tournament_report.as_text(self._record, marks_tables(self._record))
         return _REPORTS[type(self._record)].as_text(self._record)
 
 

@@ -61,11 +61,10 @@ def as_text(results: MarkingResults) -> str:
 def as_csv(results: MarkingResults) -> str:
     """A row for each student, and then for each skipped item."""
     scores = sorted((own.score for own in results.students if own.score is not None), reverse=True)
-    score_column = "score_against_greedy" if results.against.startswith("greedy") else "score"
     rows: list[dict[str, Any]] = []
     for own in results.students:
         row: dict[str, Any] = {"student": own.name, "rank": None if own.score is None else 1 + scores.index(own.score)}
-        figures = {score_column: own.score, "low": own.low, "high": own.high}
+        figures = {"score": own.score, "low": own.low, "high": own.high}
         row |= {name: None if value is None else round(value, 3) for name, value in figures.items()}
         row |= {"forfeits": own.forfeits, "cause": own.cause, "file": own.file, "doubt": "; ".join(own.doubts)}
         row |= {"id": own.id, "points": own.points, "late": _LATE[own.late], "attempt": own.attempt}
