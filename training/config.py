@@ -25,9 +25,6 @@ SHORT_RUN = {"by_regret": False, "evaluations": 4, "eval_games": 2000}
 REWARDS = ("win", "margin", "points")  # a learner with these three settings learns their weighted sum
 POINT_WEIGHT = 0.1  # of an asked-for "points" or "margin" reward: it keeps the returns near 1
 
-# A run that was stored without one of these settings carries on as it began.
-BEFORE_THEY_EXISTED = {"muon": 0.0, "temperature": 0.0, "encoder": "symmetric-v0", "final_entropy": 0.0, "reuse": 1}
-
 
 @dataclass(frozen=True)
 class RunConfig:
@@ -114,10 +111,6 @@ def make_config(
     if (steps or 0) < LONG_STEPS and (minutes or 0) < LONG_MINUTES and not base.is_rung:
         given |= SHORT_RUN
     if stored.get("algorithm") == chosen.name:
-        if not isinstance(stored["settings"], dict):
-            raise ValueError(f"the run's settings must be a mapping, not {brief(stored['settings'])}")
-        if chosen.is_built_in:
-            given |= {name: value for name, value in BEFORE_THEY_EXISTED.items() if name in chosen.spellings()}
         given |= stored["settings"]
     before = TrainerSettings().to_dict() | (chosen.defaults() or {}) | given
     given |= settings

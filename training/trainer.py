@@ -28,7 +28,6 @@ from railgym.training.run_folder import LOGS, RunFolder
 from railgym.training.sb3.policy_choice import check_network
 from railgym.training.sb3.self_play_learner import SelfPlayLearner
 from railgym.training.signals import Interrupted, StopSignal
-from railgym.utils import files
 from railgym.utils.validation import check_float, check_int, check_mapping, error_context
 
 CHECKPOINT_SECONDS = 60
@@ -231,13 +230,8 @@ class Trainer:
     def _checkpoint(self) -> None:
         """The checkpoint is the one source of truth; every other file is written from it, and after it."""
         state = {"progress": vars(self.progress), "parts": self.learner.state_dict()}
-        try:
-            write_checkpoint(self.run.path / CHECKPOINT, state | {"pool": self.pool, "best": self.best_weights})
-            self._publish()
-        except files.KeptElsewhere as error:  # another program has the file open; the next checkpoint tries again
-            if self.progress.finished:
-                raise
-            warnings.warn(str(error), stacklevel=1)
+        write_checkpoint(self.run.path / CHECKPOINT, state | {"pool": self.pool, "best": self.best_weights})
+        self._publish()
 
     def _publish(self) -> None:
         """Write the best agent so far, or the current one until one has been scored."""

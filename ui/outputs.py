@@ -54,7 +54,6 @@ def check_outputs(
     """
     for output in outputs:
         files.check_writable(output.path)
-    outputs = [output for output in outputs if not files.is_stream(output.path) or os.path.isfile(output.path)]
     named = {"replays": replays, "journal": journal, "feedback": feedback}
     folders = [Output(name, path) for name, path in named.items() if path]
     if feedback:

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from railgym.utils import files
-from railgym.utils.validation import check_float, check_list, check_mapping, error_context
+from railgym.utils.migrations import migrate_run
+from railgym.utils.validation import brief, check_float, check_list, check_mapping, error_context
 
 RUN_VERSION = 1
 MANIFEST = "manifest.json"
@@ -46,17 +47,9 @@ def read_run_config(folder: Path) -> dict[str, Any] | None:
         data = files.read_json(path, files.MEGABYTE)
         files.check_format(data, "run", RUN_VERSION)
         check_mapping("the run", data, ("game", "options", "settings", "seed"), optional=list(data))
-        settings = data["settings"]
-        if isinstance(settings, dict) and isinstance(settings.get("opponents"), list):
-            settings["opponents"] = [_with_first_version(name) for name in settings["opponents"]]
-        if "start_from" in data:
-            data["start_from"] = _with_first_version(data["start_from"])
-        return {"algorithm": "ppo", "algorithm_source": "ppo"} | data  # the first runs did not name theirs
-
-
-def _with_first_version(name: Any) -> Any:
-    """Only the first release stored an agent's name without its version."""
-    return f"{name}-v0" if name in ("greedy", "search", "pretrained") else name
+        if not isinstance(data["settings"], dict):
+            raise ValueError(f"the run's settings must be a mapping, not {brief(data['settings'])}")
+        return migrate_run(data)
 
 
 def read_progress(folder: Path) -> dict[str, Any] | None:

@@ -1,9 +1,7 @@
 """The agent of a run that could not store it as arrays. Opening one can run any code, so it needs `trust_zip`."""
 
 import copy
-import importlib
 import io
-import pickle
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +11,7 @@ from railgym.agents.runs import CHECKPOINT, MANIFEST, MODEL, RUN_VERSION, is_run
 from railgym.agents.sb3 import zips
 from railgym.envs.registry import stored_game
 from railgym.utils import files
+from railgym.utils.migrations import LearnerUnpickler
 
 LEARNER_FILE = "learner.pkl"
 
@@ -42,22 +41,12 @@ def rebuild_agent(folder: Path) -> Any:
     return agent
 
 
-class _Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        """A pickle names the file that held a function. A public one is found in its package, wherever it is now."""
-        if module.startswith("railgym."):
-            package = importlib.import_module(".".join(module.split(".")[:2]))
-            if name in getattr(package, "__all__", ()):
-                return getattr(package, name)
-        return super().find_class(module, name)
-
-
 def _from_learner(folder: Path) -> Any:
     from railgym.agents.runs.checkpoint import read_checkpoint
 
     state = read_checkpoint(folder / CHECKPOINT)
     try:
-        stored = _Unpickler(io.BytesIO(files.read_bytes(folder / LEARNER_FILE, 64 * files.MEGABYTE))).load()
+        stored = LearnerUnpickler(io.BytesIO(files.read_bytes(folder / LEARNER_FILE, 64 * files.MEGABYTE))).load()
         files.check_format(stored, "learner", RUN_VERSION)
         kind = stored["class"] if "class" in stored else Factory(**stored["file"]).load()
         learner = kind(**stored["arguments"], device="cpu")

@@ -1,6 +1,5 @@
 """What a benchmark is given: an agent, folders of runs, or the stored results of earlier benchmarks."""
 
-import itertools
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ from railgym.arena.benchmarking.records import BenchmarkResults, CrossPlay, Grid
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.tournament.records import MAX_BYTES, RESULTS_VERSION
 from railgym.utils import files
+from railgym.utils.migrations import migrate_benchmark
 from railgym.utils.records import from_plain
 from railgym.utils.validation import brief, check_list, error_context
 
@@ -93,12 +93,9 @@ def _parse(name: Any, trust_zip: bool) -> AgentSource:
 def _add_stored(inputs: Inputs, name: str, path: Path) -> None:
     data = files.read_json(path, MAX_BYTES)
     files.check_format(data, "benchmark", RESULTS_VERSION)
-    results = from_plain(data, BenchmarkResults)
-    matches = {match.name: match for line in results.lines for match in line.runs}
+    from_plain(data, BenchmarkResults)  # a damaged file is refused before it is migrated
+    results = from_plain(migrate_benchmark(data), BenchmarkResults)
     grid = grid_of(results)
-    for run in itertools.chain(*grid.values()):
-        if run.games is None and (match := matches.get(run.name)):  # an older file has this only in its lines
-            run.games, run.dice_seed, run.luck_adjusted = match.games, results.seed, match.luck_adjusted is not None
     for algorithm, runs in grid.items():
         inputs.stored.setdefault(name, {}).setdefault(algorithm, []).extend(runs)
     inputs.cross_plays += filter(None, [results.cross_play])

@@ -28,8 +28,6 @@ class GameLog:
 
     def __init__(self, path: files.PathLike, game: Game, names: Sequence[str], fingerprint: str) -> None:
         files.check_writable(path)
-        if files.is_stream(path):
-            raise ValueError(f"the game log must be a file, which {path} is not")
         self.path, self.game, self.has_failed = Path(os.path.realpath(path)), game, False
         self.names = np.array([as_text(name) for name in names], object)
         self.partial = self.path.with_name(f"{self.path.name}.{fingerprint[:8]}.partial")

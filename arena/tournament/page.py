@@ -12,7 +12,6 @@ from railgym.arena.reports.plots import learning_curves, names_as_text
 from railgym.arena.reports.tables import ReportTable
 from railgym.arena.tournament import report
 from railgym.arena.tournament.records import ListedReplay, TournamentResults
-from railgym.utils import files
 
 MATRIX_UP_TO = 200  # agents
 REVIEWED = 12  # replays; a review takes about a second
@@ -61,7 +60,7 @@ def _replays(results: TournamentResults, page: Path) -> list[str]:
     if not results.replays:
         return []
     links = []
-    for replay in [] if files.is_stream(page) else _to_review(results):
+    for replay in _to_review(results):
         if address := _write_review(Path(replay.file), page):
             links.append(f'<li><a href="{address}">{text(" against ".join(replay.names))}</a></li>')
     saved = f"{results.saved_replays:,}" if results.saved_replays else f"At least {len(results.replays):,}"

@@ -1,0 +1,48 @@
+"""Brings what an earlier release stored up to date, as it is loaded. No other code knows of an earlier release."""
+
+import importlib
+import pickle
+from typing import Any
+
+# A run that was stored without one of its algorithm's settings carries on with the value that it had then.
+_SELF_PLAY_SETTINGS = {"muon": 0.0, "temperature": 0.0, "encoder": "symmetric-v0"}
+_ADDED_SETTINGS: dict[str, dict[str, Any]] = {
+    "ppo": _SELF_PLAY_SETTINGS | {"final_entropy": 0.0},
+    "dqn": _SELF_PLAY_SETTINGS,
+    "value": {"muon": 0.0, "temperature": 0.0, "reuse": 1},
+}
+
+
+def migrate_run(run: dict[str, Any]) -> dict[str, Any]:
+    """A settings.json may name no algorithm, lack a setting, or name an agent without its version."""
+    run = {"algorithm": "ppo", "algorithm_source": "ppo"} | run
+    settings = run["settings"] = _ADDED_SETTINGS.get(str(run["algorithm_source"]), {}) | run["settings"]
+    if isinstance(settings.get("opponents"), list):
+        settings["opponents"] = [_with_version(name) for name in settings["opponents"]]
+    return run | {"start_from": _with_version(run.get("start_from"))}
+
+
+def _with_version(name: Any) -> Any:
+    return f"{name}-v0" if name in ("greedy", "search", "pretrained") else name
+
+
+def migrate_benchmark(results: dict[str, Any]) -> dict[str, Any]:
+    """A benchmark may say how its runs were scored only in its lines."""
+    matches = {match["name"]: match for line in results["lines"] for match in line["runs"]}
+    for algorithm in results.get("algorithms") or []:
+        for run in algorithm["runs"]:
+            if run.get("games") is None and (match := matches.get(run["name"])):
+                run |= {"games": match["games"], "dice_seed": results["seed"]}
+                run["luck_adjusted"] = match.get("luck_adjusted") is not None
+    return results
+
+
+class LearnerUnpickler(pickle.Unpickler):
+    """A learner.pkl names the file that held a function. A public one is found in its package, wherever it is now."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        if module.startswith("railgym."):
+            package = importlib.import_module(".".join(module.split(".")[:2]))
+            if name in getattr(package, "__all__", ()):
+                return getattr(package, name)
+        return super().find_class(module, name)
