@@ -13,4 +13,5 @@ __all__ = ["__version__"]
 
 register_ids("choo_choo", "ChooChoo")
 register_ids("wagon_dice", "WagonDice")
-gymnasium.register("railgym/DiceTurn-v0", "railgym.envs:make_dice_turn")
+if "railgym/DiceTurn-v0" not in gymnasium.registry:
+    gymnasium.register("railgym/DiceTurn-v0", "railgym.envs:make_dice_turn")
