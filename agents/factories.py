@@ -212,5 +212,5 @@ def find_factory(name: str) -> Factory | None:
 
 def script_factory(script: files.PathLike, function: str) -> Factory:
     with error_context(script):
-        source = files.decode(files.read_bytes(script, MAX_SCRIPT_BYTES))
+        source = files.decode(files.read_bytes(script, MAX_SCRIPT_BYTES), "replace")  # compile takes no stray byte
     return Factory(str(Path(script).absolute()), function, source)

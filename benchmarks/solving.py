@@ -25,7 +25,7 @@ if game == "choo_choo":  # the mean over all deals; by symmetry, one setting of 
     for tops in [start["tops"]] if options["face_down"] else deals:
         env.reset(options={"position": start | {"tops": tops}})
         values.append(max(optimal.action_values(env).values()))
-size = sum(path.stat().st_size for path in pathlib.Path(os.environ["RAILGYM_CACHE"]).iterdir())
+size = sum(path.stat().st_size for path in pathlib.Path(os.environ["RAILGYM_CACHE"]).rglob("*.npy"))
 print(json.dumps([sum(values) / len(values), seconds, size / 2**20]))
 """
 

@@ -52,9 +52,9 @@ def no_costly_solve(request, monkeypatch, cache_folder):
         return
     message = "this test starts the full solve of Switch Wishes; use mini tiles, or mark it as slow"
     monkeypatch.setattr(wishes, "solve_whole_game", lambda game: pytest.fail(message))
-    before = set(cache_folder.glob("wishes-*.table"))
+    before = set(cache_folder.glob("wishes-*/checksums.json"))
     yield
-    assert set(cache_folder.glob("wishes-*.table")) == before, message
+    assert set(cache_folder.glob("wishes-*/checksums.json")) == before, message
 
 
 @pytest.fixture(scope="session")

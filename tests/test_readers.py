@@ -183,22 +183,14 @@ def test_toml_files_with_a_value_changed(sample, data):
     [
         ("a.toml", "entropy = 0.1\nsymmetry = True", "not valid TOML.*line 2, column 12"),
         ("a.json", '{"symmetry": False}', "not valid JSON.*line 1 column 14"),
-        ("a.json", " \n", "is empty"),
-        ("a.toml", "```toml\n```", "is empty"),
-        ("a.json", "{\\rtf1\\ansi \\{\\}}", "rich text"),
-        ("a.toml", "PK\x03\x04", "Word document"),
-        ("a.json", "<!DOCTYPE html>", "web page"),
+        ("a.toml", "```toml\nentropy = 0.1\n```", "not valid TOML.*line 1"),
+        ("a.json", "{\u201centropy\u201d: 0.1}", "not valid JSON.*line 1 column 2"),
     ],
 )
 def test_the_cause_is_named(tmp_path, name, text, cause):
     (tmp_path / name).write_text(text)
     with pytest.raises(ValueError, match=f"{name}: .*{cause}"):
         read_settings(tmp_path / name)
-
-
-def test_json_pasted_with_its_code_fence_loads(tmp_path):
-    (tmp_path / "game.json").write_text(f"```json\n{(DATA / 'replay-v1.json').read_text()}\n```")
-    assert arena.load_replay(tmp_path / "game.json").actions == arena.load_replay(DATA / "replay-v1.json").actions
 
 
 @given(changed(tomllib.loads((ROOT / "agents/tasks/dice-2p.toml").read_text())["ppo"] | {"layers": [8, 8]}))

@@ -1,42 +1,26 @@
-"""Reading and writing users' files: size limits, the encodings people save in, and atomic writes."""
+"""Reading and writing users' files: limits of size, text, formats with a version, and atomic writes."""
 
-import codecs
 import contextlib
-import errno
-import io
-import itertools
 import json
 import os
 import re
 import secrets
 import shutil
-import stat
-import sys
-import time
+import tempfile
 import tomllib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
+import webencodings
+from boltons.fileutils import atomic_save
+
 from railgym.utils.validation import brief, check_int
 
 PathLike = str | os.PathLike[str]
 MEGABYTE = 1 << 20
-# What word processors and web pages put in, unseen, for spaces and quotes. It is undone if a file does not parse.
-_TYPOGRAPHY = str.maketrans("\u00a0\u202f\u201c\u201d\u201e\u2018\u2019", '  """\'\'', "\u200b\ufeff")
-_CODE_FENCE = re.compile(r"^[ \t]*(?:```|~~~)[`~]*[ \t]*\w*[ \t]*$", re.MULTILINE)
-_OTHER_FORMATS = {
-    b"{\\rtf": "rich text (RTF)",
-    b"PK\x03\x04": "a Word document or another zip archive",
-    b"%PDF": "a PDF",
-    b"<": "a web page or XML",
-}
+
 _DEEP_KEY = re.compile(r"(?:\.[^.,=\n]++){500}")  # tomllib's memory grows with the square of a dotted key's length
-_REPLACE_PAUSES = (0.05, 0.1, 0.2, 0.4, 0.8)  # seconds
-
-
-class KeptElsewhere(OSError):
-    """A file could not be replaced. It is as it was, and the message says where the new data is."""
 
 
 def read_bytes(path: PathLike, limit: int) -> bytes:
@@ -52,28 +36,16 @@ def read_bytes(path: PathLike, limit: int) -> bytes:
     return data
 
 
-def decode(data: bytes) -> str:
-    """UTF-8, UTF-16 or Windows-1252, with or without a byte-order mark, and with any line ends."""
-    for encoding in (json.detect_encoding(data), "cp1252"):
-        with contextlib.suppress(UnicodeDecodeError):
-            return data.decode(encoding).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    raise ValueError("not a text file in UTF-8 or UTF-16")
+def decode(data: bytes, errors: str = "surrogateescape") -> str:
+    """UTF-8, or UTF-16 with its byte-order mark. Any other byte, as from Windows-1252, is kept as it was."""
+    text: str = webencodings.decode(data, "utf-8", errors)[0]
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _parse(path: PathLike, limit: int, language: str, parser: Callable[[str], Any]) -> Any:
     data = read_bytes(path, limit)
-    for start, kind in _OTHER_FORMATS.items():
-        if data.removeprefix(codecs.BOM_UTF8).startswith(start):
-            raise ValueError(f"it was saved as {kind}; save it as plain text")
-    text = decode(data)
-    tidied = _CODE_FENCE.sub("", text.translate(_TYPOGRAPHY))
-    if not tidied.strip():
-        raise ValueError("the file is empty")
     try:
-        for untidied in (text, _CODE_FENCE.sub("", text)):
-            with contextlib.suppress(ValueError):
-                return parser(untidied)
-        return parser(tidied)
+        return parser(decode(data))
     except RecursionError:
         raise ValueError(f"not valid {language}: nested too deeply") from None
     except ValueError as error:
@@ -120,87 +92,30 @@ def check_format(data: Any, kind: str, newest: int) -> None:
 
 @contextlib.contextmanager
 def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
-    """Open a file that appears under `path` whole, or not at all.
-
-    A symbolic link is followed, and a stream such as a pipe is written into. An OSError names `path`. If the file
-    cannot be replaced, as on Windows while another program has it open, the error is a `KeptElsewhere`.
-    """
+    """Open a file that appears under `path` whole, or not at all. A link is followed, and permissions are kept."""
+    target = _regular_file(path)
+    partial = target.with_name(f".{secrets.token_hex(6)}.partial")
     try:
-        with _write_stream(path) if is_stream(path) else _write_file(Path(os.path.realpath(path))) as file:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_save(str(target), part_file=partial.name) as file:
             yield file
     except OSError as error:
-        if error.errno is None:
-            raise
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-
-
-def is_stream(path: PathLike) -> bool:
-    """Whether a path is to be written into and never replaced: a pipe, a device, or this process's own output."""
-    try:
-        mode = os.stat(path).st_mode
-    except (FileNotFoundError, NotADirectoryError):
-        return False
-    return not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)) or _standard_stream(path) is not None
-
-
-def _standard_stream(path: PathLike) -> IO[str] | None:
-    """Standard output or standard error, if it goes to `path`."""
-    for stream in (sys.__stdout__, sys.__stderr__):
-        with contextlib.suppress(OSError, ValueError):
-            if stream and os.path.samestat(found := os.stat(path), os.fstat(stream.fileno())) and found.st_ino:
-                return stream
-    return None
-
-
-@contextlib.contextmanager
-def _write_stream(path: PathLike) -> Iterator[IO[bytes]]:
-    buffer = io.BytesIO()  # some writers seek, which a pipe cannot
-    yield buffer
-    stream = _standard_stream(path)
-    if stream:
-        stream.flush()
-    with open(os.dup(stream.fileno()) if stream else path, "wb") as file:
-        file.write(buffer.getvalue())
-
-
-@contextlib.contextmanager
-def _write_file(path: Path) -> Iterator[IO[bytes]]:
-    if path.is_dir():
-        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
-    with contextlib.suppress(FileExistsError):  # a file is in the way, which `open` says more clearly
-        path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{secrets.token_hex(6)}.partial")
-    try:
-        with open(partial, "wb") as file:
-            yield file
-        move_into_place(partial, path)
-    finally:
         with contextlib.suppress(OSError):
-            partial.unlink()
+            partial.unlink()  # a full disk leaves it behind
+        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from None
+
+
+def _regular_file(path: PathLike) -> Path:
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise ValueError(f"cannot write {path}: it is {'a folder' if os.path.isdir(path) else 'no regular file'}")
+    return Path(os.path.realpath(path))
 
 
 def move_into_place(partial: Path, path: Path) -> None:
     """Rename a finished file. It takes the permissions of any file that it replaces."""
-    with open(partial, "ab") as file:
-        os.fsync(file.fileno())
     with contextlib.suppress(OSError):
         shutil.copymode(path, partial)
-    for pause in _REPLACE_PAUSES:
-        try:
-            os.replace(partial, path)
-            return
-        except PermissionError:
-            time.sleep(pause)
-        except OSError:
-            break
-    try:
-        os.replace(partial, path)
-    except OSError as error:
-        names = (path.with_stem(f"{path.stem}.kept-{number}") for number in itertools.count(1))
-        kept = next(name for name in names if not os.path.lexists(name))
-        os.rename(partial, kept)
-        cause = f"{error.strerror}; is it open in another program?"
-        raise KeptElsewhere(f"cannot replace {path} ({cause}), so the new data is in {kept}") from None
+    os.replace(partial, path)
 
 
 def write_text(path: PathLike, text: str) -> None:
@@ -214,16 +129,11 @@ def write_json(path: PathLike, data: Any, indent: int | None = 1) -> None:
 
 def check_writable(path: PathLike) -> None:
     """Refuse an output path now, rather than after the work that was to go there."""
+    target = _regular_file(path)
     try:
-        if is_stream(path):
-            if _standard_stream(path) is None and not os.access(path, os.W_OK):
-                raise ValueError(f"cannot write {path}: it is read-only")
-            return
+        folder = next(parent for parent in target.parents if parent.exists())
+        tempfile.TemporaryFile(dir=folder).close()
+        with contextlib.suppress(FileNotFoundError):
+            target.stat()  # it fails for a name that is too long, and for a link to itself
     except OSError as error:
         raise ValueError(f"cannot write {path}: {error.strerror}") from None
-    target = Path(os.path.realpath(path))
-    if target.is_dir():
-        raise ValueError(f"cannot write {path}: it is a folder")
-    folder = next(parent for parent in target.parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise ValueError(f"cannot write {path}: {folder} is not a writable folder")

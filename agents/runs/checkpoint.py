@@ -36,22 +36,12 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     with error_context(path):
         data = files.read_bytes(path, MAX_BYTES)
     try:
-        state = torch.load(_verified_copy(data), map_location="cpu", weights_only=True)
+        if damaged := zipfile.ZipFile(io.BytesIO(data)).testzip():  # torch ignores a zip's checksums
+            raise ValueError(f"the checksum of {damaged} is wrong")
+        state = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
     except Exception as error:
         advice = "train on from the run's agent with --start-from, into a new folder"
         raise ValueError(f"{path} is damaged ({brief(str(error))}); {advice}") from error
     with error_context(path):
         files.check_format(state, "checkpoint", RUN_VERSION)
         return check_mapping("the checkpoint", state, ("progress", "parts", "pool", "best"), optional=list(state))
-
-
-def _verified_copy(data: bytes) -> io.BytesIO:
-    """Torch ignores a zip's checksums. So it gets a new zip of the members, each of which has passed its checksum."""
-    copy = io.BytesIO()
-    with zipfile.ZipFile(io.BytesIO(data)) as stored, zipfile.ZipFile(copy, "w") as verified:
-        if sum(member.file_size for member in stored.infolist()) > MAX_BYTES:
-            raise ValueError("it unpacks to more than the limit")
-        for member in stored.infolist():
-            verified.writestr(member.filename, stored.read(member))
-    copy.seek(0)
-    return copy

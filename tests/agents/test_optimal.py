@@ -156,14 +156,14 @@ print(round(agents.load("optimal").action_values(env)[0], 6))
         lambda data: data[:-9],
         lambda data: b"",
         lambda data: data[:-8] + bytes(8),
-        lambda data: data.replace(b'"version": 1', b'"version": 2'),
+        lambda data: data.replace(b"<f", b">f"),
     ],
 )
 def test_a_damaged_cache_is_rebuilt(tmp_path, monkeypatch, damage):
     monkeypatch.setenv("RAILGYM_CACHE", str(tmp_path))
     env = started("wagon_dice", components="mini")
     values = OPTIMAL.action_values(env)
-    (path,) = tmp_path.glob("*.table")
+    path = max(tmp_path.glob("*/*.npy"), key=os.path.getsize)
     whole = path.read_bytes()
     path.write_bytes(damage(whole))
     assert OPTIMAL.action_values(env) == values and path.read_bytes() == whole

@@ -124,9 +124,9 @@ from railgym.agents.planning.cache import cached
 os.fsync = lambda file: os._exit(9)
 cached("test", 1, lambda: {"values": numpy.ones(3, "int16")})"""
     assert python("-c", killed, env=os.environ).returncode == 9
-    assert list(empty_cache.glob("*.partial")) and not list(empty_cache.glob("*.table"))
-    other = cache.cached("other", 1, lambda: {"odd": np.ones(3, np.int8), "wide": np.arange(2.0)})
-    assert other["wide"].tolist() == [0, 1] and not list(empty_cache.glob("*.partial"))
+    assert list(empty_cache.glob("*/.*.partial")) and cache.load("test", 1) is None
+    again = cache.cached("test", 1, lambda: {"values": np.arange(2.0)})
+    assert again["values"].tolist() == [0, 1] and not list(empty_cache.glob("*/.*.partial"))
 
 
 def test_training_by_regret_does_not_solve(tmp_path):
@@ -141,7 +141,7 @@ def test_the_whole_standard_game(monkeypatch):
     monkeypatch.setattr(solver, "ENDGAME_NODES", 12_000_000)
     rng, openings = np.random.default_rng(0), envs.make_batch("choo_choo", 50_000, seed=0, mode="wishes")
     assert OPTIMAL.action_values(openings).max(axis=1).mean() == pytest.approx(-0.2516, abs=4e-3)
-    assert sum(path.stat().st_size for path in cache.cache_folder().glob("wishes-*")) < wishes.DISK
+    assert sum(path.stat().st_size for path in cache.cache_folder().glob("wishes-*/*")) < wishes.DISK
 
     states = random_states(40)[1]
     for tiles_left, error in [(11, 1e-12), (12, 1e-12), (13, 1e-12), (14, 1e-12), (15, 2e-4)]:
