@@ -8,7 +8,7 @@ import numpy as np
 from railgym.agents.base import NotSolved
 from railgym.agents.planning.optimal import Optimal, awaits_costly_solve
 from railgym.agents.planning.search import Search
-from railgym.agents.pretrained.planner import find_planner
+from railgym.agents.pretrained import find_planner
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
 from railgym.envs.core.rewards import win_reward

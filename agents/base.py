@@ -35,7 +35,6 @@ class Agent(ABC):
     """
 
     name = "agent"
-    settings: tuple[str, ...] = ()  # the keywords that `agents.load` passes on
     slow = False  # it thinks for milliseconds, not microseconds
     temperature = 0.0
 

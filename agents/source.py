@@ -50,7 +50,7 @@ class AgentSource:
 
     name: str
     kind: Kind
-    origin: Any  # the built-in class, the object, the `Factory` or the `Path`
+    origin: Any  # the `BuiltIn`, the object, the `Factory` or the `Path`
     trust_zip: bool = False
     has_own_name: bool = False  # the user chose `name`
 
@@ -67,7 +67,7 @@ class AgentSource:
             loaded_built_in.add(self.origin.name)
             if settings and not self.origin.settings:
                 raise ValueError(f"the agent {self.name!r} takes no options, but got {', '.join(settings)}")
-            return self.origin(seed, **check_mapping(f"agent {self.name!r}", settings, (), self.origin.settings))
+            return self.origin.make(seed, **check_mapping(f"agent {self.name!r}", settings, (), self.origin.settings))
         if settings:
             raise ValueError(f"only built-in agents take settings such as {next(iter(settings))!r}")
         if self.factory:

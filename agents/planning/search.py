@@ -22,7 +22,6 @@ class Search(ValueAgent):
     """
 
     name = "search-v0"
-    settings = ("nodes",)
     slow = True
 
     def __init__(self, seed: int | None = None, nodes: int = DEFAULT_NODES) -> None:

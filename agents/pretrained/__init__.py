@@ -2,32 +2,58 @@
 
 import functools
 import json
-import warnings
 from pathlib import Path
 from typing import Any
 
 from railgym.agents.base import AgentWithOdds
 from railgym.agents.networks.mlp import Network
+from railgym.agents.planning.planner import Planner, PlanningAgent
 from railgym.agents.runs import MANIFEST, storage
-from railgym.agents.tasks import FIRST_TASKS, SECOND_TASKS, exact_task, nearest_task
+from railgym.agents.tasks import exact_task, nearest_task
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
 from railgym.utils.arrays import Array
 
 FOLDER = Path(__file__).parent
+# The folders of each version. It plays the network of the nearest task in the first. One in a later folder has learned
+# no other rules, so it plays only its very own task.
+VERSIONS = {
+    "pretrained-v0": ["v0"],
+    "pretrained-v1": ["v1"],
+    "pretrained-v2": ["v1", "v2"],
+    "planner-v0": ["planner-v0"],
+    "planner-v1": ["planner-v0", "planner-v1"],
+}
 
 
-def find_shipped(name: str, folder: Path, tasks: tuple[str, ...], game: Game, newer: Path | None = None) -> Any:
-    """The stored agent in `folder` for the nearest of `tasks`, or None if none fits these rules.
-
-    One in `newer` comes first, but only for its very own task, since it has learned no other rules.
-    """
-    task = nearest_task(game, tasks)
+@functools.lru_cache(maxsize=64)
+def _find(version: str, game: Game) -> Any:
+    """The stored agent that a version plays under these rules, or None if it has none."""
+    first, *later = (FOLDER / name for name in VERSIONS[version])
+    task = nearest_task(game, among=[path.name for path in first.iterdir()])
     if task is None or game.options["components"] != "standard":
         return None
-    if newer and exact_task(game) and (newer / task.name).exists():
-        return _read(name, newer / task.name)
-    return _read(name, folder / task.name)
+    newer = [folder for folder in later if exact_task(game) and (folder / task.name).exists()]
+    return _read(version, [first, *newer][-1] / task.name)
+
+
+@functools.cache
+def _read(version: str, folder: Path) -> Any:
+    network = storage.read(folder)
+    network.name = f"{version} for {folder.name}"
+    return network
+
+
+def _network(version: str, game: Game) -> Any:
+    network = _find(version, game)
+    if network is None:
+        raise ValueError(f"{version} fits only the standard tiles, not {game}; train an agent, or use 'search'")
+    return network
+
+
+def find_planner(game: Game) -> Planner | None:
+    """The network of `planner-v0` for these rules, or None if it has none."""
+    return _find("planner-v0", game)
 
 
 @functools.cache
@@ -37,30 +63,15 @@ def shipped_checksums() -> dict[str, str]:
     return {json.loads(path.read_bytes())["sha256"]: f"network {path.parts[-3]}/{path.parts[-2]}" for path in manifests}
 
 
-@functools.cache
-def _read(name: str, folder: Path) -> Any:
-    network = storage.read(folder)
-    network.name = f"{name} for {folder.name}"
-    return network
-
-
 class Pretrained(AgentWithOdds):
     """Plays the network of the task that is nearest to the rules it meets."""
 
-    folder: Path
-    tasks: tuple[str, ...]
-    newer: Path | None = None
-
-    def __init__(self, seed: int | None = None) -> None:
+    def __init__(self, version: str, seed: int | None = None) -> None:
         super().__init__(seed)
-        self._remarked: set[str | None] = {None}
-        self._last: tuple[Game, Network] | None = None
+        self.name = version
 
     def network_for(self, game: Game) -> Network:
-        network = find_shipped(self.name, self.folder, self.tasks, game, self.newer)
-        if network is None:
-            raise ValueError(f"pretrained fits only the standard tiles, not {game}; train an agent, or use 'search'")
-        return network
+        return _network(self.name, game)
 
     def check_rules(self, game: Game) -> None:
         self.network_for(game)
@@ -70,47 +81,47 @@ class Pretrained(AgentWithOdds):
 
     def remark(self, game: Game) -> str | None:
         network = self.network_for(game)
-        own = network.remark(game)
-        remark = None if own is None else f"plays its nearest network, {network.record['task']}, which {own}"
-        self._remarked.add(remark)
-        return remark
+        remark = network.remark(game)
+        return remark and f"plays its nearest network, {network.record['task']}, which {remark}"
 
     def decide(self, decisions: Decisions) -> Array:
-        return self._network_in_play(decisions.game).decide(decisions)
+        return self.network_for(decisions.game).decide(decisions)
 
     def odds(self, decisions: Decisions) -> Array:
-        return self._network_in_play(decisions.game).odds(decisions)
+        return self.network_for(decisions.game).odds(decisions)
 
     def action_values(self, env: Any) -> Any:
         """The network's logit for each legal action in `env`, an environment or a batch."""
-        return self._network_in_play(self.rules_in(env)).action_values(env)
+        return self.network_for(self.rules_in(env)).action_values(env)
 
     def action_probabilities(self, env: Any) -> Array:
         """The policy's probability of each action in `env`, an environment or a batch."""
-        return self._network_in_play(self.rules_in(env)).action_probabilities(env)
+        return self.network_for(self.rules_in(env)).action_probabilities(env)
 
     def state_values(self, env: Any) -> Any:
         """The critic's value for the player to move in `env`, an environment or a batch."""
-        return self._network_in_play(self.rules_in(env)).state_values(env)
-
-    def _network_in_play(self, game: Game) -> Network:
-        """`network_for`, with one warning if the rules are not the network's own."""
-        last = self._last
-        if last is None or last[0] is not game:
-            last = self._last = game, self.network_for(game)
-            told = set(self._remarked)
-            if (remark := self.remark(game)) not in told:
-                warnings.warn(f"pretrained {remark}", stacklevel=5)
-        return last[1]
+        return self.network_for(self.rules_in(env)).state_values(env)
 
 
-class PretrainedV0(Pretrained):
-    name, folder, tasks = "pretrained-v0", FOLDER / "v0", FIRST_TASKS
+class ShippedPlanner(PlanningAgent):
+    """Uses the network of the nearest task, which has also learned the modes and player counts around that task."""
 
+    def __init__(self, version: str, seed: int | None = None) -> None:
+        super().__init__(seed)
+        self.name = version
 
-class PretrainedV1(Pretrained):
-    name, folder, tasks = "pretrained-v1", FOLDER / "v1", SECOND_TASKS
+    def check_rules(self, game: Game) -> None:
+        _network(self.name, game)
 
+    def temperature_in(self, game: Game) -> float:
+        return _network(self.name, game).temperature
 
-class PretrainedV2(PretrainedV1):
-    name, newer = "pretrained-v2", FOLDER / "v2"
+    def decision_in(self, env: Any) -> Decisions:
+        self.check_rules(self.rules_in(env))  # also where the move is forced
+        return super().decision_in(env)
+
+    def plan(self, decisions: Decisions) -> tuple[Array, Array]:
+        return _network(self.name, decisions.game).plan(decisions)
+
+    def q_values(self, decisions: Decisions) -> Array:
+        return _network(self.name, decisions.game).q_values(decisions)

@@ -14,13 +14,6 @@ from railgym.utils.validation import check_choice
 _FOLDER = Path(__file__).parent
 ALL, LADDER = "all", "ladder-v1"  # the suites
 
-# `pretrained-v0` and runs that name no task choose among these alone, so new tasks change no agent and move no sweep.
-FIRST_TASKS = (
-    *("dice-2p", "dice-4p", "dice-ascending-6p", "dice-next-2p"),
-    *("die-4p", "switcher-2p", "switcher-down-4p", "wishes-2p"),
-)
-SECOND_TASKS = (*FIRST_TASKS, "switcher-3p", "wishes-3p", "wishes-4p")  # those of `pretrained-v1` and `planner-v0`
-
 
 @dataclass(frozen=True)
 class Task:
@@ -61,7 +54,7 @@ def tasks(suite: str = ALL) -> dict[str, Task]:
             settings = {"settings": dict(ladder["settings"])} | ladder["tuned"][data["tuned"]]
             found[name] = Task(name, data["game"], data["options"], settings, ladder["steps"], ladder["openings"])
         return found
-    for name in sorted(SECOND_TASKS):
+    for name in sorted({path.stem for path in _FOLDER.glob("*.toml")} - {LADDER}):
         data = files.read_toml(_FOLDER / f"{name}.toml", files.MEGABYTE)
         found[name] = Task(name, data.pop("game"), data.pop("options"), data)
     return found
@@ -103,7 +96,7 @@ def exact_task(game: Game, suite: str = ALL) -> Task | None:
     return next((task for task, options in _suite_rules(suite) if (task.game, options) == rules), None)
 
 
-def nearest_task(game: Game, among: Collection[str] = FIRST_TASKS) -> Task | None:
+def nearest_task(game: Game, among: Collection[str] | None = None) -> Task | None:
     """The task whose rules differ least from these, or None if the game has no task."""
     weights = {option.name: option.weight for option in game.known_options}
 
@@ -113,6 +106,9 @@ def nearest_task(game: Game, among: Collection[str] = FIRST_TASKS) -> Task | Non
         # Two players are a different game from three; four and five are not.
         return total + 2 if fewer == 2 and more > 2 else total
 
-    candidates = [(task, options) for task, options in _suite_rules() if task.game == game.name and task.name in among]
-    distances = {task.name: distance(options) for task, options in candidates}
+    distances = {
+        task.name: distance(options)
+        for task, options in _suite_rules()
+        if task.game == game.name and (among is None or task.name in among)
+    }
     return find_task(min(distances, key=distances.__getitem__)) if distances else None

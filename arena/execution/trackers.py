@@ -1,7 +1,7 @@
 """All that watches the moves of a batch of games: regret, luck and estimated regret. It changes no game."""
 
 from railgym.agents.planning.luck import ExactLuck, planned_luck
-from railgym.agents.pretrained.planner import find_planner
+from railgym.agents.pretrained import find_planner
 from railgym.arena.execution.luck import LUCK_ADJUSTED, LuckTracker
 from railgym.arena.execution.regret import ESTIMATED_REGRET, RegretTracker, TrueRegretTracker, loss_names, measure_names
 from railgym.envs.core.game import Game

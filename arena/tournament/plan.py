@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from railgym.agents.planning.optimal import Optimal
-from railgym.agents.pretrained.planner import find_planner
+from railgym.agents.pretrained import find_planner
 from railgym.arena.execution.admission import Admission, admit
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.subprocess_agent import stop_subprocesses

@@ -20,7 +20,7 @@ QUICK = {"games": 120, "opponents": ["random"]}
 def make_run(folder, algorithm, task, seed, **changes):
     """The algorithm "weak" plays the shipped network with its preferences reversed; any other plays it as it is."""
     rules = agents.tasks()[task].rules()
-    network = agents.load(agents.load("pretrained").folder / task)
+    network = agents.load(f"{agents.__path__[0]}/pretrained/v1/{task}")
     if algorithm == "weak":
         network.actor[-1] = tuple(-part for part in network.actor[-1])
     network.critic[-1][1][:] += seed  # so that it is no copy of another seed

@@ -9,7 +9,7 @@ import pytest
 from railgym import agents, arena, envs
 from railgym.agents.planning import luck
 from railgym.agents.planning.optimal import solver
-from railgym.agents.pretrained.planner import find_planner
+from railgym.agents.pretrained import find_planner
 from railgym.envs.core.outcomes import find_outcomes
 from railgym.envs.core.positions import check_positions
 from railgym.evaluate import main
