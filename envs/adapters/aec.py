@@ -12,6 +12,7 @@ from railgym.envs.adapters.tiles import ShowsTiles
 from railgym.envs.adapters.user_warnings import warn_of_forfeit
 from railgym.envs.core.engine import REFUSED
 from railgym.envs.core.game import Game, Position
+from railgym.envs.core.outcomes import list_outcomes
 from railgym.envs.core.rng import check_seed, new_rngs
 from railgym.envs.core.state import FORFEITED, LIVE, TRUNCATED
 from railgym.envs.rendering.renderer import METADATA, Renderer
@@ -219,7 +220,7 @@ class RailEnv(KeepsActions, ShowsTiles, AECEnv):
         action = check_action(action, self.game.num_actions)
         if action not in self.legal_actions():
             raise ValueError(self.game.explain_illegal(state, action))
-        return self.game.outcomes(state, action)
+        return list_outcomes(self.game, state, action)
 
     def current_state(self) -> Array:
         """A copy of the state, as a one-element array."""

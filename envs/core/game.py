@@ -7,8 +7,7 @@ arrays of its state record.
 import copy
 import functools
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import gymnasium
@@ -266,29 +265,6 @@ class Game(ABC):
         except ValueError as error:
             raise ValueError(f"bad position: {error}") from None
         return state
-
-    def _successors(self, state: Array, outcomes: int, probability: float) -> Iterator[tuple[float, Array]]:
-        """Every way that chance can go on from a state in which it has this many `outcomes`."""
-        if outcomes == 0:
-            yield probability, state
-            return
-        for outcome, after in enumerate(state.repeat(outcomes).reshape(-1, 1)):
-            following = self.engine.apply(self.params, after, NONE, outcome)
-            yield from self._successors(after, following, probability / outcomes)
-
-    def outcomes(self, state: Array, action: int) -> list[tuple[float, Position]]:
-        """The distinct positions that a legal action leads to, each with its probability."""
-        moved = state.copy()
-        positions: dict[str, Position] = {}
-        keys: dict[bytes, str] = {}  # many throws give the same state, and a position is slow to write
-        odds: dict[str, float] = defaultdict(float)
-        for probability, after in self._successors(moved, self.engine.apply(self.params, moved, action, NONE), 1.0):
-            if (raw := after.tobytes()) not in keys:
-                position = self.position(after[0])
-                keys[raw] = repr(position)
-                positions[keys[raw]] = position
-            odds[keys[raw]] += probability
-        return [(min(odds[key], 1.0), position) for key, position in positions.items()]
 
     def describe_status(self, state: Record) -> str:
         if state["status"] == LIVE:

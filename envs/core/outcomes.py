@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from railgym.envs.core.game import Game
-from railgym.envs.core.positions import Positions, as_raw
+from railgym.envs.core.game import Game, Position
+from railgym.envs.core.positions import Positions, as_raw, check_positions
 from railgym.envs.core.state import FINISHED, TRUNCATED
 from railgym.utils.arrays import Array, record
 
@@ -76,3 +76,9 @@ def find_outcomes(game: Game, states: Array, actions: Array, active: Array) -> O
         terminated=after["status"] == FINISHED,
         truncated=after["status"] == TRUNCATED,
     )
+
+
+def list_outcomes(game: Game, state: Array, action: int) -> list[tuple[float, Position]]:
+    """Those of one legal action in a one-element array of states, as probabilities and position dicts."""
+    found = find_outcomes(game, state, np.array([action]), np.ones(1, np.bool_))
+    return list(zip(found.probabilities.tolist(), map(game.position, check_positions(game, found.positions))))

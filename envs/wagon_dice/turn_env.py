@@ -11,6 +11,7 @@ import numpy as np
 from railgym.envs.adapters.aec import NotReset
 from railgym.envs.adapters.spaces import Actions, KeepsActions
 from railgym.envs.adapters.user_warnings import warn_of_no_render_mode
+from railgym.envs.core.outcomes import list_outcomes
 from railgym.envs.rendering.renderer import METADATA, Renderer
 from railgym.envs.wagon_dice import drawing, rules, text
 from railgym.envs.wagon_dice.game import WagonDice
@@ -49,7 +50,7 @@ def _build_model() -> tuple[list[tuple[int, Dice]], Transitions]:
 
     @functools.cache
     def throw(dice: Dice, kept: int) -> list[tuple[float, Dice]]:
-        return [(p, tuple(after["dice"])) for p, after in game.outcomes(rolled(dice), kept)]
+        return [(p, tuple(after["dice"])) for p, after in list_outcomes(game, rolled(dice), kept)]
 
     def transitions(rolls: int, dice: Dice, action: int) -> list[tuple[float, int, float, bool]]:
         if rolls and action == GIVE_UP:
