@@ -20,9 +20,7 @@ def register(game: type[Game]) -> None:
 
 
 def game_class(name: object) -> type[Game]:
-    """A game by name. The bare name always means version 0, which may also be spelt out."""
-    bare = name.removesuffix("-v0").removesuffix("_v0") if isinstance(name, str) else name
-    return GAMES[check_choice("game", bare, GAMES)]
+    return GAMES[check_choice("game", name, GAMES)]
 
 
 def load_game(name: object, /, **options: Any) -> Game:

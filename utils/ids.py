@@ -10,6 +10,5 @@ def register_ids(name: str, class_name: str) -> None:
     if f"railgym/{class_name}-v0" in gymnasium.registry:
         return
     gymnasium.register(f"railgym/{class_name}-v0", "railgym.envs:make_single", kwargs=kwargs)
-    if hasattr(pettingzoo, "register"):  # older releases have no registry
-        pettingzoo.register("aec", f"railgym/{name}-v0", "railgym.envs:make", kwargs=kwargs)
-        pettingzoo.register("parallel", f"railgym/{name}-v0", "railgym.envs:make_parallel", kwargs=kwargs)
+    pettingzoo.register("aec", f"railgym/{name}-v0", "railgym.envs:make", kwargs=kwargs)
+    pettingzoo.register("parallel", f"railgym/{name}-v0", "railgym.envs:make_parallel", kwargs=kwargs)

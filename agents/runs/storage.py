@@ -24,7 +24,7 @@ from railgym.envs.registry import stored_game
 from railgym.utils import files
 from railgym.utils.validation import brief, check_bool, check_int, check_list, check_mapping, check_str, error_context
 
-VERSION = 2  # it adds the temperature. An agent without one is written as version 1, which every release reads
+VERSION = 2
 MAX_WEIGHTS = 256 * files.MEGABYTE
 MAX_LAYERS = 64
 MAX_NOTES, MAX_NOTE_LENGTH = 16, 10_000
@@ -62,7 +62,7 @@ def write(agent: Network | Planner, folder: Path) -> None:
     if len(data) > MAX_WEIGHTS or max(len(agent.actor), len(agent.critic)) > MAX_LAYERS:
         raise ValueError(f"a stored network has at most {MAX_LAYERS} layers and {MAX_WEIGHTS >> 20} MB of weights")
     digest = checksum(data)
-    manifest = files.format_header("agent", VERSION if agent.temperature else 1) | {
+    manifest = files.format_header("agent", VERSION) | {
         "game": agent.game.name,
         "options": agent.game.options,
         "view": agent.encoder_name,

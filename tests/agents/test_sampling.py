@@ -52,7 +52,7 @@ def test_a_stored_network_keeps_its_temperature_and_follows_its_seed(tmp_path):
     versions = [json.loads((tmp_path / name / "manifest.json").read_text())["version"] for name in ("best", "samples")]
     batch = copies(200)
     first, again, other = (agents.load(tmp_path / "samples", seed).choose(batch) for seed in (1, 1, 2))
-    assert versions == [1, 2] and first.tolist() == again.tolist() != other.tolist()
+    assert versions == [2, 2] and first.tolist() == again.tolist() != other.tolist()
     results = arena.evaluate("choo_choo", [tmp_path / "samples", tmp_path / "best"], 3)
     assert results.agents[0].agent != results.agents[1].agent
 

@@ -42,8 +42,7 @@ def test_gymnasium_and_sb3(rule_set, on_illegal):
 def test_the_ecosystems_spellings():
     for make in (wagon_dice_v0.env, wagon_dice_v0.raw_env, choo_choo_v0.env, choo_choo_v0.raw_env):
         assert len(make(num_players=3).possible_agents) == 3
-    if hasattr(pettingzoo, "make"):
-        assert pettingzoo.make("aec", "railgym/wagon_dice-v0", num_players=5).possible_agents[-1] == "player_4"
+    assert pettingzoo.make("aec", "railgym/wagon_dice-v0", num_players=5).possible_agents[-1] == "player_4"
 
 
 @pytest.mark.parametrize("name", ["ChooChoo", "WagonDice"])
