@@ -10,7 +10,6 @@ import tomllib
 import zipfile
 from pathlib import Path
 
-import pettingzoo
 import pytest
 import yaml
 from packaging.requirements import Requirement
@@ -164,7 +163,6 @@ pettingzoo.make("aec", "railgym/wagon_dice-v0").reset(seed=0)
 """
 
 
-@pytest.mark.skipif(not hasattr(pettingzoo, "register"), reason="this PettingZoo has no registry")
 @pytest.mark.parametrize("imports", ["railgym", "gymnasium, pettingzoo, railgym"])
 def test_a_quick_import_gives_the_ids(imports):
     ran = python("-c", BY_ID.format(imports))
