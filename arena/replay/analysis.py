@@ -75,15 +75,15 @@ def review_game(replay: Played) -> Review:
     game, players = replay.game, replay.game.num_players
     advice = [advise(game, state) for state in replay.states if state["status"][0] == LIVE]
     chances = [np.full(players, 1 / players)]
-    for state, own in zip(replay.states, advice):
-        chances.append(_chances(own, int(state["player"][0]), chances[-1]))
+    for state, hints in zip(replay.states, advice):
+        chances.append(_chances(hints, int(state["player"][0]), chances[-1]))
     chances = chances[1:] + ([game.shares(replay.states[-1])[0]] if replay.is_over else [])
     moves = [_grade(game, *step) for step in zip(replay.states, replay.actions, advice)]
     losses, gains = np.zeros((2, len(moves), players))
     for step, (move, before) in enumerate(zip(moves, chances)):
         losses[step, move.player] = move.loss
         gains[step] = move.loss * _among_the_others(before, move.player)
-    return Review(moves, np.array(chances), losses, gains, list(dict.fromkeys(own.source for own in advice)))
+    return Review(moves, np.array(chances), losses, gains, list(dict.fromkeys(hints.source for hints in advice)))
 
 
 def _chances(advice: Advice, mover: int, earlier: Array) -> Array:
@@ -91,9 +91,9 @@ def _chances(advice: Advice, mover: int, earlier: Array) -> Array:
     players = len(earlier)
     if advice.seat_values is not None:
         return win_share(advice.seat_values, players)
-    own = win_share(max(advice.values.values()), players)
-    chances = (1 - own) * _among_the_others(earlier, mover)
-    chances[mover] = own
+    chance = win_share(max(advice.values.values()), players)
+    chances = (1 - chance) * _among_the_others(earlier, mover)
+    chances[mover] = chance
     return chances
 
 

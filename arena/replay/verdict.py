@@ -34,17 +34,17 @@ def verdict(replay: Played, review: Review, names: Sequence[str]) -> tuple[str, 
         return "The game ended in a tie.", moments
     won = f"{listing([name for name, share in zip(names, review.chances[-1]) if share], 2)} won."
     loser = max(losers, key=lambda seat: review.chances[:, seat].max())
-    own = next((step for step in worst if review.moves[step].player == loser), None)
+    slip = next((step for step in worst if review.moves[step].player == loser), None)
     luck = review.luck_by_step(loser)
     unlucky = int(luck.argmin())
-    if own is not None and own not in worst[:SHOWN_MOVES]:
-        moments[-1] = mistake(own)
+    if slip is not None and slip not in worst[:SHOWN_MOVES]:
+        moments[-1] = mistake(slip)
     if luck[unlucky] < -0.005:
         moments.append(
             Moment(unlucky, f"Turn {turns[unlucky]}, {names[loser]}: bad luck. It cost {-luck[unlucky]:.0%}.")
         )
-    if own is not None and review.own_losses[loser] >= -luck.sum():
-        return f"{won} {names[loser]} lost by mistakes, the worst in turn {turns[own]}.", moments
+    if slip is not None and review.own_losses[loser] >= -luck.sum():
+        return f"{won} {names[loser]} lost by mistakes, the worst in turn {turns[slip]}.", moments
     if luck[unlucky] < -0.005:
         return f"{won} {names[loser]} lost mainly by bad luck, the worst in turn {turns[unlucky]}.", moments
     return f"{won} {names[loser]} had hardly a chance.", moments
