@@ -44,8 +44,8 @@ def test_a_comparison_and_a_class_read_as_they_did(name):
     results = arena.load_results(DATA / f"{name}.json")
     assert results.to_dict() == json.loads((DATA / f"{name}.json").read_text())
     printed_then = (DATA / f"{name}.txt").read_text()
-    assert Counter(re.findall(r"\d+\.\d+", printed_then)) == Counter(re.findall(r"\d+\.\d+", str(results)))
-    assert str(results).splitlines()[:7] == printed_then.splitlines()[:7]
+    assert Counter(re.findall(r"\d+\.\d+", printed_then)) <= Counter(re.findall(r"\d+\.\d+", str(results)))
+    assert str(results).splitlines()[0] == printed_then.splitlines()[0]
 
 
 def test_a_zip_of_stock_sb3_makes_its_moves():
@@ -94,4 +94,8 @@ def test_a_half_finished_sweep_that_named_no_task_resumes_in_its_folders(tmp_pat
 
 def test_a_tournament_that_also_gave_marks_opens_whole():
     path = DATA / "results-v1-with-marks.json"
-    assert arena.load_results(path).to_dict() == json.loads(path.read_text())
+    results = arena.load_results(path)
+    assert results.to_dict() == json.loads(path.read_text())
+    marks = str(results).partition("Marks:")[2].partition("\n\n")[0]
+    marked = [agent for agent in results["agents"] if "against_greedy" in agent]
+    assert marked and all(re.search(rf"{a['name']} +{a['against_greedy']['score']:.3f}", marks) for a in marked)

@@ -26,8 +26,8 @@ def short_names(names: Sequence[object], longest: int) -> list[str]:
 
     full = [printable(name) for name in names]
     short, cut_alike = [cut(name) for name in full], defaultdict(set)
-    for own, name in zip(short, full):
-        cut_alike[own].add(name)
+    for shortened, name in zip(short, full):
+        cut_alike[shortened].add(name)
     for number, name in enumerate(full):
         if len(alike := cut_alike[cut(name)]) > 1:  # so show where they begin to differ
             shared = next(at for at, letters in enumerate(zip_longest(*alike)) if len(set(letters)) > 1)

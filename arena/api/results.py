@@ -3,41 +3,45 @@
 import copy
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from railgym.arena.benchmarking import grid
-from railgym.arena.benchmarking import report as benchmark_report
-from railgym.arena.benchmarking.caveats import differences
-from railgym.arena.benchmarking.records import BenchmarkResults, Grid, grid_of
-from railgym.arena.classroom import report as marking_report
-from railgym.arena.classroom.gradebook import Gradebook
-from railgym.arena.classroom.letters import save_letters
-from railgym.arena.classroom.records import MarkingResults
-from railgym.arena.exploitation import report as exploitability_report
-from railgym.arena.exploitation.records import ExploitabilityResults
-from railgym.arena.tournament import report as tournament_report
+from railgym.arena.reports.csv import csv_report
+from railgym.arena.reports.model import Report
+from railgym.arena.reports.text import as_text
+from railgym.arena.tournament import report as tournament
 from railgym.arena.tournament.records import MAX_BYTES, RESULTS_VERSION, TournamentResults
 from railgym.utils import files
 from railgym.utils.arrays import Array
-from railgym.utils.records import from_plain, to_plain
+from railgym.utils.records import Struct, from_plain, to_plain
 from railgym.utils.validation import check_choice, error_context
 
-Record = TournamentResults | BenchmarkResults | ExploitabilityResults | MarkingResults
-_FORMATS: dict[type[Record], str] = {
-    TournamentResults: "results",
-    BenchmarkResults: "benchmark",
-    ExploitabilityResults: "exploitability",
-    MarkingResults: "marks",
+Record = Struct  # of any job
+_FORMATS = {
+    "TournamentResults": "results",
+    "BenchmarkResults": "benchmark",
+    "ExploitabilityResults": "exploitability",
+    "MarkingResults": "marks",
 }
-_REPORTS: dict[type[Record], Any] = {
-    TournamentResults: tournament_report,
-    BenchmarkResults: benchmark_report,
-    ExploitabilityResults: exploitability_report,
-    MarkingResults: marking_report,
-}
+
+
+def _job(kind: str) -> tuple[Any, Callable[[Any], Report]]:
+    """The record and the report of a format. A job's code is imported only for its results."""
+    if kind == "benchmark":
+        from railgym.arena.benchmarking import report as benchmark
+
+        return benchmark.BenchmarkResults, getattr(benchmark, "report", None)
+    if kind == "exploitability":
+        from railgym.arena.exploitation import report as exploitability
+
+        return exploitability.ExploitabilityResults, exploitability.report
+    if kind == "marks":
+        from railgym.arena.classroom import report as marking
+
+        return marking.MarkingResults, marking.report
+    return TournamentResults, tournament.report
 
 
 class Results(Mapping[str, Any]):
@@ -71,9 +75,10 @@ class Results(Mapping[str, Any]):
 
     def __init__(self, data: dict[str, Any]) -> None:
         named = data.get("format") if isinstance(data, dict) else None
-        kind = next((kind for kind, name in _FORMATS.items() if named == f"railgym-{name}"), TournamentResults)
-        files.check_format(data, _FORMATS[kind], RESULTS_VERSION)
-        self._data, self._record = data, from_plain(data, kind)
+        self._kind = next((kind for kind in _FORMATS.values() if named == f"railgym-{kind}"), "results")
+        files.check_format(data, self._kind, RESULTS_VERSION)
+        record_class, self._report = _job(self._kind)
+        self._data, self._record = data, from_plain(data, record_class)
 
     def __getitem__(self, key: str) -> Any:
         return self._data[key]
@@ -110,7 +115,11 @@ class Results(Mapping[str, Any]):
         Args:
             path: The file to write. Missing folders are made, and an existing file is replaced.
         """
-        files.write_text(path, _REPORTS[type(self._record)].as_csv(self._record))
+        if self._report is None:
+            from railgym.arena.benchmarking.report import as_csv
+
+            return files.write_text(path, as_csv(self._record))
+        files.write_text(path, csv_report(self._report(self._record).rows))
 
     def save_html(self, path: files.PathLike) -> None:
         """Save the report, with its plots, as one page that needs no other file.
@@ -121,20 +130,13 @@ class Results(Mapping[str, Any]):
         Args:
             path: The file to write. Missing folders are made, and an existing file is replaced.
         """
-        from railgym.arena.benchmarking import page as benchmark_page
-        from railgym.arena.classroom import page as marking_page
-        from railgym.arena.exploitation import page as exploitability_page
-        from railgym.arena.tournament import page as tournament_page
+        from railgym.arena.reports.html import as_html
 
-        record = self._record
-        if isinstance(record, BenchmarkResults):
-            files.write_text(path, benchmark_page.as_html(record))
-        elif isinstance(record, ExploitabilityResults):
-            files.write_text(path, exploitability_page.as_html(record))
-        elif isinstance(record, MarkingResults):
-            files.write_text(path, marking_page.as_html(record))
-        else:
-            files.write_text(path, tournament_page.as_html(record, Path(path)))
+        if self._report is None:
+            from railgym.arena.benchmarking import page
+
+            return files.write_text(path, page.as_html(self._record))
+        files.write_text(path, as_html(self._report(self._record), Path(path)))
 
     def save_marks(self, path: files.PathLike) -> None:
         """Save the marks sheet of `mark` as CSV, with a row for each student.
@@ -148,7 +150,8 @@ class Results(Mapping[str, Any]):
         Args:
             path: The file to write. Missing folders are made, and an existing file is replaced.
         """
-        files.write_text(path, marking_report.as_csv(self._marks()))
+        self._check_marks()
+        self.save_csv(path)
 
     def save_feedback(self, folder: files.PathLike) -> None:
         """Save a text file for each submission and each skipped item, named `feedback-NAME.txt`.
@@ -157,7 +160,11 @@ class Results(Mapping[str, Any]):
             folder: Where to write them. It is made if it is missing, and earlier files of those names are replaced.
                 A name that ends in .zip gets one zip instead. That is the one that the platform takes.
         """
-        save_letters(marking_report.letters(self._marks()), folder)
+        from railgym.arena.classroom.letters import save_letters
+        from railgym.arena.classroom.report import letters
+
+        self._check_marks()
+        save_letters(letters(self._record), folder)
 
     def save_gradebook(
         self,
@@ -175,8 +182,10 @@ class Results(Mapping[str, Any]):
             column: The heading of the column for the points. It is needed where several could take them.
             feedback_column: The heading of a column that is to get a few sentences of feedback too.
         """
+        from railgym.arena.classroom.gradebook import Gradebook
+
         record = self._record
-        if not isinstance(record, MarkingResults) or record.points is None:
+        if self._kind != "marks" or record.points is None:
             raise ValueError("a gradebook needs the results of mark(), with points")
         if os.path.exists(path) and os.path.exists(export) and os.path.samefile(export, path):
             raise ValueError(f"{path} is the export itself; give the new file another name")
@@ -189,12 +198,13 @@ class Results(Mapping[str, Any]):
         Args:
             path: The file to write, which ends in .png, .svg or .pdf. An existing file is replaced.
         """
-        from railgym.arena.benchmarking.plots import comparison
+        from railgym.arena.benchmarking.records import grid_of
         from railgym.arena.reports.plots import names_as_text
 
         grid_of(self._record)
-        assert isinstance(self._record, BenchmarkResults)
         with names_as_text(), files.atomic_write(path) as file:
+            from railgym.arena.benchmarking.plots import comparison  # after reports.plots, which imports matplotlib
+
             comparison(self._record).savefig(file, format=plot_format(path), dpi=130)
 
     def score_matrices(self, measure: str = "normalised_score") -> dict[str, Array]:
@@ -205,6 +215,8 @@ class Results(Mapping[str, Any]):
         Args:
             measure: "normalised_score", or "exploitability" for that in its place.
         """
+        from railgym.arena.benchmarking import grid
+
         return grid.score_matrices(self._exported_grid(), measure)
 
     def save_marl_eval(self, path: files.PathLike) -> None:
@@ -215,26 +227,34 @@ class Results(Mapping[str, Any]):
         Args:
             path: The file to write. Missing folders are made, and an existing file is replaced.
         """
+        from railgym.arena.benchmarking import grid
+
         files.write_json(path, grid.as_marl_eval(self._exported_grid()))
 
-    def _exported_grid(self) -> Grid:
+    def _exported_grid(self) -> Any:
         """An export has no place for notes, so those on unlike runs become warnings."""
+        from railgym.arena.benchmarking.caveats import differences
+        from railgym.arena.benchmarking.records import grid_of
+
         runs = grid_of(self._record)
         for note in differences(runs):
             warnings.warn(note, stacklevel=3)
         return runs
 
-    def _marks(self) -> MarkingResults:
-        if not isinstance(self._record, MarkingResults):
+    def _check_marks(self) -> None:
+        if self._kind != "marks":
             raise ValueError("only the results of mark() have marks and feedback")
-        return self._record
 
     def __repr__(self) -> str:
-        return _REPORTS[type(self._record)].as_text(self._record)
+        if self._report is None:
+            from railgym.arena.benchmarking import report
+
+            return report.as_text(self._record)
+        return as_text(self._report(self._record))
 
 
 def results_of(record: Record) -> Results:
-    return Results(files.format_header(_FORMATS[type(record)], RESULTS_VERSION) | to_plain(record))
+    return Results(files.format_header(_FORMATS[type(record).__name__], RESULTS_VERSION) | to_plain(record))
 
 
 def plot_format(path: files.PathLike) -> str:

@@ -1,75 +1,93 @@
-"""The results of marking as a sheet, as text, and as a letter to each student."""
+"""The report of marking, which opens with whether the marks are ready to upload, and a letter to each student."""
 
-from statistics import median
+from collections.abc import Iterator
+from statistics import median, quantiles
 from typing import Any
 
 from railgym.arena.classroom.letters import Letter, write_letter
 from railgym.arena.classroom.records import MarkingResults, Student
 from railgym.arena.classroom.scale import describe_scale
-from railgym.arena.reports.csv import csv_report
-from railgym.arena.reports.tables import ReportTable, interval, text_report
+from railgym.arena.reports.model import Bar, Bars, Note, Part, Report, Table, interval, mention
 from railgym.arena.tournament.report import feedback_lines
 
-OPEN_POINTS = "For you to look at"
 _LATE = {True: "yes", False: "no", None: ""}
 
 
-def title(results: MarkingResults) -> str:
-    return f"{results.rules}: {results.games:,} games each against {results.against}, seed {results.seed}"
+def report(results: MarkingResults) -> Report:
+    scores = sorted((student.score for student in results.students if student.score is not None), reverse=True)
+    doubts, faults = [], []
+    for student in results.students:
+        doubts += [[label(student), doubt] for doubt in student.doubts]
+        if student.score is None:
+            doubts.append([label(student), str(student.cause)])
+        elif student.cause:
+            faults.append([label(student), student.cause])
+    parts: list[Part] = [
+        _spread(results, scores),
+        Table("For you to look at", ["student", "doubt"], doubts),
+        _marks(results),
+        Table("Faults", ["student", "first fault"], faults),
+        Table("Skipped", ["item", "reason"], [[item.name, item.reason] for item in results.skipped]),
+    ]
+    title = f"{results.rules}: {results.games:,} games each against {results.against}, seed {results.seed}"
+    headline, *answers = _answer(results, scores)
+    notes = [*(Note(answer, "answer") for answer in answers), *map(Note, results.notes)]
+    settings = {name: getattr(results, name) for name in ("options", "move_seconds", "memory_gb", "versions")}
+    return Report(title, headline, parts, notes, settings, _rows(results, scores))
 
 
 def label(student: Student) -> str:
     return f"{student.name} ({student.id})" if student.id and student.id != student.name else student.name
 
 
-def to_look_at(results: MarkingResults) -> list[Student]:
-    return [own for own in results.students if own.score is None or own.doubts]
-
-
-def summary(results: MarkingResults) -> str:
+def _answer(results: MarkingResults, scores: list[float]) -> list[str]:
     students = results.students
-    scores = [own.score for own in students if own.score is not None]
+    waiting = [label(student) for student in students if student.score is None or student.doubts]
     middle = f", with a median score of {median(scores):.3f}" if scores else ""
-    waiting = len(to_look_at(results))
-    faulty = sum(bool(own.forfeits) for own in students)
-    marked = f"Marked: {len(scores):,} of {len(students):,}{middle}."
-    return f"{marked} With a fault: {faulty:,}. For you to look at: {waiting:,}."
+    faulty = sum(bool(student.forfeits) for student in students)
+    summary = f"Marked: {len(scores):,} of {len(students):,}{middle}."
+    summary += f" With a fault: {faulty:,}. For you to look at: {len(waiting):,}."
+    if results.skipped:
+        summary += f" Skipped items, which may be somebody's work: {len(results.skipped):,}."
+    if not waiting:
+        return ["Every student has a mark, and none is in doubt.", summary]
+    headline = f"Look at {len(waiting):,} of the {len(students):,} marks before you upload them."
+    return [headline, f"In doubt, or without a mark: {mention(waiting, 4)}.", summary]
 
 
-def tables(results: MarkingResults) -> list[ReportTable]:
-    marks, open_points = [], []
-    for own in results.students:
-        figures = ["-", "-"] if own.score is None else [f"{own.score:.3f}", interval(own)]
-        points = ["-" if own.points is None else f"{own.points:g}"] if results.points else []
-        marks.append([label(own), own.file or "-", *points, *figures, own.forfeits, _LATE[own.late]])
-        open_points += [[label(own), text] for text in [*own.doubts, *([own.cause] if own.score is None else [])]]
+def _spread(results: MarkingResults, scores: list[float]) -> Bars:
+    """The class among the anchors of the scale."""
+    rows = []
+    if len(scores) > 1:
+        lower, middle, upper = quantiles(scores, method="inclusive")
+        rows = [Bar("the best", scores[0]), Bar("the median", middle, lower, upper), Bar("the lowest", scores[-1])]
+        rows += [Bar(f"{anchor.name}: {anchor.part:.0%} points", anchor.score) for anchor in results.scale]
+    caption = "The scores of the class. The bar holds its middle half, and the dotted line is a fair share."
+    return Bars(caption, sorted(rows, key=lambda row: -row.mean), 1 / results.options.get("num_players", 2))
+
+
+def _marks(results: MarkingResults) -> Table:
+    rows = []
+    for student in results.students:
+        figures = ["-", "-"] if student.score is None else [f"{student.score:.3f}", interval(student)]
+        points = ["-" if student.points is None else f"{student.points:g}"] if results.points else []
+        rows.append([label(student), student.file or "-", *points, *figures, student.forfeits, _LATE[student.late]])
     header = ["student", "file", *(["points"] if results.points else []), "score", "95% interval", "forfeits", "late"]
-    faults = [[label(own), own.cause] for own in results.students if own.score is not None and own.cause]
-    found = [
-        ReportTable("Marks", header, marks),
-        ReportTable(OPEN_POINTS, ["student", "doubt"], open_points),
-        ReportTable("Faults", ["student", "first fault"], faults),
-        ReportTable("Skipped", ["item", "reason"], [[own.name, own.reason] for own in results.skipped]),
-    ]
-    return [found[0], *(table for table in found[1:] if table.rows)]
+    return Table("Marks", header, rows)
 
 
-def as_text(results: MarkingResults) -> str:
-    return text_report(title(results), tables(results), [summary(results), *results.notes])
-
-
-def as_csv(results: MarkingResults) -> str:
-    """A row for each student, and then for each skipped item."""
-    scores = sorted((own.score for own in results.students if own.score is not None), reverse=True)
-    rows: list[dict[str, Any]] = []
-    for own in results.students:
-        row: dict[str, Any] = {"student": own.name, "rank": None if own.score is None else 1 + scores.index(own.score)}
-        figures = {"score": own.score, "low": own.low, "high": own.high}
+def _rows(results: MarkingResults, scores: list[float]) -> Iterator[dict[str, Any]]:
+    """The marks sheet: a row for each student, and then for each skipped item."""
+    for student in results.students:
+        row: dict[str, Any] = {"student": student.name}
+        row["rank"] = None if student.score is None else 1 + scores.index(student.score)
+        figures = {"score": student.score, "low": student.low, "high": student.high}
         row |= {name: None if value is None else round(value, 3) for name, value in figures.items()}
-        row |= {"forfeits": own.forfeits, "cause": own.cause, "file": own.file, "doubt": "; ".join(own.doubts)}
-        row |= {"id": own.id, "points": own.points, "late": _LATE[own.late], "attempt": own.attempt}
-        rows.append(row | {"files": ", ".join(own.files)})
-    return csv_report(rows + [{"student": item.name, "cause": f"skipped: {item.reason}"} for item in results.skipped])
+        row |= {"forfeits": student.forfeits, "cause": student.cause, "file": student.file}
+        row |= {"doubt": "; ".join(student.doubts), "id": student.id, "points": student.points}
+        yield row | {"late": _LATE[student.late], "attempt": student.attempt, "files": ", ".join(student.files)}
+    for item in results.skipped:
+        yield {"student": item.name, "cause": f"skipped: {item.reason}"}
 
 
 def verdict_lines(results: MarkingResults, student: Student) -> list[str]:
@@ -80,16 +98,14 @@ def verdict_lines(results: MarkingResults, student: Student) -> list[str]:
     lines = [f"{played} {student.games:,} games against {results.against}."]
     lines.append(f"It scored {student.score:.3f} ({interval(student)}), and forfeited {student.forfeits:,} games.")
     if results.points and student.points is not None:
-        lines += [
-            f"That gives {student.points:g} of {results.points:g} points.",
-            describe_scale(results.scale, results.points),
-        ]
+        lines.append(f"That gives {student.points:g} of {results.points:g} points.")
+        lines.append(describe_scale(results.scale, results.points))
     return lines
 
 
 def letters(results: MarkingResults) -> list[Letter]:
-    written = [
-        write_letter(label(own), [*verdict_lines(results, own), "", *feedback_lines(own)], own.reply_to)
-        for own in results.students
-    ]
+    written = []
+    for student in results.students:
+        lines = [*verdict_lines(results, student), "", *feedback_lines(student.name, student.feedback)]
+        written.append(write_letter(label(student), lines, student.reply_to))
     return written + [write_letter(item.name, [f"It was skipped: {item.reason}."]) for item in results.skipped]

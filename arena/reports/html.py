@@ -4,13 +4,14 @@ import base64
 import io
 import os
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import jinja2
 
-from railgym.arena.reports.model import Plot, Report, Review, interval
+from railgym.arena.reports.model import Report, Review, interval
 from railgym.utils.text import printable, short_names
 
 
@@ -43,11 +44,11 @@ def as_html(report: Report, path: Path) -> str:
     return fill("reports/page.html", report=report, write_review=write_review, image=_image)
 
 
-def _image(plot: Plot) -> str:
+def _image(draw: Callable[[], Any]) -> str:
     from railgym.arena.reports.plots import names_as_text
 
     with names_as_text():
-        drawn, svg = plot.draw(), io.StringIO()
+        drawn, svg = draw(), io.StringIO()
         if isinstance(drawn, str):
             svg.write(drawn)
         else:

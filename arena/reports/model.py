@@ -88,6 +88,7 @@ class Listing(NamedTuple):
     caption: str
     lines: Sequence[str] = ()
     folded: bool = False  # on the page, until the reader opens it
+    picture: Callable[[], str] | None = None  # gives an SVG file, which the page shows in place of the lines
 
 
 class Review(NamedTuple):

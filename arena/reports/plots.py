@@ -1,14 +1,25 @@
 """What the plots of all reports share."""
 
 import contextlib
+import os
+import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 
-import matplotlib
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-
 from railgym.utils.text import short_names
+
+# Reports need no back end, but matplotlib cannot be imported while MPLBACKEND names one that it does not know.
+_backend = None if "matplotlib" in sys.modules else os.environ.pop("MPLBACKEND", None)
+try:
+    import matplotlib
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+finally:
+    if _backend:
+        os.environ["MPLBACKEND"] = _backend
+if _backend:
+    with contextlib.suppress(ValueError):
+        matplotlib.rcParams["backend"] = _backend  # for the user's plots
 
 FIGURE_WIDTH = 8.5  # inches
 CARD_SIZE = (5.2, 2.7)  # of a plot that fits a phone

@@ -3,10 +3,8 @@
 from typing import Any
 
 from railgym.arena.execution.feedback import Feedback
-from railgym.arena.execution.regret import FORFEIT
 from railgym.arena.execution.tally import Move
 from railgym.arena.stats.intervals import Estimate
-from railgym.envs.registry import GAMES
 from railgym.utils.files import MEGABYTE
 from railgym.utils.records import Count, Real, Struct, Whole
 
@@ -134,12 +132,9 @@ class TournamentResults(Struct, kw_only=True):
             raise ValueError("there must be two agents or more, and all must have the same seats")
         if len({agent.luck_adjusted is None for agent in agents}) > 1:
             raise ValueError("either all agents have a luck-adjusted score, or none has")
-        regrets = [own for agent in agents for own in (agent.regret, agent.estimated_regret) if own]
-        if len({frozenset(own.by_kind) for own in regrets}) > 1:
+        regrets = [regret for agent in agents for regret in (agent.regret, agent.estimated_regret) if regret]
+        if len({frozenset(regret.by_kind) for regret in regrets}) > 1:
             raise ValueError("all agents must have the same kinds of regret")
         rivals = [rival.agent for agent in agents for rival in agent.versus]
         if max([0, *rivals, *(self.submissions or []), *(self.walkovers or [])]) >= len(agents):
             raise ValueError("an agent's number in versus, submissions or walkovers is too high")
-        in_order = (*GAMES[self.game].decision_kinds, FORFEIT) if self.game in GAMES else ()
-        for own in regrets:  # so that no report depends on the order of the keys in a file
-            own.by_kind = {kind: own.by_kind[kind] for kind in (*in_order, *sorted(own.by_kind)) if kind in own.by_kind}

@@ -1,149 +1,158 @@
-"""A tournament's results as tables, as text and as CSV."""
+"""The report of a tournament. It opens with who won, and its page links to reviews of some of the games."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from msgspec import structs
 
 from railgym.arena.execution.feedback import Feedback
-from railgym.arena.reports.csv import csv_report
-from railgym.arena.reports.tables import ReportTable, as_share, interval, mention, square_table, text_report
-from railgym.arena.tournament.records import AgentResult, EstimatedRegret, TournamentResults
+from railgym.arena.replay.record import load_replay
+from railgym.arena.reports import model
+from railgym.arena.reports.model import Listing, Note, Part, Section, Table, as_share, interval, mention
+from railgym.arena.tournament.records import AgentResult, TournamentResults
 from railgym.utils.records import to_plain
-from railgym.utils.text import printable
 
-SORTED_FROM = 7  # agents; the terminal lists fewer as they were given
-MATRIX_UP_TO = 12  # agents; for more, only the page has the head-to-head table
+MATRIX_UP_TO = 200  # agents
 SHOWN_MOVES = 2  # of each agent's worst, in the terminal
 SHOWN_FEEDBACK = 3  # agents; more would flood the terminal
-SHOWN_LINES = 30  # of each
-
-Numbered = list[tuple[int, AgentResult]]  # with their places, or with their numbers in the order of entry
-HEAD_TO_HEAD = "How often each finished ahead of each (? if they cannot be told apart)"
+REVIEWED = 12  # replays; a review takes about a second
 
 
-def title(results: TournamentResults) -> str:
-    return f"{results.rules}: {results.games:,} games, seed {results.seed}"
+def report(results: TournamentResults) -> model.Report:
+    agents = sorted(results.agents, key=lambda agent: -agent.rating.mean)
+    headline, reason = _verdict(results, agents)
+    caption = "Scores with their 95% intervals, in the order of the ratings. The dotted line is a fair share."
+    scores = [model.Bar(agent.name, agent.score, agent.low, agent.high) for agent in agents]
+    seats = [f"player_{seat}" for seat in range(len(agents[0].seats))]
+    by_seat = [[agent.name, *(f"{seat.score:.3f} ({interval(seat, 2)})" for seat in agent.seats)] for agent in agents]
+    doubts = [[agent.name, agent.file or "", "; ".join(agent.doubts)] for agent in agents if agent.doubts]
+    parts: list[Part] = [
+        model.Bars(caption, scores, 1 / len(seats), with_places=True),
+        _standings(agents),
+        _head_to_head(results, agents),
+        Table("Skipped", ["item", "reason"], [[item.name, item.reason] for item in results.skipped or []]),
+        Table("Doubts", ["agent", "file", "doubt"], doubts, 3),
+        Table("Score by seat", ["agent", *seats], by_seat, 1),
+        _marks(agents),
+        _regret(agents, "regret"),
+        _regret(agents, "estimated_regret"),
+        Section("Learning curves", _curves(agents)),
+        Section("Worst moves", [move for agent in agents for move in _worst_moves(agent)]),
+        Section("Faults and prints", _feedback(agents)),
+        Section("Replays", _replays(results, agents), page_only=True),
+    ]
+    title = f"{results.rules}: {results.games:,} games, seed {results.seed}"
+    notes = [Note(reason, "answer"), *map(Note, results.notes)]
+    settings = {"options": results.options, "versions": results.versions}
+    return model.Report(title, headline, parts, notes, settings, _rows(results))
 
 
-def _order(results: TournamentResults) -> list[int]:
-    return sorted(range(len(results.agents)), key=lambda index: -results.agents[index].rating.mean)
-
-
-def ranked(results: TournamentResults) -> Numbered:
-    """The agents by rating, with their places."""
-    return [(place, results.agents[index]) for place, index in enumerate(_order(results), 1)]
-
-
-def verdict(results: TournamentResults) -> list[str]:
+def _verdict(results: TournamentResults, agents: list[AgentResult]) -> tuple[str, str]:
     """Who won, and whether that is sure."""
     if not results.games:
-        return ["Nobody won, since no game was played."]
-    (_, first), (_, second), *_ = ranked(results)
-    alike = [results.agents[index].name for index in _order(results) if index in first.not_told_apart_from]
+        return "Nobody won, since no game was played.", "The notes say why."
+    first, second, *_ = agents
+    rivals = {rival.name for number, rival in enumerate(results.agents) if number in first.not_told_apart_from}
+    alike = [agent.name for agent in agents if agent.name in rivals]
     winner, runner_up = mention([first.name]), mention([second.name])
     scores = f"{winner} scored {first.score:.3f}, and {runner_up} {second.score:.3f}."
     if not alike:
-        return [f"{winner} won, and that is sure.", f"{scores} The lead over every rival is beyond its 95% interval."]
+        return f"{winner} won, and that is sure.", f"{scores} The lead over every rival is beyond its 95% interval."
     if first.rating.mean - second.rating.mean < 1e-6:
-        return ["Nobody won.", f"These games cannot tell {mention([first.name, *alike])} apart."]
+        return "Nobody won.", f"These games cannot tell {mention([first.name, *alike])} apart."
     doubt = f"These games cannot tell the first from {mention(alike)}. More games may settle that."
-    return [f"{winner} is first, but that is not sure.", f"{scores} {doubt}"]
+    return f"{winner} is first, but that is not sure.", f"{scores} {doubt}"
 
 
-def tables(results: TournamentResults, agents: Numbered, number: str) -> list[ReportTable]:
-    """All but the head-to-head table. `number` is the heading of the agents' numbers."""
-    found = [_standings(agents)]
-    if results.skipped:
-        found.append(ReportTable("Skipped", ["item", "reason"], [[own.name, own.reason] for own in results.skipped]))
-    doubts = [[own.name, own.file or "", "; ".join(own.doubts)] for own in results.agents if own.doubts]
-    found += [ReportTable("Doubts", ["agent", "file", "doubt"], doubts, 3), _seats(agents)]
-    found += [_regret(agents), _estimated_regret(agents)]
-    return [
-        table._replace(header=[number if heading == "#" else heading for heading in table.header])
-        for table in found
-        if table.rows
-    ]
-
-
-def _standings(agents: Numbered) -> ReportTable:
-    header = ["#", "agent", "games", "score", "95% interval"]
-    if agents[0][1].luck_adjusted:
+def _standings(agents: list[AgentResult]) -> Table:
+    header = ["place", "agent", "games", "score", "95% interval"]
+    if agents[0].luck_adjusted:
         header += ["luck-adjusted", "95% interval"]
     header += ["rating", "+/-", "wins", "ties", "points", "truncated", "forfeits"]
     rows = []
-    for number, agent in agents:
-        row = [number, agent.name, f"{agent.games:,}", f"{agent.score:.3f}", interval(agent)]
+    for place, agent in enumerate(agents, 1):
+        row = [place, agent.name, f"{agent.games:,}", f"{agent.score:.3f}", interval(agent)]
         if agent.luck_adjusted:
             row += as_share(agent.luck_adjusted.score, agent.luck_adjusted)
         row += [round(agent.rating.mean), round(agent.rating.high - agent.rating.mean), agent.wins, agent.ties]
         rows.append([*row, f"{agent.points.mean:.1f}", agent.truncated, agent.forfeits])
-    return ReportTable("Standings", header, rows)
+    return Table("Standings", header, rows)
 
 
-def _seats(agents: Numbered) -> ReportTable:
-    header = [f"player_{seat}" for seat in range(len(agents[0][1].seats))]
-    rows = []
-    for number, agent in agents:
-        rows.append([number, agent.name, *(f"{seat.score:.3f} ({interval(seat, 2)})" for seat in agent.seats)])
-    return ReportTable("Score by seat", ["#", "agent", *header], rows)
+def _head_to_head(results: TournamentResults, agents: list[AgentResult]) -> Part:
+    if len(agents) > MATRIX_UP_TO:
+        return Listing(f"For more than {MATRIX_UP_TO} agents, only the JSON has the head-to-head figures.")
+    cells = []
+    for agent in agents:
+        ahead = {}
+        for rival in agent.versus:
+            sure = rival.agent not in agent.not_told_apart_from
+            ahead[results.agents[rival.agent].name] = model.Chance(rival.ahead.mean, sure)
+        cells.append([ahead.get(other.name) for other in agents])
+    title = "How often each finished ahead of each (? if they cannot be told apart)"
+    matrix = model.Matrix(title, [agent.name for agent in agents], cells, digits=3)
+    return Section("", [matrix], page_only=len(agents) == 2)
 
 
-def head_to_head(results: TournamentResults, digits: int) -> tuple[list[str], list[list[str]]]:
-    """The names by place, and how often each finished ahead of each."""
-    order, cells = _order(results), []
-    for index in order:
-        own = results.agents[index]
-        ahead = {rival.agent: f"{rival.ahead.mean:.{digits}f}" for rival in own.versus}
-        ahead |= {other: f"{ahead[other]}?" for other in own.not_told_apart_from if other in ahead}
-        cells.append([ahead.get(other, "-") for other in order])
-    return [results.agents[index].name for index in order], cells
+def _marks(agents: list[AgentResult]) -> Table:
+    marks = [(agent.name, agent.against_greedy) for agent in agents if agent.against_greedy]
+    rows = [[name, f"{mark.score:.3f}", interval(mark), mark.forfeits] for name, mark in marks]
+    return Table("Marks", ["student", "score against greedy", "95% interval", "forfeits"], rows, 1)
 
 
-def _regret(agents: Numbered) -> ReportTable:
-    rows, kinds = [], []
-    for number, agent in agents:
-        if regret := agent.regret:
-            score = f"{regret.score.mean:.4f} ({interval(regret.score, 4)})" if regret.score else "-"
-            rows.append([number, agent.name, *_regret_cells(regret), score])
-            kinds = list(regret.by_kind)
-    header = ["#", "agent", "regret", "95% interval", *kinds, "score against optimal"]
-    return ReportTable("Regret in a game", header, rows)
+def _regret(agents: list[AgentResult], field: str) -> Table:
+    """`field` is "regret" or "estimated_regret"."""
+    regrets = [(agent.name, regret) for agent in agents if (regret := getattr(agent, field))]
+    kinds = list(regrets[0][1].by_kind) if regrets else []
+    measure, rows = field.replace("_", " "), []
+    for name, regret in regrets:
+        row = [name, f"{regret.mean:.4f}", interval(regret, 4), *(f"{regret.by_kind[kind]:.4f}" for kind in kinds)]
+        if field == "regret":
+            row.append(f"{regret.score.mean:.4f} ({interval(regret.score, 4)})" if regret.score else "-")
+        rows.append(row)
+    header = ["agent", measure, "95% interval", *kinds, *(["score against optimal"] if field == "regret" else [])]
+    return Table(f"{measure.capitalize()} in a game", header, rows, 1)
 
 
-def _estimated_regret(agents: Numbered) -> ReportTable:
-    rows, kinds = [], []
-    for number, agent in agents:
-        if regret := agent.estimated_regret:
-            rows.append([number, agent.name, *_regret_cells(regret)])
-            kinds = list(regret.by_kind)
-    return ReportTable("Estimated regret in a game", ["#", "agent", "estimated regret", "95% interval", *kinds], rows)
+def _curves(agents: list[AgentResult]) -> list[Part]:
+    def draw() -> Any:
+        from railgym.arena.reports.plots import learning_curves
+
+        return learning_curves(curves)
+
+    curves = [(agent.name, agent.curve) for agent in agents if agent.curve]
+    return [model.Plot("Learning curves", draw)] if curves else []
 
 
-def _regret_cells(regret: EstimatedRegret) -> list[str]:
-    return [f"{regret.mean:.4f}", interval(regret, 4), *(f"{value:.4f}" for value in regret.by_kind.values())]
+def _worst_moves(agent: AgentResult) -> Iterator[Part]:
+    """By true regret where there is any, and else by the estimate."""
+    regret = agent.regret or agent.estimated_regret
+    gave_away = "gave away" if agent.regret else "gave away an estimated"
+    better = "Better" if agent.regret else "The planner prefers"
+    for number, move in enumerate(regret.worst_moves if regret else []):
+        who = f"{agent.name}, as player_{move.position['player']},"
+        sentence = f"{who} {gave_away} {move.loss:.3f} by '{move.played}'. {better}: '{move.better}'."
+        yield Section("", [Listing(sentence, move.table)], page_only=number >= SHOWN_MOVES)
 
 
-def worst_moves(results: TournamentResults, each: int) -> list[tuple[str, list[str]]]:
-    """A sentence and the lines that show the board, for the `each` worst moves of every agent.
-
-    They are by true regret where there is any, and else by the estimate.
-    """
-    moves = []
-    for agent in results.agents:
-        regret = agent.regret or agent.estimated_regret
-        gave_away = "gave away" if agent.regret else "gave away an estimated"
-        better = "Better" if agent.regret else "The planner prefers"
-        for move in regret.worst_moves[:each] if regret else []:
-            who = f"{agent.name}, as player_{move.position['player']},"
-            sentence = f"{who} {gave_away} {move.loss:.3f} by '{move.played}'. {better}: '{move.better}'."
-            moves.append((sentence, move.table))
-    return moves
+def _feedback(agents: list[AgentResult]) -> list[Part]:
+    told: list[Part] = [
+        Listing(f"About {agent.name}:", feedback_lines(agent.name, agent.feedback), folded=True)
+        for agent in agents
+        if agent.feedback
+    ]
+    if len(told) <= SHOWN_FEEDBACK:
+        return told
+    count = Listing(f"{len(told)} entries failed or printed. The page from --html tells about each.")
+    return [count, Section("", told, page_only=True)]
 
 
-def feedback_lines(agent: Any) -> list[str]:
-    """What went wrong and what it printed; empty if there is nothing to tell. `agent` has a name and feedback."""
-    feedback, lines = agent.feedback or Feedback(), []
+def feedback_lines(name: str, feedback: Feedback) -> list[str]:
+    """What went wrong, and what it printed."""
+    lines = []
     if feedback.get("fault"):
         lines.append(f"The first fault: {feedback['fault']}")
     if feedback.get("file"):
@@ -155,41 +164,38 @@ def feedback_lines(agent: Any) -> list[str]:
         position = dict(sorted(feedback["position"].items()))
         lines += ["To try it again:", f"    env.reset(options={{'position': {position}}})"]
     if feedback.get("printed"):
-        lines += [f"What {agent.name} printed:", *(f"    | {line}" for line in feedback["printed"].splitlines())]
-    return [printable(line.expandtabs()) for line in lines]
+        lines += [f"What {name} printed:", *(f"    | {line}" for line in feedback["printed"].splitlines())]
+    return [line.expandtabs() for line in lines]
 
 
-def as_text(results: TournamentResults, more_tables: Sequence[ReportTable] = ()) -> str:
-    lines = []
-    for sentence, board in worst_moves(results, SHOWN_MOVES):
-        lines += [sentence, *(f"    {line}" for line in board), ""]
-    agents = list(enumerate(results.agents, 1))
-    agents = agents if len(agents) < SORTED_FROM else [agents[index] for index in _order(results)]
-    found, notes = tables(results, agents, "#"), [verdict(results)[0], *results.notes]
-    if len(results.agents) > MATRIX_UP_TO:
-        notes.append("The page from --html says how often each finished ahead of each.")
-    elif len(results.agents) > 2:
-        found.append(square_table(HEAD_TO_HEAD, *head_to_head(results, 3)))
-    return text_report(title(results), [*found, *more_tables], [*lines, *_feedback(results), *notes])
+def _replays(results: TournamentResults, agents: list[AgentResult]) -> list[Part]:
+    """The games of the best agents get a review, if they are still where they were saved."""
+    if not results.replays:
+        return []
+    places = {agent.name: place for place, agent in enumerate(agents)}
+    found = [replay for replay in results.replays if os.path.isfile(replay.file)]
+    found.sort(key=lambda replay: sum(places.get(name, 0) for name in replay.names))
+    reviews = [
+        model.Review(" against ".join(replay.names), Path(replay.file).stem, partial(_save_review, replay.file))
+        for replay in found[:REVIEWED]
+    ]
+    saved = f"{results.saved_replays:,}" if results.saved_replays else f"At least {len(results.replays):,}"
+    names = [f"{Path(replay.file).name}: {' against '.join(replay.names)}" for replay in results.replays]
+    return [
+        Listing(f"{saved} games were saved in {Path(results.replays[0].file).parent}. These have a review:"),
+        *reviews,
+        Listing("To review any other, run:", ["railgym-play --replay FILE --html OUT"]),
+        Listing(f"The files of the first {len(names):,}", names, folded=True),
+    ]
 
 
-def _feedback(results: TournamentResults) -> list[str]:
-    told = [agent for agent in results.agents if agent.feedback]
-    if len(told) > SHOWN_FEEDBACK:
-        return [f"{len(told)} entries failed or printed. The files from --feedback and --html tell about each.", ""]
-    lines = []
-    for agent in told:
-        own = feedback_lines(agent)
-        rest = [f"    ({len(own) - SHOWN_LINES} more lines are in the HTML report)"] if len(own) > SHOWN_LINES else []
-        lines += [f"About {agent.name}:", *own[:SHOWN_LINES], *rest, ""]
-    return lines
+def _save_review(replay: str, page: Path) -> None:
+    load_replay(replay).save_html(page)
 
 
-def as_csv(results: TournamentResults) -> str:
-    """A row for each agent and skipped item. Feedback and marks have reports of their own."""
-    rows = []
+def _rows(results: TournamentResults) -> Iterator[dict[str, Any]]:
+    """A row for each agent, in the order of entry, and for each skipped item."""
     for number, agent in enumerate(results.agents, 1):
-        rows.append(
-            {"number": number} | to_plain(structs.replace(agent, feedback=None, against_greedy=None, file=None))
-        )
-    return csv_report(rows + [{"name": own.name, "fault": f"skipped: {own.reason}"} for own in results.skipped or []])
+        yield {"number": number} | to_plain(structs.replace(agent, feedback=None, file=None))
+    for item in results.skipped or []:
+        yield {"name": item.name, "fault": f"skipped: {item.reason}"}

@@ -92,8 +92,8 @@ class Standing:
         """The mean of true or estimated regret in a game, with its parts and the entrant's worst moves."""
         mean = self.mean(name, bounds=_REGRET_BOUNDS)
         by_kind = {kind: self.mean(f"{name}_{kind}", bounds=_REGRET_BOUNDS).mean for kind in kinds(self.game)}
-        own = [structs.replace(move, agent=None) for move in worst if move.agent == self.entrant]
-        return EstimatedRegret(mean.mean, mean.low, mean.high, by_kind, own)
+        moves = [structs.replace(move, agent=None) for move in worst if move.agent == self.entrant]
+        return EstimatedRegret(mean.mean, mean.low, mean.high, by_kind, moves)
 
     def regret(self, worst: list[Move], is_optimal: list[bool]) -> Regret:
         """True regret. The games against optimal, if none was truncated, also imply a score."""

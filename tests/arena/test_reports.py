@@ -2,7 +2,10 @@
 
 import csv
 import html
+import os
 import re
+import subprocess
+import sys
 
 import pytest
 from support import DATA, TINY
@@ -36,10 +39,35 @@ def test_names_stay_text_in_the_terminal_and_in_a_spreadsheet(results, tmp_path)
     assert float(rows[2]["rating"]) < 0 and float(rows[0]["seat_1_score"]) == results.agents[0].seats[1]["score"]
 
 
+def test_the_text_is_the_same_in_every_terminal_and_cuts_no_name(monkeypatch):
+    names = ["[red]:smile: " + "a long name " * 15 + "A", "best"]
+    results = arena.evaluate("choo_choo", list(zip(names, ["random", "optimal"])), 20, mode="wishes", components="mini")
+    text = str(results)
+    assert re.search(rf"^1 +best +20 .*\n2 +{re.escape(names[0])} +20 ", text, re.MULTILINE)
+    for setting in ({"COLUMNS": "20", "FORCE_COLOR": "1"}, {"TERM": "dumb", "TTY_COMPATIBLE": "1"}):
+        for name, value in setting.items():
+            monkeypatch.setenv(name, value)
+        assert str(results) == text and "\x1b" not in text
+
+
+def test_only_a_page_needs_matplotlib(results, tmp_path):
+    results.save_json(tmp_path / "out.json")
+    program = """
+import sys
+from railgym import arena
+results = arena.load_results("out.json")
+str(results), results.save_csv("out.csv")
+assert "matplotlib" not in sys.modules
+results.save_html("out.html")
+assert "matplotlib" in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True, env=os.environ | {"MPLBACKEND": "Agg"})
+
+
 def test_the_page_stands_alone(results, tmp_path):
     results.save_html(tmp_path / "out.html")
     page = (tmp_path / "out.html").read_text(encoding="utf-8")
-    assert "<script" not in page and html.escape(NAMES[0]) in page
+    assert "<script" not in page and NAMES[0] in html.unescape(page)
     assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"]
 
 

@@ -47,9 +47,9 @@ def test_a_tournament_names_its_winner(first_screens, page, size):
     names = page.locator(".matrix tr > :first-child").all_inner_texts()[1:]
     assert len({name.split(". ")[1] for name in names}) == size
     assert page.locator(".matrix td[style]").count() == size * (size - 1)
-    ahead = results.agents[-1].versus[[own.name for own in results.agents].index(second_of(page))]["ahead"]["mean"]
-    assert page.locator(".matrix td[style]").first.inner_text() == f"{ahead:.2f}"
-    doubts = sum(len(own.not_told_apart_from) for own in results.agents)
+    ahead = results.agents[-1].versus[[agent.name for agent in results.agents].index(second_of(page))]["ahead"]["mean"]
+    assert page.locator(".matrix td[style]").first.inner_text() == f"{ahead:.3f}"
+    doubts = sum(len(agent.not_told_apart_from) for agent in results.agents)
     assert page.inner_text(".matrix").count("?") == doubts and (doubts > 0) == (size > 2)
 
 
@@ -71,7 +71,7 @@ def test_every_link_of_a_tournament_opens_a_review_and_no_list_is_cut_in_silence
     arena.evaluate("choo_choo", entrants, 70, replays="my games #1", replay_games=70, **MINI).save_html("out/a #1.html")
     page.goto((tmp_path / "out" / "a #1.html").as_uri())
     text, links = page.inner_text("body"), page.locator("a").evaluate_all("links => links.map(link => link.href)")
-    assert "210 games were saved" in text and "These 12 have a review" in text and "first 200" in text
+    assert "210 games were saved" in text and "These have a review" in text and "first 200" in text
     for link in links:
         page.goto(link)
         assert page.wait_for_selector("#board") and "greedy" in page.title()
@@ -95,7 +95,7 @@ def test_a_review_leads_to_where_the_game_was_lost(first_screens, page, tmp_path
 def with_algorithms(size):
     """The published ladder, cut down or filled up with renamed copies of its weakest algorithm."""
     data = arena.benchmark("published-v2").to_dict()
-    ranked = sorted(data["algorithms"], key=lambda own: own["exploitability"]["mean"])
+    ranked = sorted(data["algorithms"], key=lambda algorithm: algorithm["exploitability"]["mean"])
     copies = [
         copy.deepcopy(ranked[-1]) | {"name": f"ppo (layers=[64, 64], entropy=0.{n:03}, muon=5)"} for n in range(size)
     ]
@@ -135,7 +135,7 @@ def test_exploitability_says_how_much_and_how_exactly(first_screens):
 @pytest.mark.parametrize("size", SIZES)
 def test_marks_say_whom_to_look_at(first_screens, size):
     data = arena.load_results(DATA / "marks-v1.json").to_dict()
-    marked = next(own for own in data["students"] if own["score"] is not None) | {"doubts": [], "cause": None}
+    marked = next(row for row in data["students"] if row["score"] is not None) | {"doubts": [], "cause": None}
     students = [marked | {"name": f"Student {n}", "id": str(n), "score": n / size} for n in range(size)]
     assert "none is in doubt" in first_screens(arena.Results(data | {"students": students}))
     students[-1]["doubts"] = ["old/agent.py could be the agent too"]
