@@ -49,13 +49,16 @@ class Asker:
         self._states_odds = callable(method) and not is_inherited  # inherited ones are not those of a user's `choose`
         self._player = as_batch_player(agent, game) if not self._is_ours else agent
         self._adapter = ChooseAdapter([agent], RailEnv(game, render_mode="ansi"))
-        if not is_batched(agent):
-            self._refuse_memory()
+        self._may_remember = not is_batched(agent)
 
-    def _refuse_memory(self) -> None:
-        """Play some games in order, in changing seats against random play. Then ask again, from the last move back."""
+    def refuse_memory(self, starts: Array) -> None:
+        """Play some games from these states, in changing seats against random play. Then ask again, last move first."""
+        if not self._may_remember:
+            return
+        self._may_remember = False
         batch, only_game, states, answers = Batch(self.game, 1, seed=0, autoreset=False), np.arange(1), [], []
         number = 0
+        batch.set_state(0, starts[:1])
         for _ in range(_TRIAL_STEPS):
             decisions = batch.decisions(only_game)
             state, actions = decisions.states, RandomPlayer().decide(decisions)
@@ -68,8 +71,8 @@ class Asker:
                 actions = chosen if self.game.are_legal(state, chosen)[0] else actions
             batch.step(actions)
             if batch.states["status"][0] != LIVE:
-                batch.reset()
                 number += 1
+                batch.set_state(0, starts.take([number % len(starts)]))
         for state, answer in zip(states[::-1], answers[::-1]):
             try:
                 again = self._ask(state)
@@ -89,6 +92,7 @@ class Asker:
     def __call__(self, states: Array) -> Array:
         if self._is_ours:
             return self.agent.odds(self._decisions(states))
+        self.refuse_memory(states)
         actions, choices = self.game.pick_legal(states)
         odds, free = one_hot(self.game, actions), np.flatnonzero(choices > 1)
         if len(free):

@@ -124,4 +124,4 @@ def test_own_tiles_go_everywhere_and_a_run_keeps_them(tmp_path, game, options):
     )
     assert optimal == 0 <= search <= greedy + 0.001
     with pytest.raises(ValueError, match="other tiles"):
-        arena.evaluate(game, [agents.load(tmp_path / "run"), "random"])
+        arena.evaluate(game, [agents.load(tmp_path / "run"), "random"], components="standard")
