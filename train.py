@@ -20,22 +20,21 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from railgym.agents.runs import SETTINGS, is_run, read_run_config
+from railgym.agents.runs import is_run, read_run_config
 from railgym.agents.runs.rebuilding import needs_trust
-from railgym.agents.tasks import LADDER, every_task, nearest_task, task_names
+from railgym.agents.tasks import LADDER, every_task, task_names
 from railgym.arena.execution.workers import Workers
+from railgym.training.algorithms import built_in_learners
 from railgym.training.config import DEFAULT_MINUTES, RunConfig, choose_algorithm, make_config
 from railgym.training.evaluation import verdict
-from railgym.training.learner import Algorithm, find_algorithm
+from railgym.training.learner import Algorithm
 from railgym.training.run import run_training, train
 from railgym.training.run_folder import RunFolder, new_run_folder
-from railgym.training.settings_files import read_settings
-from railgym.training.settings_grid import grid_points, parse_assignment, parse_grid
-from railgym.training.settings_help import describe_settings
-from railgym.training.signals import Interrupted
-from railgym.training.sweep import sweep
+from railgym.training.settings import TrainerSettings, declared_settings, describe_setting, parse_value, read_settings
+from railgym.training.sweep import grid_points, place_run, sweep
 from railgym.ui import cli
 from railgym.utils.progress import progress_bar
+from railgym.utils.validation import error_context
 
 __all__ = ["main", "train"]
 
@@ -43,116 +42,99 @@ __all__ = ["main", "train"]
 def _parser() -> cli.Parser:
     parser = cli.Parser(__doc__)
     add = parser.add_argument
+    task, algorithm, seed = (parser.add_mutually_exclusive_group().add_argument for _ in range(3))
+    several: dict[str, Any] = {"nargs": "+", "action": "extend"}
     add("game", nargs="?", help="choo_choo or wagon_dice; not needed with --task or --resume")
-    add("--task", help=f"rules and tuned settings: {', '.join(every_task())}")
-    add("--algorithm", metavar="NAME", help="ppo (the default), dqn, klent, value, or your own as file.py:Class")
+    task("--task", help=f"rules and tuned settings: {', '.join(every_task())}")
+    task("--tasks", **several, metavar="TASK", help=f"a sweep over tasks, all, or {LADDER}, into OUT/TASK/seed-SEED")
+    algorithm("--algorithm", metavar="NAME", help="ppo (the default), dqn, klent, value, or your own as file.py:Class")
+    algorithm("--algorithms", **several, metavar="NAME", help="a sweep over algorithms, into OUT/NAME/TASK/seed-SEED")
+    seed("--seed", type=int, help="fixes the first weights and the dice (default: 0)")
+    seed("--seeds", **several, type=int, metavar="SEED", help="a sweep over these seeds")
     add("--device", default="cpu", help="cpu (the default), cuda, mps or auto")
     add("--minutes", type=float, help=f"how long to train (default: {DEFAULT_MINUTES:g}; the ladder has its own steps)")
     add("--steps", type=int, help="train for this many steps instead; repeatable by seed")
-    add("--seed", type=int, help="fixes the first weights and the dice (default: 0)")
     add("--out", type=Path, help="the run folder, which is never overwritten (default: a new one under runs/)")
     add("--resume", action="store_true", help="carry on in --out, or start there if it is missing")
-    add("--opponents", nargs="+", action="extend", metavar="AGENT", help="train against these instead of itself")
+    add("--opponents", **several, metavar="AGENT", help="train against these instead of itself")
     add("--pool", type=int, metavar="N", help="also train against N frozen past selves")
     add("--start-from", metavar="AGENT", help="fine-tune a stored network")
     add("--trust-zip", action="store_true", help="allow SB3 zips as agents; opening one can run any code")
     add(
-        "--settings",
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="a TOML file of settings that override the task's",
+        "--settings", action="append", default=[], metavar="FILE", help="a TOML file that overrides the task's settings"
     )
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="override one setting")
-    add("--help-settings", action="store_true", help="show each setting's default, range and meaning, and do not train")
-    add(
-        "--grid",
-        nargs="+",
-        action="extend",
-        metavar="NAME=A,B",
-        help="a sweep over all combinations of these settings' values",
-    )
-    add(
-        "--tasks",
-        nargs="+",
-        action="extend",
-        metavar="TASK",
-        help=f"a sweep over tasks, all, or {LADDER}, into OUT/TASK/seed-SEED",
-    )
-    add("--seeds", nargs="+", action="extend", type=int, metavar="SEED", help="a sweep over these seeds")
-    add(
-        "--algorithms",
-        nargs="+",
-        action="extend",
-        metavar="NAME",
-        help="a sweep over these algorithms, into OUT/ALGORITHM/TASK/seed-SEED",
-    )
+    add("--grid", **several, default=[], metavar="NAME=A,B", help="a sweep over all combinations of these values")
+    add("--help-settings", action="store_true", help="show each setting's value, range and meaning, and do not train")
     cli.add_worker_flags(parser)
     return parser
 
 
-def _file_settings(flags: Any, algorithm: Algorithm, others: Collection[Algorithm] = ()) -> dict[str, Any]:
-    """Later files override earlier ones."""
+def _assignments(words: list[str]) -> list[tuple[str, str]]:
+    return [(name.strip().replace("-", "_"), text) for name, _, text in (word.partition("=") for word in words)]
+
+
+def _user_settings(flags: Any, algorithm: Algorithm, algorithms: Collection[Algorithm] = ()) -> dict[str, Any]:
+    """Each file overrides those before it, and the flags override the files."""
     settings: dict[str, Any] = {}
+    tables = [*built_in_learners(), *(other.name for other in [algorithm, *algorithms])]
     for path in flags.settings:
-        settings |= read_settings(path, algorithm, others)
-    return settings
+        with error_context(path):
+            in_file = read_settings(path, algorithm.name, tables, algorithm.defaults())
+            if not in_file and len(algorithms) < 2:
+                raise ValueError(f"it has no settings for {algorithm.name}")
+            algorithm.split_settings(in_file)
+        settings |= in_file
+    settings |= {name: parse_value(text) for name, text in _assignments(flags.set)}
+    by_flag = {"opponents": flags.opponents, "pool_size": flags.pool}
+    return settings | {name: value for name, value in by_flag.items() if value is not None}
 
 
-def _typed_settings(flags: Any) -> dict[str, Any]:
-    """They override all files."""
-    typed = [parse_assignment(assignment) for assignment in flags.set]
-    typed += [pair for pair in [("opponents", flags.opponents), ("pool_size", flags.pool)] if pair[1] is not None]
-    return dict(typed)
+def _algorithms(flags: Any) -> list[Algorithm]:
+    algorithms = [choose_algorithm(name, None) for name in dict.fromkeys(flags.algorithms or [flags.algorithm])]
+    if len({algorithm.name.lower() for algorithm in algorithms}) < len(algorithms):  # some file systems ignore case
+        raise ValueError("two algorithms of the same name would share a folder; rename one of the classes")
+    return algorithms
 
 
-def _algorithms_by_folder(flags: Any, out: Path) -> dict[Path, Algorithm]:
-    if not flags.algorithms:
-        return {out: choose_algorithm(flags.algorithm, None)}
-    algorithms = [find_algorithm(name) for name in dict.fromkeys(flags.algorithms)]
-    for first, second in itertools.combinations(algorithms, 2):
-        if first.name.lower() == second.name.lower():  # some file systems ignore case
-            raise ValueError(f"{first.source} and {second.source} would share a folder; rename one of the classes")
-    return {out / algorithm.name: algorithm for algorithm in algorithms}
+def _grid(flags: Any) -> dict[str, list[Any]]:
+    grid: dict[str, list[Any]] = {}
+    for name, text in _assignments(flags.grid):
+        values = parse_value(f"[{text}]")
+        if not isinstance(values, list):
+            values = [parse_value(part.strip()) for part in text.split(",")]
+        if not values or "" in values:
+            raise ValueError("--grid takes NAME=A,B, as in entropy=0.05,0.1")
+        if name in dict(_assignments(flags.set)):
+            raise ValueError(f"{name} cannot be both fixed and swept by --grid")
+        grid.setdefault(name, []).extend(values)
+    return grid
 
 
-def _folder_in_sweep(folder: Path, config: RunConfig, may_exist: bool) -> Path:
-    """A sweep that named no task may have begun under the nearest one, though its rules are another task's."""
-    nearest = nearest_task(config.game)
-    if may_exist and nearest:
-        earlier = folder / nearest.name / f"seed-{config.seed}"
-        if (read_run_config(earlier) or {}).get("options") == config.to_dict()["options"]:
-            return earlier
-    return folder / config.task / f"seed-{config.seed}"
-
-
-def _variants(flags: Any, out: Path) -> dict[Path, dict[str, Any]]:
-    """By its folder, each algorithm with each combination of settings."""
-    algorithms, typed = _algorithms_by_folder(flags, out), _typed_settings(flags)
-    grid, variants = parse_grid(flags.grid or []), {}
-    if both := sorted(grid.keys() & typed.keys()):
-        raise ValueError(f"{', '.join(both)} cannot be both fixed and swept by --grid")
-    for folder, algorithm in algorithms.items():
-        settings = _file_settings(flags, algorithm, algorithms.values()) | typed
-        for name, point in grid_points(grid, algorithm, algorithms.values()).items():
+def _sweep(flags: Any, asked: dict[str, Any], command: list[str]) -> None:
+    out, algorithms, grid = flags.out or new_run_folder("sweep"), _algorithms(flags), _grid(flags)
+    if is_run(out):
+        raise ValueError(f"{out} is the folder of one run, so a sweep cannot go there; choose another --out")
+    variants = {}
+    for algorithm in algorithms:
+        folder = out / algorithm.name if flags.algorithms else out
+        settings = _user_settings(flags, algorithm, algorithms)
+        # A setting that only other algorithms have is left out.
+        names = [
+            name for name in grid if algorithm.has_setting(name) or not any(a.has_setting(name) for a in algorithms)
+        ]
+        for name, point in grid_points({name: grid[name] for name in names}).items():
             variants[folder / name] = {"algorithm": algorithm, "settings": settings | point}
-    return variants
-
-
-def _sweep(flags: Any, asked: dict[str, Any], typed: list[str]) -> int:
-    out, workers = flags.out or new_run_folder("sweep"), Workers(flags.workers, flags.cluster)
-    names, variants, configs = task_names(flags.tasks or [flags.task]), _variants(flags, out), {}
     # The algorithms take turns, so that a machine that is busy for a while slows them all alike.
-    for seed, task, folder in itertools.product(flags.seeds or [flags.seed], names, variants):
-        own: dict[str, Any] = asked | {"task": task, "seed": seed} | variants[folder]
-        config = make_config(flags.game, **own)
-        run = _folder_in_sweep(folder, config, may_exist=flags.resume and task is None)
-        configs[run] = make_config(flags.game, versions_from=read_run_config(run), **own) if flags.resume else config
+    runs = itertools.product(flags.seeds or [flags.seed], task_names(flags.tasks or [flags.task]), variants)
+    configs = dict(
+        place_run(folder, asked | variants[folder] | {"task": task, "seed": seed}, flags.resume)
+        for seed, task, folder in runs
+    )
     cli.say(f"Training {len(configs)} runs into {out}")
-    for folder in sweep(configs, workers, flags.resume, typed, flags.device):
+    for folder in sweep(configs, Workers(flags.workers, flags.cluster), flags.resume, command, flags.device):
         cli.say(f"Finished {folder}")
     _say_next("rank the runs", ["--benchmark", _as_argument(out)], configs)
-    return 0
 
 
 def _as_argument(folder: Path) -> str:
@@ -166,40 +148,24 @@ def _say_next(purpose: str, arguments: list[str], runs: Collection[Path]) -> Non
     cli.say("  " + shlex.join(["railgym-evaluate", *arguments, *trust]))
 
 
-def _help_settings(parser: cli.Parser, flags: Any, asked: dict[str, Any]) -> int:
-    has_rules = flags.game or flags.task
-    algorithms = _algorithms_by_folder(flags, Path()).values()
+def _help_settings(flags: Any, asked: dict[str, Any]) -> None:
+    algorithms = _algorithms(flags)
     for algorithm in algorithms:
-        values = _file_settings(flags, algorithm, algorithms) | _typed_settings(flags)
-        algorithm.split_settings(values)
-        if has_rules:
-            values = make_config(flags.game, algorithm=algorithm, settings=values, **asked).to_dict()["settings"]
-        print(describe_settings(algorithm, values))
-    return 0
+        values = _user_settings(flags, algorithm, algorithms)
+        if flags.game or flags.task:
+            values = make_config(algorithm=algorithm, settings=values, **asked).to_dict()["settings"]
+        trainer_settings, learner_settings = algorithm.split_settings(values)
+        values = trainer_settings.to_dict() | learner_settings
+        cli.say(f"Settings of {algorithm.name}. Change one with --set NAME=VALUE, or sweep it with --grid NAME=A,B.")
+        for name, field in (declared_settings(algorithm.learner_class) | TrainerSettings().declared()).items():
+            print(describe_setting(name, field, values.get(name)))
 
 
-def _command(arguments: Sequence[str] | None) -> int:
-    parser = _parser()
-    flags, options = parser.read(arguments)
-    asked = {name: getattr(flags, name) for name in ("task", "steps", "minutes", "seed", "start_from", "trust_zip")}
-    asked |= options
-    if flags.help_settings:
-        return _help_settings(parser, flags, asked)
-    if flags.resume and flags.out is None:
-        raise ValueError("--resume needs the run's folder as --out")
-    typed = ["railgym-train", *(sys.argv[1:] if arguments is None else map(str, arguments))]
-    is_sweep = flags.tasks or flags.seeds or flags.algorithms or flags.grid
-    holds_run = flags.out is not None and is_run(flags.out)
-    if is_sweep and holds_run:
-        raise ValueError(f"{flags.out} is the folder of one run, so a sweep cannot go there; choose another --out")
+def _train(flags: Any, asked: dict[str, Any], command: list[str]) -> None:
     workers = Workers(flags.workers, flags.cluster)
-    began_as_sweep = flags.resume and not holds_run and any(flags.out.glob(f"*/seed-*/{SETTINGS}"))
-    if is_sweep or (began_as_sweep and (workers.count > 1 or workers.cluster)):
-        return _sweep(flags, asked, typed)
     stored = read_run_config(flags.out) if flags.resume else None
     algorithm = choose_algorithm(flags.algorithm, stored)
-    settings = _file_settings(flags, algorithm) | _typed_settings(flags)
-    config = make_config(flags.game, stored=stored, algorithm=algorithm, settings=settings, **asked)
+    config = make_config(stored=stored, algorithm=algorithm, settings=_user_settings(flags, algorithm), **asked)
     out = flags.out or new_run_folder(config.game.name)
     RunFolder(out).check_available(config.to_dict(), flags.resume)
     cli.say(f"Training {config.game} with the settings of {config.task}, by {algorithm.name}, into {out}")
@@ -207,16 +173,15 @@ def _command(arguments: Sequence[str] | None) -> int:
         cli.say(warning)
     trusts_run = flags.trust_zip or not RunFolder(out).is_finished()  # else this command will not write its files
     try:
-        if workers.cluster and not holds_run:
-            list(sweep({out.resolve(): config}, workers, flags.resume, typed, flags.device))
+        if workers.cluster and not stored:
+            list(sweep({out.resolve(): config}, workers, flags.resume, command, flags.device))
         else:
             with progress_bar("training") as show:
-                run_training(config, out, resume=flags.resume, device=flags.device, report=show, command=typed)
-    except Interrupted as stop:
+                run_training(config, out, resume=flags.resume, device=flags.device, report=show, command=command)
+    except KeyboardInterrupt:
         cli.say(f"Stopped. To carry on from the last checkpoint, add: --out {shlex.quote(str(out))} --resume")
-        return 128 + stop.signal_number
+        raise
     _say_result(config, out, trusts_run)
-    return 0
 
 
 def _say_result(config: RunConfig, out: Path, trusts_run: bool) -> None:
@@ -232,6 +197,21 @@ def _say_result(config: RunConfig, out: Path, trusts_run: bool) -> None:
     else:
         cli.say("Opening this run's agent can run any code, so playing it against greedy needs --trust-zip.")
     _say_next("see its results by seat, or add other agents", [config.game.name, _as_argument(out), "greedy"], [out])
+
+
+def _command(arguments: Sequence[str] | None) -> None:
+    flags, asked = _parser().read(arguments)
+    for name in ("game", "task", "steps", "minutes", "seed", "start_from", "trust_zip"):
+        asked[name] = getattr(flags, name)
+    command = ["railgym-train", *(sys.argv[1:] if arguments is None else map(str, arguments))]
+    if flags.help_settings:
+        _help_settings(flags, asked)
+    elif flags.resume and flags.out is None:
+        raise ValueError("--resume needs the run's folder as --out")
+    elif flags.tasks or flags.seeds or flags.algorithms or flags.grid:
+        _sweep(flags, asked, command)
+    else:
+        _train(flags, asked, command)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

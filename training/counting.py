@@ -24,9 +24,9 @@ def counting_into(count: Count) -> Iterator[None]:
         _CURRENT.reset(token)
 
 
-def add_to(own: Count, steps: int, simulator_calls: int) -> None:
+def add_to(env_count: Count, steps: int, simulator_calls: int) -> None:
     """Add to an environment's own count, and to that of the run whose learner is at work."""
-    for count in (own, _CURRENT.get()):
+    for count in (env_count, _CURRENT.get()):
         if count is not None:
             count.steps += steps
             count.simulator_calls += simulator_calls

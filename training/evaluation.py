@@ -59,12 +59,7 @@ class CheckpointEvaluator:
         self.game, self.games, self.opponents = config.game, config.settings.eval_games, opponents
         self.seed = derive_seed("evaluation", config.seed)
         self.is_task, self.rung = exact_task(self.game) is not None, config.rung
-        self.by_regret = config.settings.by_regret and _can_measure_regret(self.game)
-        if self.by_regret:
-            try:
-                distance_from_perfect("greedy", self.game, 2, self.seed)  # any solving is done before the run starts
-            except NotSolved:
-                self.by_regret = False
+        self.by_regret = config.settings.by_regret and _is_solved_quickly(self.game)
         if opponents:
             self.deciding = "opponents"
         elif self.by_regret:
@@ -76,11 +71,11 @@ class CheckpointEvaluator:
         scores, few = {}, min(self.games, CURVE_GAMES)
         greedy_games = few if self.deciding in ("opponents", REFERENCE_KEY) else self.games
         for opponent, count in (("greedy", greedy_games), ("random", max(self.games // 20, 1))):
-            own = self._play(agent, opponent, count)
-            if own.fault:
-                warnings.warn(f"the learner's agent forfeits games: {own.fault}", stacklevel=1)
-            scores[opponent] = own.score
-            scores |= {f"{opponent}_seat_{seat}": figures["score"] for seat, figures in enumerate(own.seats)}
+            result = self._play(agent, opponent, count)
+            if result.fault:
+                warnings.warn(f"the learner's agent forfeits games: {result.fault}", stacklevel=1)
+            scores[opponent] = result.score
+            scores |= {f"{opponent}_seat_{seat}": figures["score"] for seat, figures in enumerate(result.seats)}
         if self.is_task:
             games = self.games if self.deciding == REFERENCE_KEY else few
             scores[REFERENCE_KEY] = self._play(agent, REFERENCE, games).score
@@ -90,7 +85,7 @@ class CheckpointEvaluator:
             scores |= self._exploitability(agent, self.rung)
         if self.opponents:
             matches = [self._play(agent, opponent, self._games_against(opponent)) for opponent in self.opponents]
-            scores["opponents"] = fmean(own.score for own in matches)
+            scores["opponents"] = fmean(result.score for result in matches)
         return {"score": scores.get(self.deciding, 0.0), **scores}
 
     def _exploitability(self, agent: Any, rung: Task) -> dict[str, float]:
@@ -113,12 +108,14 @@ class CheckpointEvaluator:
         return evaluate(self.game.name, [agent, opponent], games, seed=self.seed, **options).agents[0]
 
 
-def _can_measure_regret(game: Game) -> bool:
+def _is_solved_quickly(game: Game) -> bool:
+    """If so, this solves it, so that the run's clock does not count the solving."""
     scored = game.with_options(**scoring_options(game))
     if is_costly_to_solve(scored):
         return False
     try:
         Optimal().check_rules(scored)
+        distance_from_perfect("greedy", game, 2, 0)
     except NotSolved:
         return False
     return True

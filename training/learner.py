@@ -3,12 +3,12 @@
 import inspect
 import json
 from collections.abc import Mapping
-from dataclasses import Field, dataclass
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from railgym.agents.factories import Factory, find_factory
 from railgym.training.algorithms import built_in_learners
-from railgym.training.settings import Settings, TrainerSettings, as_plain, check_setting
+from railgym.training.settings import Settings, TrainerSettings, as_plain, check_setting, declared_settings
 from railgym.utils.validation import brief, unknown_name
 
 METHODS = ("update", "agent", "state_dict", "load_state_dict")
@@ -21,7 +21,7 @@ class Learner(Protocol):
     These further parts are optional:
 
     - `defaults` is a dict of your settings. A value is a plain default, or comes from `setting`. Without it, the
-      learner gets whatever the user sets.
+      learner gets whatever the user sets. Instead, `settings_class` may name a subclass of `Settings`.
     - `check_settings(settings)` is a class method that returns the checked settings, or raises a ValueError, before the
       run starts.
     - `set_opponents(agents)` allows `--opponents` and `--pool`. It gets the fixed opponents followed by the past
@@ -86,47 +86,37 @@ class Algorithm:
     def takes(self, argument: str) -> bool:
         return argument in inspect.signature(self.learner_class).parameters
 
-    def declared(self) -> dict[str, Field[Any]]:
-        """The settings that it has declared with `setting`."""
-        kind = self.learner_class
-        typed = getattr(kind, "settings_class", None)
-        in_class = typed().declared() if isinstance(typed, type) and issubclass(typed, Settings) else {}
-        return in_class | {name: own for name, own in getattr(kind, "defaults", {}).items() if isinstance(own, Field)}
+    def defaults(self) -> dict[str, Any]:
+        """Of its own settings, and of those that every run has."""
+        declared = declared_settings(self.learner_class)
+        return TrainerSettings().to_dict() | {name: as_plain(field.default) for name, field in declared.items()}
 
-    def defaults(self) -> dict[str, Any] | None:
-        """None if it takes any setting."""
-        if not hasattr(self.learner_class, "defaults") and not self.declared():
-            return None
-        given = self.declared() | getattr(self.learner_class, "defaults", {})
-        return {name: as_plain(own.default) if isinstance(own, Field) else own for name, own in given.items()}
-
-    def spellings(self) -> dict[str, str]:
-        """Its settings by their names in lower case."""
-        return {name.lower(): name for name in self.defaults() or {}}
+    def has_setting(self, name: object) -> bool:
+        """A learner that declares no settings takes any."""
+        is_declared = hasattr(self.learner_class, "defaults") or hasattr(self.learner_class, "settings_class")
+        return name in self.defaults() if is_declared else isinstance(name, str)
 
     def split_settings(self, given: Mapping[str, Any]) -> tuple[TrainerSettings, dict[str, Any]]:
         """The trainer's settings and the learner's, checked and with the defaults filled in."""
-        kind, trainer_names = self.learner_class, TrainerSettings().to_dict()
-        defaults = self.defaults()
+        kind, values = self.learner_class, self.defaults() | dict(given)
         for name in given:
-            if not isinstance(name, str) or (defaults is not None and name not in defaults | trainer_names):
-                raise unknown_name("setting", name, (defaults or {}) | trainer_names)
-        merged = {**(defaults or {}), **given}
-        trainer = TrainerSettings().changed({name: merged[name] for name in merged if name in trainer_names})
-        own = {name: merged[name] for name in merged if name in (defaults or {}) or name not in trainer_names}
-        own |= {name: as_plain(check_setting(name, field, own[name])) for name, field in self.declared().items()}
-        if hasattr(kind, "check_settings"):
-            own = kind.check_settings(own)
+            if not self.has_setting(name):
+                raise unknown_name("setting", name, self.defaults())
+        trainer = TrainerSettings().changed({name: values[name] for name in TrainerSettings().declared()})
         if (trainer.opponents or trainer.pool_size) and not hasattr(kind, "set_opponents"):
             raise ValueError(f"{self.name} has no set_opponents method, so it cannot use opponents or pool_size")
-        for name, value in own.items():
-            try:
-                json.dumps(value, allow_nan=False)
-            except (TypeError, ValueError, RecursionError):
-                raise ValueError(
-                    f"the setting {name} must be a plain value that JSON can hold: {brief(value)}"
-                ) from None
-        return trainer, own
+        settings = {name: value for name, value in values.items() if name not in trainer.declared()}
+        for name, field in declared_settings(kind).items():
+            settings[name] = as_plain(check_setting(name, field, values[name]))
+        typed = getattr(kind, "settings_class", Settings)()
+        typed.changed({name: settings[name] for name in typed.declared()})  # for the checks in its __post_init__
+        if hasattr(kind, "check_settings"):
+            settings = kind.check_settings(settings)
+        try:
+            json.dumps(settings, allow_nan=False)
+        except (TypeError, ValueError, RecursionError) as error:
+            raise ValueError(f"each setting must be a plain value that JSON can hold: {error}") from None
+        return trainer, settings
 
 
 def find_algorithm(algorithm: object) -> Algorithm:

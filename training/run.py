@@ -3,36 +3,30 @@
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from railgym.agents.networks.mlp import Network
 from railgym.agents.runs import read_run_config
 from railgym.agents.source import AgentSource, parse_agent
 from railgym.envs.adapters.opponents import as_opponent
 from railgym.training.config import RunConfig, make_config
-from railgym.training.devices import check_device, check_threads, torch_threads
+from railgym.training.devices import check_device, torch_threads
 from railgym.training.evaluation import CheckpointEvaluator, Evaluator
 from railgym.training.run_folder import RunFolder
-from railgym.training.signals import StopSignal
 from railgym.utils import files
+from railgym.utils.cleanup import cleanup_on_signals
 from railgym.utils.progress import progress_bar
 
 
-class LoadedAgents(NamedTuple):
-    """The agents that a config names, loaded where their files are."""
-
-    opponents: list[Any]
-    start: Network | None
-
-
-def load_agents(config: RunConfig) -> LoadedAgents:
+def load_agents(config: RunConfig) -> tuple[list[Any], Network | None]:
+    """The opponents, and the network to start from. They are loaded where their files are."""
     opponents = []
     for opponent in config.opponents:
         source = _parse(opponent, "opponents", config)
         agent = source.load(config.seed % 2**32)
         as_opponent(agent, config.game, source.factory)  # it refuses rules that the agent cannot play
         opponents.append(source if source.factory else agent)  # a factory is called again for each game
-    return LoadedAgents(opponents, None if config.start_from is None else _starting_network(config))
+    return opponents, None if config.start_from is None else _starting_network(config)
 
 
 def _parse(agent: Any, argument: str, config: RunConfig) -> AgentSource:
@@ -46,9 +40,7 @@ def _starting_network(config: RunConfig) -> Network:
     agent = agent.network_for(config.game) if hasattr(agent, "network_for") else agent
     if not isinstance(agent, Network):
         reason = getattr(agent, "why_not_storable", "it is not a plain network")
-        raise ValueError(
-            f"training can start only from a stored network, not {config.to_dict()['start_from']}: {reason}"
-        )
+        raise ValueError(f"start_from must be a stored network: {reason}")
     agent.check_rules(config.game)
     return agent
 
@@ -69,7 +61,7 @@ def run_training(
     extras: Mapping[str, Any] | None = None,
     report: Callable[[float, str], None] = lambda fraction, remark: None,
     command: list[str] | None = None,
-    loaded_agents: LoadedAgents | None = None,
+    loaded_agents: tuple[list[Any], Network | None] | None = None,
 ) -> dict[str, Any]:
     """Train into the folder `out`, and return what its progress.json then says.
 
@@ -83,18 +75,15 @@ def run_training(
     if evaluator is not None and not settings.evaluations:
         raise ValueError("an evaluator needs the setting evaluations to be at least 1")
     run.check_available(config.to_dict(), resume)
-    if run.is_complete(has_model=config.algorithm.is_built_in):
+    if run.is_finished():
         return run.progress()
-    check_threads(settings.threads)
     opponents, start = loaded_agents or load_agents(config)
     if start is not None:
         extras["start_from"] = start
-    if not settings.evaluations or run.is_finished():
-        evaluator = None
-    elif evaluator is None:
+    if evaluator is None and settings.evaluations:
         evaluator = CheckpointEvaluator(config, opponents)
-    with run.locked(config.to_dict(), resume), StopSignal() as stop, torch_threads(settings.threads):
-        Trainer(config, run, device, extras, command).train(opponents, evaluator, stop, report)
+    with cleanup_on_signals(), run.locked(config.to_dict(), resume), torch_threads(settings.threads):
+        Trainer(config, run, device, extras, command).train(opponents, evaluator, report)
     return run.progress()
 
 
@@ -178,7 +167,7 @@ def train(
             raise ValueError("opponents is given twice: as an argument, and in settings")
         settings = {**(settings or {}), "opponents": opponents}
     config = make_config(
-        game, task, steps, minutes, seed, settings, start_from, algorithm, stored, trust_zip=trust_zip, **options
+        game, task, algorithm, steps, minutes, seed, settings, start_from, trust_zip, stored, **options
     )
     extras = {"policy": policy, "policy_kwargs": policy_kwargs, "callback": callback}
     with progress_bar("training") as show:

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import shutil
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,6 @@ from railgym.agents.runs import (
     read_run_config,
     storage,
 )
-from railgym.agents.runs.rebuilding import LEARNER_FILE
 from railgym.utils import files
 from railgym.utils.locks import file_lock
 from railgym.utils.validation import brief
@@ -48,28 +46,8 @@ class RunFolder:
     def is_finished(self) -> bool:
         return bool(self.progress()["finished"])
 
-    def is_complete(self, has_model: bool) -> bool:
-        """Whether the run is finished, and no file that its checkpoint could write again is lost or damaged."""
-        can_rewrite = (self.path / CHECKPOINT).exists()
-        if not self.is_finished():
-            return False
-        if can_rewrite and not any((self.path / name).exists() for name in (storage.MANIFEST, MODEL, LEARNER_FILE)):
-            return False
-        if can_rewrite and has_model and not zipfile.is_zipfile(self.path / MODEL):
-            return False
-        if (self.path / SNAPSHOTS).exists() or any(self.path.glob("policy-*.f32")):  # else it never stored arrays
-            try:
-                storage.read(self.path)
-            except ValueError:
-                if not can_rewrite:
-                    raise
-                return False
-        return True
-
     def check_available(self, config: dict[str, Any], resume: bool) -> None:
         """Refuse a folder in which this run would replace anything."""
-        if self.path.exists() and not self.path.is_dir():
-            raise ValueError(f"{self.path} already exists and is not a folder")
         files.check_writable(self.path / SETTINGS)
         stored = read_run_config(self.path)
         if stored is None or not self.has_begun():
@@ -93,31 +71,27 @@ class RunFolder:
         """Keep other writers out, and store the config. A run that fails before it begins leaves nothing."""
         is_new = not self.path.exists()
         self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            with contextlib.ExitStack() as stack:
-                try:
-                    stack.enter_context(file_lock(self.path / LOCK, 0))
-                except TimeoutError:
-                    raise ValueError(f"another process is training in {self.path}") from None
-                self.check_available(config, resume)
-                if not self.has_begun():
-                    stack.callback(self._withdraw_if_not_begun)
-                    files.write_json(self.path / SETTINGS, files.format_header("run", RUN_VERSION) | config)
-                for leftover in self.path.rglob(".*.partial"):
-                    leftover.unlink()
-                yield
-        finally:
-            if is_new:
-                with contextlib.suppress(OSError):  # it is not empty
-                    self.path.rmdir()
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(file_lock(self.path / LOCK, 0))
+            except TimeoutError:
+                raise ValueError(f"another process is training in {self.path}") from None
+            self.check_available(config, resume)
+            if not self.has_begun():
+                stack.callback(self._withdraw_if_not_begun, is_new)
+                files.write_json(self.path / SETTINGS, files.format_header("run", RUN_VERSION) | config)
+            for leftover in self.path.rglob(".*.partial"):
+                leftover.unlink()
+            yield
 
-    def _withdraw_if_not_begun(self) -> None:
+    def _withdraw_if_not_begun(self, is_new: bool) -> None:
         if not self.has_begun():
-            for path in [self.path / SETTINGS, *self.path.glob(f"{LOGS}/events.out.tfevents.*"), self.path / LOCK]:
-                with contextlib.suppress(OSError):
-                    path.unlink()
+            shutil.rmtree(self.path / LOGS, ignore_errors=True)
             with contextlib.suppress(OSError):
-                (self.path / LOGS).rmdir()
+                (self.path / SETTINGS).unlink(missing_ok=True)
+                if is_new:
+                    (self.path / LOCK).unlink()
+                    self.path.rmdir()
 
     def write_progress(self, progress: dict[str, Any]) -> None:
         files.write_json(self.path / PROGRESS, files.format_header("progress", RUN_VERSION) | progress)

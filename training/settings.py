@@ -1,12 +1,18 @@
-"""Settings with a default, a range and a meaning. Each algorithm declares its own beside its code."""
+"""Settings: how they are declared, checked and shown, and how they are read from a file or a flag."""
 
 import dataclasses
+import json
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+import textwrap
+import tomllib
+from collections.abc import Collection, Mapping
+from dataclasses import Field, dataclass
+from pathlib import Path
 from typing import Any, Self
 
-from railgym.utils.validation import check_bool, check_float, check_int, check_list, check_str
+from railgym.agents.runs import RUN_VERSION
+from railgym.utils import files
+from railgym.utils.validation import check_bool, check_float, check_int, check_list, check_mapping, check_str
 
 OPPONENTS_MEANING = "The names of agents to train against"
 _LARGEST = 10**18
@@ -40,7 +46,7 @@ class Settings:
         fields = self.declared()
         return dataclasses.replace(self, **{name: check_setting(name, fields[name], changes[name]) for name in changes})
 
-    def declared(self) -> dict[str, dataclasses.Field[Any]]:
+    def declared(self) -> dict[str, Field[Any]]:
         return {field.name: field for field in dataclasses.fields(self)}
 
     def to_dict(self) -> dict[str, Any]:
@@ -52,7 +58,7 @@ class Settings:
 class TrainerSettings(Settings):
     opponents: tuple[str, ...] = setting((), meaning=OPPONENTS_MEANING)
     pool_size: int = setting(0, 0, 64, "How many past selves to train against. Each evaluation adds one to this pool")
-    evaluations: int = setting(8, 0, 1000, "How many checkpoints are scored. They are spread evenly over the run")
+    evaluations: int = setting(4, 0, 1000, "How many checkpoints are scored. They are spread evenly over the run")
     eval_games: int = setting(2000, 2, 10_000_000, "The number of games for each score")
     by_regret: bool = setting(False, meaning="Where the game is solved in seconds, keep the checkpoint of least regret")
     by_pretrained: bool = setting(
@@ -66,15 +72,61 @@ def as_plain(value: Any) -> Any:
     return list(value) if isinstance(value, tuple) else value
 
 
-def check_setting(name: str, field: dataclasses.Field[Any], value: Any) -> Any:
+def declared_settings(learner_class: Any) -> dict[str, Field[Any]]:
+    """The fields of a learner's `settings_class`, and its `defaults`. A plain default declares no kind or range."""
+    declared = getattr(learner_class, "settings_class", Settings)().declared()
+    for name, value in getattr(learner_class, "defaults", {}).items():
+        metadata = declared[name].metadata if name in declared else {"takes_any": True}
+        declared[name] = value if isinstance(value, Field) else dataclasses.field(default=value, metadata=metadata)
+    return declared
+
+
+def check_setting(name: str, field: Field[Any], value: Any) -> Any:
     low, high = field.metadata.get("range", (-math.inf, math.inf))
     low, high = max(low, -_LARGEST), min(high, _LARGEST)
+    if field.metadata.get("takes_any"):
+        return value
     if name == "opponents":
         return tuple(check_str("each of opponents", agent, 1000) for agent in check_list(name, value, 0, 64))
-    if isinstance(field.default, tuple):
+    if isinstance(field.default, tuple | list):
         return tuple(check_int(f"each of {name}", width, low, high) for width in check_list(name, value, 1, 8))
     if isinstance(field.default, bool):
         return check_bool(name, value)
     if isinstance(field.default, int | float):
         return (check_int if isinstance(field.default, int) else check_float)(name, value, low, high)
     return check_str(name, value) if isinstance(field.default, str) else value
+
+
+def describe_setting(name: str, field: Field[Any], value: Any) -> str:
+    """Its entry in `--help-settings`: the value that is used, its range and its meaning."""
+    low, high = field.metadata.get("range", (-math.inf, math.inf))
+    limits = f"  (from {low} to {high})" if math.isfinite(low) or math.isfinite(high) else ""
+    meaning = textwrap.indent(textwrap.fill(field.metadata.get("meaning", "")), " " * 6)
+    return f"  {name} = {json.dumps(value)}{limits}\n{meaning}".rstrip()
+
+
+def parse_value(text: str) -> Any:
+    """As in TOML, or else as plain text."""
+    try:
+        return tomllib.loads(f"value = {text.lower() if text in ('True', 'False') else text}")["value"]
+    except (ValueError, RecursionError):
+        return text
+
+
+def read_settings(path: files.PathLike, algorithm: str, algorithms: Collection[str], names: Collection[str]) -> Any:
+    """Those of a run's settings.json, or those at the top of a TOML file and then in the table of `algorithm`.
+
+    The tables of the other `algorithms` are passed over. A key may be in another case than it has in `names`.
+    """
+    if Path(path).suffix.lower() == ".json":
+        run = files.read_json(path, files.MEGABYTE)
+        files.check_format(run, "run", RUN_VERSION)
+        return _check_table("settings", run.get("settings"))
+    spellings = {name.lower(): name for name in [*algorithms, *names]}
+    data = files.lower_keys(files.read_toml(path, files.MEGABYTE), spellings)
+    table = files.lower_keys(_check_table(algorithm, data.get(algorithm, {})), spellings)
+    return {name: value for name, value in data.items() if name not in algorithms} | table
+
+
+def _check_table(name: str, table: Any) -> dict[str, Any]:
+    return check_mapping(name, table, [], optional=table if isinstance(table, dict) else [])

@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import dataclasses
-import math
+import threading
 import time
 import warnings
 from collections.abc import Callable, Mapping
@@ -15,7 +15,7 @@ from stable_baselines3.common.utils import set_random_seed
 
 from railgym.agents.factories import describe_error
 from railgym.agents.networks.mlp import Network
-from railgym.agents.runs import CHECKPOINT, MODEL, storage
+from railgym.agents.runs import CHECKPOINT, MODEL, PROGRESS, storage
 from railgym.agents.runs.checkpoint import read_checkpoint, write_checkpoint
 from railgym.agents.runs.rebuilding import LEARNER_FILE, agent_weights, load_agent_weights, write_learner
 from railgym.envs.adapters.players import as_batch_player
@@ -26,12 +26,11 @@ from railgym.training.counting import Count, counting_into
 from railgym.training.evaluation import Evaluator
 from railgym.training.run_folder import LOGS, RunFolder
 from railgym.training.sb3.policy_choice import check_network
-from railgym.training.sb3.self_play_learner import SelfPlayLearner
-from railgym.training.signals import Interrupted, StopSignal
+from railgym.utils.cleanup import interrupts_deferred
+from railgym.utils.migrations import migrate_progress
 from railgym.utils.validation import check_float, check_int, check_mapping, error_context
 
 CHECKPOINT_SECONDS = 60
-UPDATE_GRACE_SECONDS = 5  # after a signal; an update that takes longer is given up
 LOGGED_POINTS = 300  # in a run of any length
 MAX_IDLE_UPDATES = 10_000  # in a row without a step, in a run by steps
 
@@ -40,7 +39,7 @@ MAX_IDLE_UPDATES = 10_000  # in a row without a step, in a run by steps
 class Progress:
     steps: int = 0
     simulator_calls: int = 0
-    counts_itself: bool = True  # some steps are the learner's own claim, and were not counted by a SelfPlayEnv
+    counts_itself: bool = False  # some steps are the learner's own claim, and were not counted by a SelfPlayEnv
     seconds: float = 0.0
     starts: int = 0  # each start plays on dice of its own
     stage: int = 0  # of the run's `evaluations` equal stages, how many are scored
@@ -59,7 +58,7 @@ class Trainer:
     ) -> None:
         self.config, self.run, self.settings, self.command = config, run, config.settings, command
         state = read_checkpoint(run.path / CHECKPOINT) if (run.path / CHECKPOINT).exists() else None
-        self.progress = Progress(**state["progress"]) if state else Progress(counts_itself=False)
+        self.progress = Progress(**migrate_progress(state["progress"], bool(config.opponents))) if state else Progress()
         if self.progress.steps < run.progress()["steps"]:
             raise run.cannot_resume("is older than the run's other files")
         starts = self.progress.starts
@@ -70,12 +69,11 @@ class Trainer:
         self._count, self._is_counted = Count(), False  # since the last update; whether a SelfPlayEnv was ever stepped
         with counting_into(self._count):
             self.learner = config.algorithm.learner_class(**copy.deepcopy(self.arguments), device=device, **extras)
-        if isinstance(self.learner, SelfPlayLearner) and extras.keys() - {"callback"} and not state:
+        if config.algorithm.is_built_in and extras.keys() - {"callback"} and not state:
             check_network(self.learner.model.policy, config.overrides)
         self.pool: list[Any] = state["pool"] if state else []  # the weights of past selves
         self.best_weights: Any = state["best"] if state else None
         self._pool_agents: list[Any] = []
-        self._best_is_current = self._best_is_published = self._has_warned = False
         self._idle_updates = 0
         if state:
             self._restore(state["parts"])
@@ -86,57 +84,52 @@ class Trainer:
         assert self.config.steps is not None
         return self.progress.steps / self.config.steps
 
-    def train(
-        self, opponents: list[Any], evaluate: Evaluator | None, stop: StopSignal, report: Callable[[float, str], None]
-    ) -> None:
-        """Carry on until the run is finished or a signal stops it."""
-        progress = self.progress
-        if progress.finished:
-            self._publish()  # one of its files has been lost
-            return
+    def train(self, opponents: list[Any], evaluate: Evaluator | None, report: Callable[[float, str], None]) -> None:
+        """Train and score stage by stage, until the run is finished or interrupted."""
+        progress, game = self.progress, self.config.game
         progress.starts += 1
+        opponents = [load_opponent(agent, game, seed=0) for agent in opponents]
         self.logger = sb3_logger.configure(str(self.run.path / LOGS), ["tensorboard"])
-        with contextlib.closing(self.logger):
-            opponents = [load_opponent(agent, self.config.game, seed=0) for agent in opponents]
+        with contextlib.closing(self.logger), contextlib.ExitStack() as at_end:
             self._set_opponents(opponents)
             self._call_if_present("on_training_start", self.logger, progress.steps, self.config.steps)
-            self._loop(opponents, evaluate, stop, report)
-            with contextlib.suppress(Interrupted), stop.interruptible(grace=1):
-                self._call_if_present("on_training_end")
-        if not progress.finished:
-            stop.raise_if_noted()
-
-    def _loop(
-        self, opponents: list[Any], evaluate: Evaluator | None, stop: StopSignal, report: Callable[[float, str], None]
-    ) -> None:
-        progress = self.progress
-        began, saved, logged = time.monotonic() - progress.seconds, -math.inf, self.fraction_done()
-        while not progress.finished and stop.number is None:
-            wants_to_stop, before = False, progress.seconds
-            if self.fraction_done() < 1:  # else only the last evaluation is missing
-                with stop.interruptible(UPDATE_GRACE_SECONDS):
-                    wants_to_stop = self._update()
-            progress.seconds = time.monotonic() - began
-            done = min(self.fraction_done(), 1)
-            stage, is_last = int(done * self.settings.evaluations), done == 1 or wants_to_stop
-            is_due = stage > progress.stage or is_last
-            if is_due:
-                with contextlib.suppress(Interrupted):
-                    self._score(evaluate, stop)
-                    progress.stage, progress.finished = stage, is_last
+            at_end.callback(self._call_if_present, "on_training_end")
+            began = time.monotonic() - progress.seconds
+            while not progress.finished:
+                with interrupts_deferred() as interrupted:
+                    is_last = self._train_stage(began, interrupted, report)
+                    self._checkpoint()  # so that an interrupt need not wait for the scoring
+                is_best = self._score(evaluate)
+                progress.stage, progress.finished = self._stage(), is_last
                 self._set_opponents(opponents)
-            was_slow = progress.seconds - before > UPDATE_GRACE_SECONDS  # so a signal may cut off the next one
-            if is_due or was_slow or progress.seconds - saved >= CHECKPOINT_SECONDS:
+                self._checkpoint(is_best)
+                self._log()
+
+    def _stage(self) -> int:
+        return int(min(self.fraction_done(), 1) * self.settings.evaluations)
+
+    def _train_stage(self, began: float, interrupted: threading.Event, report: Callable[[float, str], None]) -> bool:
+        """Update the learner until an evaluation is due. Returns whether that is the last one."""
+        progress, wants_to_stop = self.progress, False
+        saved, logged = progress.seconds, self.fraction_done()
+        while self.fraction_done() < 1 and self._stage() == progress.stage:
+            wants_to_stop = self._update()
+            progress.seconds = time.monotonic() - began
+            if wants_to_stop or interrupted.is_set():
+                break
+            if not saved or progress.seconds - saved >= CHECKPOINT_SECONDS:
                 self._checkpoint()
                 saved = progress.seconds
-            if is_due or done - logged >= 1 / LOGGED_POINTS:
-                self.logger.record("time/fps", progress.steps / max(progress.seconds, 1e-9))
-                self.logger.dump(progress.steps)
-                logged = done
+            if self.fraction_done() - logged >= 1 / LOGGED_POINTS:
+                self._log()
+                logged = self.fraction_done()
             score = f", score {progress.curve[-1]['score']:.3f}" if progress.curve else ""
-            report(done, f"{progress.steps:,} steps{score}")
-        if saved < progress.seconds:
-            self._checkpoint()
+            report(min(self.fraction_done(), 1), f"{progress.steps:,} steps{score}")
+        return wants_to_stop or self.fraction_done() >= 1
+
+    def _log(self) -> None:
+        self.logger.record("time/fps", self.progress.steps / max(self.progress.seconds, 1e-9))
+        self.logger.dump(self.progress.steps)
 
     def _call_if_present(self, method: str, *arguments: Any) -> None:
         if hasattr(self.learner, method):
@@ -159,7 +152,6 @@ class Trainer:
         required = [] if self._is_counted else ["steps"]
         figures = check_mapping(name, result, required, result if isinstance(result, Mapping) else ())
         self._add_steps(name, figures.pop("steps", None), figures.pop("simulator_calls", 0))
-        self._best_is_current = False
         wants_to_stop = bool(figures.pop("finished", False))
         for key, value in figures.items():
             tag = key if "/" in key else f"train/{key}"
@@ -191,11 +183,11 @@ class Trainer:
             as_batch_player(agent, self.config.game)
         return agent
 
-    def _score(self, evaluate: Evaluator | None, stop: StopSignal) -> None:
+    def _score(self, evaluate: Evaluator | None) -> bool:
+        """Returns whether the current agent is the one to keep."""
         progress, agent, point = self.progress, self._agent(), self.progress.point()
         if evaluate is not None:
-            with stop.interruptible(grace=1):
-                found = evaluate(agent)
+            found = evaluate(agent)
             found = found if isinstance(found, dict) else {"score": found}
             check_mapping("the evaluator's result", found, ["score"], optional=list(found))
             for name, value in found.items():
@@ -203,16 +195,15 @@ class Trainer:
                 self.logger.record(f"eval/{name}", point[name])
             progress.curve.append(point)
         keeps_last = evaluate is None or self.settings.keep_last
-        best = progress.best or {}
-        is_comparable = "score" in best and ("opponents" in best) == ("opponents" in point)  # an older run's is not
-        if keeps_last or not is_comparable or point["score"] >= best["score"]:
+        is_best = keeps_last or progress.best is None or point["score"] >= progress.best["score"]
+        if is_best:
             progress.best, self.best_weights = point, agent_weights(self.learner)
-            self._best_is_current, self._best_is_published = True, False
         if isinstance(agent, Network):
             self.run.write_snapshot(self._with_record(agent, point), progress.steps)
         if size := self.settings.pool_size:
             self.pool = [*self.pool, agent_weights(self.learner)][-size:]
             self._pool_agents = [*self._pool_agents, agent][-size:]
+        return is_best
 
     def _with_record(self, agent: Network, point: dict[str, float]) -> Network:
         """A copy that says how it was made."""
@@ -227,35 +218,22 @@ class Trainer:
         agent.record |= point | {"command": self.command}
         return agent
 
-    def _checkpoint(self) -> None:
-        """The checkpoint is the one source of truth; every other file is written from it, and after it."""
+    def _checkpoint(self, is_best: bool = False) -> None:
+        """The other files are written after the checkpoint. Until an agent has been scored, they hold the newest."""
         state = {"progress": vars(self.progress), "parts": self.learner.state_dict()}
         write_checkpoint(self.run.path / CHECKPOINT, state | {"pool": self.pool, "best": self.best_weights})
-        self._publish()
-
-    def _publish(self) -> None:
-        """Write the best agent so far, or the current one until one has been scored."""
-        if self.best_weights is None or (self._best_is_current and not self._best_is_published):
+        if is_best or self.best_weights is None:
             self._write_agent()
-        elif not self._best_is_published:
-            current = agent_weights(self.learner)
-            load_agent_weights(self.learner, self.best_weights)
-            try:
-                self._write_agent()
-            finally:
-                load_agent_weights(self.learner, current)
-        self._best_is_published = True
         self.run.write_progress(vars(self.progress) | {"pool": len(self.pool)})
 
     def _write_agent(self) -> None:
         agent, algorithm = self._agent(), self.config.algorithm
         if isinstance(agent, Network):
             storage.write(self._with_record(agent, self.progress.best or self.progress.point()), self.run.path)
-        elif not self._has_warned:
+        elif not (self.run.path / PROGRESS).exists():
             where = MODEL if algorithm.is_built_in else f"{LEARNER_FILE} and {CHECKPOINT}"
             reason = getattr(agent, "why_not_storable", "it is not a plain network")
             warnings.warn(f"this run's agent is stored only as {where}, and needs trust_zip: {reason}", stacklevel=1)
-            self._has_warned = True
         if not isinstance(agent, Network) and not algorithm.is_built_in:
             write_learner(self.run.path, algorithm.origin, self.arguments)
         self._call_if_present("save", self.run.path)
@@ -265,7 +243,12 @@ class Trainer:
             for weights in self.pool:
                 load_agent_weights(self.learner, weights)
                 self._pool_agents.append(self._agent())
-            self.learner.load_state_dict(parts)
+            self.learner.load_state_dict(copy.deepcopy(parts))
         except Exception as error:
             reason = f"is damaged, or is for another policy or learner: {describe_error(error)}"
             raise ValueError(f"{self.run.path / CHECKPOINT} {reason}") from error
+        if self.best_weights is not None:  # the run may have been killed between its checkpoint and its other files
+            load_agent_weights(self.learner, self.best_weights)
+            self._write_agent()
+            self.learner.load_state_dict(parts)
+            self.run.write_progress(vars(self.progress) | {"pool": len(self.pool)})

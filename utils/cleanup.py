@@ -1,4 +1,4 @@
-"""Leaves nothing behind when a program ends, even by SIGTERM or SIGHUP."""
+"""Leaves nothing behind, and nothing half done, when a program is ended by Ctrl-C, SIGTERM or SIGHUP."""
 
 import contextlib
 import os
@@ -24,6 +24,7 @@ class TemporaryFolder:
 
 
 _folders: weakref.WeakSet[TemporaryFolder] = weakref.WeakSet()
+_deferred: list[threading.Event] = []  # one for each open block of `interrupts_deferred`
 
 
 @contextlib.contextmanager
@@ -41,7 +42,7 @@ def cleanup_on_signals() -> Iterator[None]:
         if not received:  # a shell or `timeout` may send it twice
             received.append(number)
             threading.Timer(GRACE_SECONDS, _die, [number]).start()
-            raise KeyboardInterrupt
+            _interrupt(number, frame)
 
     taken = [number for number in _SIGNALS if _in_main_thread() and signal.getsignal(number) is signal.SIG_DFL]
     for number in taken:
@@ -54,6 +55,26 @@ def cleanup_on_signals() -> Iterator[None]:
         for number in taken:
             if signal.getsignal(number) is unwind:
                 signal.signal(number, signal.SIG_DFL)
+
+
+@contextlib.contextmanager
+def interrupts_deferred() -> Iterator[threading.Event]:
+    """Inside this block a signal only sets the event, and it interrupts at the end. A second Ctrl-C does not wait."""
+    interrupted = threading.Event()
+    with contextlib.ExitStack() as stack:
+        if _in_main_thread():
+            _deferred.append(interrupted)
+            stack.callback(_deferred.pop)
+            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, _interrupt))
+        yield interrupted
+    if interrupted.is_set():
+        raise KeyboardInterrupt
+
+
+def _interrupt(number: int, frame: object) -> None:
+    if not _deferred or _deferred[-1].is_set():
+        raise KeyboardInterrupt
+    _deferred[-1].set()
 
 
 def _in_main_thread() -> bool:

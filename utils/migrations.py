@@ -46,3 +46,10 @@ class LearnerUnpickler(pickle.Unpickler):
             if name in getattr(package, "__all__", ()):
                 return getattr(package, name)
         return super().find_class(module, name)
+
+
+def migrate_progress(progress: dict[str, Any], has_opponents: bool) -> dict[str, Any]:
+    """A checkpoint may not say who counted its steps. Its best score may be against greedy, not the run's opponents."""
+    best = progress.get("best") or {}
+    is_comparable = not has_opponents or "opponents" in best or "greedy" not in best
+    return {"counts_itself": True} | progress | ({} if is_comparable else {"best": None})

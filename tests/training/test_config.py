@@ -29,6 +29,23 @@ def test_the_rules_of_a_task_get_that_task_and_an_older_sweep_keeps_its_own(tmp_
     assert [path.name for path in tmp_path.iterdir()] == ["wishes-2p"] and task_of(older) == "wishes-2p"
 
 
+def test_the_length_of_a_run_changes_no_setting(capsys):
+    for task in ("dice-2p", "wishes-2p"):
+        shown = set()
+        for minutes in ("1", "600"):
+            assert main(["--task", task, "--minutes", minutes, "--help-settings"]) == 0
+            shown.add(capsys.readouterr().out)
+        assert len(shown) == 1
+
+
+def test_a_seed_that_joins_a_sweep_gets_the_settings_of_the_others(tmp_path):
+    assert main([*WISHES_3P, "--set", "entropy=0.77", "--seeds", "1", "--out", tmp_path]) == 0
+    assert main([*WISHES_3P, "--seeds", "1", "2", "--resume", "--out", tmp_path]) == 0
+    first, second = (json.loads(path.read_text()) for path in sorted(tmp_path.glob("*/*/settings.json")))
+    assert first | {"seed": 2} == second
+    assert main([*WISHES_3P, "--set", "entropy=0.1", "--seeds", "1", "--resume", "--out", tmp_path]) == 2
+
+
 def test_no_sweep_starts_inside_a_run(tmp_path, capsys):
     assert main([*WISHES_3P, "--out", tmp_path]) == 0
     before = sorted(tmp_path.rglob("*"))
@@ -41,7 +58,9 @@ def test_one_run_lands_in_its_folder_whatever_the_workers(tmp_path):
     flags = [*WISHES_3P, "--workers", "2", "--resume", "--out"]
     assert main([*flags, tmp_path / "new"]) == 0 and task_of(tmp_path / "new") == "wishes-3p"
     shutil.move(tmp_path / "new", tmp_path / "sweep" / "wishes-3p" / "seed-0")
-    assert main([*flags, tmp_path / "sweep"]) == 0 and not (tmp_path / "sweep" / "settings.json").exists()
+    assert (
+        main([*flags, tmp_path / "sweep", "--seeds", "0"]) == 0 and not (tmp_path / "sweep" / "settings.json").exists()
+    )
 
 
 @pytest.mark.parametrize("backend", [torch.backends.cuda.matmul, torch.backends])

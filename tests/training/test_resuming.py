@@ -67,7 +67,7 @@ def test_everything_carries_on_after_ctrl_c(tmp_path):
 
 @pytest.mark.parametrize(
     ("stop", "code", "seconds"),
-    [(signal.SIGKILL, -signal.SIGKILL, 3), pytest.param(signal.SIGTERM, 143, 12, marks=pytest.mark.slow)],
+    [(signal.SIGKILL, -signal.SIGKILL, 3), pytest.param(signal.SIGTERM, -signal.SIGTERM, 12, marks=pytest.mark.slow)],
     ids=["SIGKILL", "SIGTERM"],
 )
 def test_a_requeued_job(tmp_path, capsys, stop, code, seconds):
@@ -79,9 +79,9 @@ def test_a_requeued_job(tmp_path, capsys, stop, code, seconds):
     def wait_until_past(steps):
         wait_for(lambda: (out / "progress.json").exists() and stored(out, "progress")["steps"] > steps)
 
-    def terminate_when_past(steps):
+    def interrupt_when_past(steps):
         wait_until_past(steps)
-        signal.raise_signal(signal.SIGTERM)
+        signal.raise_signal(signal.SIGINT)
 
     with subprocess.Popen([sys.executable, ROOT / "train.py", *arguments]) as job:
         wait_until_past(0)
@@ -92,8 +92,8 @@ def test_a_requeued_job(tmp_path, capsys, stop, code, seconds):
     assert second_writer == 2 and "another process" in capsys.readouterr().err
     assert job.returncode == code and agents.load(out)
     with ThreadPoolExecutor() as threads:
-        threads.submit(terminate_when_past, stored(out, "progress")["steps"])
-        assert main(arguments) == 128 + signal.SIGTERM and agents.load(out)
+        threads.submit(interrupt_when_past, stored(out, "progress")["steps"])
+        assert main(arguments) == 128 + signal.SIGINT and agents.load(out)
     steps = stored(out, "progress")["steps"]
     assert main([*arguments, "--seed", "5", "--set", "entropy=0"]) == 2
     assert "seed was 0, not 5" in capsys.readouterr().err
@@ -150,20 +150,13 @@ def test_an_older_checkpoint_never_replaces_the_agent(tmp_path):
         train(out=run, resume=True)
 
 
-@pytest.fixture(scope="module")
-def finished_run(tmp_path_factory):
-    run = tmp_path_factory.mktemp("finished")
-    return run, train(task="wishes-2p", steps=512, out=run, settings=TINY)
-
-
-@pytest.mark.parametrize("lost", ["manifest.json", "policy-*.f32", "model.zip", "progress.json"])
-def test_a_finished_run_rewrites_a_lost_file(finished_run, tmp_path, lost):
-    run, finished = finished_run
-    shutil.copytree(run, tmp_path, dirs_exist_ok=True)
+def test_a_run_that_was_killed_after_its_last_checkpoint_writes_its_other_files(tmp_path):
+    finished = train(task="wishes-2p", steps=512, out=tmp_path, settings=TINY)
     weights = stored(tmp_path, "manifest")["sha256"]
-    next(tmp_path.glob(lost)).unlink()
+    for name in ("manifest.json", "model.zip", "progress.json"):
+        (tmp_path / name).unlink()
     assert train(out=tmp_path, resume=True) == finished
-    assert agents.load(tmp_path) and stored(tmp_path, "manifest")["sha256"] == weights and list(tmp_path.glob(lost))
+    assert stored(tmp_path, "manifest")["sha256"] == weights and (tmp_path / "model.zip").exists()
 
 
 def as_plain(state):
@@ -203,16 +196,15 @@ def test_a_checkpoint_that_cannot_be_written_gets_one_line(tmp_path, capsys):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     errors = capsys.readouterr().err
-    assert code == 2 and "Traceback" not in errors and "checkpoint.pt" in errors.splitlines()[-1]
+    assert code == 2 and "Traceback" not in errors and str(run) in errors.splitlines()[-1]
     assert train(out=run, resume=True)["finished"]
 
 
-@pytest.mark.parametrize("where", ["evaluation", "update"])
-def test_sigterm_cuts_long_work_short(tmp_path, where, monkeypatch):
-    monkeypatch.setattr("railgym.training.trainer.UPDATE_GRACE_SECONDS", 0.2)
-
+@pytest.mark.parametrize(("where", "steps"), [("evaluation", 512), ("update", 256)])
+def test_ctrl_c_cuts_an_evaluation_short_and_a_second_one_an_update(tmp_path, where, steps):
     def endless(*arguments):
-        signal.raise_signal(signal.SIGTERM)
+        for _ in range(1 if where == "evaluation" else 2):
+            signal.raise_signal(signal.SIGINT)
         wait_for(lambda: False, 60)
 
     class Hanging(BaseCallback):
@@ -222,9 +214,23 @@ def test_sigterm_cuts_long_work_short(tmp_path, where, monkeypatch):
     slow = {"evaluator": endless} if where == "evaluation" else {"callback": Hanging()}
     with pytest.raises(KeyboardInterrupt):
         train(task="wishes-2p", steps=512, out=tmp_path, settings=TINY | {"evaluations": 1}, **slow)
-    assert stored(tmp_path, "progress")["steps"] == (512 if where == "evaluation" else 256)
+    assert stored(tmp_path, "progress")["steps"] == steps
     progress = train(out=tmp_path, resume=True)
     assert progress["finished"] and [point["steps"] for point in progress["curve"]] == [512]
+
+
+def test_sigterm_lets_the_update_end_and_writes_a_checkpoint(tmp_path):
+    program = f"""
+import signal
+from railgym.train import train
+def stop(local, _):
+    if local["self"].num_timesteps == 640:
+        signal.raise_signal(signal.SIGTERM)
+    return True
+train(task="wishes-2p", steps=10**6, out={str(tmp_path)!r}, settings={TINY!r}, callback=stop)
+"""
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == -signal.SIGTERM
+    assert stored(tmp_path, "progress")["steps"] == 768 and agents.load(tmp_path)
 
 
 @pytest.mark.parametrize("as_sweep", [False, True])

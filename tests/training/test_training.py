@@ -1,9 +1,7 @@
 """Self-play and its run folder."""
 
 import json
-import os
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,8 +13,8 @@ from railgym.train import main, train
 
 
 def test_a_short_run_beats_random_from_both_seats(trained):
-    own = arena.evaluate("choo_choo", [trained, "random"], games=1000, seed=123).agents[0]
-    assert min(seat["low"] for seat in own.seats) > 0.8
+    result = arena.evaluate("choo_choo", [trained, "random"], games=1000, seed=123).agents[0]
+    assert min(seat["low"] for seat in result.seats) > 0.8
 
 
 def test_the_run_folder(trained):
@@ -99,6 +97,9 @@ def test_the_command_warns_of_luck_and_never_overwrites(tmp_path, capsys):
         ("wagon_dice --minutes 1 --steps 5", "not both"),
         ("wagon_dice --set entropi=1", "did you mean 'entropy'"),
         ("wagon_dice --set layers=wide", "layers"),
+        ("wagon_dice --seed 1 --seeds 2", "not allowed with"),
+        ("--task dice-2p --tasks all", "not allowed with"),
+        ("wagon_dice --algorithm ppo --algorithms dqn", "not allowed with"),
         ("wagon_dice --opponents nobody", "unknown agent"),
     ],
 )
@@ -108,17 +109,10 @@ def test_bad_input_gets_one_line_and_leaves_nothing(arguments, message, tmp_path
     assert message in line and not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [
-        ({"num_envs": 100_000, "layers": [2048, 2048], "batch_size": 400_000}, r"need about \d\d\.\d GB"),
-        ({"threads": 256}, "2 cores"),
-    ],
-)
-def test_a_run_too_large_for_the_machine_is_refused(tmp_path, monkeypatch, settings, message):
+def test_a_run_too_large_for_the_machine_is_refused(tmp_path, monkeypatch):
+    settings = {"num_envs": 100_000, "layers": [2048, 2048], "batch_size": 400_000}
     monkeypatch.setattr("railgym.utils.memory.memory_limit", lambda: 8 << 30)
-    monkeypatch.setattr("os.cpu_count", lambda: 2)
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(ValueError, match=r"need about \d\d\.\d GB"):
         train("wagon_dice", steps=1, out=tmp_path / "run", settings=settings)
     assert not (tmp_path / "run").exists()
 
@@ -137,10 +131,12 @@ def test_a_run_that_never_began_leaves_no_claim(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("entropy = 0.5\n[settings]\nepochs = 3", None),
-        ("entropi = 0.5\n[settings]\nepochs = 3", "did you mean 'entropy'"),
-        ("epochs = 2\n[settings]\nepochs = 3", "given twice"),
-        ("seed = 2\n[settings]\nepochs = 3", "cannot set seed"),
+        ("Entropy = 0.5\nepochs = 2\n[PPO]\nEPOCHS = 3\n[dqn]\nretries = 1", None),
+        ("entropi = 0.5\n[ppo]\nepochs = 3", "did you mean 'entropy'"),
+        ("epochs = 2\nEpochs = 3", "given twice"),
+        ("seed = 2\n[ppo]\nepochs = 3", "unknown setting 'seed'"),
+        ("[dqn]\nretries = 1", "no settings for ppo"),
+        ("ppo = 3", "must be a table"),
     ],
 )
 def test_no_line_of_a_settings_file_is_ignored(tmp_path, capsys, text, message):
@@ -161,28 +157,14 @@ def test_start_from_takes_keywords_that_leave_the_network_alone(tmp_path):
     assert MaskablePPO.load(tmp_path / "model.zip").policy.optimizer.param_groups[0]["weight_decay"] == 0.25
 
 
-def test_no_repeated_setting_is_dropped_in_silence(tmp_path, capsys):
+def test_later_files_and_flags_override_earlier_ones(tmp_path):
     (tmp_path / "a.toml").write_text("entropy = 0.5")
     (tmp_path / "b.toml").write_text("evaluations = 0")
     files = ["--settings", tmp_path / "a.toml", "--settings", tmp_path / "b.toml"]
     flags = ["--task", "wishes-2p", "--steps", "1", "--set", "num_envs=8", "--set", "epochs=2", "--set", "epochs=3"]
-    assert main([*flags, *files, "--out", tmp_path / "run"]) == 0 and "given twice" in capsys.readouterr().err
+    assert main([*flags, *files, "--out", tmp_path / "run"]) == 0
     settings = json.loads((tmp_path / "run" / "settings.json").read_text())["settings"]
     assert (settings["entropy"], settings["evaluations"], settings["epochs"]) == (0.5, 0, 3)
-
-
-def test_a_file_that_another_program_holds_open_does_not_end_the_run(tmp_path, monkeypatch):
-    replace, refused = os.replace, []
-
-    def busy_at_first(source, target):
-        if Path(target).name == "progress.json" and not list(tmp_path.glob("*.kept-*")):
-            refused.append(target)
-            raise PermissionError(13, "in use")
-        replace(source, target)
-
-    monkeypatch.setattr(os, "replace", busy_at_first)
-    with pytest.warns(UserWarning, match="progress.kept-1.json"):
-        assert train(task="wishes-2p", steps=600, out=tmp_path, settings=TINY)["finished"] and refused
 
 
 def test_keep_last_keeps_the_last_checkpoint_though_it_scored_worse(tmp_path):

@@ -48,7 +48,7 @@ def test_every_setting_of_a_run_is_explained(algorithm, tmp_path, capsys):
 
 def test_help_shows_a_tasks_values_and_a_users_settings(capsys):
     assert main(["--task", "dice-2p", "--help-settings"]) == 0
-    assert "entropy = 0.3  (default 0.05; from 0 to 10)" in capsys.readouterr().out
+    assert "entropy = 0.3  (from 0 to 10)" in capsys.readouterr().out
     assert main(["--algorithm", "mine.py:Mine", "--help-settings"]) == 0
     assert 'rate = 0.5  (from 0 to 1)\n      How fast it learns\n  kind = "plain"' in capsys.readouterr().out
 
@@ -58,8 +58,11 @@ def test_a_grid_trains_each_combination_and_the_report_names_what_differs(tmp_pa
     assert main(command.split()) == 0
     stored = json.loads((tmp_path / "runs/Mine/rate=0.2,layers=[4,4]/dice-4p/seed-1/settings.json").read_text())
     assert (stored["settings"]["rate"], stored["settings"]["layers"]) == (0.2, [4, 4])
-    names = [own["name"] for own in arena.benchmark("runs", 2, opponents=["random"])["algorithms"]]
-    assert names == [*(f"Mine (rate={rate},layers={own})" for rate in (0.1, 0.2) for own in ("[4,4]", "[8]")), "Other"]
+    names = [entry["name"] for entry in arena.benchmark("runs", 2, opponents=["random"])["algorithms"]]
+    assert names == [
+        *(f"Mine (rate={rate},layers={size})" for rate in (0.1, 0.2) for size in ("[4,4]", "[8]")),
+        "Other",
+    ]
 
 
 def test_a_text_value_stays_inside_the_sweeps_folder(tmp_path):
