@@ -6,55 +6,50 @@ examples:
 """
 
 import sys
+import tempfile
 from collections.abc import Sequence
+from pathlib import Path
 
 from railgym import arena
-from railgym.arena.classroom.marking import GAMES, MOVE_SECONDS
-from railgym.arena.classroom.records import MarkingResults
-from railgym.arena.classroom.report import letters
-from railgym.ui import cli
-from railgym.ui.marking import add_marking_flags, marking_settings
+from railgym.ui import cli, marking
 from railgym.ui.outputs import Output, check_outputs
 from railgym.utils import files
-from railgym.utils.records import from_plain
 from railgym.utils.text import printable
 
 
 def _parser() -> cli.Parser:
-    parser = cli.Parser(__doc__)
+    parser = cli.Parser(__doc__, keeps_defaults=False)
     add = parser.add_argument
     add("game", help="choo_choo or wagon_dice")
     add("submission", help="a script, a folder or a zip")
-    add("--games", type=int, default=GAMES, metavar="N", help=f"how many to play (default: {GAMES})")
-    add("--seed", type=int, default=0, help="fixes the deals (default: 0)")
-    add("--move-seconds", type=float, metavar="S", help=f"the time limit for a move (default: {MOVE_SECONDS:g})")
+    add("--seed", type=int, help="fixes the deals (default: 0)")
     add("--trust-zip", action="store_true", help="open SB3 zips, which can run any code")
     add("--gradescope", metavar="FILE", help="write the verdict as the results.json of Gradescope's autograder")
-    add_marking_flags(parser)
+    marking.add_flags(parser)
     return parser
 
 
 def _command(arguments: Sequence[str] | None) -> int:
-    parser = _parser()
-    flags, options = parser.read(arguments)
-    if flags.gradescope:
-        if flags.points is None:
+    settings = vars(_parser().parse_args(cli.words(arguments)))
+    if output := settings.pop("gradescope", None):
+        if "points" not in settings:
             raise ValueError("--gradescope needs --points")
-        check_outputs([Output("gradescope", flags.gradescope)], {"submission": [flags.submission]}, [])
-    settings = marking_settings(flags) | {name: getattr(flags, name) for name in ("against", "games", "trust_zip")}
-    results = from_plain(arena.check(flags.game, flags.submission, **settings, **options).to_dict(), MarkingResults)
-    student = results.students[0]
-    is_ready = student.cause is None
-    lines = [*(f"Your teacher will be told that {doubt}." for doubt in student.doubts)]
-    lines.append("READY to hand in." if is_ready else f"NOT READY: {student.cause}")
-    text = "\n".join([letters(results)[0].text, *map(printable, lines)])
+        check_outputs([Output("gradescope", output)], settings, [settings["submission"], settings.get("against")])
+    results = arena.check(**settings)
+    student = results["students"][0]
+    with tempfile.TemporaryDirectory() as folder:
+        results.save_feedback(folder)
+        letter = min(Path(folder).iterdir()).read_text("utf-8")
+    lines = [f"Your teacher will be told that {doubt}." for doubt in student["doubts"]]
+    lines.append(f"NOT READY: {student['cause']}" if student.get("cause") else "READY to hand in.")
+    text = "\n".join([letter, *map(printable, lines)])
     print(text)
-    if not flags.gradescope:
-        return 0 if is_ready else 1
-    points = student.points or 0.0
-    test = {"name": f"Games against {results.against}", "score": points, "max_score": results.points, "output": text}
-    leaderboard = [{"name": "Score", "value": round(student.score or 0.0, 3)}]
-    files.write_json(flags.gradescope, {"score": points, "output": text, "tests": [test], "leaderboard": leaderboard})
+    if not output:
+        return 1 if student.get("cause") else 0
+    verdict = {"score": student.get("points") or 0.0, "output": text}
+    test = verdict | {"name": f"Games against {results['against']}", "max_score": results["points"]}
+    leaderboard = [{"name": "Score", "value": round(student.get("score") or 0.0, 3)}]
+    files.write_json(output, verdict | {"tests": [test], "leaderboard": leaderboard})
     return 0
 
 

@@ -11,17 +11,16 @@ from railgym.envs.core.options import Option
 from railgym.envs.registry import GAMES
 from railgym.utils.cleanup import cleanup_on_signals
 from railgym.utils.text import printable
-from railgym.utils.validation import unknown_name
 from railgym.utils.version import __version__
 
 
 class Parser(argparse.ArgumentParser):
-    """A parser with a flag for each rule option, whose errors are one line."""
+    """A parser whose errors are one line. Unless it `keeps_defaults`, a flag that is not given is left out."""
 
-    def __init__(self, description: str | None) -> None:
-        super().__init__(
-            description=description, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
-        )
+    def __init__(self, description: str | None, keeps_defaults: bool = True) -> None:
+        super().__init__(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+        self.allow_abbrev = False
+        self.argument_default = None if keeps_defaults else argparse.SUPPRESS
         self.add_argument("--version", action="version", version=f"railgym {__version__}")
 
     def error(self, message: str) -> NoReturn:
@@ -38,10 +37,7 @@ class Parser(argparse.ArgumentParser):
     def read(self, arguments: Sequence[str] | None) -> tuple[argparse.Namespace, dict[str, Any]]:
         """The parsed flags, and apart from them the rule options that were given."""
         options = self.add_rule_flags()
-        parsed, unknown = self.parse_known_intermixed_args([_dashed(word) for word in words(arguments)])
-        if unknown:
-            flags = [flag for flag in self._option_string_actions if flag.startswith("--") and "--no-" not in flag]
-            raise unknown_name("option", unknown[0].partition("=")[0], flags)
+        parsed = self.parse_intermixed_args(words(arguments))
         return parsed, {name: getattr(parsed, name) for name in options if hasattr(parsed, name)}
 
 
@@ -51,12 +47,6 @@ def flag_for(name: str) -> str:
 
 def words(arguments: Sequence[str] | None) -> list[str]:
     return sys.argv[1:] if arguments is None else [str(word) for word in arguments]
-
-
-def _dashed(word: str) -> str:
-    """Accept --num_players for --num-players."""
-    flag, equals, value = word.partition("=")
-    return flag.replace("_", "-") + equals + value if word.startswith("--") else word
 
 
 def _add_rule_flag(group: Any, option: Option) -> None:

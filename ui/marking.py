@@ -1,32 +1,43 @@
-"""The flags that the teacher's marking and the student's check have in common."""
+"""What the teacher's marking and the student's check need besides `arena`."""
 
 import argparse
 import contextlib
 from typing import Any
 
-from railgym.arena.classroom.marking import MEMORY_GB, RIVAL
+from railgym.agents.source import parse_agents
+from railgym.ui import cli
 
 
-def add_marking_flags(group: Any) -> None:
-    add = group.add_argument
-    add("--against", default=RIVAL, metavar="AGENT", help=f"the agent that each student plays (default: {RIVAL})")
+def add_flags(parser: cli.Parser) -> None:
+    add = parser.add_argument
+    add("--games", "--marks-games", type=int, metavar="N", help="how many for each student (default: 400)")
+    add("--move-seconds", type=float, metavar="S", help="the time limit for a move (default: 5)")
+    add("--memory-gb", type=float, metavar="GB", help="for each student (default: 1.5)")
+    add("--against", metavar="AGENT", help="the agent that each student plays (default: greedy-v0)")
     add("--points", type=float, metavar="N", help="turn the scores into points, of which this is the most")
     meaning = "the part of the points that an agent or a score gets (default: random=0, and 1 for --against)"
-    add("--scale", nargs="+", action="extend", metavar="ANCHOR=PART", help=meaning)
-    add("--memory-gb", type=float, default=MEMORY_GB, metavar="GB", help=f"for each student (default: {MEMORY_GB})")
+    add("--scale", nargs="+", action=_AddAnchors, metavar="ANCHOR=PART", help=meaning)
+    parser.add_rule_flags()
 
 
-def marking_settings(flags: argparse.Namespace) -> dict[str, Any]:
-    settings = {name: getattr(flags, name) for name in ("seed", "move_seconds", "memory_gb", "points")}
-    return settings | {"scale": flags.scale and dict(map(_read_anchor, flags.scale))}
+class _AddAnchors(argparse.Action):
+    def __call__(self, parser: Any, flags: argparse.Namespace, texts: Any, option_string: str | None = None) -> None:
+        for text in texts:
+            anchor, _, part = text.rpartition("=")
+            with contextlib.suppress(ValueError):
+                anchor = float(anchor)
+            try:
+                vars(flags).setdefault("scale", {})[anchor] = float(part if anchor != "" else "")
+            except ValueError:
+                parser.error(f"--scale takes anchors such as greedy=0.6 or 0.8=1, not {text!r}")
 
 
-def _read_anchor(text: str) -> tuple[str | float, float]:
-    name, _, part = text.rpartition("=")
-    anchor: str | float = name
-    with contextlib.suppress(ValueError):
-        anchor = float(name)
-    with contextlib.suppress(ValueError):
-        if name:
-            return anchor, float(part)
-    raise ValueError(f"--scale takes anchors such as greedy=0.6 or 0.8=1, not {text!r}")
+def check_gradebook(export: str, columns: dict[str, Any], settings: dict[str, Any]) -> None:
+    """Refuse, before the games, an export that could not be filled in."""
+    from railgym.arena.classroom.gradebook import Gradebook
+    from railgym.arena.classroom.submissions import read_class
+
+    if "points" not in settings:
+        raise ValueError("--gradebook needs --points, the most that a student can get")
+    uploads = [submission.upload for submission in read_class(parse_agents(settings["submissions"])).submissions]
+    Gradebook(export, [(upload.platform, upload.id) for upload in uploads], **columns)

@@ -50,7 +50,8 @@ def _read(prompt: str, replay: Replay, help_lines: list[str]) -> str | None:
             say(sentence)
 
 
-def play(session: GameSession) -> None:
+def play(session: GameSession, pause: float) -> None:
+    """There is no `pause` here, since the earlier moves stay in sight."""
     game = session.game
     while not session.replay.is_over:
         if session.awaits_person:

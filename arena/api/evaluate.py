@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from railgym.agents.source import AgentSource, choose_rules, parse_agents
+from railgym.agents.source import AgentSource, Kind, choose_rules, parse_agents
 from railgym.arena.api.jobs import run
 from railgym.arena.api.results import Results
-from railgym.arena.classroom.competition import Competition
-from railgym.arena.classroom.submissions import Class, enter
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.global_seeds import seeded_globals
 from railgym.arena.execution.subprocess_agent import SubprocessAgent, stop_subprocesses
@@ -41,18 +39,19 @@ def make_tournament(
 ) -> Tournament:
     """`settings` are those of a `Plan`."""
     kind = game_class(game)
-    found = Class([], [])
-    entrants = enter(sources, found)
-    has_class = any(entrant.submitted for entrant in entrants)
+    found = None
+    if any(source.kind is Kind.COLLECTION for source in sources):
+        from railgym.arena.classroom.submissions import Class, enter
+
+        entrants = enter(sources, found := Class([], []))
+    else:
+        entrants = [Entrant.of(source) for source in sources]
     named = [entrant for entrant in entrants if not entrant.submitted]  # no student's file may set the rules
     if settings["move_seconds"] is not None:
         _ask_hosts_for_rules(named, kind(options), check_float("move_seconds", settings["move_seconds"], 0.001, 86_400))
     with seeded_globals(0):
         rules = choose_rules(kind, named, options)
-    plan = Plan(rules, entrants, **settings)
-    if not has_class:
-        return Tournament(plan, journal)
-    return Competition(plan, journal, found)
+    return Tournament(Plan(rules, entrants, **settings), journal, found if found and found.submissions else None)
 
 
 def evaluate(
@@ -121,10 +120,9 @@ def evaluate(
         cluster: The address of a Dask scheduler, to use instead of `workers`.
         **options: The game's rule options. The default is what the agents were trained for.
     """
-    pool = Workers(workers, cluster)
     settings: dict[str, Any] = {"games": games, "total_games": total_games, "field": field, "seed": seed}
     settings |= {"regret": regret, "luck": luck, "move_seconds": move_seconds, "journal": journal, "game_log": game_log}
     settings |= {"replays": replays, "replay_games": replay_games}
     with cleanup_on_signals():
-        tournament = make_tournament(game, parse_agents(agents, trust_zip), options, **settings)
-        return run(tournament, pool)
+        pool = Workers(workers, cluster)
+        return run(make_tournament(game, parse_agents(agents, trust_zip), options, **settings), pool)

@@ -1,41 +1,56 @@
-"""What the public functions and the command do with every job."""
+"""What the public functions do with every job."""
 
 import contextlib
-from collections.abc import Callable
-from typing import Protocol
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any, Protocol
 
-from railgym.arena.api.results import Record, Results, results_of
+from railgym.arena.api.results import Results, results_of
 from railgym.arena.execution.workers import Workers
 from railgym.utils.progress import counting, progress_bar
 
 
 class Job(Protocol):
     num_games: int  # or other work that takes as long, for the progress bar
-    may_change: list[str]  # the agents with a user's code, whose games no journal keeps
-
-    def announcement(self) -> str:
-        """What it is about to do, for the command to say."""
 
     def solve(self) -> None:
         """Do any long solve, before workers start."""
 
-    def play(self, workers: Workers, resume: bool, progress: Callable[[int], None]) -> Record:
-        """`progress` is told of each number of new games."""
+    def play(self, workers: Workers, resume: bool, progress: Callable[[int], None]) -> Any:
+        """Returns the record of its results. `progress` is told of each number of new games."""
 
     def remove_journal(self) -> None: ...
 
 
-def play(job: Job, workers: Workers, resume: bool, title: str | None) -> Results:
-    """With a `title`, a progress bar is shown."""
+_watched: ContextVar[tuple[bool, list[Job]] | None] = ContextVar("watched", default=None)
+
+
+@contextlib.contextmanager
+def watching(resume: bool) -> Iterator[list[Job]]:
+    """For a command: the next job shows a progress bar, and its journal stays unless this block ends well."""
+    jobs: list[Job] = []
+    token = _watched.set((resume, jobs))
+    try:
+        yield jobs
+    finally:
+        _watched.reset(token)
+    for job in jobs:
+        job.remove_journal()
+
+
+def run(job: Job, workers: Workers, title: str | None = None) -> Results:
+    """With a `title`, a progress bar is always shown."""
+    resume, watched = _watched.get() or (True, None)
+    if watched is not None:
+        _watched.set(None)  # an agent may run jobs of its own
+        watched.append(job)
+        title = title or "playing"
+    job.solve()
     with contextlib.ExitStack() as stack:
         if job.num_games:
             stack.enter_context(workers)
         show = stack.enter_context(progress_bar(title)) if title else lambda fraction: None
-        return results_of(job.play(workers, resume, counting(show, job.num_games)))
-
-
-def run(job: Job, workers: Workers, title: str | None = None) -> Results:
-    job.solve()
-    results = play(job, workers, True, title)
-    job.remove_journal()
+        results = results_of(job.play(workers, resume, counting(show, job.num_games)))
+    if watched is None:
+        job.remove_journal()
     return results

@@ -1,6 +1,6 @@
 """`arena.mark` and `arena.check`: a class's marks, and one student's verdict from the same code."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -16,27 +16,7 @@ from railgym.utils import files
 from railgym.utils.cleanup import cleanup_on_signals
 from railgym.utils.validation import brief
 
-
-def make_marking(
-    game: str,
-    sources: Sequence[AgentSource],
-    against: Any,
-    options: dict[str, Any],
-    *,
-    due: str | datetime | None = None,
-    is_one_student: bool = False,
-    **settings: Any,
-) -> Marking:
-    """`settings` are those of a `Marking`. Only `options` set the rules."""
-    rules = load_game(game, **options)
-    if not sources:
-        raise ValueError("name the download: a folder or a zip of submissions")
-    for source in sources:
-        if not source.path or (source.kind is not Kind.COLLECTION and not is_one_student):
-            advice = "to play against an agent, name it with --against (against=)"
-            raise ValueError(f"{brief(source.name)} is no folder or zip of submissions; {advice}")
-    rival = parse_agent(against, sources[0].trust_zip)
-    return Marking(rules, read_class(sources, _read_time(due), is_one_student), rival, **settings)
+_MARKING_SETTINGS = ("games", "points", "scale", "seed", "move_seconds", "memory_gb")
 
 
 def _read_time(due: str | datetime | None) -> datetime | None:
@@ -97,15 +77,11 @@ def mark(
         workers: How many students play at once. The marks do not depend on it.
         **options: The game's rule options.
     """
-    pool, sources = (
-        Workers(workers),
-        parse_agents(submissions if isinstance(submissions, list) else [submissions], trust_zip),
-    )
-    settings: dict[str, Any] = {"games": games, "points": points, "scale": scale, "due": due, "seed": seed}
-    settings |= {"move_seconds": move_seconds, "memory_gb": memory_gb, "journal": journal}
+    pool, rules, rival = Workers(workers), load_game(game, **options), parse_agent(against, trust_zip)
+    sources = parse_agents(submissions if isinstance(submissions, list) and submissions else [submissions], trust_zip)
     with cleanup_on_signals():
-        marking = make_marking(game, sources, against, options, **settings)
-        return run(marking, pool)
+        found = read_class(sources, _read_time(due))
+        return run(Marking(rules, found, rival, games, points, scale, seed, move_seconds, memory_gb, journal), pool)
 
 
 def check(
@@ -122,11 +98,8 @@ def check(
     """
     if not Path(submission).exists():
         raise ValueError(f"{submission} does not exist")
-    own = {
-        name: settings.pop(name)
-        for name in ("games", "points", "scale", "seed", "move_seconds", "memory_gb")
-        if name in settings
-    }
+    limits = {name: settings.pop(name) for name in _MARKING_SETTINGS if name in settings}
+    rules, rival = load_game(game, **settings), parse_agent(against, trust_zip)
     source = AgentSource(str(submission), Kind.COLLECTION, Path(submission), trust_zip)
     with cleanup_on_signals():
-        return run(make_marking(game, [source], against, settings, is_one_student=True, **own), Workers())
+        return run(Marking(rules, read_class([source], is_one_student=True), rival, **limits), Workers())

@@ -15,9 +15,9 @@ def scoring_options(game: Game) -> dict[str, Any]:
 
 def distance_from_perfect(agent: Any, game: Game, games: int, seed: int) -> dict[str, float]:
     """Regret against optimal, in all and by kind, and the score that it implies unless a game was truncated."""
-    own = evaluate(game.name, [agent, "optimal"], games, seed=seed, regret=True, **scoring_options(game)).agents[0]
-    figures = {"regret": own.regret["mean"], "truncated": own.truncated}
-    figures |= {f"regret_{kind}": value for kind, value in own.regret["by_kind"].items()}
-    if own.regret["score"]:
-        figures["score_against_optimal"] = own.regret["score"]["mean"]
+    first = evaluate(game.name, [agent, "optimal"], games, seed=seed, regret=True, **scoring_options(game)).agents[0]
+    figures = {"regret": first.regret["mean"], "truncated": first.truncated}
+    figures |= {f"regret_{kind}": value for kind, value in first.regret["by_kind"].items()}
+    if first.regret["score"]:
+        figures["score_against_optimal"] = first.regret["score"]["mean"]
     return figures

@@ -33,13 +33,12 @@ class Marking:
         game: Game,
         found: Class,
         against: AgentSource,
-        *,
         games: int = GAMES,
+        points: float | None = None,
+        scale: Mapping[str | float, float] | None = None,
         seed: int | None = 0,
         move_seconds: float | None = None,
         memory_gb: float = MEMORY_GB,
-        points: float | None = None,
-        scale: Mapping[str | float, float] | None = None,
         journal: files.PathLike | None = None,
     ) -> None:
         if game.options["on_illegal"] == "raise":  # one student's fault must not end the marking
@@ -47,12 +46,11 @@ class Marking:
         seconds = check_float("move_seconds", MOVE_SECONDS if move_seconds is None else move_seconds, 0.001, 86_400)
         games, memory_gb = check_int("games", games, 1, MAX_GAMES), check_float("memory_gb", memory_gb, 0.5, 10_000)
         self.exam = Exam(game, _fixed_agent(against, game), games, check_seed(seed), seconds, memory_gb)
-        self.may_change = [] if identity(self.exam.rival) else [against.name]
-        self.found, self.outcomes = found, None if journal is None or self.may_change else Outcomes(journal)
+        self.found, self.outcomes = found, Outcomes(journal) if journal and identity(self.exam.rival) else None
         self.points = None if points is None else check_float("points", points, 0.01, 1e6)
         parts: Mapping[Any, float] = {"random": 0.0, against.name: 1.0} if scale is None else scale
         self.scale = [] if points is None else make_scale(parts, lambda name: self._score_of(name, against))
-        self.entered = [own for own in found.submissions if own.entrant]
+        self.entered = [work for work in found.submissions if work.entrant]
         self.games_each = self.exam.deals * game.num_players
         self.num_games = len(self.entered) * self.games_each
 
@@ -62,9 +60,6 @@ class Marking:
         if anchor.origin == against.origin:
             return 1 / self.exam.game.num_players
         return sit((self.exam, _fixed_agent(anchor, self.exam.game))).mark.score
-
-    def announcement(self) -> str:
-        return f"Marking {len(self.entered):,} submissions, with {self.games_each:,} games for each."
 
     def solve(self) -> None:
         """Nothing has to be solved before the workers start."""
@@ -76,14 +71,14 @@ class Marking:
         """Without `resume`, one with a fault plays again, since the teacher may have installed what it lacked."""
         exam, rival, known, keys = self.exam, identity(self.exam.rival), {}, {}
         jobs: dict[str, tuple[Exam, Entrant]] = {}
-        for own in self.entered:
-            assert own.entrant is not None
-            key = keys[id(own)] = exam.key(f"{own.entrant.defect or own.digest} {rival}", own.entrant.trust_zip)
+        for work in self.entered:
+            assert work.entrant is not None
+            key = keys[id(work)] = exam.key(f"{work.entrant.defect or work.digest} {rival}", work.entrant.trust_zip)
             stored = self.outcomes.read(key) if self.outcomes else None
             if stored and (resume or "fault" not in stored.feedback):
                 known[key] = stored
             else:
-                jobs.setdefault(key, (exam, own.entrant))
+                jobs.setdefault(key, (exam, work.entrant))
         reused = sum(key in known for key in keys.values())
         progress((len(self.entered) - len(jobs)) * self.games_each)
         try:
@@ -95,7 +90,7 @@ class Marking:
         finally:
             stop_subprocesses()
         twins = _twins(self.entered)
-        students = [self._student(own, known.get(keys.get(id(own), "")), twins) for own in self.found.submissions]
+        students = [self._student(work, known.get(keys.get(id(work), "")), twins) for work in self.found.submissions]
         return MarkingResults(
             game=exam.game.name,
             game_version=0,
@@ -114,24 +109,24 @@ class Marking:
             notes=self._notes(reused),
         )
 
-    def _student(self, own: Submission, outcome: Outcome | None, twins: Mapping[int, str]) -> Student:
-        upload, (mark, feedback) = own.upload, (outcome.mark, outcome.feedback) if outcome else (None, Feedback())
-        doubts = [*own.doubts, *(outcome.doubts if outcome else []), *filter(None, [twins.get(id(own))])]
+    def _student(self, work: Submission, outcome: Outcome | None, twins: Mapping[int, str]) -> Student:
+        upload, (mark, feedback) = work.upload, (outcome.mark, outcome.feedback) if outcome else (None, Feedback())
+        doubts = [*work.doubts, *(outcome.doubts if outcome else []), *filter(None, [twins.get(id(work))])]
         return Student(
             name=upload.student,
             id=upload.id,
             platform=upload.platform,
             late=upload.late,
             attempt=upload.attempt or None,
-            files=own.files,
-            file=own.played,
+            files=work.files,
+            file=work.played,
             games=mark.games if mark else 0,
             score=mark.score if mark else None,
             low=mark.low if mark else None,
             high=mark.high if mark else None,
             forfeits=mark.forfeits if mark else 0,
             points=points_for(mark.score, self.scale, self.points) if mark and self.points else None,
-            cause=f"skipped: {own.reason}" if own.reason else cause_of(feedback),
+            cause=f"skipped: {work.reason}" if work.reason else cause_of(feedback),
             doubts=doubts,
             feedback=feedback,
             reply_to=upload.reply_to,
@@ -154,13 +149,13 @@ def _fixed_agent(source: AgentSource, game: Game) -> Entrant:
 def _twins(submissions: Sequence[Submission]) -> dict[int, str]:
     """A doubt for each submission that is like another. The members of a group share one folder, and get none."""
     alike: dict[str, list[Submission]] = defaultdict(list)
-    for own in submissions:
-        alike[own.likeness].append(own)
+    for work in submissions:
+        alike[work.likeness].append(work)
     doubts = {}
-    for own in filter(lambda own: own.likeness, submissions):
-        if others := [other.name for other in alike[own.likeness] if other.upload.path != own.upload.path]:
+    for work in filter(lambda work: work.likeness, submissions):
+        if others := [other.name for other in alike[work.likeness] if other.upload.path != work.upload.path]:
             more = f" and {len(others) - _NAMED_TWINS} more" if len(others) > _NAMED_TWINS else ""
-            doubts[id(own)] = f"it is identical to the work of {', '.join(others[:_NAMED_TWINS])}{more}"
+            doubts[id(work)] = f"it is identical to the work of {', '.join(others[:_NAMED_TWINS])}{more}"
     return doubts
 
 

@@ -20,11 +20,12 @@ from railgym.arena.classroom import choice
 from railgym.arena.classroom.download import Download, networks_in
 from railgym.arena.classroom.platforms.base import Upload
 from railgym.arena.execution.entrant import Entrant
-from railgym.arena.tournament.records import Skipped
+from railgym.arena.tournament.records import Skipped, TournamentResults
 from railgym.utils.archives import MAX_BYTES
 from railgym.utils.cleanup import TemporaryFolder
 from railgym.utils.files import MEGABYTE, decode
 from railgym.utils.text import without_folder
+from railgym.utils.validation import brief
 
 _DOCUMENTS = (".pdf", ".md", ".txt", ".doc", ".docx", ".odt", ".html", ".ipynb", ".png", ".jpg", ".jpeg", ".gif")
 _LISTED_REASONS = 5
@@ -50,6 +51,18 @@ class Class(NamedTuple):
     submissions: list[Submission]
     skipped: list[Skipped]  # items that are no student's
 
+    def all_skipped(self) -> list[Skipped]:
+        unread = [Skipped(submission.name, submission.reason) for submission in self.submissions if submission.reason]
+        return sorted(self.skipped + unread, key=lambda item: item.name)
+
+    def annotate(self, results: TournamentResults, entrants: Sequence[Entrant]) -> None:
+        """Add to a tournament's results what was skipped, and which file of each student played."""
+        results.skipped = self.all_skipped()
+        for submission in self.submissions:
+            if submission.entrant is not None:
+                agent = results.agents[entrants.index(submission.entrant)]
+                agent.file, agent.doubts = submission.played, submission.doubts or None
+
 
 def read_class(sources: Sequence[AgentSource], due: datetime | None = None, is_one_student: bool = False) -> Class:
     """`sources` are folders or zips. No student's code is run, and no file of theirs is unpickled."""
@@ -58,9 +71,12 @@ def read_class(sources: Sequence[AgentSource], due: datetime | None = None, is_o
     for source in sources:
         if is_one_student:
             download.add_one(source.origin)
+        elif source.kind is not Kind.COLLECTION:
+            advice = "to play against an agent, name it with --against (against=)"
+            raise ValueError(f"{brief(source.name)} is no folder or zip of submissions; {advice}")
         else:
             download.add(source.origin, f"{source.name}/" if source.has_own_name else "")
-    submissions = [_submission(own, scratch, sources[0].trust_zip) for own in download.students.values()]
+    submissions = [_submission(uploads, scratch, sources[0].trust_zip) for uploads in download.students.values()]
     for submission in submissions:
         upload, entrant = submission.upload, submission.entrant
         if due and upload.handed_in:
@@ -68,16 +84,11 @@ def read_class(sources: Sequence[AgentSource], due: datetime | None = None, is_o
         if entrant and entrant.factory:  # the folder stays while its agent is in use
             weakref.finalize(entrant.factory, lambda folder: None, scratch)
     found = Class(submissions, download.skipped)
-    if not is_one_student and not any(own.entrant for own in submissions):
-        reasons = "".join(f"; {item.name} is skipped: {item.reason}" for item in all_skipped(found)[:_LISTED_REASONS])
+    if not is_one_student and not any(submission.entrant for submission in submissions):
+        reasons = "".join(f"; {item.name} is skipped: {item.reason}" for item in found.all_skipped()[:_LISTED_REASONS])
         named = ", ".join(str(source.origin) for source in sources)
         raise ValueError(f"{named} holds no agent: no {MANIFEST}, and no submissions{reasons}")
     return found
-
-
-def all_skipped(found: Class) -> list[Skipped]:
-    unread = [Skipped(own.name, own.reason) for own in found.submissions if own.reason]
-    return sorted(found.skipped + unread, key=lambda item: item.name)
 
 
 def enter(sources: Sequence[AgentSource], whole: Class | None = None) -> list[Entrant]:
@@ -98,9 +109,9 @@ def enter(sources: Sequence[AgentSource], whole: Class | None = None) -> list[En
                 entrants[-1].name = name if is_alone else f"{source.name.rstrip('/')}/{name}"
             continue
         found = read_class([source])
-        entrants += [_loaded(own.entrant) for own in found.submissions if own.entrant]
+        entrants += [_loaded(submission.entrant) for submission in found.submissions if submission.entrant]
         if whole is None:
-            for item in all_skipped(found):
+            for item in found.all_skipped():
                 warnings.warn(f"{item.name} is skipped: {item.reason}", stacklevel=2)
         else:
             whole.submissions.extend(found.submissions)
@@ -119,18 +130,16 @@ def _loaded(entrant: Entrant) -> Entrant:
 
 def _submission(uploads: list[Upload], scratch: TemporaryFolder, trust_zip: bool) -> Submission:
     last = max(upload.attempt for upload in uploads)
-    own = [upload for upload in uploads if upload.attempt == last]
-    first, folder = (
-        next((upload for upload in own if upload.reply_to), own[0]),
-        Path(tempfile.mkdtemp(dir=scratch.path)),
-    )
+    latest = [upload for upload in uploads if upload.attempt == last]
+    first = next((upload for upload in latest if upload.reply_to), latest[0])
+    folder = Path(tempfile.mkdtemp(dir=scratch.path))
     is_moodle_folder = first.platform and first.path.is_dir() and first.reply_to
     name = first.path.name if is_moodle_folder else f"{first.student} ({first.id})" if first.id else first.student
     submission = Submission(first, name, scratch, doubts=list(first.doubts))
-    if any(upload.late for upload in own):
+    if any(upload.late for upload in latest):
         first.late = True
     try:
-        for upload in own:
+        for upload in latest:
             submission.doubts += _copy(upload, folder) if upload.is_work else []
         submission.files = [path.relative_to(folder).as_posix() for path in choice.files_in(folder)]
         is_loose = not first.platform and choice.is_script(first.path)
@@ -143,7 +152,7 @@ def _submission(uploads: list[Upload], scratch: TemporaryFolder, trust_zip: bool
         else:
             submission.entrant = Entrant(name, kind_of(path), path, trust_zip, submitted=True)
     except choice.NoAgent as reason:
-        submission.reason = str(reason) + (". An earlier attempt is not marked" if len(own) < len(uploads) else "")
+        submission.reason = str(reason) + (". An earlier attempt is not marked" if len(latest) < len(uploads) else "")
     except (ValueError, OSError) as error:
         submission.entrant = Entrant(name, Kind.OBJECT, None, submitted=True, defect=without_folder(str(error), folder))
     return submission

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -28,11 +29,12 @@ QUICK_CHUNK, SLOW_CHUNK, SMALLEST_CHUNK = 2048, 256, 24  # games
 
 
 class Tournament:
-    """`digests` are of submissions, whose files are a private copy. Any other code of a user's gets no journal."""
+    """`course` is the `Class` that its submissions come from. Any other code of a user's gets no journal."""
 
-    def __init__(self, plan: Plan, journal: files.PathLike | None = None, digests: Mapping[Entrant, str] = {}) -> None:
-        self.plan = plan
+    def __init__(self, plan: Plan, journal: files.PathLike | None = None, course: Any = None) -> None:
+        self.plan, self.course, self.lost_its_log = plan, course, False
         self.num_games = plan.schedule.num_games if plan.playing else 0
+        digests = {submission.entrant: submission.digest for submission in course.submissions} if course else {}
         identities = {entrant: digests.get(entrant) or identity(entrant) for entrant in plan.players}
         self.may_change = [entrant.name for entrant, known in identities.items() if known is None]
         fingerprint = _fingerprint(plan, identities)
@@ -40,12 +42,6 @@ class Tournament:
         self.log = None
         if plan.game_log is not None:
             self.log = GameLog(plan.game_log, plan.game, [entrant.name for entrant in plan.players], fingerprint)
-
-    def announcement(self) -> str:
-        return f"Playing {self.num_games:,} games."
-
-    def has_begun(self) -> bool:
-        return self.journal is not None and self.journal.path.exists()
 
     def solve(self) -> None:
         """Call this before workers start, so that any solve that regret needs happens here, with its progress bar."""
@@ -60,9 +56,7 @@ class Tournament:
                 sum_shapes(plan.schedule.tables, tracked_names(plan.game, plan.regret, plan.luck))
             )
         if self.log and not (tally.deals and self.log.resume(tally.deals)):
-            if tally.deals:
-                warnings.warn("the game log lacks the games so far, so they are played again", stacklevel=1)
-            tally = Tally()
+            tally = Tally()  # the games that the log lacks are played again
             self.log.start()
         progress(tally.deals * players)
         try:
@@ -83,7 +77,11 @@ class Tournament:
             stop_subprocesses()
         if self.log:
             self.log.finish()
-        return summarise(plan, tally)
+            self.lost_its_log = self.log.has_failed
+        results = summarise(plan, tally)
+        if self.course:
+            self.course.annotate(results, plan.entrants)
+        return results
 
     def remove_journal(self) -> None:
         if self.journal:

@@ -121,11 +121,15 @@ def page(name):
 
 def parsers():
     for name in COMMANDS:
-        parser = importlib.import_module(f"railgym.{name}")._parser()
-        parser.prog = f"railgym-{name}"
-        if name != "course":
-            parser.add_rule_flags()
-        yield parser
+        module = importlib.import_module(f"railgym.{name}")
+        makers = {"": module._parser}
+        makers |= {flag: make_parser for flag, (make_parser, _) in getattr(module, "JOBS", {}).items()}
+        for flag, make_parser in makers.items():
+            parser = make_parser()
+            parser.prog = f"railgym-{name} {flag}".strip()
+            if name in ("train", "play"):
+                parser.add_rule_flags()
+            yield parser
 
 
 def unexplained_flags():

@@ -104,7 +104,7 @@ def test_a_log_that_fails_loses_no_other_output(tmp_path, monkeypatch, capsys, f
     with pytest.warns(UserWarning, match="No space"):
         assert main(["wagon_dice", "greedy", "random", "--games", "10", *outputs]) == 2
     printed = capsys.readouterr()
-    assert "greedy" in printed.out and "log.csv was not written" in printed.err
+    assert "greedy" in printed.out and "missing reports" in printed.err
     assert arena.load_results(tmp_path / "out.json")["games"] == 10
     assert [len(read(path)) for path in tmp_path.glob("*.partial")] == ([20] if failing == "rename" else [])
 

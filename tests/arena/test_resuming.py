@@ -138,11 +138,17 @@ def test_a_class_resumes_unless_a_file_has_changed(monkeypatch):
     assert play(journal="journal") == before
 
 
-@pytest.mark.parametrize(
-    ("agent", "advice"), [("random", "To carry on"), ("reads_weights.py:make_agent", "starts again")]
-)
-def test_the_advice_after_ctrl_c_is_true(agent, advice, capsys):
-    stop_at_the_end(lambda: main(["choo_choo", agent, "greedy", *FLAGS]))
-    assert advice in "".join(capsys.readouterr())
-    assert main(["choo_choo", agent, "greedy", *FLAGS, "--resume"]) == 0
-    assert ("all its games are played" in capsys.readouterr().err) == (agent != "random")
+@pytest.mark.parametrize("flags", [[], ["--resume"]])
+def test_a_report_that_cannot_be_written_loses_no_games(flags, monkeypatch, capsys):
+    def fail(results, path):
+        raise OSError("the disk is full")
+
+    command, written = ["choo_choo", "random", "greedy", *FLAGS, "--json", "out.json"], []
+    with monkeypatch.context() as patch:
+        patch.setattr(arena.Results, "save_json", fail)
+        assert main([*command, "--csv", "out.csv"]) == 2
+    printed = capsys.readouterr()
+    assert "greedy" in printed.out and "greedy" in Path("out.csv").read_text() and "--resume" in printed.err
+    monkeypatch.setattr(Journal, "write", lambda *arguments, **settings: written.append(1))
+    assert main([*command, *flags]) == 0 and arena.load_results("out.json")["games"] == 48
+    assert bool(written) != bool(flags) and not list(Path("journal").iterdir())

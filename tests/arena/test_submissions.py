@@ -18,7 +18,7 @@ MOODLE = "Li Wei_482913_assignsubmission_file"
 
 
 def by_name(results):
-    return {agent["name"]: agent for agent in results["agents"]}
+    return {agent["name"]: agent for agent in results.get("agents") or results["students"]}
 
 
 def test_every_item_is_entered_or_skipped_in_every_report(tmp_path, capsys):
@@ -47,21 +47,19 @@ def test_every_item_is_entered_or_skipped_in_every_report(tmp_path, capsys):
     write(folder, dict.fromkeys(["manifest.json", "settings.json"], '{"course": 7}'))  # those of another program
     (folder / "Jo").mkdir()
     shutil.copytree(DATA / "run-v1", folder / "Kim" / "my run")
-    outputs = [word for kind in ("json", "csv", "html", "marks", "feedback") for word in (f"--{kind}", tmp_path / kind)]
-    assert main(["choo_choo", folder, *FLAGS, "--games", "2", "--marks-games", "4", *outputs]) == 0
+    outputs = [word for kind in ("json", "csv", "html") for word in (f"--{kind}", tmp_path / kind)]
+    assert main(["choo_choo", folder, *FLAGS, "--games", "2", *outputs]) == 0
     results = arena.load_results(tmp_path / "json")
     assert set(by_name(results)) == {MOODLE, "Bo", "Cy", "=Di", "Ed.py", "Ed", "Kim"} and results["forfeits"] == 0
     assert results["walkovers"] == []
     reasons = {item["name"]: item["reason"] for item in results["skipped"]}
     assert len(reasons) == 10 and all(cause in reasons[name] for name, cause in [*skipped.values(), ("Jo", "empty")])
     reports = [capsys.readouterr().out, html.unescape((tmp_path / "html").read_text("utf-8"))]
-    reports += [(tmp_path / kind).read_text("utf-8") for kind in ("csv", "marks")]
-    reports.append("".join(file.read_text("utf-8") for file in (tmp_path / "feedback").iterdir()))
+    reports.append((tmp_path / "csv").read_text("utf-8"))
     for report in reports:
         assert all(name in report and reason in report for name, reason in reasons.items()) and MOODLE in report
-    assert len(list((tmp_path / "feedback").iterdir())) == 7 + 10
     assert "<b>" not in (tmp_path / "html").read_text("utf-8")
-    assert "'=Di" in reports[3]
+    assert "'=Di" in reports[2]
 
 
 def test_a_zip_of_the_class_or_of_one_student_can_be_named(tmp_path):
@@ -164,7 +162,7 @@ def marked(tmp_path_factory):
     contents["bytes.py"] = script(top="print('Żółw 火车 \\x1b[2J'); os.write(1, b'\\xff\\xfe')")
     contents["strong.py"] = "from railgym import agents\ndef make_agent(seed): return agents.load('greedy', seed)"
     folder = write(tmp_path_factory.mktemp("class"), contents)
-    return arena.evaluate("choo_choo", [folder], 2, marks=True, marks_games=20, move_seconds=1, **RULES)
+    return arena.mark("choo_choo", folder, games=20, move_seconds=1, **RULES)
 
 
 @pytest.mark.parametrize("name", FAULTS)
@@ -185,7 +183,7 @@ def test_prints_are_kept_labelled_and_capped(marked, tmp_path):
     assert flood.startswith("loading\nxxx") and flood.endswith("end\n") and "left out" in flood and len(flood) < 2100
     assert found["hangs"]["feedback"]["printed"] == "thinking\n" and found["asks"]["feedback"]["position"]["turn"] > 4
     assert (found["zipped"]["feedback"]["file"], found["zipped"]["feedback"]["line"]) == ("mine.py", 3)
-    assert found["zipped"]["fault"].startswith("main.py:make_agent") and "xxx" not in str(marked)
+    assert found["zipped"]["cause"].startswith("main.py:make_agent") and "xxx" not in str(marked)
     marked.save_feedback(tmp_path)
     letter = (tmp_path / "feedback-bytes.txt").read_text("utf-8")
     assert "What bytes printed:\n    | Żółw 火车 \\x1b[2J\n    | \\xff\\xfe" in letter and "floods" not in letter
@@ -194,23 +192,18 @@ def test_prints_are_kept_labelled_and_capped(marked, tmp_path):
 def test_the_marks_sheet(marked, tmp_path):
     marked.save_marks(tmp_path / "marks.csv")
     rows = {row["student"]: row for row in csv.DictReader((tmp_path / "marks.csv").read_text("utf-8-sig").splitlines())}
-    assert list(rows["strong"])[:7] == ["student", "rank", "score_against_greedy", "low", "high", "forfeits", "cause"]
     assert (rows["zipped"]["file"], rows["strong"]["doubt"]) == (
         "zipped.zip/main.py",
         "it loads railgym's own greedy-v0",
     )
     assert float(rows["strong"]["low"]) < 0.5 < float(rows["strong"]["high"]) and rows["strong"]["forfeits"] == "0"
-    assert int(rows["strong"]["rank"]) < int(rows["asks"]["rank"]) < int(rows["typo"]["rank"])
-    assert float(rows["typo"]["score_against_greedy"]) == 0 and rows["typo"]["cause"].endswith("(typo.py, line 5)")
-    marked.save_csv(tmp_path / "new.csv")
-    arena.evaluate("choo_choo", ["greedy", "random"], 2, **RULES).save_csv(tmp_path / "plain.csv")
-    assert len({(tmp_path / name).read_text("utf-8-sig").splitlines()[0] for name in ("new.csv", "plain.csv")}) == 1
+    assert int(rows["strong"]["rank"]) < int(rows["asks"]["rank"]) == int(rows["typo"]["rank"])
+    assert float(rows["typo"]["score"]) == 0 and rows["typo"]["cause"].endswith("(typo.py, line 5)")
 
 
-@pytest.mark.parametrize("flag", ["--marks", "--feedback"])
-def test_marks_and_feedback_need_submissions(tmp_path, capsys, flag):
-    assert main(["choo_choo", "greedy", "random", flag, tmp_path / "out"]) == 2
-    assert "folder of submissions" in capsys.readouterr().err
+def test_marks_need_submissions(tmp_path, capsys):
+    assert main(["choo_choo", "greedy", "random", "--marks", tmp_path / "out"]) == 2
+    assert "no folder or zip of submissions" in capsys.readouterr().err
 
 
 SLOW_KERNEL = """

@@ -118,11 +118,12 @@ def test_the_command(tmp_path, capsys):
         ("wagon_dice greedy", "2 to 1,000 agents"),
         ("wagon_dice greedy random --mode wishes", "letters"),
         ("wagon_dice greedy random --letters on", "off, next, ascending"),
-        ("wagon_dice greedy random --num-player 3", "--num-players"),
+        ("wagon_dice greedy random --num-player 3", "unrecognized arguments: --num-player"),
+        ("wagon_dice greedy random --num_players 3", "unrecognized arguments: --num_players"),
         ("wagon_dice greedy random --games 0", "games"),
         ("wagon_dice greedy random --games many", "--games"),
         ("wagon_dice greedy random --json .", "folder"),
-        ("wagon_dice greedy random --json out --csv ./out", "--json and --csv both name"),
+        ("wagon_dice greedy random --json out --csv ./out", "--json out and --csv ./out both name"),
         ("wagon_dice greedy absent.py:make", "no such file"),
         ("wagon_dice greedy RUN", "trained for choo_choo"),
     ],
@@ -150,3 +151,20 @@ def test_replays_that_cannot_be_saved_do_not_end_the_tournament(tmp_path):
 
     with pytest.warns(UserWarning, match="replay cannot be saved"):
         assert arena.evaluate("choo_choo", [Blocking(), "random"], 4, replays=tmp_path / "gone")["games"] == 4
+
+
+JOB_FLAGS = {"": "--total-games", "--benchmark": "--cross-play", "--marks": "--due", "--exploitability": "--exploiter"}
+
+
+@pytest.mark.parametrize("job", JOB_FLAGS)
+def test_each_job_shows_and_takes_only_its_flags(job, capsys):
+    from railgym.evaluate import main
+
+    with pytest.raises(SystemExit):
+        main([*job.split(), "--help"])
+    shown = capsys.readouterr().out
+    assert [flag for flag in JOB_FLAGS.values() if f"\n  {flag}" in shown] == [JOB_FLAGS[job]]
+    words = {"--benchmark": "--benchmark greedy", "--marks": "wagon_dice class --marks out.csv"}
+    for flag in set(JOB_FLAGS.values()) - {JOB_FLAGS[job]}:
+        assert main([*words.get(job, f"wagon_dice greedy {job}").split(), flag]) == 2
+        assert f"unrecognized arguments: {flag}" in capsys.readouterr().err

@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -46,6 +45,7 @@ def folder(tmp_path, monkeypatch):
     os.link("class/ada/agent.py", "hard-agent")
     os.symlink("run/manifest.json", "soft")
     os.symlink("loop", "loop")
+    os.mkfifo("pipe")
 
 
 def run(flag, path, words="random"):
@@ -65,7 +65,7 @@ def snapshot():
     [
         ("random --components tiles.toml", "tiles.toml"),
         ("random --components tiles.toml", "hard"),
-        ("random --components tiles.toml --components mini", "class/../tiles.toml"),
+        ("random --components tiles.toml", "class/../tiles.toml"),
         ("run", "run/manifest.json"),
         ("Bo=run", "soft"),
         ("run", "run/settings.json"),
@@ -81,6 +81,7 @@ def snapshot():
         ("random", "class"),
         ("random", "mine.py/out"),
         ("random", "loop"),
+        ("random", "pipe"),
         ("random", "x" * 300),
     ],
     ids=lambda text: text[:30],
@@ -96,6 +97,8 @@ def test_no_input_is_replaced(flag, words, path, capsys):
     [
         "--benchmark . --json run/manifest.json",
         "--benchmark random --opponents run --csv soft",
+        "choo_choo class --marks a --csv class/ada/table.csv",
+        "choo_choo run --exploitability --csv soft",
         "choo_choo random random --json a --csv ./a",
         "choo_choo random random --json a --csv a/b",
         "choo_choo random random --json a --replays a",
@@ -120,20 +123,14 @@ def test_so_may_one_in_a_runs_folder(name):
 
 
 @every_flag
-def test_links_and_pipes_are_written_through_and_a_repeated_flag_writes_each(flag):
+def test_links_are_written_through_and_a_repeated_flag_writes_each(flag):
     Path("old").write_text("old")
     os.symlink("old", "link")
     os.symlink("new/file", "dangling")
-    os.mkfifo("pipe")
-    reader, writer = os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), os.open("pipe", os.O_WRONLY)
-    os.set_blocking(reader, True)
-    with open(reader, "rb") as pipe, ThreadPoolExecutor() as threads:
-        piped = threads.submit(pipe.read)
-        with open(writer, "wb"):
-            assert run(flag, "pipe", f"random {flag} link {flag} dangling") == 0
-        assert piped.result().startswith(STARTS[flag])
-    assert piped.result() == Path("old").read_bytes() == Path("new/file").read_bytes()
-    assert Path("link").is_symlink() and Path("dangling").is_symlink() and Path("pipe").is_fifo()
+    assert run(flag, "plain", f"random {flag} link {flag} dangling") == 0
+    assert Path("plain").read_bytes().startswith(STARTS[flag])
+    assert Path("plain").read_bytes() == Path("old").read_bytes() == Path("new/file").read_bytes()
+    assert Path("link").is_symlink() and Path("dangling").is_symlink()
 
 
 def test_one_report_that_fails_loses_no_other(capsys):
