@@ -28,7 +28,7 @@ class Hints:
     def describe_loss(self, action: int) -> str:
         loss, players = self.loss(action), self._game.num_players
         amount = f"{loss:.3f}" if players == 2 else f"{loss * (players - 1) / players:.1%} of the win"
-        played, best = (self._game.describe_action(self._state[0], own) for own in (action, self.advice.best_action()))
+        played, best = (self._game.describe_action(self._state[0], a) for a in (action, self.advice.best_action()))
         return f"'{played}' gave away {amount}; {self.advice.source} prefers '{best}'."
 
     def best_first(self) -> dict[str, int]:

@@ -1,6 +1,5 @@
 """Playing, and stepping through a replay, in a terminal."""
 
-import difflib
 import itertools
 import string
 
@@ -90,9 +89,8 @@ def _ask(session: GameSession) -> int | None:
         found = [labels[typed.rstrip(")")]] if typed.rstrip(")") in labels else _matches(typed, menu, session)
         if len(found) == 1:
             return found[0]
-        close = [session.describe(action) for action in found] or difflib.get_close_matches(typed[:100], menu, n=1)
-        suggestions = " or ".join(map(repr, close[:4]))
-        advice = f"Did you mean {suggestions}?" if close else "Type a letter or a name from the list, or help."
+        suggestions = " or ".join(repr(session.describe(action)) for action in found[:4])
+        advice = f"Did you mean {suggestions}?" if found else "Type a letter or a name from the list, or help."
         say(f"That is not {'one move' if found else 'a move here'}. {advice}")
     return None
 
@@ -131,14 +129,13 @@ def browse(replay: Replay, with_hints: bool) -> None:
                 say(f"  {line}")
         if index < last and (action := replay.actions[index]) is not None:
             say(f"Next: {replay.game.describe_action(state[0], action)}")
-        typed = _read(
-            f"step {index} of {last} (Enter: on, b: back, a number: go there, q: quit)> ", replay, _REPLAY_HELP
-        )
+        prompt = f"step {index} of {last} (Enter: on, b: back, a number: go there, q: quit)> "
+        typed = _read(prompt, replay, _REPLAY_HELP)
         if typed is None or (typed == "" and index == last):
             return
         if typed.isascii() and typed.isdigit():
             index = min(int(typed[:9]), last)
-        elif typed in ("", "n", "next"):
+        elif typed == "":
             index = min(index + 1, last)
-        elif typed in ("b", "back"):
+        elif typed == "b":
             index = max(index - 1, 0)

@@ -119,7 +119,7 @@ def _take_a_move(screen: _Screen, session: GameSession) -> None:
     lines = _with_hints("Click a ring or a button, or use the arrows and Enter. U undoes. Esc quits.", hints)
     while True:
         canvas = _paint(session.replay, -1, session.legal(), selected)
-        actions, toggles = ({box: number for number, box in own.items()} for own in (canvas.actions, canvas.toggles))
+        actions, toggles = ({box: number for number, box in part.items()} for part in (canvas.actions, canvas.toggles))
         boxes = [*toggles, *actions]
         focused = None if focus is None else boxes[focus % len(boxes)]
         if focused:

@@ -14,13 +14,12 @@ from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.subprocess_agent import stop_subprocesses
 from railgym.arena.stats.deals import seat_chairs
 from railgym.arena.tournament.records import ListedReplay
-from railgym.arena.tournament.schedule import make_schedule
+from railgym.arena.tournament.schedule import MAX_GAMES, make_schedule
 from railgym.envs.core.game import Game
 from railgym.envs.core.rng import check_seed
 from railgym.utils import files
 from railgym.utils.validation import check_bool, check_float, check_int
 
-MAX_REPLAYS = 50_000
 LISTED_REPLAYS = 200  # in the results
 
 
@@ -54,10 +53,8 @@ class Plan:
         self.schedule = make_schedule(len(self.entrants), players, games, total_games, field, self.seed)
         self.game_log = game_log
         self.replays = None if replays is None else Path(replays)
-        wanted = math.ceil(check_int("replay_games", replay_games, 1, MAX_REPLAYS) / players)
+        wanted = math.ceil(check_int("replay_games", replay_games, 1, MAX_GAMES) / players)
         self.recorded_deals = 0 if replays is None else wanted
-        if self.num_replays > MAX_REPLAYS:
-            raise ValueError(f"that would be more than {MAX_REPLAYS:,} replays")
         if self.replays:
             files.check_writable(self.replays / "game.json")
         if self.regret:

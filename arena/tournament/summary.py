@@ -146,9 +146,6 @@ def _notes(plan: Plan, results: TournamentResults) -> list[str]:
         notes += [f"{names[a]} and {names[b]} cannot be told apart by these games." for a, b in pairs]
     if not results.games:
         notes.append("No game was played, because too few of the entries can play.")
-    if results.walkovers:
-        names = [agents[number].name for number in results.walkovers]
-        notes.append(f"These cannot play, so they forfeit without playing, and nobody gains by it: {', '.join(names)}.")
     for agent, admission in zip(agents, plan.admissions):
         if admission.remark:
             notes.append(f"{agent.name} {admission.remark}.")
@@ -157,7 +154,7 @@ def _notes(plan: Plan, results: TournamentResults) -> list[str]:
         if agent.regret and agent.regret.voided_by_truncations:
             notes.append(f"{agent.name} gets no score from its regret: truncated games against optimal void it.")
     progresses = [(entrant.name, entrant.progress) for entrant in plan.entrants]
-    with_curves = [(name, own.get("counts_itself") is not False) for name, own in progresses if own.get("curve")]
+    with_curves = [(name, log.get("counts_itself") is not False) for name, log in progresses if log.get("curve")]
     if len(with_curves) > 1 and (own_counts := [name for name, counts_itself in with_curves if counts_itself]):
         notes.append(f"These counted their own steps, so the learning curves may not compare: {', '.join(own_counts)}.")
     if results.truncated:

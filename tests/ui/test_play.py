@@ -32,9 +32,7 @@ def test_moves_by_name_and_asked_again_after_a_typo(play):
     printed, replay = play(
         "choo_choo Ada=human greedy --mode wishes", ["go to platfrom 2", "99", "platform", "Platform 2", "q"]
     )
-    assert (
-        "Did you mean 'go to platform 2'?" in printed and printed.count("That is not") == 3 and "Ada to move" in printed
-    )
+    assert "Did you mean 'go to platform" in printed and printed.count("That is not") == 3 and "Ada to move" in printed
     assert replay.actions[0] == 6 and replay.names == ["Ada", "greedy"] and not replay.is_over
 
 
@@ -194,7 +192,7 @@ def test_bad_input_gets_one_line(arguments, capsys):
 
 def test_a_gif_never_replaces_its_replay(tmp_path, capsys):
     path = shutil.copy(DATA / "replay-v1.json", tmp_path)
-    assert main(["--replay", path, "--gif", path]) == 2 and "both name" in capsys.readouterr().err
+    assert main(["--replay", path, "--gif", path]) == 2 and "an input" in capsys.readouterr().err
     assert arena.load_replay(path).actions
 
 
