@@ -37,15 +37,33 @@ def migrate_benchmark(results: dict[str, Any]) -> dict[str, Any]:
     return results
 
 
+_PUBLIC_MODULES = ("envs", "agents", "arena", "training", "training.sb3", "train")
+
+
 class LearnerUnpickler(pickle.Unpickler):
-    """A learner.pkl names the file that held a function. A public one is found in its package, wherever it is now."""
+    """A learner.pkl names the files that held what it uses. A public name is found wherever it is now."""
 
     def find_class(self, module: str, name: str) -> Any:
-        if module.startswith("railgym."):
-            package = importlib.import_module(".".join(module.split(".")[:2]))
-            if name in getattr(package, "__all__", ()):
-                return getattr(package, name)
-        return super().find_class(module, name)
+        if name == "subimport":
+            return _import_if_there
+        try:
+            return super().find_class(module, name)
+        except (ImportError, AttributeError):
+            for public in _PUBLIC_MODULES if module.startswith("railgym.") else ():
+                if name in (package := importlib.import_module(f"railgym.{public}")).__all__:
+                    return getattr(package, name)
+            raise
+
+
+def _import_if_there(name: str) -> Any:
+    """cloudpickle also lists each private module that is named like an attribute in the code, such as `games`."""
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError:
+        if not name.startswith("railgym."):
+            raise
+        return None
+
 
 
 def migrate_progress(progress: dict[str, Any], has_opponents: bool) -> dict[str, Any]:
