@@ -1,6 +1,5 @@
 """The SB3 policies that railgym trains. A `model.zip` names them by this path, so they must never move."""
 
-import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,8 +9,8 @@ from stable_baselines3.common.torch_layers import FlattenExtractor
 from stable_baselines3.dqn.policies import DQNPolicy
 from torch import nn
 
-from railgym.agents.networks.mlp import PLAIN, SYMMETRIC, make_encoder
-from railgym.agents.networks.policy_parts import MaskedQNetwork, SymmetricBody, build_network, check_network_class
+from railgym.agents.networks.mlp import PLAIN, SYMMETRIC
+from railgym.agents.networks.policy_parts import MaskedQNetwork, SymmetricBody
 from railgym.envs.registry import load_game
 from railgym.utils.arrays import Array
 from railgym.utils.validation import brief
@@ -54,7 +53,8 @@ class SymmetricPolicy(MaskableActorCriticPolicy):
                 "SymmetricPolicy takes no features extractor, because its encoder reads the game's own observations; "
                 "put your network behind the encoder with network_class, or use 'MlpPolicy'"
             )
-        check_network_class(network_class, network_kwargs, kwargs)
+        if network_kwargs and network_class is None:
+            raise ValueError("network_kwargs needs a network_class")
         if network_class is not None:
             kwargs["net_arch"] = []
             kwargs.setdefault("ortho_init", False)
@@ -68,11 +68,7 @@ class SymmetricPolicy(MaskableActorCriticPolicy):
             raise ValueError(f"the environment's observations are not those of {self.game}")
 
     def _build_mlp_extractor(self) -> None:
-        encoder = make_encoder(self.encoder_name, self.game)
-        own = None
-        if self.network_class is not None:
-            own = functools.partial(build_network, self.network_class, self.network_kwargs, encoder.num_features)
-        self.mlp_extractor = SymmetricBody(encoder, self.game.layout.size, self.net_arch, self.activation_fn, own)
+        self.mlp_extractor = SymmetricBody(self)
 
     def _build(self, lr_schedule: Any) -> None:
         super()._build(lr_schedule)
@@ -120,7 +116,8 @@ class MaskedDQNPolicy(DQNPolicy):
     ) -> None:
         if symmetry and kwargs.get("features_extractor_class", FlattenExtractor) is not FlattenExtractor:
             raise ValueError("a features extractor reads the game's own observations, so it needs symmetry=False")
-        check_network_class(network_class, network_kwargs, kwargs)
+        if network_kwargs and network_class is None:
+            raise ValueError("network_kwargs needs a network_class")
         self.network_class, self.network_kwargs = network_class, network_kwargs or {}
         self.game = self.trained_for = load_game(game, **(options or {}))
         self.encoder_name = encoder if symmetry else PLAIN

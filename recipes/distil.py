@@ -10,7 +10,7 @@ import time
 import torch
 from endgames import Endgames
 
-from railgym import agents, envs
+from railgym import agents
 from railgym.agents.networks.mlp import Network
 from railgym.agents.sb3.weights import export_weights, load_weights
 from railgym.training import AfterstateEnv, SelfPlayEnv
@@ -25,9 +25,8 @@ def distil(flags: argparse.Namespace) -> Network:
     game, temperature = planner.game, planner.temperature
     plans = AfterstateEnv(game.name, 1, seed=flags.seed, temperature=temperature, **game.options)
     games = SelfPlayEnv(game.name, BATCH_SIZE, seed=flags.seed, **game.options)
-    spaces = envs.make_vec(game.name, 1, **game.options)
     teach = lambda batch: plans.action_values(planner.critic, batch)  # noqa: E731
-    student = Distiller(spaces, games, teach, flags.layers, flags.seed, "cpu", temperature)
+    student = Distiller(games, teach, flags.layers, flags.seed, "cpu", temperature)
     earlier = flags.start_from and agents.load(flags.start_from)
     if earlier:
         load_weights(earlier, student.model.policy)
@@ -35,7 +34,7 @@ def distil(flags: argparse.Namespace) -> Network:
     for update in range(flags.updates):
         done = update / flags.updates
         if update % flags.reuse == 0:
-            student.label_and_play(1 - done, flags.exploration)
+            games.step(student.label_and_choose(1 - done, flags.exploration))
             endgames.revisit(games.batch.states)
         student.learn(flags.learning_rate * warm_up_and_decay(done), MUON, done)
     network = export_weights(student.model.policy, game)

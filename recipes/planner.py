@@ -19,8 +19,8 @@ def train_planner(flags: argparse.Namespace) -> Planner:
     settings = {name: getattr(flags, name) for name in ("layers", "temperature", "exploration", "num_envs", "reuse")}
     learner = ValueLearner(game=task.game, options=task.options, seed=flags.seed, settings=settings, device="cpu")
     earlier = flags.start_from and agents.load(flags.start_from)
-    for own, stored in zip(learner.layers(), earlier.critic) if earlier else ():
-        own[0][:], own[1][:] = stored
+    for (weight, bias), stored in zip(learner.layers(), earlier.critic) if earlier else ():
+        weight[:], bias[:] = stored
     endgames = Endgames(task.rules(), learner.games._afterstates, flags.endgames, flags.seed)
     for update in range(flags.updates):
         learner.learn_values(flags.learning_rate * (1 - update / flags.updates))

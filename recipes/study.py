@@ -50,8 +50,8 @@ def trial(name: str, settings: dict[str, Any], rival: str, games: int, **run: An
         # An evaluator that is always content keeps the last checkpoint.
         progress = train(task=name, out=out, settings=settings, evaluator=lambda agent: 0, **run)
         results = arena.evaluate(agents.tasks()[name].game, [out, rival], games, seed=SEED, regret=rival == "optimal")
-    own = results["agents"][0]
-    found = own["regret"]["score"] if rival == "optimal" else own | {"mean": own["score"]}
+    agent = results["agents"][0]
+    found = agent["regret"]["score"] if rival == "optimal" else agent | {"mean": agent["score"]}
     return Trial(progress["steps"] / 1e6, found["mean"], found["low"], found["high"], results["mean_turns"])
 
 

@@ -141,7 +141,7 @@ class SelfPlayEnv:
         moving = states["status"] == LIVE
         if active is not None:
             moving &= self.batch.check_active(active)
-        actions = self._own_actions(actions, moving) if self.encoded else actions
+        actions = self._game_actions(actions, moving) if self.encoded else actions
         self.batch.check_actions(actions, moving, strict=True)
         rewards = self._play(actions, moving)
         self._observed, moves = None, int(moving.sum())
@@ -187,7 +187,7 @@ class SelfPlayEnv:
         states.put(self.ended_rows, self.finals)
         return states
 
-    def _own_actions(self, actions: Any, moving: Array) -> Array:
+    def _game_actions(self, actions: Any, moving: Array) -> Array:
         """The game's own actions for the encoder's."""
         given = np.asarray(actions)
         if given.shape != (self.num_games,) or given.dtype.kind not in "iu":

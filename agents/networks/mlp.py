@@ -1,12 +1,11 @@
 """A trained policy as plain arrays, played with NumPy alone."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from railgym.agents.games import game_agents
-from railgym.agents.networks.encoders import Encoder, PlainEncoder
 from railgym.agents.networks.trained import TrainedAgent, check_game_and_tiles
 from railgym.envs.core.game import Game
 from railgym.utils.arrays import Array
@@ -23,6 +22,24 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 }
 _BLOCK = 512  # rows; the activations of this many stay in the processor's cache
 SYMMETRIC, SYMMETRIC_V1, PLAIN = ENCODERS = "symmetric-v0", "symmetric-v1", "plain"
+
+
+class Encoder(Protocol):
+    """Turns observations into a network's inputs. A game's own encoder also removes its symmetries."""
+
+    num_features: int
+    num_outputs: int
+
+    def encode(self, observations: Array) -> tuple[Array, Array]:
+        """The network's inputs and, for each row and action, the number of the output that stands for it."""
+
+
+class PlainEncoder:
+    def __init__(self, game: Game) -> None:
+        self.num_features, self.num_outputs = game.layout.size, game.num_actions
+
+    def encode(self, observations: Array) -> tuple[Array, Array]:
+        return observations, np.tile(np.arange(self.num_outputs), (len(observations), 1))
 
 
 def make_encoder(name: object, game: Game) -> Encoder:
@@ -82,12 +99,9 @@ class Network(TrainedAgent):
         features, order = self.encoder.encode(observations)
         return np.take_along_axis(forward(self.actor, self.activation, features), order, axis=1)
 
-    @property
-    def has_critic(self) -> bool:
-        return bool(self.critic)
-
-    def critic_values(self, observations: Array) -> Array:
-        return forward(self.critic, self.activation, self.encoder.encode(observations)[0])[:, 0]
+    def critic_values(self, observations: Array) -> Array | None:
+        features = self.encoder.encode(observations)[0]
+        return forward(self.critic, self.activation, features)[:, 0] if self.critic else None
 
     def weights(self) -> bytes:
         return layers_as_bytes(self.actor + self.critic)

@@ -5,15 +5,13 @@ from typing import Any
 import numpy as np
 
 from railgym.agents.base import check_temperature
-from railgym.agents.networks.mlp import PLAIN, Network, encoder_for
+from railgym.agents.networks.mlp import Network, encoder_for
 from railgym.agents.networks.stacks import flatten_stack, linear_layers, shared_activation
 from railgym.agents.networks.torch_agent import TorchModuleAgent
 from railgym.agents.networks.trained import TrainedAgent
 from railgym.envs.adapters.batch import Batch
 from railgym.envs.registry import load_game
 from railgym.utils.validation import brief
-
-_TRIAL_GAMES = 3
 
 
 def from_torch(
@@ -56,13 +54,12 @@ def from_torch(
 
 def _check_shapes(agent: TorchModuleAgent) -> None:
     game = agent.trained_for
-    observations = game.observe(Batch(game, _TRIAL_GAMES, seed=0).states)[0]
+    observations = game.observe(Batch(game, 3, seed=0).states)[0]
     try:
         outputs = agent.outputs(observations)
     except Exception as error:
         inputs, actions = agent.encoder.num_features, agent.encoder.num_outputs
         wanted = f"observations of the shape (n, {inputs}) to a tensor of the shape (n, {actions})"
-        hint = "" if agent.encoder_name != PLAIN else "; for the encoder's features, pass encoded=True"
-        raise ValueError(f"for {game}, the module must map {wanted}: {error}{hint}") from error
+        raise ValueError(f"for {game}, the module must map {wanted}, or `encoded` is wrong: {error}") from error
     if np.isnan(outputs).any():
         raise ValueError("the module's output holds a NaN at the start of a game")

@@ -1,7 +1,6 @@
-"""The observations that an SB3 model learned from: its normalisation, and whether they were the game's own."""
+"""The observations that an SB3 model learned from, and whether they were the game's own."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -12,23 +11,6 @@ from railgym.envs.core.layout import POINTS_PER_UNIT
 from railgym.utils.arrays import Array
 
 
-@dataclass(frozen=True)
-class Normaliser:
-    """A snapshot of the statistics in a `VecNormalize`, which itself cannot be pickled without its environment."""
-
-    mean: Array
-    deviation: Array
-    limit: float
-
-    @classmethod
-    def copy_of(cls, wrapper: Any) -> Self:
-        statistics = wrapper.obs_rms
-        return cls(statistics.mean.copy(), np.sqrt(statistics.var + wrapper.epsilon), wrapper.clip_obs)
-
-    def normalize_obs(self, observations: Array) -> Array:
-        return np.clip((observations - self.mean) / self.deviation, -self.limit, self.limit).astype(np.float32)
-
-
 def fits(owner: Any, game: Game) -> bool:
     """Whether the spaces of a policy or an environment have the sizes of the game's."""
     same_shape = getattr(owner.observation_space, "shape", None) == (game.layout.size,)
@@ -36,19 +18,12 @@ def fits(owner: Any, game: Game) -> bool:
 
 
 def check_fits(whose: str, owner: Any, game: Game) -> None:
-    if fits(owner, game):
-        return
-    shape, size = getattr(owner.observation_space, "shape", None), game.layout.size
-    if shape == (size,):
-        cause = f"its actions are {owner.action_space}, not Discrete({game.num_actions})"
-    elif shape is None:
-        cause = f"its observations are a {type(owner.observation_space).__name__}, not a Box"
-    else:
-        cause = f"its observations have the shape {shape}, not ({size},)"
-        frames, rest = divmod(int(np.prod(shape)), size)
-        if frames > 1 and rest == 0:
-            cause += f"; it seems to stack {frames} frames, and an agent sees only the present position"
-    raise ValueError(f"{whose} spaces are not those of {game}: {cause}")
+    if not fits(owner, game):
+        found = f"{owner.observation_space.shape} and {owner.action_space}"
+        raise ValueError(
+            f"{whose} spaces are not those of {game}: they are {found}, not ({game.layout.size},) and "
+            f"Discrete({game.num_actions}). An agent sees only the present position, so it cannot stack frames"
+        )
 
 
 def could_be_raw(observations: Array, game: Game) -> bool:

@@ -1,7 +1,6 @@
 """The torch modules inside our SB3 policies."""
 
-import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,8 @@ from stable_baselines3.common.torch_layers import FlattenExtractor, MlpExtractor
 from torch import nn
 
 from railgym.agents.games import game_agents
-from railgym.agents.networks.encoders import Encoder
-from railgym.agents.networks.mlp import make_encoder
+from railgym.agents.networks.mlp import Encoder, make_encoder
 from railgym.utils.arrays import Array
-from railgym.utils.validation import brief
 
 MASKED = -1e8  # the logit or Q-value of an illegal action
 _SB3_NETWORK = ("latent_dim_pi", "latent_dim_vf", "forward_actor", "forward_critic")
@@ -34,69 +31,42 @@ def _encode(encoder: Encoder, size: int, observations: torch.Tensor) -> tuple[to
     return torch.from_numpy(features).to(observations.device), torch.from_numpy(order).to(observations.device)
 
 
-def check_network_class(network_class: Any, network_kwargs: Any, policy_kwargs: Mapping[str, Any]) -> None:
-    if network_class is None:
-        if network_kwargs:
-            raise ValueError("network_kwargs needs a network_class")
-    elif isinstance(network_class, nn.Module) or not callable(network_class):
-        raise ValueError(f"network_class must be a class of torch modules, not {brief(network_class)}")
-    elif policy_kwargs.get("net_arch") or policy_kwargs.get("activation_fn", nn.ReLU) is not nn.ReLU:
-        warnings.warn("net_arch and activation_fn have no effect beside network_class", stacklevel=3)
-
-
-def build_network(network_class: Any, network_kwargs: Mapping[str, Any], num_features: int) -> nn.Module:
-    try:
-        network = network_class(num_features, **network_kwargs)
-    except TypeError as error:
-        raise ValueError(f"network_class(num_features, **network_kwargs) failed: {error}") from error
-    if not isinstance(network, nn.Module):
-        raise ValueError(f"network_class must make a torch.nn.Module, not {brief(network)}")
-    return network
-
-
 def _latent_width(network: Callable[[torch.Tensor], Any], num_features: int) -> int:
-    rows = 3
-    wanted = f"network_class must map features of the shape (n, {num_features}) to a tensor of the shape (n, width)"
     try:
         with torch.no_grad():
-            latent = network(torch.zeros(rows, num_features))
+            _, width = network(torch.zeros(3, num_features)).shape
     except Exception as error:
-        raise ValueError(f"{wanted}: {error}") from error
-    if not isinstance(latent, torch.Tensor):
-        raise ValueError(f"{wanted}, but it returns a {type(latent).__name__}")
-    if latent.ndim != 2 or len(latent) != rows:
-        raise ValueError(f"{wanted}, but for n = {rows} it returns {tuple(latent.shape)}")
-    return latent.shape[1]
+        wanted = f"features of the shape (n, {num_features}) to a tensor of the shape (n, width)"
+        raise ValueError(f"network_class must map {wanted}: {error}") from error
+    return width
+
+
+def _users_network(policy: Any, num_features: int) -> Any:
+    try:
+        return policy.network_class(num_features, **policy.network_kwargs)
+    except TypeError as error:
+        raise ValueError(f"network_class(num_features, **network_kwargs) failed: {error}") from error
 
 
 class SymmetricBody(MlpExtractor):
     """Shows the networks a canonical form of each position, and maps their answer back to the public actions."""
 
-    def __init__(
-        self,
-        encoder: Encoder,
-        size: int,
-        net_arch: Any,
-        activation: type[nn.Module],
-        make_network: Callable[[], Any] | None,
-    ) -> None:
-        super().__init__(encoder.num_features, net_arch, activation, "cpu")
-        self.encoder, self.size = encoder, size
+    def __init__(self, policy: Any) -> None:
+        encoder = make_encoder(policy.encoder_name, policy.game)
+        super().__init__(encoder.num_features, policy.net_arch, policy.activation_fn, "cpu")
+        self.encoder, self.size = encoder, policy.game.layout.size
         self.both_nets: Any = None  # a user's network that holds the actor and the critic
-        if make_network is not None:
-            self._use_own_network(make_network)
+        if policy.network_class is not None:
+            network = _users_network(policy, encoder.num_features)
+            if all(hasattr(network, name) for name in _SB3_NETWORK):
+                self.both_nets = network
+            else:
+                self.policy_net, self.value_net = network, _users_network(policy, encoder.num_features)
+            self.eval()  # so that the trial leaves no trace in running statistics
+            self.latent_dim_pi = _latent_width(self._actor, encoder.num_features)
+            self.latent_dim_vf = _latent_width(self._critic, encoder.num_features)
+            self.train()
         self.head = nn.Linear(self.latent_dim_pi, encoder.num_outputs)
-
-    def _use_own_network(self, make_network: Callable[[], Any]) -> None:
-        network = make_network()
-        if all(hasattr(network, name) for name in _SB3_NETWORK):
-            self.both_nets = network
-        else:
-            self.policy_net, self.value_net = network, make_network()
-        self.eval()  # so that the trial leaves no trace in running statistics
-        self.latent_dim_pi = _latent_width(self._actor, self.encoder.num_features)
-        self.latent_dim_vf = _latent_width(self._critic, self.encoder.num_features)
-        self.train()
 
     def _actor(self, encoded: torch.Tensor) -> torch.Tensor:
         return self.policy_net(encoded) if self.both_nets is None else self.both_nets.forward_actor(encoded)
@@ -149,7 +119,7 @@ class MaskedQNetwork(BasePolicy):
         if policy.network_class is None:
             layers += create_mlp(width, 0, policy.net_arch, policy.activation_fn)
         else:
-            layers.append(build_network(policy.network_class, policy.network_kwargs, width))
+            layers.append(_users_network(policy, width))
         self.body = nn.Sequential(*layers)
         self.latent_dim = _latent_width(self.body.eval(), self.encoder.num_features)
         self.head = _DuelingHead(self.latent_dim, self.encoder.num_outputs)
@@ -165,9 +135,7 @@ class MaskedQNetwork(BasePolicy):
         if action_masks is None:
             read_masks = game_agents(self.game).read_masks
             if read_masks is None:
-                raise ValueError(
-                    f"the observations of {self.game.name} do not show the legal actions; pass action_masks"
-                )
+                raise ValueError(f"the observations of {self.game.name} do not show the masks; pass action_masks")
             action_masks = read_masks(self.game, observations.detach().cpu().numpy())
         masks = torch.as_tensor(np.array(action_masks, np.bool_), device=q_values.device)
         if masks.numel() != q_values.numel():

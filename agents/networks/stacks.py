@@ -6,8 +6,6 @@ import numpy as np
 
 from railgym.agents.networks.mlp import ACTIVATIONS, Layers
 
-_DEFAULT_SLOPES = {"LeakyReLU": ("negative_slope", 0.01), "ELU": ("alpha", 1.0)}
-
 
 def flatten_stack(module: Any) -> list[Any]:
     """The layers that a module applies in turn, without those that do nothing in play."""
@@ -30,11 +28,7 @@ def linear_layers(stack: list[Any]) -> Layers:
         raise ValueError(f"its network is not a plain stack of linear layers: it has a {others[0]}")
     if len(stack) % 2 == 0 or any(type(layer) is nn.Linear for layer in stack[1::2]):
         raise ValueError("its network is not a plain stack of linear layers with one activation between each two")
-    layers = []
-    for layer in stack[::2]:
-        bias = np.zeros(layer.out_features, np.float32) if layer.bias is None else _array(layer.bias)
-        layers.append((_array(layer.weight), bias))
-    return layers
+    return [(_array(layer.weight), _bias(layer)) for layer in stack[::2]]
 
 
 def shared_activation(modules: list[Any]) -> str:
@@ -51,11 +45,12 @@ def _activation_name(module: Any) -> str:
     name = type(module).__name__
     if type(module) is not getattr(nn, name, None):
         return f"{type(module).__module__}.{name}"
-    if name in _DEFAULT_SLOPES:
-        attribute, default = _DEFAULT_SLOPES[name]
-        if getattr(module, attribute) != default:
-            return repr(module)
-    return name
+    has_usual_slope = getattr(module, "negative_slope", 0.01) == 0.01 and getattr(module, "alpha", 1) == 1
+    return name if has_usual_slope else repr(module)
+
+
+def _bias(layer: Any) -> Any:
+    return np.zeros(layer.out_features, np.float32) if layer.bias is None else _array(layer.bias)
 
 
 def _array(tensor: Any) -> Any:

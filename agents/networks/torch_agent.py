@@ -1,15 +1,14 @@
 """Playing an SB3 policy or a user's module through torch, which is imported only then."""
 
 import copy
-import functools
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from railgym.agents.networks.mlp import make_encoder
-from railgym.agents.networks.observations import Normaliser, check_fits
+from railgym.agents.networks.observations import check_fits
 from railgym.agents.networks.trained import TrainedAgent, check_game_and_tiles
 from railgym.envs.core.game import Game
 from railgym.utils.arrays import Array
@@ -20,7 +19,7 @@ class TorchAgent(TrainedAgent):
 
     def __init__(self, module: Any, why_not_storable: str) -> None:
         super().__init__(0)
-        self.module, self.why_not_storable = module.eval(), why_not_storable
+        self.module, self.why_not_storable = _copy_module(module).eval(), why_not_storable
 
     def run(self, function: Callable[[Any], Any], observations: Array) -> Array:
         """Call a part of the module, with the observations on its device and in its dtype."""
@@ -30,8 +29,6 @@ class TorchAgent(TrainedAgent):
         like = next((tensor for tensor in tensors if tensor.is_floating_point()), torch.empty(0))
         with torch.no_grad():
             result = function(torch.as_tensor(observations, dtype=like.dtype, device=like.device))
-        if not isinstance(result, torch.Tensor):
-            raise ValueError(f"it returns a {type(result).__name__}, not a tensor")
         return result.detach().cpu().double().numpy()
 
     def weights(self) -> bytes:
@@ -49,8 +46,8 @@ class TorchModuleAgent(TorchAgent):
     trained_for: Game
 
     def __init__(self, module: Any, game: Game, encoder: str, why_not_storable: str) -> None:
-        super().__init__(_copy_module(module), why_not_storable)
-        self.trained_for, self.encoder_name, self.encoder = game, encoder, make_encoder(encoder, game)
+        super().__init__(module, why_not_storable)
+        self.trained_for, self.encoder = game, make_encoder(encoder, game)
 
     def check_rules(self, game: Game) -> None:
         check_game_and_tiles(self.name, self.trained_for, game)
@@ -65,41 +62,37 @@ class TorchModuleAgent(TorchAgent):
 
 
 class TorchPolicyAgent(TorchAgent):
-    """An SB3 policy, with the statistics that normalise its observations."""
+    """An SB3 policy, perhaps with a copy of the statistics in a `VecNormalize`."""
 
     name = "sb3"
 
-    def __init__(self, policy: Any, normaliser: Any, why_not_storable: str) -> None:
-        super().__init__(copy_policy(policy), why_not_storable)
-        self.policy.set_training_mode(False)
+    def __init__(self, policy: Any, wrapper: Any, why_not_storable: str) -> None:
+        super().__init__(policy, why_not_storable)
         self.outputs_are_q_values = hasattr(policy, "q_net") or hasattr(policy, "quantile_net")
-        self.normaliser = Normaliser.copy_of(normaliser) if normaliser is not None and normaliser.norm_obs else None
-
-    @property
-    def policy(self) -> Any:
-        return self.module
-
-    @property
-    def has_critic(self) -> bool:
-        return hasattr(self.policy, "predict_values")
+        self.statistics: tuple[Array, ...] = ()
+        if wrapper is not None:
+            deviation = np.sqrt(wrapper.obs_rms.var + wrapper.epsilon)
+            self.statistics = wrapper.obs_rms.mean.copy(), deviation, np.array(wrapper.clip_obs)
 
     def check_rules(self, game: Game) -> None:
-        check_fits("the model's", self.policy, game)
+        check_fits("the model's", self.module, game)
 
     def outputs(self, observations: Array) -> Array:
-        return self.run(functools.partial(_outputs, self.policy), self._normalise(observations))
+        return self.run(lambda inputs: _outputs(self.module, inputs), self._normalise(observations))
 
-    def critic_values(self, observations: Array) -> Array:
-        return self.run(self.policy.predict_values, self._normalise(observations)).reshape(len(observations))
+    def critic_values(self, observations: Array) -> Array | None:
+        if not hasattr(self.module, "predict_values"):
+            return None
+        return self.run(self.module.predict_values, self._normalise(observations)).reshape(len(observations))
 
     def _normalise(self, observations: Array) -> Array:
-        return observations if self.normaliser is None else self.normaliser.normalize_obs(observations)
+        if not self.statistics:
+            return observations
+        mean, deviation, limit = self.statistics
+        return np.clip((observations - mean) / deviation, -limit, limit).astype(np.float32)
 
     def weights(self) -> bytes:
-        if self.normaliser is None:
-            return super().weights()
-        statistics = (self.normaliser.mean, self.normaliser.deviation, np.array(self.normaliser.limit))
-        return super().weights() + b"".join(array.tobytes() for array in statistics)
+        return super().weights() + b"".join(array.tobytes() for array in self.statistics)
 
 
 def _outputs(policy: Any, observations: Any) -> Any:
@@ -114,15 +107,11 @@ def _outputs(policy: Any, observations: Any) -> Any:
     return policy.action_net(policy.extract_features(observations, policy.features_extractor))  # ARS
 
 
-def copy_policy(policy: Any) -> Any:
-    """A copy for playing: without the optimiser, or the last distribution, whose graph torch cannot copy."""
-    left_out = [getattr(policy, "optimizer", None), getattr(getattr(policy, "action_dist", None), "distribution", None)]
-    return _copy_module(policy, left_out)
-
-
-def _copy_module(module: Any, left_out: Iterable[Any] = ()) -> Any:
+def _copy_module(module: Any) -> Any:
+    """A copy for playing: without an SB3 policy's optimiser, or its last distribution, which torch cannot copy."""
     import torch
 
+    left_out = [getattr(module, "optimizer", None), getattr(getattr(module, "action_dist", None), "distribution", None)]
     replacements: dict[int, Any] = dict.fromkeys(map(id, left_out))
     for part in module.modules():
         for value in vars(part).values():

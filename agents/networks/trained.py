@@ -31,13 +31,9 @@ class TrainedAgent(ValueAgent):
     def outputs(self, observations: Array) -> Array:
         """The network's output for each public action."""
 
-    @property
-    def has_critic(self) -> bool:
-        return False
-
-    def critic_values(self, observations: Array) -> Array:
-        """The critic's output for each observation. Only a network that `has_critic` is asked."""
-        raise NotImplementedError
+    def critic_values(self, observations: Array) -> Array | None:
+        """The critic's output for each observation, or None if it has no critic."""
+        return None
 
     def decide(self, decisions: Decisions) -> Array:
         self.check_rules(decisions.game)  # also where the move is forced
@@ -76,8 +72,6 @@ class TrainedAgent(ValueAgent):
         Args:
             env: An environment, which gets a float, or a batch, which gets an array with 0 for an ended game.
         """
-        if not (self.has_critic or self.outputs_are_q_values):
-            raise ValueError(f"{self.name} has no critic, so it has no state values")
         return self.answer_in(env, self._state_values, 0.0)
 
     def _legal_outputs(self, decisions: Decisions) -> Array:
@@ -91,7 +85,10 @@ class TrainedAgent(ValueAgent):
         if self.outputs_are_q_values:
             return self.q_values(decisions).max(axis=1)
         self.check_rules(decisions.game)
-        return self.critic_values(decisions.game.observe(decisions.states)[0]).astype(np.float64)
+        values = self.critic_values(decisions.game.observe(decisions.states)[0])
+        if values is None:
+            raise ValueError(f"{self.name} has no critic, so it has no state values")
+        return values.astype(np.float64)
 
     def remark(self, game: Game) -> str | None:
         remarks = list(self.notes)
@@ -102,9 +99,9 @@ class TrainedAgent(ValueAgent):
         return ". It ".join(remarks) or None
 
 
-def check_game_and_tiles(name: str, own: Game, game: Game) -> None:
-    """Refuse another game than `own`, or other tiles."""
-    if game.name != own.name:
-        raise ValueError(f"{name} was trained for {own.name} and cannot play {game.name}")
-    if game.tiles != own.tiles:
-        raise ValueError(f"{name} was trained on other tiles: it is for {own}, not {game}")
+def check_game_and_tiles(name: str, trained_for: Game, game: Game) -> None:
+    """Refuse another game than `trained_for`, or other tiles."""
+    if game.name != trained_for.name:
+        raise ValueError(f"{name} was trained for {trained_for.name} and cannot play {game.name}")
+    if game.tiles != trained_for.tiles:
+        raise ValueError(f"{name} was trained on other tiles: it is for {trained_for}, not {game}")

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import gymnasium
+from gymnasium.spaces import Box, Discrete, Space
 
 from railgym.agents.base import Agent, check_temperature
-from railgym.agents.networks.mlp import PLAIN, Network
+from railgym.agents.networks.mlp import Network
 from railgym.agents.networks.observations import check_fits, check_no_wrapper, could_be_raw, fits, show_rules
 from railgym.agents.networks.torch_agent import TorchPolicyAgent
 from railgym.agents.networks.trained import TrainedAgent
@@ -14,7 +14,7 @@ from railgym.envs.adapters.single_agent import SingleEnv
 from railgym.envs.core.game import Game
 from railgym.envs.core.tiles import TileGame
 from railgym.envs.registry import GAMES, game_class, stored_game
-from railgym.utils.validation import brief, check_mapping
+from railgym.utils.validation import brief
 
 ALGORITHMS = "PPO, A2C, MaskablePPO, TRPO, DQN, QRDQN or ARS"
 
@@ -54,8 +54,9 @@ def check_playable(model: Any) -> None:
         )
     if not any(hasattr(policy, part) for part in ("q_net", "quantile_net", "action_net")):
         raise ValueError(f"from_sb3 takes a {ALGORITHMS} model, not {brief(model)}")
-    if not isinstance(policy.action_space, gymnasium.spaces.Discrete):
-        raise ValueError(f"the model's actions are {brief(policy.action_space)}, but a game's are Discrete")
+    if not isinstance(policy.action_space, Discrete) or not isinstance(policy.observation_space, Box):
+        spaces = f"{brief(policy.observation_space)} and {brief(policy.action_space)}"
+        raise ValueError(f"the model's spaces are {spaces}, but a game's are a Box and a Discrete")
 
 
 def known_rules(model: Any, game: str | None, options: dict[str, Any]) -> Game | None:
@@ -100,7 +101,9 @@ def convert(model: Any, rules: Game | None, wrapper: Any) -> TrainedAgent:
     if game is not None:
         check_fits("the model's", model.policy, game)
     _check_observations(model, game, wrapper)
-    agent = _snapshot(model, game, wrapper)
+    agent = snapshot(model.policy, game, wrapper)
+    if isinstance(agent, Network):
+        agent.record = {"algorithm": type(model).__name__, "seed": model.seed, "steps": int(model.num_timesteps)}
     agent.name, agent.trained_for = type(model).__name__, rules
     agent.temperature = check_temperature(getattr(model, "railgym_temperature", 0.0))
     return agent
@@ -128,20 +131,16 @@ def _check_observations(model: Any, game: Game | None, wrapper: Any) -> None:
         )
 
 
-def _snapshot(model: Any, game: Game | None, wrapper: Any) -> TrainedAgent:
-    policy = model.policy
+def snapshot(policy: Any, game: Game | None, wrapper: Any = None) -> TrainedAgent:
+    """A copy of the policy: as arrays if it can be stored so, and else in torch."""
     if wrapper is not None and wrapper.norm_obs:
-        if isinstance(wrapper.obs_rms, dict):
-            raise ValueError("the model's observations are a Dict, but a game's are a Box")
         return TorchPolicyAgent(policy, wrapper, "its observations go through VecNormalize")
     if game is None:
         return TorchPolicyAgent(policy, None, "its rules are not known; pass them, as in from_sb3(model, 'wagon_dice')")
     try:
-        agent = export_weights(policy, game)
+        return export_weights(policy, game)
     except ValueError as error:
         return TorchPolicyAgent(policy, None, str(error))
-    agent.record = {"algorithm": type(model).__name__, "seed": model.seed, "steps": int(model.num_timesteps)}
-    return agent
 
 
 def _game_of(owner: Any) -> Game | None:
@@ -166,10 +165,10 @@ def to_sb3(agent: Any, env: Any = None, **arguments: Any) -> Any:
     """
     from sb3_contrib import MaskablePPO
 
-    if env is not None and not isinstance(getattr(env, "observation_space", None), gymnasium.Space):
+    if env is not None and not isinstance(getattr(env, "observation_space", None), Space):
         raise ValueError(f"env must come from make_single or make_vec, not {brief(env)}")
+    rules = _game_of(env)
     if hasattr(agent, "network_for"):
-        rules = _game_of(env)
         if rules is None:
             raise ValueError("pretrained has a network for each task, so to_sb3 needs the env to choose by")
         agent = agent.network_for(rules)
@@ -182,14 +181,12 @@ def to_sb3(agent: Any, env: Any = None, **arguments: Any) -> Any:
             raise ValueError("the agent's rules are unknown, so to_sb3 needs the env that it is to learn on")
         env = SingleEnv(agent.trained_for)
     check_fits("the environment's", env, agent.game)
-    policy, policy_kwargs = policy_arguments(agent)
-    rules = _game_of(env)
-    if agent.encoder_name != PLAIN and rules is not None and rules.play_options != agent.game.play_options:
-        policy_kwargs["trained_options"] = rules.options
-    arguments["policy_kwargs"] = _merge_policy_kwargs(policy_kwargs, arguments.get("policy_kwargs"))
-    arguments.setdefault("device", "cpu")
+    given = arguments.get("policy_kwargs") or {}
+    if not isinstance(given, dict):
+        raise ValueError(f"policy_kwargs must be a dict, not {brief(given)}")
+    policy, arguments["policy_kwargs"] = policy_arguments(agent, _game_of(env), given)
     try:
-        model = MaskablePPO(policy, env, **arguments)
+        model = MaskablePPO(policy, env, **{"device": "cpu"} | arguments)
     except TypeError as error:
         raise ValueError(f"MaskablePPO cannot be made with these arguments: {error}") from error
     check_no_wrapper(model.get_env())
@@ -198,17 +195,3 @@ def to_sb3(agent: Any, env: Any = None, **arguments: Any) -> Any:
     load_weights(agent, model.policy)
     vars(model)["railgym_temperature"] = agent.temperature
     return model
-
-
-def _merge_policy_kwargs(needed: dict[str, Any], given: Any) -> dict[str, Any]:
-    from stable_baselines3.common.torch_layers import FlattenExtractor
-
-    if given is None:
-        return needed
-    given = dict(check_mapping("policy_kwargs", given, (), given if isinstance(given, dict) else ()))
-    if isinstance(given.get("net_arch"), list):
-        given["net_arch"] = dict.fromkeys(("pi", "vf"), given["net_arch"])
-    for key, value in (needed | {"features_extractor_class": FlattenExtractor}).items():
-        if given.get(key, value) != value:
-            raise ValueError(f"policy_kwargs cannot change {key}: the agent's weights need {brief(value)}")
-    return given | needed

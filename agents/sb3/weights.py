@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from railgym.agents.networks.mlp import PLAIN, SYMMETRIC, Network
+from railgym.agents.networks.mlp import PLAIN, Network
 from railgym.agents.networks.stacks import linear_layers, shared_activation
 from railgym.envs.core.game import Game
 
@@ -51,20 +51,25 @@ def _q_modules(q_net: Any) -> list[Any]:
     return [*q_net.body, last]
 
 
-def policy_arguments(agent: Network) -> tuple[Any, dict[str, Any]]:
-    """The policy class and `policy_kwargs` of a model that can hold this agent's weights."""
+def policy_arguments(agent: Network, rules: Game | None, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """The policy class and `policy_kwargs` of a model that holds this agent's weights and goes on to learn `rules`."""
     import torch
+    from stable_baselines3.common.torch_layers import FlattenExtractor
 
     from railgym.agents.policies import SymmetricPolicy
 
     actor = [len(bias) for _, bias in agent.actor[:-1]]
     critic = [len(bias) for _, bias in agent.critic[:-1]] if agent.critic else actor
-    arguments = {"net_arch": {"pi": actor, "vf": critic}, "activation_fn": getattr(torch.nn, agent.activation)}
-    if agent.encoder_name == PLAIN:
-        return "MlpPolicy", arguments
-    if agent.encoder_name != SYMMETRIC:
-        arguments["encoder"] = agent.encoder_name
-    return SymmetricPolicy, arguments | {"game": agent.game.name, "options": agent.game.options}
+    needed = {"net_arch": {"pi": actor, "vf": critic}, "activation_fn": getattr(torch.nn, agent.activation)}
+    if agent.encoder_name != PLAIN:
+        needed |= {"game": agent.game.name, "options": agent.game.options, "encoder": agent.encoder_name}
+        needed["trained_options"] = (rules or agent.game).options
+    if isinstance(given.get("net_arch"), list):
+        given = given | {"net_arch": dict.fromkeys(("pi", "vf"), given["net_arch"])}
+    for name, value in (needed | {"features_extractor_class": FlattenExtractor, "network_class": None}).items():
+        if given.get(name, value) != value:
+            raise ValueError(f"the agent's weights decide the network, so leave out policy_kwargs[{name!r}]")
+    return "MlpPolicy" if agent.encoder_name == PLAIN else SymmetricPolicy, given | needed
 
 
 def load_weights(agent: Network, policy: Any) -> None:

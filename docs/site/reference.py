@@ -60,8 +60,8 @@ METHODS = {
     "MaskedDQNPolicy": "predict",
     "Task": "",
     "Settings": "changed to_dict",
-    "SB3Learner": "parts set_schedule scheduled_learning_rate count_updates seed_for check_memory save_agent tensor",
-    "SelfPlayLearner": "make_model make_rivals play_and_learn step set_learning_rate gradient_step",
+    "SB3Learner": "make_model add_network seat_opponents make_env play_and_learn step step_with_retries minibatches "
+    "learning_rate gradient_step seed_for check_memory save_agent tensor",
     "SelfPlayCallback": "",
     "SelfPlayPPO": "",
     "SelfPlayDQN": "",

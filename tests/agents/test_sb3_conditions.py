@@ -140,7 +140,7 @@ def test_the_callback_refuses_before_any_training():
 def test_models_that_need_the_past_are_refused_with_the_cause(tmp_path):
     models = {
         "recurrent": RecurrentPPO("MlpLstmPolicy", wishes()),
-        "stack 3 frames": PPO("MlpPolicy", VecFrameStack(wishes(), 3)),
+        "stack frames": PPO("MlpPolicy", VecFrameStack(wishes(), 3)),
     }
     for cause, model in models.items():
         with pytest.raises(ValueError, match=cause):

@@ -16,7 +16,7 @@ from support import RULE_SETS, label, logged, random_actions
 from railgym import agents, arena, envs
 from railgym.agents.policies import MaskedDQNPolicy
 from railgym.train import train
-from railgym.training.algorithms.dqn import DQN, Try
+from railgym.training.algorithms.dqn import DQN
 
 SMALL = {"num_envs": 64, "batch_size": 128, "buffer_size": 2000, "layers": [32]}
 TINY = SMALL | {"evaluations": 2, "eval_games": 12}
@@ -118,7 +118,7 @@ def test_each_seat_is_credited_with_its_own_reward_and_value():
         learner.rivals_target.bias[:] = torch.tensor([22.0, 42.0])
     # So the next mover has the value 4, and the seats after it have 20 and 40. Seat 1 moves, and gets 200.
     rewards, never = np.tile(np.float32([100, 200, 300]), (3, 1)), np.zeros(3, bool)
-    learner.remember(moves, np.array([1, 1, 1]), [Try(rewards, never, never, observations, masks, np.array([1, 2, 0]))])
+    learner.remember(moves, np.array([1, 1, 1]), [(rewards, never, never, observations, masks, np.array([1, 2, 0]))])
     targets = learner.td_targets(learner.buffer.sample(100)).unique(dim=0)
     assert targets.tolist() == [[202, 310, 120], [210, 320, 102], [220, 302, 110]]
 
@@ -129,7 +129,7 @@ def test_a_move_that_is_cut_off_is_not_learned_from():
     assert figures["rollout/truncated_share"] == 1 and 0 < len(learner.buffer) < learner.env.steps
     assert learner.buffer.sample(2000).going_on.all()
     one_move_a_turn = [{"passengers": 1, "tickets": [number % 4]} for number in range(8)]
-    with pytest.warns(UserWarning, match="max_turns has cut off every move"):
+    with pytest.raises(ValueError, match="max_turns has cut off every move"):
         started_learner("choo_choo", {"mode": "wishes", "max_turns": 1, "components": one_move_a_turn}).update(0)
 
 
@@ -155,7 +155,7 @@ def test_a_failed_run_resumes_with_its_optimiser(tmp_path):
     progress = train(out=tmp_path, resume=True)
     assert progress["finished"] and progress["steps"] == progress["simulator_calls"] == 2048
     optimizer = torch.load(tmp_path / "checkpoint.pt")["parts"]["optimizer"]
-    assert optimizer["state"][0]["step"] == 8 * DQN.defaults["gradient_steps"]
+    assert optimizer["state"][0]["step"] == 8 * DQN.settings_class().gradient_steps
 
 
 def normalised(num_features, width):

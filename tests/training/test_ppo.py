@@ -7,7 +7,6 @@ import torch
 from extractor import Extractor
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
-from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 from support import TINY, logged, started
 
@@ -34,7 +33,7 @@ class OwnPolicy(MaskableActorCriticPolicy):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(
-    "own",
+    "parts",
     [
         {"policy_kwargs": {"features_extractor_class": Extractor}},
         {"policy_kwargs": {"features_extractor_class": Extractor, "share_features_extractor": False}},
@@ -44,11 +43,11 @@ class OwnPolicy(MaskableActorCriticPolicy):
     ],
     ids=["extractor", "two extractors", "RMSprop", "network_class", "policy"],
 )
-def test_a_users_own_parts_train_and_load(tmp_path, own):
+def test_a_users_own_parts_train_and_load(tmp_path, parts):
     settings = TINY | {"pool_size": 1, "num_envs": 256, "n_steps": 4, "batch_size": 256, "learning_rate": 0.005}
-    if "policy" in own or "network_class" in own["policy_kwargs"]:
+    if "policy" in parts or "network_class" in parts["policy_kwargs"]:
         del settings["layers"]
-    train(task="wishes-2p", steps=16_000, out=tmp_path, settings=settings, evaluator=lambda agent: 0, **own)
+    train(task="wishes-2p", steps=16_000, out=tmp_path, settings=settings, evaluator=lambda agent: 0, **parts)
     agent, model = agents.load(tmp_path, trust_zip=True), MaskablePPO.load(tmp_path / "model.zip")
     env = started("choo_choo", mode="wishes")
     seen = env.last()[0]
@@ -80,15 +79,6 @@ def test_an_agent_object_is_an_opponent_like_its_name(tmp_path):
     assert next(tmp_path.glob("a/*.f32")).name == next(tmp_path.glob("b/*.f32")).name
 
 
-def test_the_models_own_learn_is_refused(tmp_path):
-    class Learning(BaseCallback):
-        def _on_step(self):
-            self.model.learn(10)
-
-    with pytest.raises(ValueError, match="against random play"):
-        train(out=tmp_path, callback=Learning(), **QUICK)
-
-
 def test_a_game_that_is_cut_off_keeps_its_value():
     """The critic says 3 everywhere and no game finishes, so every target is 3. A cut-off as an ending would give 0."""
     options, settings = {"mode": "wishes", "max_turns": 3}, {"num_envs": 8, "layers": [4]}
@@ -97,5 +87,5 @@ def test_a_game_that_is_cut_off_keeps_its_value():
     for head in (learner.model.policy.value_net, learner.rivals):
         torch.nn.init.zeros_(head.weight)
         torch.nn.init.constant_(head.bias, 3)
-    assert learner.collect_rollout().targets.unique().tolist() == [3]
+    assert learner.rollout()[-1].unique().tolist() == [3]
     assert learner.update(0)["rollout/truncated_share"] == 1

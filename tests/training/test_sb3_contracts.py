@@ -78,12 +78,22 @@ def test_sb3s_callbacks_change_no_weights_and_save_zips_like_the_runs_own(tmp_pa
             assert vars(model).get(name) == vars(final).get(name), name
 
 
-def test_a_dqn_checkpoint_goes_on_in_sb3_with_its_replay_buffer(tmp_path):
-    with pytest.warns(UserWarning, match="replay buffer is empty"):
-        run("dqn", tmp_path / "run", callback=callbacks.CheckpointCallback(20, tmp_path, save_replay_buffer=True))
+def test_a_dqn_checkpoint_goes_on_in_sb3_with_a_new_replay_buffer(tmp_path):
+    run("dqn", tmp_path / "run", callback=callbacks.CheckpointCallback(20, tmp_path, save_replay_buffer=True))
     model = DQN.load(tmp_path / "rl_model_640_steps.zip", envs.make_vec("choo_choo", 32, on_illegal="raise", **RULES))
-    model.load_replay_buffer(tmp_path / "rl_model_replay_buffer_640_steps.pkl")
+    assert not list(tmp_path.glob("*.pkl"))
     assert model.buffer_size == 2000 and model.learn(256).replay_buffer.size() == 256 // 32
+
+
+def test_training_loses_no_digits_and_leaves_torchs_settings_alone(tmp_path):
+    matrix, exact = torch.full((256, 256), 1 + 2**-12), []
+
+    def multiply(local, _):
+        exact.append(torch.equal(matrix @ torch.eye(256), matrix))
+        return True
+
+    run("ppo", tmp_path, callback=multiply)
+    assert set(exact) == {True} and torch.get_float32_matmul_precision() == "highest"
 
 
 @each_learner
@@ -128,7 +138,7 @@ def test_the_logs_have_sb3s_names(tmp_path, algorithm):
     [
         ("dqn", MaskedDQNPolicy, {"net_arch": [7], "symmetry": False}),
         ("dqn", MaskedDQNPolicy, {"net_arch": [7], "optimizer_class": torch.optim.RMSprop}),
-        ("ppo", SymmetricPolicy, {"net_arch": [7], "game": "choo_choo", "options": RULES}),
+        ("ppo", SymmetricPolicy, {"net_arch": [7], "encoder": "symmetric-v1"}),
         ("ppo", MaskableActorCriticPolicy, {"net_arch": [7], "optimizer_kwargs": {"eps": 0.1}}),
     ],
 )

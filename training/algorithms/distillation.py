@@ -1,12 +1,13 @@
 """Distillation: an SB3 policy learns a teacher's action values, on positions from the policy's own games."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from railgym import envs
 from railgym.agents.policies import SymmetricPolicy
 from railgym.training import SelfPlayEnv
 from railgym.training.sb3 import Muon, ReplayBuffer, SelfPlayPPO
@@ -28,19 +29,12 @@ def warm_up_and_decay(fraction_done: float) -> float:
 class Distiller:
     """`teacher` gives the action values of a batch, with -inf for the illegal actions.
 
-    `games` has BATCH_SIZE games. `spaces` is a `make_vec` of the same rules, for the SB3 model. With a
-    `temperature`, the policy learns to sample as the teacher does. Without, it learns the teacher's best move.
+    `games` has BATCH_SIZE games. With a `temperature`, the policy learns to sample as the teacher does.
+    Without, it learns the teacher's best move.
     """
 
     def __init__(
-        self,
-        spaces: Any,
-        games: SelfPlayEnv,
-        teacher: Callable[[Any], np.ndarray],
-        layers: Sequence[int],
-        seed: int,
-        device: str,
-        temperature: float,
+        self, games: SelfPlayEnv, teacher: Any, layers: Sequence[int], seed: int, device: str, temperature: float
     ) -> None:
         self.games, self.teacher, self.device, self.temperature = games, teacher, device, temperature
         keywords: dict[str, Any] = {"game": games.game, "options": games.options}
@@ -48,6 +42,7 @@ class Distiller:
         keywords |= {"ortho_init": False, "optimizer_kwargs": {"eps": 1e-8, "fused": True}}
         if temperature:
             keywords["encoder"] = "symmetric-v1"
+        spaces = envs.make_vec(games.game, BATCH_SIZE, seat=0, seed=seed, **games.options)  # no game is played in it
         self.model = SelfPlayPPO(SymmetricPolicy, spaces, gamma=1.0, policy_kwargs=keywords, seed=seed, device=device)
         self.model.railgym_temperature = 1.0 if temperature else 0.0
         policy: Any = self.model.policy
@@ -76,14 +71,13 @@ class Distiller:
         scaled_gaps = (gaps / (self.temperature or mean_gap / SHARPNESS + 1e-7)).clamp(max=LARGEST_GAP)
         return [masking, gaps, (masking - scaled_gaps).softmax(dim=1), best.clamp(-1, 1)]
 
-    def label_and_play(self, follow_teacher: float, exploration: float) -> np.ndarray:
-        """These shares of the moves are the teacher's and random. The policy makes the rest. Returns what ended."""
+    def label_and_choose(self, follow_teacher: float, exploration: float) -> np.ndarray:
+        """An action for each game. These shares are the teacher's and random, and the policy chooses the rest."""
         (q_values, logits), generator = self.label(), self._generator
         noise, (teaches, explores) = generator.gumbel(size=logits.shape), generator.random((2, BATCH_SIZE, 1))
         preferences = np.where(teaches < follow_teacher, q_values + self.temperature * noise, logits + noise)
         preferences = np.where(explores < exploration, noise, preferences)
-        _, terminated, truncated = self.games.step(np.where(np.isfinite(q_values), preferences, -np.inf).argmax(axis=1))
-        return terminated | truncated
+        return np.where(np.isfinite(q_values), preferences, -np.inf).argmax(axis=1)
 
     def learn(self, learning_rate: float, muon: float, fraction_done: float) -> dict[str, float]:
         """One gradient step on the policy's expected regret, and on imitating the teacher."""

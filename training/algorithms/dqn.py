@@ -5,7 +5,6 @@ seats. So a move's target is read from the very next decision, whoever makes it.
 """
 
 import copy
-import warnings
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ from stable_baselines3.common.utils import polyak_update
 from torch import Tensor, nn
 
 from railgym.training import from_mover, setting
-from railgym.training.sb3 import ReplayBuffer, SelfPlayDQN, SelfPlayLearner, SelfPlaySettings
+from railgym.training.sb3 import ReplayBuffer, SB3Learner, SelfPlayDQN, SelfPlaySettings
 
 MASKED = -1e8  # the Q-value of an illegal action
 
@@ -29,25 +28,12 @@ class DQNSettings(SelfPlaySettings):
     tau: float = setting(0.5, 0.0001, 1, "How far the target network moves towards the Q-network in each update")
     exploration_initial_eps: float = setting(0.5, 0, 1, "The chance of a random legal move at the start")
     exploration_final_eps: float = setting(0.1, 0, 1, "The same at the end. The chance falls in a straight line")
-    temperature: float = setting(
-        0.0, 0, 1000, "Above 0, moves are sampled from softmax(Q / temperature), and Q foresees it"
-    )
+    temperature: float = setting(0.0, 0, 1000, "Above 0, moves are drawn by softmax(Q / this), and Q foresees it")
 
     def __post_init__(self) -> None:
         if self.buffer_size < self.num_envs:
             raise ValueError("buffer_size must be at least num_envs, so that it holds one step of every game")
         super().__post_init__()
-
-
-class Try(NamedTuple):
-    """What a step gave, and the position that it reached."""
-
-    rewards: np.ndarray
-    terminated: np.ndarray
-    truncated: np.ndarray
-    observations: np.ndarray
-    masks: np.ndarray
-    movers: np.ndarray
 
 
 class Transitions(NamedTuple):
@@ -63,72 +49,37 @@ class Transitions(NamedTuple):
     going_on: Tensor  # (moves, tries)
 
 
-class DQN(SelfPlayLearner):
+class DQN(SB3Learner):
     settings_class = DQNSettings
-    defaults = DQNSettings().to_dict()
+    set_opponents = SB3Learner.seat_opponents
 
-    def __init__(
-        self,
-        *,
-        game: str,
-        options: dict[str, Any],
-        seed: int,
-        settings: dict[str, Any],
-        device: str,
-        policy: Any = None,
-        policy_kwargs: dict[str, Any] | None = None,
-        callback: Any = None,
-    ) -> None:
-        super().__init__(game, options, seed, settings, device, callback)
-        own = self.settings
-        self.make_model(
-            SelfPlayDQN,
-            policy,
-            policy_kwargs,
-            buffer_size=1,  # SB3's buffer stays empty
-            learning_starts=0,
-            tau=own.tau,
-            train_freq=own.train_freq,
-            gradient_steps=own.gradient_steps,
-            target_update_interval=own.num_envs * own.train_freq,
-            exploration_fraction=1.0,
-            exploration_initial_eps=own.exploration_initial_eps,
-            exploration_final_eps=own.exploration_final_eps,
-        )
+    def __init__(self, *, policy: Any = None, policy_kwargs: Any = None, callback: Any = None, **run: Any) -> None:
+        super().__init__(callback=callback, **run)
+        settings, epsilons = self.settings, ("exploration_initial_eps", "exploration_final_eps")
+        keywords = {name: getattr(settings, name) for name in ("tau", "train_freq", "gradient_steps", *epsilons)}
+        keywords |= {"target_update_interval": settings.num_envs * settings.train_freq, "exploration_fraction": 1.0}
+        self.make_model(SelfPlayDQN, policy, policy_kwargs, buffer_size=1, learning_starts=0, **keywords)
         self.check_memory(self.bytes_needed(), "lower buffer_size, retries, num_envs, batch_size or layers")
+        self.model.replay_buffer, self.model.buffer_size = None, settings.buffer_size  # SB3's cannot hold our moves
         # A saved model does not explore, since SB3 would try illegal actions.
-        no_exploration = {"exploration_rate": 0.0, "exploration_initial_eps": 0.0, "exploration_final_eps": 0.0}
-        self.model.when_saved |= no_exploration | {"buffer_size": own.buffer_size}
-        self.make_rivals(self.model.q_net.latent_dim)
+        self.model.when_saved |= dict.fromkeys(("exploration_rate", *epsilons), 0.0)
+        self.rivals = self.add_network("rivals", nn.Linear(self.model.q_net.latent_dim, self.num_players - 1))
         for parameter in self.rivals.parameters():
             nn.init.zeros_(parameter)
-        self.rivals_target = copy.deepcopy(self.rivals)
-        self.buffer = ReplayBuffer(own.buffer_size)
+        self.rivals_target = self.parts["rivals_target"] = copy.deepcopy(self.rivals)
+        self.buffer = ReplayBuffer(settings.buffer_size)
         self._generator = np.random.default_rng(self.training_seed)
 
     def bytes_needed(self) -> float:
         """A transition holds the position before its move, and the one after each try."""
-        own, encoder = self.settings, self.model.q_net.encoder
+        settings, encoder = self.settings, self.model.q_net.encoder
         position = 4 * encoder.num_features + encoder.num_outputs + 8 * self.num_players + 16
-        activations = position + 4 * (2 * self.observation_size + 8 * encoder.num_outputs + 3 * sum(own.layers))
-        at_once = max(own.batch_size, own.num_envs)
-        return 2**29 + (2 + own.retries) * (own.buffer_size * position + at_once * activations)
-
-    def on_training_start(self, logger: Any, steps: int, total_steps: int | None) -> None:
-        super().on_training_start(logger, steps, total_steps)
-        self.encode(*self.env.observe()[:2])  # any compiling is not training time
-
-    def play_and_learn(self, remaining: float) -> dict[str, Any]:
-        self.model.exploration_rate = self.model.exploration_schedule(remaining)
-        figures = {"rollout/exploration_rate": self.model.exploration_rate}
-        self.collect_rollout()
-        if len(self.buffer):
-            return figures | self.train(remaining)
-        warnings.warn("there is nothing to learn from yet, because max_turns has cut off every move", stacklevel=1)
-        return figures
+        activations = position + 4 * (2 * self.observation_size + 8 * encoder.num_outputs + 3 * sum(settings.layers))
+        at_once = max(settings.batch_size, settings.num_envs)
+        return 2**29 + (2 + settings.retries) * (settings.buffer_size * position + at_once * activations)
 
     @torch.no_grad()
-    def collect_rollout(self) -> None:
+    def rollout(self) -> None:
         """Play `train_freq` ε-greedy steps in every game."""
         model, env, retries = self.model, self.env, self.settings.retries
         model.policy.set_training_mode(False)
@@ -146,8 +97,8 @@ class DQN(SelfPlayLearner):
             retried = []
             if retries:
                 branch = env.branch(retries)
-                retried.append(Try(*branch.step(np.tile(actions, retries)), *branch.observe()))
-            real = Try(*self.step(self.tensor(observations), masks, movers, actions), *env.observe(final=True))
+                retried.append((*branch.step(np.tile(actions, retries)), *branch.observe()))
+            real = (*self.step(actions), *env.observe(final=True))
             outputs = order.gather(1, self.tensor(actions)[:, None])
             self.remember((features, outputs, self.tensor(actions == greedy)), movers, [real, *retried])
         self.callback.on_rollout_end()
@@ -157,33 +108,33 @@ class DQN(SelfPlayLearner):
         legal_so_far = masks.cumsum(axis=1)
         return (legal_so_far > (fractions * legal_so_far[:, -1])[:, None]).argmax(axis=1)
 
-    def remember(self, moves: tuple[Tensor, ...], movers: np.ndarray, tries: list[Try]) -> None:
-        """Put moves into the buffer. A try may hold several copies of the games."""
+    def remember(self, moves: tuple[Tensor, ...], movers: np.ndarray, tries: list[tuple[np.ndarray, ...]]) -> None:
+        """Put moves into the buffer. A try is what `step` and then `observe` gave, for one or more copies of them."""
         games, players = len(movers), self.num_players
 
-        def by_move(arrays: Any) -> np.ndarray:
-            return np.concatenate([array.reshape(-1, games, *array.shape[1:]) for array in arrays]).swapaxes(0, 1)
+        def by_move(array: Any) -> Any:
+            return array.reshape(-1, games, *array.shape[1:]).swapaxes(0, 1)
 
-        rewards = from_mover(by_move(own.rewards for own in tries).mean(axis=1), movers)
-        going_on = ~by_move(own.terminated for own in tries)
-        next_movers = by_move(own.movers for own in tries)
-        next_seats = (np.arange(players) + (movers[:, None] - next_movers)[..., None]) % players
-        encoded = [self.encode(own.observations, own.masks)[:2] for own in tries]
-        next_features, next_masks = (
-            torch.cat(parts).unflatten(0, (-1, games)).transpose(0, 1) for parts in zip(*encoded)
-        )
-        after = (self.tensor(rewards), next_features, next_masks, *map(self.tensor, (next_seats, going_on)))
-        transitions = Transitions(*moves, *after)
+        rewards, terminated, truncated, observations, masks, next_movers = map(np.concatenate, zip(*tries))
+        rewards = self.tensor(from_mover(by_move(rewards).mean(axis=1), movers))
+        next_features, next_masks, _ = map(by_move, self.encode(observations, masks))
+        next_seats = self.tensor((np.arange(players) + (movers[:, None] - by_move(next_movers))[..., None]) % players)
+        going_on = self.tensor(~by_move(terminated))
+        transitions = Transitions(*moves, rewards, next_features, next_masks, next_seats, going_on)
         # A move that max_turns cuts off has no result. It is left out, so that being cut off can never pay.
-        is_cut_off: Any = by_move(own.truncated for own in tries).any(axis=1)
+        is_cut_off = by_move(truncated).any(axis=1)
         if is_cut_off.any():
             transitions = Transitions(*(column[self.tensor(~is_cut_off)] for column in transitions))
         self.buffer.add(transitions)
 
-    def train(self, remaining: float) -> dict[str, float]:
-        """Make `gradient_steps` steps and move the target network. Returns figures for the log."""
-        model, online, learning_rate = self.model, self.model.q_net, self.set_learning_rate(remaining)
-        logged = []
+    def play_and_learn(self, remaining: float) -> None:
+        """Play, make `gradient_steps` steps, and move the target network."""
+        model, online = self.model, self.model.q_net
+        model.exploration_rate = model.exploration_schedule(remaining)
+        self.figures["rollout/exploration_rate"] = [model.exploration_rate]
+        self.rollout()
+        if not len(self.buffer):
+            raise ValueError("there is nothing to learn from, because max_turns has cut off every move; raise it")
         for _ in range(model.gradient_steps):
             batch = self.buffer.sample(model.batch_size)
             model.policy.set_training_mode(False)
@@ -194,14 +145,10 @@ class DQN(SelfPlayLearner):
             q_loss = (values[:, 0] - targets[:, 0]).square().mean()
             # The rivals' head values greedy play, so it does not learn from the moves that explored.
             rivals_loss = ((values[:, 1:] - targets[:, 1:]).square() * batch.were_greedy[:, None]).mean()
-            self.gradient_step(q_loss + rivals_loss)
-            logged.append(torch.stack([q_loss, rivals_loss]).detach())
+            self.gradient_step(q_loss + rivals_loss, loss=q_loss, rivals_loss=rivals_loss)
         polyak_update(online.parameters(), model.q_net_target.parameters(), model.tau)
         polyak_update(self.rivals.parameters(), self.rivals_target.parameters(), model.tau)
         polyak_update(model.batch_norm_stats, model.batch_norm_stats_target, 1.0)
-        self.count_updates(model.gradient_steps)
-        figures = dict(zip(("loss", "rivals_loss"), torch.stack(logged).mean(dim=0).tolist()))
-        return figures | {"learning_rate": learning_rate}
 
     def seat_values(self, rivals: nn.Module, latent: Tensor, q_values: Tensor) -> Tensor:
         """Each seat's value, the mover's first, given the Q-value of the mover's action.
@@ -232,6 +179,3 @@ class DQN(SelfPlayLearner):
         features, order = map(self.tensor, encoder.encode(observations))
         legal = torch.zeros((len(masks), encoder.num_outputs), dtype=torch.bool, device=self.device)
         return features, legal.scatter_(1, order, self.tensor(masks)), order
-
-    def parts(self) -> dict[str, Any]:
-        return super().parts() | {"rivals_target": self.rivals_target}

@@ -4,24 +4,23 @@ The critic has a second head, kept outside the policy, which predicts the return
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from stable_baselines3.common.utils import explained_variance
-from torch import Tensor
+from torch import Tensor, nn
 
 from railgym.training import by_seat, compute_gae, setting
-from railgym.training.sb3 import SelfPlayLearner, SelfPlayPPO, SelfPlaySettings
+from railgym.training.sb3 import SB3Learner, SelfPlayPPO, SelfPlaySettings
 
-MAX_ROLLOUT = 4_000_000  # num_envs * n_steps
 MASKED = -1e8  # the logit of an illegal action
 
 
 @dataclass(frozen=True)
 class PPOSettings(SelfPlaySettings):
     n_steps: int = setting(16, 1, 100_000, "The number of steps in each game between two updates")
-    batch_size: int = setting(1024, 2, MAX_ROLLOUT, "The number of samples in a minibatch")
+    batch_size: int = setting(1024, 2, 4_000_000, "The number of samples in a minibatch")
     epochs: int = setting(1, 1, 100, "How often each rollout is used")
     entropy: float = setting(0.05, 0, 10, "The weight of the entropy bonus at the start")
     final_entropy: float = setting(0.0, 0, 10, "The same at the end. It changes in a straight line")
@@ -30,171 +29,111 @@ class PPOSettings(SelfPlaySettings):
     clip_range: float = setting(0.2, 0, 10, "PPO's limit on a change of probability")
 
     def __post_init__(self) -> None:
-        if not 2 <= self.num_envs * self.n_steps <= MAX_ROLLOUT:
-            raise ValueError(f"num_envs * n_steps must be from 2 to {MAX_ROLLOUT:,}")
+        if self.num_envs * self.n_steps < 2:
+            raise ValueError("num_envs * n_steps must be at least 2")
         super().__post_init__()
 
 
-class Samples(NamedTuple):
-    observations: Tensor
-    masks: Tensor
-    actions: Tensor
-    log_probs: Tensor
-    advantages: Tensor
-    targets: Tensor
-
-
-class PPO(SelfPlayLearner):
+class PPO(SB3Learner):
     settings_class = PPOSettings
-    defaults = PPOSettings().to_dict()
+    set_opponents = SB3Learner.seat_opponents
 
     def __init__(
-        self,
-        *,
-        game: str,
-        options: dict[str, Any],
-        seed: int,
-        settings: dict[str, Any],
-        device: str,
-        policy: Any = None,
-        policy_kwargs: dict[str, Any] | None = None,
-        callback: Any = None,
-        start_from: Any = None,
+        self, *, policy: Any = None, policy_kwargs: Any = None, start_from: Any = None, callback: Any = None, **run: Any
     ) -> None:
-        super().__init__(game, options, seed, settings, device, callback)
-        own = self.settings
-        self.check_memory(self.bytes_needed(), "lower num_envs, batch_size or layers")
-        self.make_model(
-            SelfPlayPPO,
-            policy,
-            policy_kwargs,
-            start_from,
-            n_steps=own.n_steps,
-            n_epochs=own.epochs,
-            gae_lambda=own.gae_lambda,
-            clip_range=own.clip_range,
-            ent_coef=own.entropy,
-            vf_coef=own.vf_coef,
-        )
+        super().__init__(callback=callback, **run)
+        settings = self.settings
+        self.check_memory(self.bytes_needed(), "lower num_envs, n_steps, retries, batch_size or layers")
+        keywords = {name: getattr(settings, name) for name in ("n_steps", "gae_lambda", "clip_range", "vf_coef")}
+        keywords |= {"n_epochs": settings.epochs, "ent_coef": settings.entropy}
+        self.make_model(SelfPlayPPO, policy, policy_kwargs, start_from, **keywords)
         self.model.when_saved["ent_coef"] = 0.0
-        self.make_rivals(self.model.policy.value_net.in_features)
-        self._scheduled_ent_coef: float | None = own.entropy  # None once a callback has set its own
+        self.policy = self.model.policy
+        self.rivals = self.add_network("rivals", nn.Linear(self.policy.value_net.in_features, self.num_players - 1))
+        self.scheduled_ent_coef: float | None = settings.entropy  # None once a callback has set another
 
     def bytes_needed(self) -> float:
         """The samples are held twice while they are joined. The actor and the critic each keep their activations."""
-        own, inputs, outputs = self.settings, self.observation_size, self.num_actions
-        samples = own.num_envs * own.n_steps
+        settings, inputs, outputs = self.settings, self.observation_size, self.num_actions
+        samples = settings.num_envs * settings.n_steps
         rollout = samples * 2 * (4 * inputs + outputs + 40 * self.num_players)
-        activations = 4 * (3 * inputs + 8 * outputs + 2 * sum(own.layers) + max(own.layers))
-        minibatch = samples // max(samples // own.batch_size, 1)
-        return 2**29 + rollout + activations * max(1.5 * minibatch, own.num_envs * (1 + own.retries) / 2)
-
-    def on_training_start(self, logger: Any, steps: int, total_steps: int | None) -> None:
-        super().on_training_start(logger, steps, total_steps)
-        self.model.policy.set_training_mode(False)
-        self.predict_values(*self.env.observe())  # any compiling is not training time
-
-    def play_and_learn(self, remaining: float) -> dict[str, Any]:
-        samples = self.collect_rollout()
-        returns, advantages = samples.targets[:, 0].cpu().numpy(), samples.advantages.cpu().numpy()
-        figures = {"explained_variance": explained_variance(returns - advantages, returns)}
-        return figures | self.train(samples, remaining)
-
-    @torch.no_grad()
-    def collect_rollout(self) -> Samples:
-        """Play `n_steps` steps in every game."""
-        model, env, retries = self.model, self.env, self.settings.retries
-        model.policy.set_training_mode(False)
-        self.callback.on_rollout_start()
-        decisions, results, retried = [], [], []
-        for _ in range(model.n_steps):
-            *arrays, movers = env.observe()
-            observations, masks = map(self.tensor, arrays)
-            log_probs, critic_values = self.evaluate(observations, masks)
-            values = by_seat(critic_values.cpu().numpy(), movers)
-            chosen = _sample(log_probs, masks)
-            actions = chosen.cpu().numpy()
-            if retries:
-                branch = env.branch(retries)
-                returns, terminated, _ = branch.step(np.tile(actions, retries))
-                returns += model.gamma * self.predict_values(*branch.observe()) * ~terminated[:, None]
-                retried.append(returns.reshape(-1, *values.shape))
-            rewards, terminated, truncated = self.step(observations, masks.cpu().numpy(), movers, actions)
-            if truncated.any():
-                cut_off = (array[truncated] for array in env.observe(final=True))
-                rewards[truncated] += model.gamma * self.predict_values(*cut_off)
-            decisions.append((observations, masks, chosen, log_probs.gather(1, chosen[:, None])[:, 0]))
-            results.append((rewards, values, movers, terminated | truncated))
-        rewards, values, movers, ended = map(np.stack, zip(*results))
-        values = np.concatenate([values, self.predict_values(*env.observe())[None]])
-        tries = np.stack(retried) if retried else None
-        advantages, targets = compute_gae(rewards, values, movers, ended, model.gae_lambda, tries, gamma=model.gamma)
-        advantages, targets = advantages.reshape(-1), targets.reshape(-1, self.num_players)
-        self.callback.on_rollout_end()
-        observations, masks, chosen, log_probs = map(torch.cat, zip(*decisions))
-        learned = (self.tensor(array.astype(np.float32)) for array in (advantages, targets))
-        return Samples(observations, masks, chosen, log_probs, *learned)
-
-    def train(self, samples: Samples, remaining: float) -> dict[str, float]:
-        """PPO's clipped update. Returns figures for the log."""
-        model, learning_rate = self.model, self.set_learning_rate(remaining)
-        if model.ent_coef == self._scheduled_ent_coef:
-            model.ent_coef = self._scheduled_ent_coef = (
-                self.settings.entropy * remaining + self.settings.final_entropy * (1 - remaining)
-            )
-        else:
-            self._scheduled_ent_coef = None
-        if model.target_kl is not None or model.clip_range_vf is not None or not model.normalize_advantage:
-            raise ValueError("train() cannot use target_kl, clip_range_vf or normalize_advantage=False")
-        clip_range = float(model.clip_range(remaining) if callable(model.clip_range) else model.clip_range)
-        model.policy.set_training_mode(True)
-        size, logged = len(samples.actions), []
-        for _ in range(model.n_epochs):
-            for rows in torch.randperm(size).to(self.device).tensor_split(max(size // model.batch_size, 1)):
-                batch = Samples(*(column.index_select(0, rows) for column in samples))
-                log_probs, values = self.evaluate(batch.observations, batch.masks)
-                log_ratio = log_probs.gather(1, batch.actions[:, None])[:, 0] - batch.log_probs
-                ratio = log_ratio.exp()
-                advantages = (batch.advantages - batch.advantages.mean()) / (batch.advantages.std() + 1e-8)
-                clipped = ratio.clamp(1 - clip_range, 1 + clip_range)
-                policy_loss = -torch.min(ratio * advantages, clipped * advantages).mean()
-                entropy = -(log_probs.softmax(dim=1) * log_probs).sum(dim=1).mean()
-                value_loss = (values - batch.targets).square().mean()
-                loss = float(model.vf_coef) * value_loss + policy_loss - float(model.ent_coef) * entropy
-                self.gradient_step(loss)
-                with torch.no_grad():
-                    approx_kl, clip_fraction = (ratio - 1 - log_ratio).mean(), (clipped != ratio).float().mean()
-                    logged.append(torch.stack([loss, policy_loss, value_loss, entropy, approx_kl, clip_fraction]))
-        self.count_updates(model.n_epochs)
-        names = ("loss", "policy_gradient_loss", "value_loss", "entropy", "approx_kl", "clip_fraction")
-        figures = dict(zip(names, torch.stack(logged).mean(dim=0).tolist()))
-        return figures | {"entropy_loss": -figures["entropy"], "clip_range": clip_range, "learning_rate": learning_rate}
+        activations = 4 * (3 * inputs + 8 * outputs + 2 * sum(settings.layers) + max(settings.layers))
+        minibatch = samples // max(samples // settings.batch_size, 1)
+        return 2**29 + rollout + activations * max(1.5 * minibatch, settings.num_envs * (1 + settings.retries) / 2)
 
     def evaluate(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
-        """The log-probability of each action, and each seat's value, the observer's first."""
-        policy = self.model.policy
-        features = policy.extract_features(observations)
-        if policy.share_features_extractor:
-            actor, critic = policy.mlp_extractor(features)
+        """The log-probability of each action, and each seat's value, the mover's first."""
+        features, body = self.policy.extract_features(observations), self.policy.mlp_extractor
+        if self.policy.share_features_extractor:
+            actor, critic = body(features)
         else:
-            actor = policy.mlp_extractor.forward_actor(features[0])
-            critic = policy.mlp_extractor.forward_critic(features[1])
-        logits = torch.where(masks, policy.action_net(actor), MASKED)
-        return logits.log_softmax(dim=1), self._values(critic)
+            actor, critic = body.forward_actor(features[0]), body.forward_critic(features[1])
+        logits = torch.where(masks, self.policy.action_net(actor), MASKED)
+        return logits.log_softmax(dim=1), self.values(critic)
 
-    def _values(self, critic: Tensor) -> Tensor:
-        return torch.cat([self.model.policy.value_net(critic), self.rivals(critic)], dim=1)
+    def values(self, latent: Tensor) -> Tensor:
+        return torch.cat([self.policy.value_net(latent), self.rivals(latent)], dim=1)
+
+    def seat_values(self, observations: np.ndarray, movers: np.ndarray) -> np.ndarray:
+        """The values by seat, from the critic alone."""
+        features = self.policy.vf_features_extractor(self.tensor(observations))
+        return by_seat(self.values(self.policy.mlp_extractor.forward_critic(features)).cpu().numpy(), movers)
 
     @torch.no_grad()
-    def predict_values(self, observations: np.ndarray, masks: np.ndarray, movers: np.ndarray) -> np.ndarray:
-        """Each seat's value, by the critic alone."""
-        policy = self.model.policy
-        features = policy.extract_features(self.tensor(observations))
-        critic = policy.mlp_extractor.forward_critic(features if policy.share_features_extractor else features[1])
-        return by_seat(self._values(critic).cpu().numpy(), movers)
+    def rollout(self) -> list[Tensor]:
+        """Play `n_steps` steps in every game. Returns the columns of the samples."""
+        model, decisions, results = self.model, [], []
+        self.policy.set_training_mode(False)
+        self.callback.on_rollout_start()
+        for _ in range(model.n_steps):
+            *arrays, movers = self.env.observe()
+            observations, masks = map(self.tensor, arrays)
+            log_probs, predicted = self.evaluate(observations, masks)
+            actions = sample(log_probs, masks)
+            rewards, retried, ended = self.step_with_retries(actions.cpu().numpy(), self.seat_values)
+            decisions.append((observations, masks, actions, log_probs.gather(1, actions[:, None])[:, 0]))
+            results.append((rewards, by_seat(predicted.cpu().numpy(), movers), movers, ended, retried))
+        rewards, values, movers, ended, retried = map(np.stack, zip(*results))
+        last_observations, _, last_movers = self.env.observe()
+        values = np.concatenate([values, self.seat_values(last_observations, last_movers)[None]])
+        advantages, targets = compute_gae(rewards, values, movers, ended, model.gae_lambda, retried, gamma=model.gamma)
+        returns = targets[..., 0].ravel()
+        self.figures["explained_variance"] = [explained_variance(returns - advantages.ravel(), returns)]
+        self.callback.on_rollout_end()
+        learned = [self.tensor(array.astype(np.float32)).flatten(0, 1) for array in (advantages, targets)]
+        return [*map(torch.cat, zip(*decisions)), *learned]
+
+    def play_and_learn(self, remaining: float) -> None:
+        model, settings, samples = self.model, self.settings, self.rollout()
+        if model.target_kl is not None or model.clip_range_vf is not None or not model.normalize_advantage:
+            raise ValueError("train() cannot use target_kl, clip_range_vf or normalize_advantage=False")
+        if model.ent_coef == self.scheduled_ent_coef:
+            ent_coef = settings.entropy * remaining + settings.final_entropy * (1 - remaining)
+            model.ent_coef = self.scheduled_ent_coef = ent_coef
+        else:
+            self.scheduled_ent_coef = None
+        clip_range = float(model.clip_range(remaining) if callable(model.clip_range) else model.clip_range)
+        self.figures["clip_range"] = [clip_range]
+
+        self.policy.set_training_mode(True)
+        for batch in self.minibatches(samples, model.n_epochs):
+            observations, masks, actions, old_log_probs, advantages, targets = batch
+            log_probs, values = self.evaluate(observations, masks)
+            log_ratio = log_probs.gather(1, actions[:, None])[:, 0] - old_log_probs
+            ratio = log_ratio.exp()
+            advantages = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+            clipped = ratio.clamp(1 - clip_range, 1 + clip_range)
+            policy_loss = -torch.min(ratio * advantages, clipped * advantages).mean()
+            entropy = -(log_probs.softmax(dim=1) * log_probs).sum(dim=1).mean()
+            value_loss = (values - targets).square().mean()
+            loss = float(model.vf_coef) * value_loss + policy_loss - float(model.ent_coef) * entropy
+
+            figures = {"approx_kl": (ratio - 1 - log_ratio).mean(), "clip_fraction": (clipped != ratio).float().mean()}
+            figures |= {"entropy": entropy, "entropy_loss": -entropy, "policy_gradient_loss": policy_loss}
+            self.gradient_step(loss, loss=loss, value_loss=value_loss, **figures)
 
 
-def _sample(log_probs: Tensor, masks: Tensor) -> Tensor:
+def sample(log_probs: Tensor, masks: Tensor) -> Tensor:
     if log_probs.isnan().any():
         raise ValueError("training has diverged: the policy gives NaN; try a lower learning_rate")
     cumulative = log_probs.softmax(dim=1).cumsum(dim=1)

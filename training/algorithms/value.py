@@ -15,7 +15,6 @@ import numpy as np
 import torch
 from torch import nn
 
-from railgym import envs
 from railgym.training import AfterstateEnv, SelfPlayEnv, Settings, setting
 from railgym.training.algorithms.distillation import BATCH_SIZE, Distiller, warm_up_and_decay
 from railgym.training.sb3 import Muon, ReplayBuffer, SB3Learner
@@ -42,39 +41,32 @@ class ValueSettings(Settings):
 
 class ValueLearner(SB3Learner):
     settings_class = ValueSettings
-    defaults = ValueSettings().to_dict()
 
-    def __init__(
-        self,
-        *,
-        game: str,
-        options: dict[str, Any],
-        seed: int,
-        settings: dict[str, Any],
-        device: str,
-        callback: Any = None,
-    ) -> None:
-        super().__init__(game, options, seed, settings, device, callback)
-        own = self.settings
+    def __init__(self, *, callback: Any = None, **run: Any) -> None:
+        super().__init__(callback=callback, **run)
+        game, options, seed, device, settings = self.game, self.options, self.seed, self.device, self.settings
         if self.options["reward"] != "win":
             raise ValueError(f"the algorithm value learns only the 'win' reward, not {self.options['reward']!r}")
-        spaces = envs.make_vec(game, BATCH_SIZE, seat=0, seed=seed, **options)  # a callback reads its num_envs
-        draws = min(own.samples, len(spaces.tiles))
-        per_game = 32 * draws * 256 + KEPT_TURNS * 1300 + 12 * sum(own.layers)  # afterstates, memory and activations
-        self.check_memory(2**30 + own.num_envs * per_game, "lower num_envs, samples or layers")
-        planning = {"samples": own.samples, "exploration": own.exploration, "temperature": own.temperature}
-        self.games = AfterstateEnv(game, own.num_envs, seed=self.seed_for("values"), **planning, **options)
-        self.memory, temperature = ReplayBuffer(KEPT_TURNS * own.num_envs), self.games.temperature
         students_games = SelfPlayEnv(game, BATCH_SIZE, seed=self.seed_for("student"), **options)
-        self.distiller = Distiller(spaces, students_games, self._teach, own.policy_layers, seed, device, temperature)
+        draws = min(settings.samples, len(students_games.batch.tiles))
+        per_game = 32 * draws * 256 + KEPT_TURNS * 1300 + 12 * sum(settings.layers)  # afterstates, memory, activations
+        self.check_memory(2**30 + settings.num_envs * per_game, "lower num_envs, samples or layers")
+        planning = {name: getattr(settings, name) for name in ("samples", "exploration", "temperature")}
+        self.games = AfterstateEnv(game, settings.num_envs, seed=self.seed_for("values"), **planning, **options)
+        self.memory, layers = ReplayBuffer(KEPT_TURNS * settings.num_envs), settings.policy_layers
+        self.distiller = Distiller(students_games, self._teach, layers, seed, device, self.games.temperature)
         self.model = self.distiller.model
-        self.set_schedule(lambda remaining: own.policy_learning_rate * warm_up_and_decay(1 - remaining))
-        widths = [self.games.num_features, *own.layers, self.games.num_outputs]
+        self.model.lr_schedule = lambda remaining: settings.policy_learning_rate * warm_up_and_decay(1 - remaining)
+        widths = [self.games.num_features, *settings.layers, self.games.num_outputs]
         self.linears = [nn.Linear(inputs, outputs) for inputs, outputs in zip(widths, widths[1:])]
         nn.init.zeros_(self.linears[-1].weight)  # so that it starts at the prior
         self.network = nn.Sequential(*[part for linear in self.linears for part in (linear, nn.ReLU())][:-1]).to(device)
         self.optimizer = torch.optim.Adam(self.network.parameters(), fused=True)
         self.muon = Muon(self.linears[:-1])
+        self.parts = {"policy": self.model.policy, "optimizer": self.model.policy.optimizer}
+        self.parts |= {"values": self.network, "values_optimizer": self.optimizer}
+        if settings.muon:
+            self.parts |= {"muon": self.distiller.muon, "values_muon": self.muon}
         self.games.step(self.layers())  # any compiling is not training time
         self.distiller.label()
 
@@ -85,48 +77,42 @@ class ValueLearner(SB3Learner):
     def _teach(self, batch: Any) -> np.ndarray:
         return self.games.action_values(self.layers(), batch)
 
-    def update(self, fraction_done: float) -> dict[str, Any]:
-        """The steps are the policy's own moves. All the planning is simulator calls."""
-        own = self.settings
-        self.callback.on_rollout_start()
-        for _ in range(own.value_updates):
-            figures = self.learn_values(own.learning_rate * (1 - fraction_done))
-        ended = self.distiller.label_and_play(1 - fraction_done, own.exploration)
-        self.model.num_timesteps += BATCH_SIZE
-        self.callback.update_locals({"dones": ended, "infos": [{} for _ in ended]})
-        if not self.callback.on_step():
-            return figures | {"finished": True}
-        self.callback.on_rollout_end()
-        for _ in range(own.policy_updates):
-            figures |= self.distiller.learn(self.scheduled_learning_rate(1 - fraction_done), own.muon, fraction_done)
-        self.count_updates(own.policy_updates)
-        return figures
+    def make_env(self) -> SelfPlayEnv:
+        return self.distiller.games
 
-    def learn_values(self, learning_rate: float) -> dict[str, Any]:
+    def play_and_learn(self, remaining: float) -> None:
+        """The steps are the policy's own moves. All the planning is simulator calls."""
+        settings = self.settings
+        self.callback.on_rollout_start()
+        for _ in range(settings.value_updates):
+            self.learn_values(settings.learning_rate * remaining)
+        self.step(self.distiller.label_and_choose(remaining, settings.exploration))
+        self.callback.on_rollout_end()
+        for _ in range(settings.policy_updates):
+            for name, value in self.distiller.learn(self.learning_rate(), settings.muon, 1 - remaining).items():
+                self.figures[name] = [value]
+
+    def learn_values(self, learning_rate: float) -> None:
         """Plan a turn in each game. Then learn from the latest plans, by a cross-entropy between shares of the win."""
-        own = self.settings
+        settings = self.settings
         self.memory.add([self.tensor(array) for array in (*self.games.observe(), self.games.step(self.layers()))])
         self.optimizer.param_groups[0]["lr"] = learning_rate
-        for _ in range(own.reuse):
-            features, priors, targets = self.memory.sample(own.num_envs)
+        for _ in range(settings.reuse):
+            features, priors, targets = self.memory.sample(settings.num_envs)
             log_shares = (priors + self.network(features))[:, : self.num_players].log_softmax(dim=1)
             self.optimizer.zero_grad()
             (-(targets * log_shares).sum(dim=1).mean()).backward()
-            if own.muon:
-                self.muon.step_at(own.muon * learning_rate)
+            if settings.muon:
+                self.muon.step_at(settings.muon * learning_rate)
             self.optimizer.step()
-        return {"value_loss": (log_shares.detach().clamp(min=-30).exp() - targets).square().mean().item()}
-
-    def parts(self) -> dict[str, Any]:
-        parts = super().parts() | {"values": self.network, "values_optimizer": self.optimizer}
-        return parts | {"muon": self.distiller.muon, "values_muon": self.muon} if self.settings.muon else parts
+        self.figures["value_loss"] = [(log_shares.detach().clamp(min=-30).exp() - targets).square().mean().item()]
 
     def agent_state_dict(self) -> dict[str, Any]:
-        return {name: self.parts()[name].state_dict() for name in ("policy", "values")}
+        return {name: self.parts[name].state_dict() for name in ("policy", "values")}
 
     def load_agent_state_dict(self, state: dict[str, Any]) -> None:
         for name, weights in state.items():
-            self.parts()[name].load_state_dict(weights)
+            self.parts[name].load_state_dict(weights)
 
     def save(self, folder: Path) -> None:
         super().save(folder)

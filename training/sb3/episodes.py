@@ -9,45 +9,37 @@ from railgym.envs.core.state import TRUNCATED
 from railgym.training.self_play import SelfPlayEnv
 from railgym.utils.arrays import Array
 
-FIGURES = ("ep_rew_mean", "ep_len_mean", "turns_per_game", "truncated_share")
-
 
 class EpisodeMonitor:
     """A step's reward is its mover's. An episode's return is that of the seat that made its last decision."""
 
-    def __init__(self, games: int, players: int) -> None:
-        self._began = time.time()
-        self._returns = np.zeros((games, players), np.float32)
-        self._lengths = np.zeros(games, np.int64)
-        self._ended: list[tuple[Array, ...]] = []  # for each step, the FIGURES of the games that it ended
+    def __init__(self, env: SelfPlayEnv) -> None:
+        self.env, self._began = env, time.time()
+        self._returns = np.zeros((env.num_games, env.num_players), np.float32)
+        self._lengths = np.zeros(env.num_games, np.int64)
 
-    def record(self, env: SelfPlayEnv, movers: Array, rewards: Array) -> None:
+    def record(self, movers: Array, rewards: Array) -> dict[str, Array]:
+        """Count a step. Returns the figures of the games that it ended."""
         self._returns += rewards
         self._lengths += 1
-        ended, finals = env.ended_rows, env.finals
-        returns = self._returns[ended, movers[ended]]
-        self._ended.append((returns, self._lengths[ended], finals["turn"], finals["status"] == TRUNCATED))
+        ended, finals = self.env.ended_rows, self.env.finals
+        figures = {"ep_rew_mean": self._returns[ended, movers[ended]], "ep_len_mean": self._lengths[ended]}
         self._returns[ended] = self._lengths[ended] = 0
+        return figures | {"turns_per_game": finals["turn"], "truncated_share": finals["status"] == TRUNCATED}
 
-    def take_figures(self) -> dict[str, float]:
-        """The means over the games that have ended since the last call."""
-        columns = [np.concatenate(column) for column in zip(*self._ended)]
-        self._ended = []
-        return {f"rollout/{name}": column.mean() for name, column in zip(FIGURES, columns) if len(column)}
-
-    def step_locals(self, env: SelfPlayEnv, movers: Array, rewards: Array) -> dict[str, Any]:
-        """Of the step that was recorded last."""
-        returns, lengths = self._ended[-1][:2]
+    def step_locals(self, movers: Array, rewards: Array, figures: dict[str, Array]) -> dict[str, Any]:
+        """The `locals` of the step for which `record` gave these figures."""
+        env, game, rows = self.env, self.env.batch.game, np.arange(len(movers))
         infos: list[dict[str, Any]] = [{} for _ in movers]
-        game, ended, rows = env.batch.game, env.ended_rows, np.arange(len(movers))
-        last_observations = game.observe(env.finals, movers[ended])[0]
-        for row, final, observation, total, length in zip(ended, env.finals, last_observations, returns, lengths):
+        last_observations = game.observe(env.finals, movers[env.ended_rows])[0]
+        for index, row in enumerate(env.ended_rows):
+            total, length = float(figures["ep_rew_mean"][index]), int(figures["ep_len_mean"][index])
             infos[row] = {
                 "seat": int(movers[row]),
-                "scores": game.scores(final).tolist(),
-                "episode": {"r": float(total), "l": int(length), "t": time.time() - self._began},
-                "terminal_observation": observation,
-                "TimeLimit.truncated": bool(final["status"] == TRUNCATED),
+                "scores": game.scores(env.finals[index]).tolist(),
+                "episode": {"r": total, "l": length, "t": time.time() - self._began},
+                "terminal_observation": last_observations[index],
+                "TimeLimit.truncated": bool(figures["truncated_share"][index]),
             }
-        dones = np.isin(rows, ended)
+        dones = np.isin(rows, env.ended_rows)
         return {"new_obs": env.batch.observe()[0], "rewards": rewards[rows, movers], "dones": dones, "infos": infos}

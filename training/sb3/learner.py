@@ -1,30 +1,98 @@
-"""What the built-in learners share: each trains an SB3 model, shows it to callbacks, and leaves it in `model.zip`."""
+"""What the built-in learners share: each trains an SB3 model, shows it to callbacks, and leaves it in `model.zip`.
 
+A callback steers a run by changing the SB3 model, so the learners read their coefficients from it.
+"""
+
+import contextlib
 import io
-from collections.abc import Callable
+import json
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.utils import update_learning_rate
+from torch import Tensor, nn
 
-from railgym.agents.networks.torch_agent import TorchPolicyAgent
-from railgym.agents.networks.trained import TrainedAgent
+from railgym.agents.networks.mlp import SYMMETRIC, SYMMETRIC_V1
 from railgym.agents.runs import MODEL, storage
-from railgym.agents.sb3.weights import export_weights
+from railgym.agents.sb3.models import snapshot
+from railgym.agents.sb3.weights import load_weights
+from railgym.envs.adapters.sb3_vec import RailVecEnv
 from railgym.envs.core.rng import derive_seed
 from railgym.envs.registry import load_game
-from railgym.training.settings import Settings
+from railgym.training.muon import Muon
+from railgym.training.sb3 import policy_choice
+from railgym.training.sb3.episodes import EpisodeMonitor
+from railgym.training.sb3.models import SelfPlayDQN
+from railgym.training.self_play import REWARDS, SelfPlayEnv
+from railgym.training.settings import OPPONENTS_MEANING, Settings, setting
 from railgym.utils import files
 from railgym.utils.arrays import Array
 from railgym.utils.memory import check_memory
+from railgym.utils.validation import check_choice
+
+ADAM: dict[str, Any] = {"eps": 1e-5, "fused": True}
 
 
-class SB3Learner:
-    """It has all the methods of a learner but `update`. A subclass names its `settings_class` and makes `self.model`.
+@dataclass(frozen=True)
+class SelfPlaySettings(Settings):
+    """The settings that `SB3Learner` reads. A subclass adds its own, and a `batch_size`."""
 
-    It has the checked `settings`, and `game`, `options`, `num_players`, `num_actions` and `observation_size`.
+    num_envs: int = setting(512, 1, 100_000, "The number of games that are played at once")
+    win: float = setting(1.0, 0, 100, 'The weight of the "win" reward')
+    margin: float = setting(0.0, 0, 100, 'The weight of the "margin" reward')
+    points: float = setting(0.0, 0, 100, 'The weight of the "points" reward')
+    turn_cost: float = setting(0.0, 0, 1, "What every seat pays for each turn, so that nobody wastes turns")
+    opponents: tuple[str, ...] = setting((), meaning=OPPONENTS_MEANING)  # their number tells them from the pool
+    opponent_share: float = setting(1.0, 0, 1, "The part of the games that is played against the opponents")
+    pool_share: float = setting(0.25, 0, 1, "The part of the remaining games that is played against the pool")
+    layers: tuple[int, ...] = setting((128, 128), 1, 2048, "The widths of the hidden ReLU layers")
+    symmetry: bool = setting(True, meaning="Sort the colours or platforms, so that alike positions are learned once")
+    encoder: str = setting(SYMMETRIC, meaning='With symmetry: "symmetric-v1" adds the gaps between scores in Choo Choo')
+    learning_rate: float = setting(2e-3, 0, 1, "The learning rate at the start. It falls to 0")
+    muon: float = setting(0.0, 0, 1000, "Above 0, Muon trains the hidden layers, at this many times the learning rate")
+    temperature: float = setting(0.0, 0, 1000, "At 1 the trained agent samples from its policy. At 0 it plays its best")
+    gamma: float = setting(1.0, 0, 1, "The discount for each step, whoever makes it")
+    retries: int = setting(0, 0, 64, "How often each move is also tried with other dice, to average out luck")
+
+    def __post_init__(self) -> None:
+        check_choice("encoder", self.encoder, (SYMMETRIC, SYMMETRIC_V1))
+
+
+@contextlib.contextmanager
+def _fast_matmul() -> Iterator[None]:
+    """Torch multiplies matrices with oneDNN only where bfloat16 is allowed, and with AVX-512 that can be twice as fast.
+
+    Of those CPUs, oneDNN rounds to bfloat16 only on one with AMX. So this leaves those, and all others, as they are.
+    """
+    cpu = getattr(torch.cpu, "get_capabilities", dict)()  # an older torch does not tell
+    with contextlib.ExitStack() as stack:
+        if cpu.get("avx512_f") and not cpu.get("amx_tile"):
+            matmul: Any = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+            stack.callback(setattr, matmul, "fp32_precision", matmul.fp32_precision)
+            matmul.fp32_precision = "bf16"
+        yield
+
+
+class _StoppedByCallback(Exception):
+    pass
+
+
+class SB3Learner(ABC):
+    """A subclass names its `settings_class`, calls `make_model`, and writes `play_and_learn`.
+
+    Attributes:
+        settings: The checked settings, as an instance of `settings_class`.
+        model: The SB3 model.
+        env: The games, a `SelfPlayEnv`. They are made when training starts.
+        encoded: As for `SelfPlayEnv`. A subclass may set it before then.
+        parts: By name, all that has a `state_dict` and must be restored to carry on.
+        figures: By name, a list of numbers whose mean is logged after the update.
 
     Args:
         game: As for a `Learner`.
@@ -37,33 +105,222 @@ class SB3Learner:
 
     settings_class: ClassVar[type[Settings]]
     model: Any
+    encoded: bool | str = False
 
     def __init__(
-        self, game: str, options: dict[str, Any], seed: int, settings: dict[str, Any], device: str, callback: Any
+        self, *, game: str, options: dict[str, Any], seed: int, settings: dict[str, Any], device: str, callback: Any
     ) -> None:
         self._rules = rules = load_game(game, **options)
-        self.game, self.options, self.seed = game, rules.options, seed
+        self.game, self.options, self.seed, self.device = game, rules.options, seed, device
         self.num_players, self.num_actions = rules.num_players, rules.num_actions
-        self.observation_size = rules.layout.size
+        self.observation_size, self.training_seed = rules.layout.size, derive_seed("training", seed, 1)
         self.settings: Any = self.settings_class().changed(settings)
-        self.device = device
-        self._callbacks, self.has_callbacks = callback, callback is not None
+        self.figures: dict[str, list[float]] = defaultdict(list)
+        self._callbacks = callback
+        self._opponents: list[Any] = []
 
-    @classmethod
-    def check_settings(cls, settings: dict[str, Any]) -> dict[str, Any]:
-        return cls.settings_class().changed(settings).to_dict()
+    def make_model(
+        self, kind: Any, policy: Any = None, policy_kwargs: Any = None, start_from: Any = None, **keywords: Any
+    ) -> None:
+        """Make `self.model` from the `SelfPlaySettings`. Its learning rate falls from the setting to 0.
 
-    def parts(self) -> dict[str, Any]:
-        """All that has a `state_dict` and must be restored to carry on."""
-        return {"policy": self.model.policy, "optimizer": self.model.policy.optimizer}
+        Args:
+            kind: `SelfPlayPPO` or `SelfPlayDQN`.
+            policy: As for `train`.
+            policy_kwargs: As for `train`.
+            start_from: A network whose weights it starts with, or None.
+            **keywords: Further keywords for `kind`.
+        """
+        settings, given = self.settings, policy_kwargs or {}
+        if given.get("network_class") and given.keys() & {"net_arch", "activation_fn"}:
+            raise ValueError("network_class decides the layers, so leave out net_arch and activation_fn")
+        if kind is SelfPlayDQN:
+            policy, policy_kwargs = policy_choice.choose_q_policy(self._rules, settings, policy, given)
+        else:
+            policy, policy_kwargs = policy_choice.choose_policy(self._rules, settings, policy, given, start_from)
+        if "optimizer_class" not in given and not policy_choice.is_users_class(policy):
+            policy_kwargs = {"optimizer_kwargs": ADAM} | policy_kwargs
+        keywords |= {name: getattr(settings, name) for name in ("learning_rate", "batch_size", "gamma")}
+        spaces = RailVecEnv(self._rules, settings.num_envs, seat=0, seed=self.seed)  # no game is played in it
+        self.model = model = kind(
+            policy, spaces, policy_kwargs=policy_kwargs, seed=self.seed, device=self.device, **keywords
+        )
+        model.lr_schedule = lambda remaining: settings.learning_rate * remaining
+        model.railgym_temperature = settings.temperature
+        model.when_saved = {"learning_rate": settings.learning_rate / 10}  # which suits fine-tuning
+        if start_from is not None:
+            load_weights(start_from, model.policy)
+        self._optimizers = [model.policy.optimizer]
+        self.parts: dict[str, Any] = {"policy": model.policy, "optimizer": model.policy.optimizer}
+        if settings.muon:
+            body = model.q_net.body if kind is SelfPlayDQN else model.policy.mlp_extractor
+            self.parts["muon"] = Muon(part for name, part in body.named_children() if name != "head")
+
+    def add_network(self, name: str, network: nn.Module) -> Any:
+        """Train and store a network that SB3's policy has no place for. Returns it, on the learner's device.
+
+        Args:
+            name: Its name among the `parts`.
+            network: Any module.
+        """
+        self._optimizers.append(torch.optim.Adam(network.to(self.device).parameters(), **ADAM))
+        self.parts |= {name: network, f"{name}_optimizer": self._optimizers[-1]}
+        return network
+
+    def seat_opponents(self, agents: list[Any]) -> None:
+        """A subclass allows opponents and a pool with `set_opponents = SB3Learner.seat_opponents`.
+
+        Args:
+            agents: The fixed opponents, followed by the past selves.
+        """
+        fixed, self._opponents = len(self.settings.opponents), agents
+        if hasattr(self, "env"):
+            self.env.set_opponents(agents[:fixed], pool=agents[fixed:])
+
+    def make_env(self) -> SelfPlayEnv:
+        """The games that the `SelfPlaySettings` ask for."""
+        settings, fixed = self.settings, len(self.settings.opponents)
+        torch.manual_seed(self.training_seed)
+        env = SelfPlayEnv(
+            self.game,
+            settings.num_envs,
+            seed=self.training_seed,
+            encoded=self.encoded,
+            rewards={name: getattr(settings, name) for name in REWARDS},
+            opponents=self._opponents[:fixed],
+            opponent_share=settings.opponent_share,
+            pool_share=settings.pool_share,
+            **self.options,
+        )
+        env.set_opponents(self._opponents[:fixed], pool=self._opponents[fixed:])
+        return env
+
+    def on_training_start(self, logger: Any, steps: int, total_steps: int | None) -> None:
+        model, total_steps, self.env = self.model, total_steps or 2**62, self.make_env()
+        self._monitor = EpisodeMonitor(self.env)
+        model.num_timesteps, self._known_learning_rate = steps, model.learning_rate
+        model.set_logger(logger)
+        _, self.callback = model._setup_learn(total_steps - steps, self._callbacks, reset_num_timesteps=False)
+        model.predict(model._last_obs, deterministic=True)  # any compiling is not training time
+        given = {"self": model, "total_timesteps": total_steps, "reset_num_timesteps": steps == 0}
+        self.callback.on_training_start(given, {})
+
+    def on_training_end(self) -> None:
+        self.callback.on_training_end()
+
+    @_fast_matmul()
+    def update(self, fraction_done: float) -> dict[str, Any]:
+        self.figures.clear()
+        self.model._current_progress_remaining = 1 - fraction_done
+        try:
+            self.play_and_learn(remaining=1 - fraction_done)
+        except _StoppedByCallback:
+            self.figures["finished"] = [True]
+        return {name: sum(values) / len(values) for name, values in self.figures.items() if values}
+
+    @abstractmethod
+    def play_and_learn(self, remaining: float) -> None:
+        """One update, which plays with `step` and learns with `gradient_step`.
+
+        Args:
+            remaining: The part of the run that is left.
+        """
+
+    def step(self, actions: Array) -> tuple[Array, Array, Array]:
+        """Like `self.env.step`, but the logs and the callbacks see it.
+
+        Args:
+            actions: One legal action for each game.
+        """
+        before = None if self._callbacks is None else self.env.observe()
+        movers = self.env.batch.states["player"].copy()
+        rewards, terminated, truncated = self.env.step(actions)
+        self.model.num_timesteps += len(actions)
+        episodes = self._monitor.record(movers, rewards)
+        for name, values in episodes.items():
+            self.figures[f"rollout/{name}"] += values.tolist()
+        if before is not None:
+            seen = {"obs_tensor": self.tensor(before[0]), "action_masks": before[1], "actions": actions}
+            after = self._monitor.step_locals(movers, rewards, episodes)
+            self.callback.update_locals(seen | after)
+            going_on = self.callback.on_step()
+            self.model._update_info_buffer(after["infos"], after["dones"])
+            if not going_on:
+                raise _StoppedByCallback
+        return rewards, terminated, truncated
+
+    def step_with_retries(self, actions: Array, critic: Callable[..., Array]) -> tuple[Array, Array, Array]:
+        """A `step` for `compute_gae`. Returns its `rewards`, `retried` and `ended`. A cut-off game keeps its value.
+
+        Args:
+            actions: One legal action for each game.
+            critic: Maps features and movers to the values by game and seat.
+        """
+        retries, gamma = self.settings.retries, self.model.gamma
+        retried = np.zeros(0, np.float32)
+        if retries:
+            branch = self.env.branch(retries)
+            retried, terminated, _ = branch.step(np.tile(actions, retries))
+            features, _, movers = branch.observe()
+            retried += gamma * critic(features, movers) * ~terminated[:, None]
+        rewards, terminated, truncated = self.step(actions)
+        if truncated.any():
+            features, _, movers = self.env.observe(final=True)
+            rewards[truncated] += gamma * critic(features[truncated], movers[truncated])
+        return rewards, retried.reshape(retries, *rewards.shape), terminated | truncated
+
+    def minibatches(self, columns: Sequence[Tensor], epochs: int) -> Iterator[list[Tensor]]:
+        """Shuffle the samples for each epoch, and split them by the model's `batch_size`.
+
+        Args:
+            columns: Tensors with a row for each sample.
+            epochs: How often each sample is used.
+        """
+        size = len(columns[0])
+        for _ in range(epochs):
+            for rows in torch.randperm(size).to(self.device).tensor_split(max(size // self.model.batch_size, 1)):
+                yield [column.index_select(0, rows) for column in columns]
+
+    def learning_rate(self) -> float:
+        """The rate from the model's `lr_schedule`. A `learning_rate` that a callback has set replaces that."""
+        model = self.model
+        if model.learning_rate is not self._known_learning_rate:
+            rate = self._known_learning_rate = model.learning_rate
+            model.lr_schedule = rate if callable(rate) else lambda _: rate
+        return float(model.lr_schedule(model._current_progress_remaining))
+
+    def gradient_step(self, total_loss: Tensor, **figures: Tensor) -> None:
+        """Step all the optimisers, with the gradient clipped.
+
+        Args:
+            total_loss: The loss to lower.
+            **figures: Single numbers for the log.
+        """
+        learning_rate = self.learning_rate()
+        for optimizer in self._optimizers:
+            update_learning_rate(optimizer, learning_rate)
+            optimizer.zero_grad()
+        total_loss.backward()
+        groups = [group for optimizer in self._optimizers for group in optimizer.param_groups]
+        weights = [weight for group in groups for weight in group["params"]]
+        if not nn.utils.clip_grad_norm_(weights, self.model.max_grad_norm).isfinite():
+            raise ValueError("training has diverged: the gradient is not finite; try a lower learning_rate")
+        if self.settings.muon:
+            self.parts["muon"].step_at(self.settings.muon * learning_rate)
+        for optimizer in self._optimizers:
+            optimizer.step()
+        self.figures["learning_rate"] = [learning_rate]
+        for name, value in figures.items():
+            self.figures[name].append(value.item())
 
     def state_dict(self) -> dict[str, Any]:
-        state = {name: part.state_dict() for name, part in self.parts().items()}
-        state["optimizer"]["param_groups"] = _without_numpy(state["optimizer"]["param_groups"])
+        state = {name: part.state_dict() for name, part in self.parts.items()}
+        # A checkpoint cannot hold NumPy's numbers, which a user may give to an optimiser.
+        state["optimizer"]["param_groups"] = json.loads(json.dumps(state["optimizer"]["param_groups"], default=float))
         return state
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name, part in self.parts().items():
+        for name, part in self.parts.items():
             part.load_state_dict(state[name])
 
     def agent_state_dict(self) -> dict[str, Any]:
@@ -72,11 +329,8 @@ class SB3Learner:
     def load_agent_state_dict(self, state: dict[str, Any]) -> None:
         self.model.policy.load_state_dict(state)
 
-    def agent(self) -> TrainedAgent:
-        try:
-            agent: TrainedAgent = export_weights(self.model.policy, self._rules)
-        except ValueError as error:
-            agent = TorchPolicyAgent(self.model.policy, None, str(error))
+    def agent(self) -> Any:
+        agent = snapshot(self.model.policy, self._rules)
         agent.trained_for, agent.temperature = self._rules, self.model.railgym_temperature
         return agent
 
@@ -85,48 +339,6 @@ class SB3Learner:
         self.model.save(archive)
         with files.atomic_write(folder / MODEL) as file:
             file.write(archive.getvalue())
-
-    def on_training_start(self, logger: Logger, steps: int, total_steps: int | None) -> None:
-        model, total_steps = self.model, total_steps or 2**62
-        model.num_timesteps = steps
-        model.set_logger(logger)
-        _, self.callback = model._setup_learn(total_steps - steps, self._callbacks, reset_num_timesteps=False)
-        given = {"self": model, "total_timesteps": total_steps, "reset_num_timesteps": steps == 0}
-        self.callback.on_training_start(given, {})
-
-    def on_training_end(self) -> None:
-        self.callback.on_training_end()
-
-    def set_schedule(self, schedule: Callable[[float], float]) -> None:
-        """Set the policy's learning rate.
-
-        Args:
-            schedule: A function of the part of the run that is left.
-        """
-        self.model.lr_schedule = schedule
-        self._known_learning_rate = self.model.learning_rate
-
-    def scheduled_learning_rate(self, remaining: float) -> float:
-        """The present rate. One that a callback has set replaces ours.
-
-        Args:
-            remaining: The part of the run that is left.
-        """
-        model = self.model
-        model._current_progress_remaining = remaining
-        if model.learning_rate is not self._known_learning_rate:
-            rate = model.learning_rate
-            self.set_schedule(rate if callable(rate) else lambda _: rate)
-        return float(model.lr_schedule(remaining))
-
-    def count_updates(self, updates: int) -> None:
-        """Keep SB3's `train/n_updates` up to date.
-
-        Args:
-            updates: How many were just made.
-        """
-        self.model._n_updates += int(updates)
-        self.model.logger.record("train/n_updates", self.model._n_updates, exclude="tensorboard")
 
     def seed_for(self, purpose: str) -> int:
         """A seed of its own for each purpose, which follows from the run's.
@@ -154,19 +366,10 @@ class SB3Learner:
         """
         storage.write(agent, folder)
 
-    def tensor(self, array: Array) -> torch.Tensor:
+    def tensor(self, array: Array) -> Tensor:
         """An array as a tensor on the learner's device.
 
         Args:
             array: A NumPy array.
         """
         return torch.from_numpy(array).to(self.device)
-
-
-def _without_numpy(value: Any) -> Any:
-    """A checkpoint cannot hold NumPy's numbers, which a user may give to an optimiser."""
-    if isinstance(value, dict):
-        return {key: _without_numpy(part) for key, part in value.items()}
-    if isinstance(value, list | tuple):
-        return type(value)(map(_without_numpy, value))
-    return value.item() if isinstance(value, np.generic) else value
