@@ -10,6 +10,7 @@ from stable_baselines3.dqn.policies import DQNPolicy
 from torch import nn
 
 from railgym.agents.networks.mlp import PLAIN, SYMMETRIC
+from railgym.agents.networks.observations import check_fits
 from railgym.agents.networks.policy_parts import MaskedQNetwork, SymmetricBody
 from railgym.envs.registry import load_game
 from railgym.utils.arrays import Array
@@ -64,8 +65,7 @@ class SymmetricPolicy(MaskableActorCriticPolicy):
         kwargs.setdefault("net_arch", [128, 128])
         kwargs.setdefault("activation_fn", nn.ReLU)
         super().__init__(*args, **kwargs)
-        if self.observation_space.shape != (self.game.layout.size,):
-            raise ValueError(f"the environment's observations are not those of {self.game}")
+        check_fits("the environment's", self, self.game)
 
     def _build_mlp_extractor(self) -> None:
         self.mlp_extractor = SymmetricBody(self)
@@ -125,8 +125,7 @@ class MaskedDQNPolicy(DQNPolicy):
         if not isinstance(kwargs["net_arch"], list | tuple):
             raise ValueError(f"net_arch must be a list of the Q-network's layers, not {brief(kwargs['net_arch'])}")
         super().__init__(*args, **kwargs)
-        if self.observation_space.shape != (self.game.layout.size,):
-            raise ValueError(f"the environment's observations are not those of {self.game}")
+        check_fits("the environment's", self, self.game)
 
     def make_q_net(self) -> Any:
         return MaskedQNetwork(self).to(self.device)

@@ -133,9 +133,7 @@ class MaskedQNetwork(BasePolicy):
         """The Q-values, with a very low number for each illegal action."""
         q_values = self.unmasked(observations)
         if action_masks is None:
-            read_masks = game_agents(self.game).read_masks
-            if read_masks is None:
-                raise ValueError(f"the observations of {self.game.name} do not show the masks; pass action_masks")
+            read_masks: Any = game_agents(self.game).read_masks
             action_masks = read_masks(self.game, observations.detach().cpu().numpy())
         masks = torch.as_tensor(np.array(action_masks, np.bool_), device=q_values.device)
         if masks.numel() != q_values.numel():

@@ -10,8 +10,6 @@ from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
 from railgym.utils.arrays import Array
 
-RULES_UNKNOWN = "does not record the rules that it was trained for (rules unknown)"
-
 
 class TrainedAgent(ValueAgent):
     """A network: `pretrained`, a stored run, or an agent from `from_sb3` or `from_torch`.
@@ -93,7 +91,7 @@ class TrainedAgent(ValueAgent):
     def remark(self, game: Game) -> str | None:
         remarks = list(self.notes)
         if self.trained_for is None:
-            remarks.append(RULES_UNKNOWN)
+            remarks.append("does not record the rules that it was trained for (rules unknown)")
         elif game.play_options != self.trained_for.play_options:
             remarks.append(f"was trained for {self.trained_for}")
         return ". It ".join(remarks) or None

@@ -100,7 +100,13 @@ def convert(model: Any, rules: Game | None, wrapper: Any) -> TrainedAgent:
     game = rules or fitting_game(model.policy)
     if game is not None:
         check_fits("the model's", model.policy, game)
-    _check_observations(model, game, wrapper)
+    check_no_wrapper(model.get_env())
+    if not learned_raw(model, game, wrapper):
+        raise ValueError(
+            "the model learned from other observations than the game's. If that was under VecNormalize, it needs those "
+            "statistics: save them as vecnormalize.pkl beside the zip, or load the model with its VecNormalize. "
+            "For any other wrapper, apply the change yourself in agents.from_policy"
+        )
     agent = snapshot(model.policy, game, wrapper)
     if isinstance(agent, Network):
         agent.record = {"algorithm": type(model).__name__, "seed": model.seed, "steps": int(model.num_timesteps)}
@@ -109,26 +115,14 @@ def convert(model: Any, rules: Game | None, wrapper: Any) -> TrainedAgent:
     return agent
 
 
-def learned_raw(model: Any, game: Game | None) -> bool:
-    """Whether it learned from the game's own observations. Without a last one to go by, VecNormalize means no."""
+def learned_raw(model: Any, game: Game | None, wrapper: Any = None) -> bool:
+    """Whether it learned from the game's own observations, as this `VecNormalize` passed them on, if one is given."""
+    if wrapper is not None:
+        return game is None or model._last_original_obs is None or could_be_raw(model._last_original_obs, game)
     if model._last_obs is not None and game is not None:
         return could_be_raw(model._last_obs, game)
     is_off_policy = hasattr(model, "replay_buffer")  # those keep original observations even without VecNormalize
     return is_off_policy or model._last_original_obs is None
-
-
-def _check_observations(model: Any, game: Game | None, wrapper: Any) -> None:
-    check_no_wrapper(model.get_env())
-    if wrapper is None:
-        is_right = learned_raw(model, game)
-    else:
-        is_right = game is None or model._last_original_obs is None or could_be_raw(model._last_original_obs, game)
-    if not is_right:
-        raise ValueError(
-            "the model learned from other observations than the game's. If that was under VecNormalize, it needs those "
-            "statistics: save them as vecnormalize.pkl beside the zip, or load the model with its VecNormalize. "
-            "For any other wrapper, apply the change yourself in agents.from_policy"
-        )
 
 
 def snapshot(policy: Any, game: Game | None, wrapper: Any = None) -> TrainedAgent:
@@ -174,8 +168,6 @@ def to_sb3(agent: Any, env: Any = None, **arguments: Any) -> Any:
         agent = agent.network_for(rules)
     if not isinstance(agent, Network):
         raise ValueError(f"only a stored network can become an SB3 model, not {brief(agent)}")
-    if "policy" in arguments:
-        raise ValueError("to_sb3 takes no policy, because the agent's weights decide it")
     if env is None:
         if agent.trained_for is None:
             raise ValueError("the agent's rules are unknown, so to_sb3 needs the env that it is to learn on")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from railgym.agents.networks.mlp import PLAIN, Network
-from railgym.agents.networks.stacks import linear_layers, shared_activation
+from railgym.agents.networks.modules import linear_layers, shared_activation
 from railgym.envs.core.game import Game
 
 

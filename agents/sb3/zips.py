@@ -62,16 +62,12 @@ def _load_model(path: Path) -> Any:
 
 
 def _read_statistics(file: Path, model: Any) -> Any:
-    from stable_baselines3.common.vec_env import VecNormalize
-
     try:
         wrapper = pickle.loads(file.read_bytes())
+        spaces, normalises = (wrapper.observation_space, model.observation_space), wrapper.norm_obs
     except Exception as error:
         raise ValueError(f"{file} cannot be read as VecNormalize statistics: {brief(str(error))}") from error
-    if not isinstance(wrapper, VecNormalize):
-        raise ValueError(f"{file} holds a {type(wrapper).__name__}, not a VecNormalize")
-    spaces = wrapper.observation_space, model.observation_space
     rules = [getattr(space, "railgym_rules", None) for space in spaces]
-    if spaces[0] != spaces[1] or rules[0] != rules[1] or (model._last_obs is not None and not wrapper.norm_obs):
+    if spaces[0] != spaces[1] or rules[0] != rules[1] or (model._last_obs is not None and not normalises):
         raise ValueError(f"{file} has the statistics of another model; keep each model in a folder with its own")
     return wrapper

@@ -61,7 +61,7 @@ METHODS = {
     "Task": "",
     "Settings": "changed to_dict",
     "SB3Learner": "make_model add_network seat_opponents make_env play_and_learn step step_with_retries minibatches "
-    "learning_rate gradient_step seed_for check_memory save_agent tensor",
+    "learning_rate gradient_step seed_for check_memory check_rollout_fits save_agent tensor",
     "SelfPlayCallback": "",
     "SelfPlayPPO": "",
     "SelfPlayDQN": "",

@@ -16,7 +16,7 @@ from support import RULE_SETS, label, logged, random_actions
 from railgym import agents, arena, envs
 from railgym.agents.policies import MaskedDQNPolicy
 from railgym.train import train
-from railgym.training.algorithms.dqn import DQN
+from railgym.training.algorithms.dqn import DQN, Transitions
 
 SMALL = {"num_envs": 64, "batch_size": 128, "buffer_size": 2000, "layers": [32]}
 TINY = SMALL | {"evaluations": 2, "eval_games": 12}
@@ -119,7 +119,7 @@ def test_each_seat_is_credited_with_its_own_reward_and_value():
     # So the next mover has the value 4, and the seats after it have 20 and 40. Seat 1 moves, and gets 200.
     rewards, never = np.tile(np.float32([100, 200, 300]), (3, 1)), np.zeros(3, bool)
     learner.remember(moves, np.array([1, 1, 1]), [(rewards, never, never, observations, masks, np.array([1, 2, 0]))])
-    targets = learner.td_targets(learner.buffer.sample(100)).unique(dim=0)
+    targets = learner.td_targets(Transitions(*learner.buffer.sample(100))).unique(dim=0)
     assert targets.tolist() == [[202, 310, 120], [210, 320, 102], [220, 302, 110]]
 
 
@@ -127,7 +127,7 @@ def test_a_move_that_is_cut_off_is_not_learned_from():
     learner = started_learner("choo_choo", {"mode": "wishes", "max_turns": 4}, train_freq=8)
     figures = learner.update(0)
     assert figures["rollout/truncated_share"] == 1 and 0 < len(learner.buffer) < learner.env.steps
-    assert learner.buffer.sample(2000).going_on.all()
+    assert Transitions(*learner.buffer.sample(2000)).going_on.all()
     one_move_a_turn = [{"passengers": 1, "tickets": [number % 4]} for number in range(8)]
     with pytest.raises(ValueError, match="max_turns has cut off every move"):
         started_learner("choo_choo", {"mode": "wishes", "max_turns": 1, "components": one_move_a_turn}).update(0)
@@ -164,7 +164,7 @@ def normalised(num_features, width):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(
-    ("own", "is_stored"),
+    ("parts", "is_stored"),
     [
         ({"policy": "MlpPolicy"}, True),
         ({"policy_kwargs": {"optimizer_class": torch.optim.RMSprop, "activation_fn": torch.nn.Tanh}}, True),
@@ -173,8 +173,8 @@ def normalised(num_features, width):
     ],
     ids=["MlpPolicy", "RMSprop", "extractor", "network_class"],
 )
-def test_a_users_own_parts_train_and_load(tmp_path, own, is_stored):
-    train(out=tmp_path, **QUICK | {"settings": TINY | {"evaluations": 1, "layers": [128, 128]}}, **own)
+def test_a_users_own_parts_train_and_load(tmp_path, parts, is_stored):
+    train(out=tmp_path, **QUICK | {"settings": TINY | {"evaluations": 1, "layers": [128, 128]}}, **parts)
     assert (tmp_path / "manifest.json").exists() == is_stored
     batch, model = midgame(mode="wishes"), stable_baselines3.DQN.load(tmp_path / "model.zip")
     assert (agents.load(tmp_path, trust_zip=True).choose(batch) == model.predict(batch.observe()[0])[0]).all()

@@ -136,7 +136,7 @@ class DQN(SB3Learner):
         if not len(self.buffer):
             raise ValueError("there is nothing to learn from, because max_turns has cut off every move; raise it")
         for _ in range(model.gradient_steps):
-            batch = self.buffer.sample(model.batch_size)
+            batch = Transitions(*self.buffer.sample(model.batch_size))
             model.policy.set_training_mode(False)
             targets = self.td_targets(batch)
             model.policy.set_training_mode(True)

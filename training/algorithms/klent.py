@@ -43,10 +43,8 @@ class KLENT(SB3Learner):
 
     def __init__(self, *, callback: Any = None, **run: Any) -> None:
         super().__init__(callback=callback, **run)
-        settings, features, actions = self.settings, self.observation_size, self.num_actions
-        per_sample = 8 * features + 40 * actions * self.num_players + 12 * sum(settings.layers)
-        samples = settings.num_envs * (settings.n_steps + settings.retries)
-        self.check_memory(2**29 + samples * per_sample, "lower num_envs, n_steps or retries")
+        settings = self.settings
+        self.check_rollout_fits()
         self.encoded = settings.symmetry and settings.encoder
         self.make_model(SelfPlayPPO, n_steps=settings.n_steps)
         policy, body = self.model.policy, self.model.policy.mlp_extractor
@@ -86,8 +84,6 @@ class KLENT(SB3Learner):
             features, masks, movers = env.observe()
             improved, values, q_values = self.improve(self.tensor(features), self.tensor(masks), entropy)
             odds = improved.cpu().numpy()
-            if np.isnan(odds).any():
-                raise ValueError("training has diverged: the policy gives NaN; try a lower learning_rate")
             played = (1 - settings.exploration) * odds + settings.exploration * masks / masks.sum(axis=1, keepdims=True)
             actions = (played / self._generator.exponential(size=played.shape)).argmax(axis=1)  # a sample
             rewards, retried, ended = self.step_with_retries(actions, self.seat_values)

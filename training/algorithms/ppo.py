@@ -43,7 +43,7 @@ class PPO(SB3Learner):
     ) -> None:
         super().__init__(callback=callback, **run)
         settings = self.settings
-        self.check_memory(self.bytes_needed(), "lower num_envs, n_steps, retries, batch_size or layers")
+        self.check_rollout_fits()
         keywords = {name: getattr(settings, name) for name in ("n_steps", "gae_lambda", "clip_range", "vf_coef")}
         keywords |= {"n_epochs": settings.epochs, "ent_coef": settings.entropy}
         self.make_model(SelfPlayPPO, policy, policy_kwargs, start_from, **keywords)
@@ -51,15 +51,6 @@ class PPO(SB3Learner):
         self.policy = self.model.policy
         self.rivals = self.add_network("rivals", nn.Linear(self.policy.value_net.in_features, self.num_players - 1))
         self.scheduled_ent_coef: float | None = settings.entropy  # None once a callback has set another
-
-    def bytes_needed(self) -> float:
-        """The samples are held twice while they are joined. The actor and the critic each keep their activations."""
-        settings, inputs, outputs = self.settings, self.observation_size, self.num_actions
-        samples = settings.num_envs * settings.n_steps
-        rollout = samples * 2 * (4 * inputs + outputs + 40 * self.num_players)
-        activations = 4 * (3 * inputs + 8 * outputs + 2 * sum(settings.layers) + max(settings.layers))
-        minibatch = samples // max(samples // settings.batch_size, 1)
-        return 2**29 + rollout + activations * max(1.5 * minibatch, settings.num_envs * (1 + settings.retries) / 2)
 
     def evaluate(self, observations: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
         """The log-probability of each action, and each seat's value, the mover's first."""
@@ -134,8 +125,6 @@ class PPO(SB3Learner):
 
 
 def sample(log_probs: Tensor, masks: Tensor) -> Tensor:
-    if log_probs.isnan().any():
-        raise ValueError("training has diverged: the policy gives NaN; try a lower learning_rate")
     cumulative = log_probs.softmax(dim=1).cumsum(dim=1)
     threshold = torch.rand(len(masks), 1).to(masks.device) * cumulative[:, -1:]
     return ((cumulative >= threshold) & masks).to(torch.int32).argmax(dim=1)

@@ -357,6 +357,15 @@ class SB3Learner(ABC):
         """
         check_memory("training", bytes_needed, advice)
 
+    def check_rollout_fits(self) -> None:
+        """`check_memory` for rollouts of the setting `n_steps`. Samples are held twice while they are joined."""
+        settings, inputs, outputs = self.settings, self.observation_size, self.num_actions
+        samples = settings.num_envs * settings.n_steps
+        kept = samples * 2 * (4 * inputs + 5 * outputs + 40 * self.num_players)
+        at_once = max(1.5 * min(settings.batch_size, samples), settings.num_envs * (1 + settings.retries) / 2)
+        activations = at_once * 4 * (3 * inputs + 8 * outputs + 3 * sum(settings.layers))
+        self.check_memory(2**29 + kept + activations, "lower num_envs, n_steps, retries, batch_size or layers")
+
     def save_agent(self, agent: Any, folder: Path) -> None:
         """Like `agents.save`, but it replaces the agent that the folder has.
 
