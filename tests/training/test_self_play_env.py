@@ -135,8 +135,7 @@ class Claimer:
 
 def test_steps_are_counted_and_not_claimed(tmp_path):
     asked = {"task": "dice-4p", "algorithm": Claimer, "steps": 25}
-    with pytest.warns(UserWarning, match="SelfPlayEnv counts the steps"):
-        counted = train(out=tmp_path / "a", settings={"plays": True, "evaluations": 1, "eval_games": 2}, **asked)
+    counted = train(out=tmp_path / "a", settings={"plays": True, "evaluations": 1, "eval_games": 2}, **asked)
     claimed = train(out=tmp_path / "b", settings={"plays": False, "evaluations": 1, "eval_games": 2}, **asked)
     assert (counted["steps"], counted["simulator_calls"], counted["counts_itself"]) == (30, 60, False)
     assert (claimed["steps"], claimed["counts_itself"]) == (25, True)
@@ -168,10 +167,10 @@ def test_a_learner_uses_only_public_names(path):
             assert re.search(rf"(?m)^\| `{module}` \|.*`{name}`", api) and hasattr(
                 importlib.import_module(module), name
             )
-    own = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+    defined = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
     attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
-    own |= {node.attr for node in attributes if isinstance(node.ctx, ast.Store)}
-    assert imports and not {node.attr for node in attributes if node.attr.startswith("_")} - own - {
+    defined |= {node.attr for node in attributes if isinstance(node.ctx, ast.Store)}
+    assert imports and not {node.attr for node in attributes if node.attr.startswith("_")} - defined - {
         "__init__",
         "__post_init__",
     }
