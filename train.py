@@ -24,7 +24,6 @@ from railgym.agents.runs import is_run, read_run_config
 from railgym.agents.runs.rebuilding import needs_trust
 from railgym.agents.tasks import LADDER, every_task, task_names
 from railgym.arena.execution.workers import Workers
-from railgym.training.algorithms import built_in_learners
 from railgym.training.config import DEFAULT_MINUTES, RunConfig, choose_algorithm, make_config
 from railgym.training.evaluation import verdict
 from railgym.training.learner import Algorithm
@@ -34,7 +33,6 @@ from railgym.training.settings import TrainerSettings, declared_settings, descri
 from railgym.training.sweep import grid_points, place_run, sweep
 from railgym.ui import cli
 from railgym.utils.progress import progress_bar
-from railgym.utils.validation import error_context
 
 __all__ = ["main", "train"]
 
@@ -77,14 +75,8 @@ def _assignments(words: list[str]) -> list[tuple[str, str]]:
 def _user_settings(flags: Any, algorithm: Algorithm, algorithms: Collection[Algorithm] = ()) -> dict[str, Any]:
     """Each file overrides those before it, and the flags override the files."""
     settings: dict[str, Any] = {}
-    tables = [*built_in_learners(), *(other.name for other in [algorithm, *algorithms])]
     for path in flags.settings:
-        with error_context(path):
-            in_file = read_settings(path, algorithm.name, tables, algorithm.defaults())
-            if not in_file and len(algorithms) < 2:
-                raise ValueError(f"it has no settings for {algorithm.name}")
-            algorithm.split_settings(in_file)
-        settings |= in_file
+        settings |= read_settings(path, algorithm, algorithms)
     settings |= {name: parse_value(text) for name, text in _assignments(flags.set)}
     by_flag = {"opponents": flags.opponents, "pool_size": flags.pool}
     return settings | {name: value for name, value in by_flag.items() if value is not None}

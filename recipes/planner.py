@@ -10,7 +10,7 @@ from endgames import Endgames
 from railgym import agents
 from railgym.agents.planning.planner import Planner
 from railgym.training.algorithms.value import ValueLearner
-from railgym.training.devices import torch_threads
+from railgym.training.run import torch_threads
 
 
 def train_planner(flags: argparse.Namespace) -> Planner:

@@ -1,21 +1,49 @@
 """Starts or resumes a training run."""
 
+import contextlib
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+from threadpoolctl import threadpool_limits
 
 from railgym.agents.networks.mlp import Network
 from railgym.agents.runs import read_run_config
 from railgym.agents.source import AgentSource, parse_agent
 from railgym.envs.adapters.opponents import as_opponent
 from railgym.training.config import RunConfig, make_config
-from railgym.training.devices import check_device, torch_threads
 from railgym.training.evaluation import CheckpointEvaluator, Evaluator
 from railgym.training.run_folder import RunFolder
 from railgym.utils import files
 from railgym.utils.cleanup import cleanup_on_signals
 from railgym.utils.progress import progress_bar
+
+
+def check_device(device: Any) -> str:
+    """The name of a device that this machine has. "auto" is a GPU if there is one."""
+    import torch
+
+    if device == "auto":
+        return str(torch.accelerator.current_accelerator(check_available=True) or "cpu")
+    try:
+        torch.zeros(1, device=device).item()
+    except Exception as error:  # its class depends on the device
+        raise ValueError(f"the device {device} is not available; use cpu, cuda, mps or auto") from error
+    return str(device)
+
+
+@contextlib.contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        with threadpool_limits(count, user_api="blas"):
+            yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def load_agents(config: RunConfig) -> tuple[list[Any], Network | None]:

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import filelock
+
 from railgym.agents.networks.mlp import Network
 from railgym.agents.runs import (
     CHECKPOINT,
@@ -19,7 +21,6 @@ from railgym.agents.runs import (
     storage,
 )
 from railgym.utils import files
-from railgym.utils.locks import file_lock
 from railgym.utils.validation import brief
 
 LOCK = ".lock"
@@ -73,7 +74,7 @@ class RunFolder:
         self.path.mkdir(parents=True, exist_ok=True)
         with contextlib.ExitStack() as stack:
             try:
-                stack.enter_context(file_lock(self.path / LOCK, 0))
+                stack.enter_context(filelock.FileLock(self.path / LOCK, timeout=0))
             except TimeoutError:
                 raise ValueError(f"another process is training in {self.path}") from None
             self.check_available(config, resume)
@@ -95,6 +96,13 @@ class RunFolder:
 
     def write_progress(self, progress: dict[str, Any]) -> None:
         files.write_json(self.path / PROGRESS, files.format_header("progress", RUN_VERSION) | progress)
+
+    def receive(self, config: dict[str, Any], contents: dict[str, bytes]) -> None:
+        """Write the files of a run that was trained elsewhere. In this order, a kill leaves a run that resumes."""
+        with self.locked(config, resume=False):
+            for name in sorted(contents, key=lambda name: (name != CHECKPOINT, name == PROGRESS)):
+                with files.atomic_write(self.path / name) as file:
+                    file.write(contents[name])
 
     def write_snapshot(self, agent: Network, steps: int) -> None:
         """Keep the newest few scored checkpoints as agents of their own."""

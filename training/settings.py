@@ -8,11 +8,15 @@ import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import Field, dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from railgym.agents.runs import RUN_VERSION
+from railgym.training.algorithms import built_in_learners
 from railgym.utils import files
-from railgym.utils.validation import check_bool, check_float, check_int, check_list, check_mapping, check_str
+from railgym.utils.validation import brief, check_bool, check_float, check_int, check_list, check_str, error_context
+
+if TYPE_CHECKING:
+    from railgym.training.learner import Algorithm
 
 OPPONENTS_MEANING = "The names of agents to train against"
 _LARGEST = 10**18
@@ -113,20 +117,29 @@ def parse_value(text: str) -> Any:
         return text
 
 
-def read_settings(path: files.PathLike, algorithm: str, algorithms: Collection[str], names: Collection[str]) -> Any:
+def read_settings(path: files.PathLike, algorithm: "Algorithm", others: Collection["Algorithm"] = ()) -> dict[str, Any]:
     """Those of a run's settings.json, or those at the top of a TOML file and then in the table of `algorithm`.
 
-    The tables of the other `algorithms` are passed over. A key may be in another case than it has in `names`.
+    A TOML file may also have tables for the built-in algorithms, and for the `others` of a sweep.
     """
-    if Path(path).suffix.lower() == ".json":
-        run = files.read_json(path, files.MEGABYTE)
-        files.check_format(run, "run", RUN_VERSION)
-        return _check_table("settings", run.get("settings"))
-    spellings = {name.lower(): name for name in [*algorithms, *names]}
-    data = files.lower_keys(files.read_toml(path, files.MEGABYTE), spellings)
-    table = files.lower_keys(_check_table(algorithm, data.get(algorithm, {})), spellings)
-    return {name: value for name, value in data.items() if name not in algorithms} | table
+    with error_context(path):
+        if Path(path).suffix.lower() == ".json":
+            run = files.read_json(path, files.MEGABYTE)
+            files.check_format(run, "run", RUN_VERSION)
+            settings = _check_table(run.get("settings"))
+        else:
+            tables = [*built_in_learners(), *(other.name for other in others), algorithm.name]
+            spellings = {name.lower(): name for name in [*tables, *algorithm.defaults()]}
+            data = files.lower_keys(files.read_toml(path, files.MEGABYTE), spellings)
+            settings = {name: value for name, value in data.items() if name not in tables}
+            settings |= files.lower_keys(_check_table(data.get(algorithm.name, {})), spellings)
+        if not settings and len(others) < 2:
+            raise ValueError(f"it has no settings for {algorithm.name}")
+        algorithm.split_settings(settings)
+    return settings
 
 
-def _check_table(name: str, table: Any) -> dict[str, Any]:
-    return check_mapping(name, table, [], optional=table if isinstance(table, dict) else [])
+def _check_table(settings: Any) -> dict[str, Any]:
+    if not isinstance(settings, dict):
+        raise ValueError(f"the settings must be a table of names and values, not {brief(settings)}")
+    return settings

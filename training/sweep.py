@@ -11,12 +11,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from railgym.agents.runs import CHECKPOINT, PROGRESS, SETTINGS, read_run_config
+from railgym.agents.runs import read_run_config
 from railgym.arena.execution.workers import Workers
 from railgym.training.config import RunConfig, make_config
 from railgym.training.run import check_arguments, load_agents, run_training
 from railgym.training.run_folder import LOCK, RunFolder
-from railgym.utils import files
 
 MAX_POINTS = 1000
 
@@ -67,10 +66,8 @@ def sweep(
             jobs[folder] = functools.partial(_train, config, None if workers.cluster else folder, **details)
     with workers:
         for folder, contents in zip(jobs, workers.map(operator.call, jobs.values())):
-            order = {SETTINGS: -2, CHECKPOINT: -1, PROGRESS: 1}  # that of a run, so that a kill leaves one that resumes
-            for name in sorted(contents, key=lambda name: order.get(name, 0)):
-                with files.atomic_write(folder / name) as file:
-                    file.write(contents[name])
+            if contents:
+                RunFolder(folder).receive(configs[folder].to_dict(), contents)
             yield folder
 
 

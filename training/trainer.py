@@ -28,7 +28,7 @@ from railgym.training.run_folder import LOGS, RunFolder
 from railgym.training.sb3.policy_choice import check_network
 from railgym.utils.cleanup import interrupts_deferred
 from railgym.utils.migrations import migrate_progress
-from railgym.utils.validation import check_float, check_int, check_mapping, error_context
+from railgym.utils.validation import brief, check_float, check_int, check_mapping, error_context
 
 CHECKPOINT_SECONDS = 60
 LOGGED_POINTS = 300  # in a run of any length
@@ -147,10 +147,9 @@ class Trainer:
         with counting_into(self._count):
             result = self.learner.update(self.fraction_done())
         self._is_counted |= self._count.steps > 0
-        if result is None and self._is_counted:
-            result = {}
-        required = [] if self._is_counted else ["steps"]
-        figures = check_mapping(name, result, required, result if isinstance(result, Mapping) else ())
+        if not isinstance(result, Mapping | None):
+            raise ValueError(f"{name} must be a dict of figures, not {brief(result)}")
+        figures = dict(result or {})
         self._add_steps(name, figures.pop("steps", None), figures.pop("simulator_calls", 0))
         wants_to_stop = bool(figures.pop("finished", False))
         for key, value in figures.items():
@@ -163,13 +162,11 @@ class Trainer:
 
     def _add_steps(self, name: str, claimed_steps: Any, claimed_calls: Any) -> None:
         """A learner's own count of steps holds only where no SelfPlayEnv has counted. It may know of more calls."""
-        count, progress = self._count, self.progress
-        steps = count.steps if claimed_steps is None else check_int(f"steps in {name}", claimed_steps, 0, 2**62)
-        calls = check_int(f"simulator_calls in {name}", claimed_calls, 0, 2**62)
+        count, progress, steps = self._count, self.progress, self._count.steps
         if not self._is_counted:
+            steps = check_int(f"steps in {name}", claimed_steps, 0, 2**62)
             progress.counts_itself |= steps > 0
-        else:
-            steps = count.steps
+        calls = check_int(f"simulator_calls in {name}", claimed_calls, 0, 2**62)
         self._idle_updates = 0 if steps else self._idle_updates + 1
         if self._idle_updates > MAX_IDLE_UPDATES and self.config.steps:
             raise ValueError(f"steps in {name} has been 0 for {MAX_IDLE_UPDATES:,} updates, so the run would never end")

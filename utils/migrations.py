@@ -65,7 +65,6 @@ def _import_if_there(name: str) -> Any:
         return None
 
 
-
 def migrate_progress(progress: dict[str, Any], has_opponents: bool) -> dict[str, Any]:
     """A checkpoint may not say who counted its steps. Its best score may be against greedy, not the run's opponents."""
     best = progress.get("best") or {}
