@@ -18,10 +18,11 @@ METRIC = "normalised_score"
 
 def check_rliable(algorithms: dict, matrices: dict) -> None:
     iqms, intervals = library.get_interval_estimates(matrices, lambda x: np.array([metrics.aggregate_iqm(x)]), reps=500)
-    for name, own in algorithms.items():
-        assert np.isclose(iqms[name][0], own["iqm"])
-        assert own["low"] <= intervals[name][0, 0] and intervals[name][1, 0] <= own["high"]  # ours is the wider one
-        for other, probability in own["probability_of_improvement"].items():
+    for name, algorithm in algorithms.items():
+        assert np.isclose(iqms[name][0], algorithm["iqm"])
+        low, high = intervals[name][:, 0]
+        assert algorithm["low"] <= low and high <= algorithm["high"]  # ours is the wider one
+        for other, probability in algorithm["probability_of_improvement"].items():
             assert np.isclose(metrics.probability_of_improvement(matrices[name], matrices[other]), probability)
 
 
@@ -37,7 +38,7 @@ def check_marl_eval(exported: dict, matrices: dict) -> None:
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1]).resolve()
-    ours = {own["name"]: own for own in json.loads((folder / "benchmark.json").read_text())["algorithms"]}
+    ours = {entry["name"]: entry for entry in json.loads((folder / "benchmark.json").read_text())["algorithms"]}
     exported_matrices = dict(np.load(folder / "matrices.npz"))
     check_rliable(ours, exported_matrices)
     check_marl_eval(json.loads((folder / "marl-eval.json").read_text()), exported_matrices)

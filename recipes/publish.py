@@ -48,9 +48,11 @@ def score_suite(suite: str, folder: Path, workers: int) -> dict:
     if suite == "all":
         tasks = [name for name, task in agents.tasks().items() if task.game == "choo_choo"]
         bounds = arena.benchmark([folder], 1, tasks=tasks, exploitability=True, endgame=ENDGAME, **shared)
-        found = {run["name"]: run["exploitability"] for own in bounds["algorithms"] for run in own["runs"]}
-        for run in (run for own in results["algorithms"] for run in own["runs"] if run["name"] in found):
-            run["exploitability"] = found[run["name"]]
+        found = {run["name"]: run["exploitability"] for algorithm in bounds["algorithms"] for run in algorithm["runs"]}
+        for algorithm in results["algorithms"]:
+            for run in algorithm["runs"]:
+                if run["name"] in found:
+                    run["exploitability"] = found[run["name"]]
     return results
 
 

@@ -14,7 +14,7 @@ from railgym.agents.tasks import Task, exact_task
 from railgym.arena.api.evaluate import evaluate
 from railgym.arena.api.jobs import run
 from railgym.arena.api.scoring import distance_from_perfect, scoring_options
-from railgym.arena.benchmarking.exploits import measurement_on
+from railgym.arena.benchmarking.benchmark import measurement_on
 from railgym.arena.benchmarking.records import REFERENCE, REFERENCE_KEY
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.workers import Workers

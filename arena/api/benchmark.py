@@ -3,27 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-from railgym.agents.source import AgentSource, parse_agent
+from railgym.agents.source import parse_agent
 from railgym.arena.api.jobs import run
 from railgym.arena.api.results import Results
-from railgym.arena.benchmarking.benchmark import OPPONENTS, Benchmark
-from railgym.arena.benchmarking.inputs import Inputs, read_inputs
-from railgym.arena.benchmarking.plan import BenchmarkPlan
+from railgym.arena.benchmarking.benchmark import OPPONENTS, WHOLE_GAME, Benchmark
+from railgym.arena.benchmarking.inputs import read_inputs
 from railgym.arena.classroom.submissions import enter
 from railgym.arena.execution.workers import Workers
+from railgym.envs.core.rng import check_seed
 from railgym.utils import files
 from railgym.utils.cleanup import cleanup_on_signals
-from railgym.utils.validation import check_list, check_str
-
-
-def parse_opponents(names: Sequence[str], trust_zip: bool) -> dict[str, AgentSource]:
-    listed = check_list("opponents", names, 1, 99)
-    return {check_str("each opponent", name): parse_agent(name, trust_zip) for name in listed}
-
-
-def make_benchmark(inputs: Inputs, opponents: dict[str, AgentSource], **settings: Any) -> Benchmark:
-    entrants, tables = enter(inputs.agents), {name: enter([own]) for name, own in opponents.items()}
-    return Benchmark(BenchmarkPlan(inputs, entrants, tables, **settings))
+from railgym.utils.validation import check_bool, check_int, check_list, check_str
 
 
 def benchmark(
@@ -46,18 +36,17 @@ def benchmark(
 ) -> Results:
     """Score an agent on the task suite against fixed opponents, or compare the algorithms in folders of runs.
 
-    Runs are found at any depth, and each plays the task that it was trained for. If one algorithm has runs with
-    different settings on a task, each group gets a name of its own, such as `ppo (entropy=0.1)`. Copies of one run
-    count once. A run that began from a stored network, or that trained against opponents, says so in its name.
+    Runs are found at any depth, and each plays the task that it was trained for. They are grouped by their stored
+    algorithm and settings, whatever their folders are called. If one algorithm has runs with different settings on a
+    task, each group gets a name of its own, such as `ppo (entropy=0.1)`. Copies of one run count once. A run that began
+    from a stored network, or that trained against opponents, says so in its name.
 
     The results also have `lines`: one for each task, opponent and measure, with the mean and the IQM over the seeds.
-    Those intervals include the dice. Runs share a line only if they lie in one folder and their settings differ by the
-    seed alone. Folders named `seed-N` do not count as different folders. Where there are several such groups, each line
-    has a `group`, such as `ppo` or `entropy=0.1`.
+    Those intervals include the dice. Where several algorithms play, each line has the name of one as its `group`.
 
     Args:
         agent: An agent or its name, a folder of runs, or a list of such folders. Runs are compared by algorithm. The
-            list may also hold the JSON files of earlier benchmarks, and "published-v2" for the runs of docs/results.md.
+            list may also hold the JSON files of earlier benchmarks, and "published" for our newest set of runs.
         games: How many games to play on each task against each opponent. The default is 6,000.
         tasks: The names of the tasks or suites to play. The default is the eleven tasks, and any rungs of the ladder
             that the runs were trained on.
@@ -76,9 +65,22 @@ def benchmark(
         cluster: The address of a Dask scheduler, to use instead of `workers`.
     """
     pool = Workers(workers, cluster)
-    settings: dict[str, Any] = {"games": games, "task_names": tasks, "seed": seed, "regret": regret, "luck": luck}
-    settings |= {"move_seconds": move_seconds, "journal": journal}
-    settings |= {"exploitability": exploitability, "endgame": endgame, "cross_play": cross_play}
     with cleanup_on_signals():
-        job = make_benchmark(read_inputs(agent, trust_zip), parse_opponents(opponents, trust_zip), **settings)
+        inputs = read_inputs(agent, trust_zip)
+        names = [check_str("each opponent", name) for name in check_list("opponents", opponents, 1, 99)]
+        job = Benchmark(
+            inputs,
+            entrants=enter(inputs.agents),
+            opponents={name: enter([parse_agent(name, trust_zip)]) for name in names},
+            games=games,
+            task_names=tasks,
+            seed=check_seed(seed),
+            move_seconds=move_seconds,
+            journal=journal,
+            regret=check_bool("regret", regret),
+            luck=check_bool("luck", luck),
+            exploitability=check_bool("exploitability", exploitability),
+            endgame=None if endgame is None else check_int("endgame", endgame, 1, WHOLE_GAME),
+            cross_play=check_bool("cross_play", cross_play),
+        )
         return run(job, pool)

@@ -1,110 +1,219 @@
-"""The benchmark: an agent, or a folder of runs, over the task suite against fixed, versioned opponents."""
+"""The benchmark's job: it plans the matches of each run, checks them all, and then plays them."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
+from railgym.agents.planning.optimal import Optimal, is_costly_to_solve
 from railgym.agents.runs.storage import library_versions
-from railgym.arena.benchmarking.caveats import comparison_notes, cross_play_notes
-from railgym.arena.benchmarking.comparison import compare, head_start
-from railgym.arena.benchmarking.exploits import GAMES_A_MEASURE, measure_runs
+from railgym.agents.source import find_source
+from railgym.agents.tasks import Task
+from railgym.arena.benchmarking.comparison import compare, comparison_notes, cross_pairs, rank_cross_play
 from railgym.arena.benchmarking.grid import are_all_exact, shared_tasks
-from railgym.arena.benchmarking.lines import make_lines
-from railgym.arena.benchmarking.plan import BenchmarkPlan, needs_regret
-from railgym.arena.benchmarking.records import BY_EXPLOITABILITY, BenchmarkResults, Line
+from railgym.arena.benchmarking.inputs import Inputs, choose_tasks
+from railgym.arena.benchmarking.records import BenchmarkResults, CrossPlay, Grid, RunExploitability, reference_on
+from railgym.arena.benchmarking.runs import Row, describe_run, make_lines, name_algorithms, without_copies
+from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.workers import Workers
+from railgym.arena.exploitation.measure import Measurement
+from railgym.arena.tournament.plan import Plan
+from railgym.arena.tournament.records import AgentResult
 from railgym.arena.tournament.summary import ENOUGH_GAMES, ESTIMATE_NOTE, NARROW_NOTE
+from railgym.arena.tournament.tournament import Tournament
+from railgym.envs.core.game import Game
+from railgym.utils import files
+from railgym.utils.validation import error_context
 
 OPPONENTS = ("greedy-v0", "pretrained-v1")
-_STORED = "on stored scores, which are not played again"
+DEFAULT_GAMES, CROSS_GAMES = 6000, 2000
+WHOLE_GAME = 10**6  # as a number of tiles
+GAMES_A_MEASURE = 50_000  # for the progress bar: about as many games take as long
 
 
+@dataclass
 class Benchmark:
-    def __init__(self, plan: BenchmarkPlan) -> None:
-        self.plan, self.games_played = plan, sum(match.num_games for match in plan.all_matches)
-        self.num_games = self.games_played + GAMES_A_MEASURE * len(plan.to_measure)
-        self.may_change = list(dict.fromkeys(name for match in plan.all_matches for name in match.may_change))
+    """`entrants` are the agents of `inputs`. `arena.benchmark` explains the other fields."""
 
-    def announcement(self) -> str:
-        solves = f", and solving {len(self.plan.to_measure):,} best responses" if self.plan.to_measure else ""
-        return f"Playing {self.games_played:,} games{solves}."
+    inputs: Inputs
+    entrants: list[Entrant]
+    opponents: dict[str, list[Entrant]]
+    games: int | None
+    task_names: Sequence[str] | None
+    seed: int
+    move_seconds: float | None
+    journal: files.PathLike | None
+    regret: bool
+    luck: bool
+    exploitability: bool
+    endgame: int | None
+    cross_play: bool
+
+    def __post_init__(self) -> None:
+        self.games_a_match = DEFAULT_GAMES if self.games is None else self.games
+        self.entrants, self.notes = without_copies(self.entrants)
+        self.tasks = choose_tasks(self.task_names, self.inputs, self.entrants)
+        self.rows = [Row(run, task, run.name) for task in self.tasks for run in self.entrants if self._plays(run, task)]
+        if not self.rows and (self.entrants or not self._with_stored({})):
+            names = ", ".join(task.name for task in self.tasks)
+            raise ValueError(" ".join([f"{self.inputs.name} fits none of the tasks {names}.", *self.notes]))
+        if self.inputs.is_comparison:
+            name_algorithms(self.rows)
+        for row in self.rows:
+            row.matches = {rival: self._match(row, rival) for rival in self._rivals(row.task)}
+        self.references = {row: self._reference_match(row) for row in self.rows if self.inputs.is_comparison}
+        self.cross_games = CROSS_GAMES if self.games is None else self.games
+        if self.cross_play and (self.rows or not self.inputs.cross_plays):
+            for row, rival in cross_pairs(self.rows):
+                pair = [row.entrant, rival.entrant]
+                row.cross_matches[rival.algorithm] = self._tournament(row.task, pair, self.cross_games)
+        matches = [match for row in self.rows for match in (*row.matches.values(), *row.cross_matches.values())]
+        self.matches = list(dict.fromkeys([*matches, *self.references.values()]))
+        self.to_measure = [row for row in self.rows if self.exploitability or row.task.is_rung]
+        self.games_played = sum(match.num_games for match in self.matches)
+        self.num_games = self.games_played + GAMES_A_MEASURE * len(self.to_measure)
+
+    def _plays(self, entrant: Entrant, task: Task) -> bool:
+        """One agent plays every task that it can. In a comparison, a run plays the task that it was trained for."""
+        rules, trained_for = task.rules(), entrant.trained_for
+        if self.inputs.is_comparison and trained_for:
+            return (trained_for.name, trained_for.play_options) == (rules.name, rules.play_options)
+        if isinstance(entrant.agent, Optimal) and not self._may_solve(task):
+            return False
+        return _fits(entrant.check_rules, task)
+
+    def _may_solve(self, task: Task) -> bool:
+        if self.regret or not is_costly_to_solve(task.rules()):
+            return True
+        self.notes.append(f"Solving {task.name} takes minutes, so optimal plays there only with --regret.")
+        return False
+
+    def _rivals(self, task: Task) -> list[str]:
+        rivals = list(self.opponents)
+        if task.is_rung:
+            unfit = [name for name in rivals if not _fits(self.opponents[name][0].check_rules, task)]
+            self.notes += [f"{name} cannot play the ladder's tiles, and was left out there." for name in unfit]
+            rivals = [name for name in rivals if name not in unfit] or [reference_on(task.name)]
+        if self._may_solve(task):
+            return [*rivals, "optimal"] if _fits(Optimal().check_rules, task) else rivals
+        if any(isinstance(table[0].agent, Optimal) for table in self.opponents.values()):
+            raise ValueError(self.notes[-1])
+        return rivals
+
+    def _match(self, row: Row, rival: str) -> Tournament:
+        entrants = [row.entrant, *(self.opponents.get(rival) or [Entrant.of(find_source(rival))])]
+        regret = rival == "optimal"
+        luck = self.luck and (regret or not row.task.is_rung)  # the planner, which measures luck, fits no rung
+        return self._tournament(row.task, entrants, self.games_a_match, regret=regret, luck=luck)
+
+    def _tournament(self, task: Task, entrants: list[Entrant], games: int, **measures: Any) -> Tournament:
+        plan = Plan(task.rules(), entrants, games, seed=self.seed, move_seconds=self.move_seconds, **measures)
+        return Tournament(plan, self.journal)
+
+    def _reference_match(self, row: Row) -> Tournament:
+        reference = reference_on(row.task.name)
+        return row.matches.get(reference) or self._match(row, reference)
 
     def solve(self) -> None:
         """Call this before workers start, so that any solve happens here, with its progress bar."""
-        for matches in self.plan.matches.values():
-            matches[0].solve()
+        for match in self.matches:
+            match.solve()
 
     def play(self, workers: Workers, resume: bool, progress: Callable[[int], None]) -> BenchmarkResults:
-        plan = self.plan
-        exploits = measure_runs(plan.to_measure, plan.endgame, plan.seed, workers, progress)
-        figures = {match: match.play(workers, resume, progress).agents[0] for match in plan.all_matches}
-        lines: list[Line] = []
-        last_rivals = {task: rival for task, rival, _ in plan.matches}  # their lines are followed by exploitability
-        for (task, rival, label), matches in plan.matches.items():
-            group, runs = (label or ".") if self._has_several_groups() else None, [figures[match] for match in matches]
-            keys = [(task, match.plan.entrants[0].name) for match in matches]
-            own = [exploits[key] for key in keys if key in exploits]
-            lines += make_lines(task, group, rival, runs, own if rival == last_rivals[task] else [])
-        notes = self._notes() if plan.matches else []
-        notes += [f"{own.name} forfeited: {own.fault}" for own in figures.values() if own.fault]
-        for run, match in plan.against_reference:
-            run.score = (figures[match].luck_adjusted or figures[match]).score
-            run.normalised_score = match.plan.game.num_players * run.score
-            run.games, run.dice_seed, run.luck_adjusted = plan.games, plan.seed, match.plan.luck
-            run.exploitability = exploits.get((run.task, run.name))
-        compared = shared_tasks(plan.algorithms)
-        algorithms = compare(plan.algorithms, compared)
+        subjects = [(row.task, row.entrant, self.endgame, self.seed, workers.count) for row in self.to_measure]
+        for row, figure in zip(self.to_measure, workers.map(_measure, subjects)):
+            row.exploitability = figure
+            progress(GAMES_A_MEASURE)
+        scores = {match: match.play(workers, resume, progress).agents[0] for match in self.matches}
+        played: Grid = {}
+        for row, match in self.references.items():
+            played.setdefault(row.algorithm, []).append(describe_run(row, match, scores[match], self.games_a_match))
+        grid = self._with_stored(played)
+        algorithms, cross_play = compare(grid), self._stored_cross_play(grid)
+        if any(row.cross_matches for row in self.rows):
+            cross_play = rank_cross_play(self.rows, scores, self.cross_games, algorithms)
+        notes = list(self._notes(scores))
         if algorithms:
-            notes += comparison_notes(plan.algorithms, algorithms)
-        cross_play = plan.cross_play.summarise(figures, algorithms) if plan.cross_play else plan.stored_cross_play
-        if cross_play:
-            notes += cross_play_notes(cross_play, algorithms)
-        for name in plan.inputs.stored:
-            notes.append(f"The scores of {name} are stored ones, and its seconds are those of the machine that ran it.")
+            notes += comparison_notes(grid, algorithms, cross_play)
         return BenchmarkResults(
-            agent=plan.inputs.name,
-            seed=plan.seed,
+            agent=self.inputs.name,
+            seed=self.seed,
             games=self.games_played,
-            opponents=list(plan.opponents),
-            lines=lines,
+            opponents=list(self.opponents),
+            lines=list(make_lines(self.rows, scores)),
             versions=dict(library_versions()),
-            compared_tasks=compared if plan.algorithms else None,
+            compared_tasks=shared_tasks(grid) if grid else None,
             algorithms=algorithms or None,
-            ranked_by=BY_EXPLOITABILITY if are_all_exact(plan.algorithms, compared) else None,
+            ranked_by="exploitability" if are_all_exact(grid) else None,
             cross_play=cross_play,
             notes=list(dict.fromkeys(notes)),
         )
 
-    def _has_several_groups(self) -> bool:
-        return len({label for _, _, label in self.plan.matches}) > 1
+    def _with_stored(self, played: Grid) -> Grid:
+        grid, tasks = dict(sorted(played.items())), [task.name for task in self.tasks]
+        for source, stored in self.inputs.stored.items():
+            for name, runs in stored.items():
+                if chosen := [run for run in runs if run.task in tasks]:
+                    grid[f"{name} ({source})" if name in grid else name] = chosen
+        return grid
 
-    def _notes(self) -> list[str]:
-        plan = self.plan
-        notes = [
-            "With one run, an interval is over its games; with several, it is over the runs too.",
-            *plan.notes_on_copies,
-        ]
-        notes += [f"{run.name} had a head start: {head_start(run)}." for run in plan.entrants if head_start(run)]
-        if plan.games < ENOUGH_GAMES and (plan.luck or any(match.plan.regret for match in plan.all_matches)):
-            notes.append(NARROW_NOTE)
-        placed = {match.plan.entrants[0].name for match in plan.all_matches}
-        left_out = [entrant.name for entrant in plan.entrants if entrant.name not in placed]
-        notes += [f"{name} was left out: it fits none of these tasks." for name in left_out]
-        if self._has_several_groups():
-            notes.append("A group holds the runs of one folder whose settings differ by the seed alone.")
-        played = {name for name, _, _ in plan.matches}
-        if missed := [name for name in plan.tasks if name not in played]:
-            notes.append(f"Not played, for want of an agent that fits: {', '.join(missed)}.")
-        notes += [f"{name} cannot play the ladder's tiles, and was left out there." for name in sorted(plan.unfit)]
-        if plan.unsolved:
-            notes.append(f"Played without optimal: {needs_regret(plan.unsolved)}.")
-        if plan.regret and not any(rival == "optimal" for _, rival, _ in plan.matches):
-            notes.append("No true regret was measured: none of the tasks that were played is solved.")
-        if plan.luck:
-            notes += ["Luck is by the exact values against optimal, and else by those of planner-v0.", ESTIMATE_NOTE]
-        for (task, _, _), matches in plan.matches.items():
-            remarks = [(match.plan.entrants[0].name, match.plan.admissions[0].remark) for match in matches]
-            notes += [f"{task}: {name} {remark}." for name, remark in remarks if remark]
-        return notes
+    def _stored_cross_play(self, grid: Grid) -> CrossPlay | None:
+        """One on just the tasks that are compared, whose names still stand for the same runs."""
+        names = [*{row.algorithm for row in self.rows}, *itertools.chain(*self.inputs.stored.values())]
+        for stored in self.inputs.cross_plays:
+            is_clear = all(names.count(algorithm.name) == 1 for algorithm in stored.algorithms)
+            if is_clear and sorted(stored.tasks) == shared_tasks(grid):
+                return stored
+        return None
+
+    def _notes(self, scores: dict[Tournament, AgentResult]) -> Iterator[str]:
+        yield from self.notes
+        for name in self.inputs.stored:
+            yield f"The scores of {name} are stored ones, and its seconds are those of the machine that ran it."
+        placed, played = {row.entrant for row in self.rows}, {row.task.name for row in self.rows}
+        if left_out := [entrant.name for entrant in self.entrants if entrant not in placed]:
+            yield f"These fit none of the tasks, and were left out: {', '.join(left_out)}."
+        if played and (missed := [task.name for task in self.tasks if task.name not in played]):
+            yield f"Not played, for want of an agent that fits: {', '.join(missed)}."
+        for row in self.rows:
+            yield "With one run, an interval is over its games; with several, it is over the runs too."
+            for match in row.matches.values():
+                if self.games_a_match < ENOUGH_GAMES and (match.plan.luck or match.plan.regret):
+                    yield NARROW_NOTE
+                if scores[match].estimated_regret:
+                    yield ESTIMATE_NOTE
+                if remark := match.plan.admissions[0].remark:
+                    yield f"{row.task.name}: {row.entrant.name} {remark}."
+        yield from (f"{score.name} forfeited: {score.fault}" for score in scores.values() if score.fault)
 
     def remove_journal(self) -> None:
-        for match in self.plan.all_matches:
+        for match in self.matches:
             match.remove_journal()
+
+
+def _fits(check_rules: Callable[[Game], object], task: Task) -> bool:
+    try:
+        check_rules(task.rules())
+    except ValueError:
+        return False
+    return True
+
+
+def measurement_on(rung: Task, entrant: Entrant, workers: int = 1) -> Measurement:
+    """Every agent gets the same openings, whatever the seed of the benchmark."""
+    return Measurement(
+        rung.rules(), entrant, endgame=WHOLE_GAME, games=rung.openings, seed=0, workers=workers, watched_games=0
+    )
+
+
+def _measure(subject: tuple[Task, Entrant, int | None, int, int]) -> RunExploitability:
+    """It is exact on the ladder, and a lower bound on the other tasks."""
+    task, entrant, endgame, seed, workers = subject
+    with error_context(f"{entrant.name} on {task.name}"):
+        if task.is_rung:
+            job = measurement_on(task, entrant, workers)
+        else:
+            job = Measurement(task.rules(), entrant, endgame=endgame, seed=seed, workers=workers, watched_games=0)
+        results = job.play(Workers(), False, lambda count: None)
+    figure = results.exploitability
+    return RunExploitability(figure.mean, figure.low, figure.high, figure.exact, results.endgame, results.games)

@@ -1,163 +1,148 @@
-"""Compares algorithms over the task suite, by the normalised scores of their runs.
+"""Compares algorithms by their runs and by cross-play, and says what a reader must know of that comparison.
 
 A run's *normalised score* is its score against a table of `pretrained-v1`, divided by a fair share. So 1 means as good
 as that network on any task, and 0 means that the run never wins. On the ladder, they are ranked by exploitability.
 """
 
-import contextlib
-import json
-import math
+import itertools
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
 
-from railgym.agents.source import Kind
-from railgym.agents.tasks import Task
-from railgym.arena.benchmarking.caveats import has_several_seeds
-from railgym.arena.benchmarking.grid import are_all_exact, exploitabilities_on, scores_on
-from railgym.arena.benchmarking.groups import Group
+from railgym.agents.tasks import every_task, is_rung
+from railgym.arena.benchmarking.grid import (
+    all_tasks,
+    are_all_exact,
+    describe_gaps,
+    differences,
+    figures_on,
+    shared_tasks,
+)
 from railgym.arena.benchmarking.records import (
-    LADDER_REFERENCE_KEY,
-    REFERENCE,
-    REFERENCE_KEY,
+    BY_EXPLOITABILITY,
     Algorithm,
+    CrossPlay,
+    CrossScore,
     Figure,
     Grid,
-    Point,
     Run,
+    references_on,
 )
-from railgym.arena.execution.entrant import Entrant
+from railgym.arena.benchmarking.runs import Row
 from railgym.arena.stats.aggregates import are_told_apart, iqm_over_tasks, mean_over_tasks, probability_of_improvement
-from railgym.arena.stats.intervals import Z
+from railgym.arena.tournament.records import AgentResult
+from railgym.arena.tournament.tournament import Tournament
+from railgym.utils.text import listing
 
 
-def describe_run(entrant: Entrant, task: Task) -> Run:
-    """All that the benchmark says of a run. Its scores are 0 until it has played."""
-    config, progress, players = config_of(entrant), entrant.progress, task.rules().num_players
-    key = LADDER_REFERENCE_KEY if task.is_rung else REFERENCE_KEY
-    curve = [
-        Point(own["steps"], own["seconds"], own.get("simulator_calls"), players * own[key], own.get("exploitability"))
-        for own in progress.get("curve", [])
-        if key in own
-    ]
-    return Run(
-        name=entrant.name,
-        task=task.name,
-        seed=config.get("seed"),
-        step_budget=config.get("steps"),
-        minute_budget=config.get("minutes"),
-        evaluations=_settings(config).get("evaluations"),
-        finished=progress.get("finished"),
-        steps=progress.get("steps") or None,
-        seconds=progress.get("seconds") or None,
-        simulator_calls=progress.get("simulator_calls") or None,
-        curve=curve,
-        score=0.0,
-        normalised_score=0.0,
-        kept=_kept(config),
-        counts_itself=progress.get("counts_itself") is not False,
-    )
+def _has_several_seeds(runs: list[Run], tasks: Sequence[str]) -> bool:
+    return bool(tasks) and all(len(figures_on(runs, task)) > 1 for task in tasks)
 
 
-def config_of(entrant: Entrant) -> dict[str, Any]:
-    with contextlib.suppress(ValueError):  # grouping has warned of it
-        return entrant.config or {}
-    return {}
-
-
-def _kept(config: dict[str, Any]) -> str | None:
-    settings = _settings(config)
-    if not settings:
-        return None
-    if settings.get("keep_last") or not settings.get("evaluations"):
-        return "the last"
-    picks_by_reference = settings.get("by_pretrained") and not settings.get("by_regret")
-    return f"the best against {REFERENCE} itself" if picks_by_reference else "the best"
-
-
-def _settings(config: dict[str, Any]) -> dict[str, Any]:
-    settings = config.get("settings")
-    return settings if isinstance(settings, dict) else {}
-
-
-def head_start(entrant: Entrant) -> str:
-    """What a run had beyond self-play from nothing; empty if it had nothing."""
-    config, parts = config_of(entrant), []
-    if config.get("start_from"):
-        parts.append(f"warm start from {config['start_from']}")
-    opponents = _settings(config).get("opponents")
-    if opponents and isinstance(opponents, list):
-        parts.append(f"trained against {' and '.join(map(str, opponents))}")
-    return ", ".join(parts)
-
-
-def without_copies(entrants: Sequence[Entrant]) -> tuple[list[Entrant], list[str]]:
-    """Runs with the same settings, seed and weights are one run. Returns the first of each, and notes."""
-    firsts: dict[str, Entrant] = {}
-    kept, notes = [], []
-    for number, entrant in enumerate(entrants):
-        config, play = config_of(entrant), entrant.checksum or number
-        if entrant.kind is Kind.PICKLE and config.get("steps"):  # its checksum covers its clock too
-            play = config["seed"]
-        settings = {key: value for key, value in config.items() if key != "seed"}
-        key = json.dumps([play, str(entrant.trained_for), settings], sort_keys=True)
-        twin = firsts.setdefault(key, entrant)
-        first = firsts.setdefault(f"{key} {config['seed']}", entrant) if "seed" in config else entrant
-        if first is not entrant:
-            notes.append(f"{entrant.name} is the same run as {first.name}, so the two count once.")
-            continue
-        kept.append(entrant)
-        if twin is not entrant:
-            notes.append(f"{entrant.name} has the same weights as {twin.name}, so they show nothing about seeds.")
-    return kept, notes
-
-
-def name_algorithms(groups_by_task: Mapping[str, Sequence[Group]]) -> dict[tuple[str, str], str]:
-    """A name for each task and group label. Where an algorithm was run with several settings, the label is added."""
-    same_task: dict[tuple[str, str], list[Group]] = defaultdict(list)
-    for task, groups in groups_by_task.items():
-        for group in groups:
-            recorded = getattr(group.runs[0].agent, "record", {}).get("algorithm")
-            algorithm = str(config_of(group.runs[0]).get("algorithm") or recorded or group.label or "unknown")
-            extra = head_start(group.runs[0])
-            same_task[task, f"{algorithm} ({extra})" if extra else algorithm].append(group)
-    varied = {
-        algorithm
-        for (_, algorithm), (first, *others) in same_task.items()
-        if any(other.config is None or other.config != first.config for other in others)
-    }
-    return {
-        (task, group.label): f"{algorithm} ({_what_differs(group, groups)})" if algorithm in varied else algorithm
-        for (task, algorithm), groups in same_task.items()
-        for group in groups
-    }
-
-
-def _what_differs(group: Group, groups: Sequence[Group]) -> str:
-    """The folders of a `--grid` name their settings, which is enough if no two groups have the same."""
-    settings = {own.label: " ".join(part for part in own.folder if "=" in part) for own in groups}
-    is_enough = settings[group.label] and list(settings.values()).count(settings[group.label]) == 1
-    return settings[group.label] if is_enough else group.label or "."
-
-
-def compare(grid: Grid, tasks: Sequence[str]) -> list[Algorithm]:
-    """`tasks` are those that every algorithm has."""
-    scores = {name: [scores_on(runs, task) for task in tasks] for name, runs in grid.items()}
-    exploits = {name: [exploitabilities_on(runs, task) for task in tasks] for name, runs in grid.items()}
+def compare(grid: Grid) -> list[Algorithm]:
+    """Over the tasks that every algorithm has."""
+    tasks = shared_tasks(grid)
+    scores = {name: [figures_on(runs, task) for task in tasks] for name, runs in grid.items()}
+    exploits = {name: [figures_on(runs, task, BY_EXPLOITABILITY) for task in tasks] for name, runs in grid.items()}
     merits = scores  # higher is better
-    if are_all_exact(grid, tasks):
-        merits = {name: [[-round(figure, 9) for figure in runs] for runs in own] for name, own in exploits.items()}
-    comparable = [name for name, runs in grid.items() if has_several_seeds(runs, tasks)]
+    if are_all_exact(grid):
+        merits = {name: [[-round(figure, 9) for figure in runs] for runs in exploits[name]] for name in grid}
+    comparable = [name for name, runs in grid.items() if _has_several_seeds(runs, tasks)]
     algorithms = []
-    for name, own in scores.items():
-        iqm, low, high = iqm_over_tasks(own).values() if tasks else (None, None, None)
-        if iqm is not None and low is not None and high is not None and high - low < 1e-9:
-            # Runs that score the very same may differ by less than their games can show.
-            half = Z / math.sqrt(min(run.games or 1 for run in grid[name]))
-            low, high = max(iqm - half, 0.0), iqm + half
+    for name, runs in grid.items():
+        iqm, low, high = iqm_over_tasks(scores[name]).values() if tasks else (None, None, None)
         others = [other for other in comparable if other != name and name in comparable]
         beats = {other: probability_of_improvement(merits[name], merits[other]) for other in others}
         alike = [other for other in others if not are_told_apart(*(merits[key] for key in sorted([name, other])))]
         exploitability = Figure(*mean_over_tasks(exploits[name])) if tasks and all(exploits[name]) else None
-        algorithms.append(Algorithm(name, iqm, low, high, beats, grid[name], alike, exploitability))
+        algorithms.append(Algorithm(name, iqm, low, high, beats, runs, alike, exploitability))
     return algorithms
+
+
+def cross_pairs(rows: Sequence[Row]) -> Iterator[tuple[Row, Row]]:
+    """On each task that all have, an algorithm's first run meets the first run of each other one, and so on."""
+    names = sorted({row.algorithm for row in rows})
+    if len(names) < 2:
+        raise ValueError("cross-play needs the run folders of two or more algorithms; stored scores cannot play")
+    runs: dict[str, dict[str, list[Row]]] = defaultdict(dict)
+    for row in rows:
+        runs[row.task.name].setdefault(row.algorithm, []).append(row)
+    shared = [by_name for by_name in runs.values() if len(by_name) == len(names)]
+    if not shared:
+        raise ValueError("cross-play needs a task that every algorithm was trained on")
+    for by_name, (name, rival) in itertools.product(shared, itertools.permutations(names, 2)):
+        yield from zip(by_name[name], itertools.cycle(by_name[rival]))
+
+
+def rank_cross_play(
+    rows: Sequence[Row], results: Mapping[Tournament, AgentResult], games: int, algorithms: Sequence[Algorithm]
+) -> CrossPlay:
+    scores: dict[str, dict[str, list[dict[str, float]]]] = defaultdict(dict)  # by algorithm, task, run and rival
+    for row in rows:
+        if row.cross_matches:
+            players = row.task.rules().num_players
+            run = {rival: players * results[match].score for rival, match in row.cross_matches.items()}
+            scores[row.algorithm].setdefault(row.task.name, []).append(run)
+    ranked = []
+    for name, by_task in sorted(scores.items()):
+        overall = mean_over_tasks([[fmean(run.values()) for run in runs] for runs in by_task.values()])
+        rivals = sorted(scores.keys() - {name})
+        against = {rival: fmean(fmean(run[rival] for run in runs) for runs in by_task.values()) for rival in rivals}
+        ranked.append(CrossScore(name, Figure(*overall), against))
+    ranked.sort(key=lambda algorithm: -algorithm.score.mean)
+    reversals = _reversals(ranked, {algorithm.name: algorithm for algorithm in algorithms})
+    return CrossPlay(games, list(by_task), ranked, list(reversals))
+
+
+def _reversals(ranked: Sequence[CrossScore], algorithms: Mapping[str, Algorithm]) -> Iterator[str]:
+    for ahead, behind in itertools.combinations(ranked, 2):
+        first, second = algorithms[ahead.name], algorithms[behind.name]
+        measures = []
+        if first.exploitability and second.exploitability and second.exploitability.mean < first.exploitability.mean:
+            measures.append("by exploitability")
+        if (second.iqm or 0) > (first.iqm or 0):
+            measures.append("by score")
+        if measures and ahead.score.mean > behind.score.mean:
+            low, high = ahead.score.low, behind.score.high
+            doubt = "" if low is not None and high is not None and low > high else " (which could be luck)"
+            lead = f"In cross-play {ahead.name} is ahead of {behind.name}{doubt}"
+            yield f"{lead}, but {' and '.join(measures)} it is behind."
+
+
+def comparison_notes(grid: Grid, algorithms: Sequence[Algorithm], cross_play: CrossPlay | None) -> Iterator[str]:
+    tasks, reference = shared_tasks(grid), references_on(all_tasks(grid))
+    yield f"A normalised score is the score against {reference} divided by a fair share, so 1 is as good as it."
+    yield "The interval of an algorithm covers the luck of its training seeds, and not that of the dice."
+    if gaps := describe_gaps(grid):
+        yield f"The grid is uneven: {gaps}. Only the tasks that all have are compared: {', '.join(tasks) or 'none'}."
+    yield from differences(grid)
+    if single := [name for name, runs in grid.items() if tasks and not _has_several_seeds(runs, tasks)]:
+        yield f"With one run on a task, there is no interval and no chance to beat another for {listing(single)}."
+    if any(algorithm.not_told_apart_from for algorithm in algorithms):
+        yield "A chance with a question mark could be luck: these runs cannot tell the two algorithms apart."
+    for name, runs in grid.items():
+        seeds = [(run.task, run.seed) for run in runs if run.seed is not None]
+        if len(set(seeds)) < len(seeds):
+            yield f"Some runs of {name} share a seed, so they are more alike than its interval assumes."
+    yield from _notes_on_runs([run for runs in grid.values() for run in runs])
+    if cross_play:
+        yield f"In cross-play each run played {cross_play.games:,} games at a table of one run of each other algorithm."
+        if absent := sorted(grid.keys() - {algorithm.name for algorithm in cross_play.algorithms}):
+            yield f"Stored scores cannot play new runs, so cross-play lacks {listing(absent)}."
+        yield from cross_play.differences or ["Cross-play gives the same order as the other figures."]
+
+
+def _notes_on_runs(runs: Sequence[Run]) -> Iterator[str]:
+    starts: dict[str, tuple[int | None, int]] = {}
+    for run in runs:
+        if run.finished is False:
+            yield f"{run.name} has not finished training."
+        if run.counts_itself and run.steps:
+            yield "Steps with a star (*) were counted by the learner itself, so they may not mean the same."
+        if is_rung(run.task) and run.step_budget != every_task()[run.task].steps:
+            yield f"The ladder's budget is {every_task()[run.task].steps:,} steps, but some of these runs had another."
+        if figure := run.exploitability:
+            if not figure.exact:
+                yield "Exploitability with >= is only a lower bound, from an endgame, so it does not decide the order."
+            if starts.setdefault(run.task, (figure.endgame, figure.starts)) != (figure.endgame, figure.starts):
+                yield f"On {run.task}, the runs' exploitability was measured from different starts."

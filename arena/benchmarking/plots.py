@@ -11,10 +11,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from railgym.agents.tasks import place_in_reports
-from railgym.arena.benchmarking.records import BY_EXPLOITABILITY, Algorithm, BenchmarkResults, references_on
-from railgym.arena.benchmarking.report import COSTS, chances_to_beat
-from railgym.arena.benchmarking.verdict import best_first, overall
-from railgym.arena.reports.plots import FIGURE_WIDTH, labels, legend_labels, new_card, style
+from railgym.arena.benchmarking.records import BY_EXPLOITABILITY, COSTS, Algorithm, BenchmarkResults, references_on
+from railgym.arena.benchmarking.report import chances_to_beat
+from railgym.arena.reports.plots import FIGURE_WIDTH, labels, legend_labels, style
 from railgym.utils.text import printable
 
 _CURVE_POINTS = 50
@@ -25,11 +24,10 @@ FLOOR = 1e-4  # a log scale has no 0, so less exploitability is drawn as this
 
 
 def comparison(results: BenchmarkResults) -> Figure:
-    algorithms = [algorithm for algorithm in best_first(results) if algorithm.iqm is not None]
-    if not algorithms:
+    if not results.compared_tasks:
         raise ValueError("no task was trained by every algorithm, so there is nothing to plot")
-    is_ladder = results.ranked_by == BY_EXPLOITABILITY
-    tasks = sorted(results.compared_tasks or [], key=place_in_reports)
+    algorithms, is_ladder = results.best_first(), results.ranked_by == BY_EXPLOITABILITY
+    tasks = sorted(results.compared_tasks, key=place_in_reports)
     notes = [*results.notes, *([f"Exploitability under {FLOOR} is drawn as {FLOOR}."] if is_ladder else [])]
     notes = [textwrap.shorten(printable(note), _LONGEST_NOTE) for note in notes]
     lines = [line for note in notes for line in textwrap.wrap(note, _NOTE_WIDTH)]
@@ -41,7 +39,7 @@ def comparison(results: BenchmarkResults) -> Figure:
     bottom.text(0.01, 0.95, "\n".join(lines), va="top", fontsize=7.5)
     ranking, matrix = top.subplots(1, 2, width_ratios=(3, 2))
     _draw_ranking(ranking, results, algorithms, is_ladder)
-    _draw_matrix(matrix, results, algorithms)
+    _draw_matrix(matrix, results)
     panels = middle.subplots(1, len(COSTS), sharey=True)
     averaged = _with_whole_curves(algorithms, tasks) if is_ladder else tasks
     for axes, cost in zip(panels, COSTS):
@@ -58,16 +56,6 @@ def comparison(results: BenchmarkResults) -> Figure:
     return figure
 
 
-def task_curves(algorithms: Sequence[Algorithm], task: str, is_ladder: bool) -> Figure:
-    """The algorithms have the same colours as in `comparison`."""
-    figure, axes = new_card()
-    _draw_curves(axes, algorithms, [task], "steps", is_ladder)
-    axes.set_ylabel("Exploitability" if is_ladder else "Normalised score")
-    keys = [Line2D([], [], color=f"C{number}") for number in range(len(algorithms))]
-    figure.legend(keys, legend_labels([own.name for own in algorithms], 18), loc="outside right upper", frameon=False)
-    return figure
-
-
 def _with_whole_curves(algorithms: Sequence[Algorithm], tasks: Sequence[str]) -> Sequence[str]:
     """A mean is fair only over rungs on which every point of every run was measured."""
     runs = [run for algorithm in algorithms for run in algorithm.runs]
@@ -76,8 +64,8 @@ def _with_whole_curves(algorithms: Sequence[Algorithm], tasks: Sequence[str]) ->
 
 
 def _draw_ranking(axes: Axes, results: BenchmarkResults, algorithms: Sequence[Algorithm], is_ladder: bool) -> None:
-    for row, own in enumerate(algorithms):
-        figure = overall(results, own)
+    for row, algorithm in enumerate(algorithms):
+        figure = results.overall(algorithm)
         axes.plot(figure.mean, row, "o", color=f"C{row}")
         if figure.low is not None and figure.high is not None:
             axes.plot([figure.low, figure.high], [row, row], color=f"C{row}", linewidth=3, alpha=0.6)
@@ -88,17 +76,18 @@ def _draw_ranking(axes: Axes, results: BenchmarkResults, algorithms: Sequence[Al
     style(axes)
 
 
-def _draw_matrix(axes: Axes, results: BenchmarkResults, algorithms: Sequence[Algorithm]) -> None:
-    names, cells = chances_to_beat(results, algorithms)
-    odds = np.array([[np.nan if cell == "-" else float(cell.rstrip("?")) for cell in row] for row in cells])
+def _draw_matrix(axes: Axes, results: BenchmarkResults) -> None:
+    title, names, cells, *_ = chances_to_beat(results)
+    odds = np.array([[cell.value if cell else np.nan for cell in row] for row in cells])
     axes.imshow(odds, cmap="RdBu", vmin=-0.3, vmax=1.3, aspect="auto", interpolation="none")
     for row, column in np.argwhere(~np.isnan(odds)):
-        axes.text(column, row, cells[row][column], ha="center", va="center", fontsize=min(10, 48 / len(names)))
+        text = f"{odds[row, column]:.2f}{'' if cells[row][column].sure else '?'}"
+        axes.text(column, row, text, ha="center", va="center", fontsize=min(10, 48 / len(names)))
     numbers = [str(number) for number in range(1, len(names) + 1)]
     is_short = len(names) * max(map(len, names)) <= 36  # else the ranking beside it has the names, in the same order
     axes.set_xticks(range(len(names)), labels(names) if is_short else numbers)
     axes.set_yticks(range(len(names)), labels(names) if is_short else numbers)
-    axes.set_xlabel("Probability that row beats column")
+    axes.set_xlabel(title)
 
 
 def _draw_rungs(panels: Sequence[Axes], algorithms: Sequence[Algorithm], tasks: Sequence[str]) -> None:

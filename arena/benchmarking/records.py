@@ -3,17 +3,22 @@
 from collections.abc import Iterable
 
 from railgym.agents.tasks import is_rung
-from railgym.arena.tournament.records import Curve, Score, check_curve
+from railgym.arena.tournament.records import Score
 from railgym.utils.records import Count, Real, Struct, Whole
 
 REFERENCE = "pretrained-v1"  # algorithms are compared by their scores against it
 REFERENCE_KEY = "pretrained_v1"  # that score, in a point of a run's curve
-LADDER_REFERENCE, LADDER_REFERENCE_KEY = "greedy-v0", "greedy"  # the same, since no shipped network fits the ladder
-BY_EXPLOITABILITY = "exploitability"
+BY_SCORE, BY_EXPLOITABILITY = "normalised_score", "exploitability"  # the measures that can rank
+COSTS = {  # of a run and of a point: the heading and the unit of each
+    "seconds": ("seconds", 1),
+    "steps": ("million steps", 1e6),
+    "simulator_calls": ("million simulator calls", 1e6),
+}
 
 
 def reference_on(task: str) -> str:
-    return LADDER_REFERENCE if is_rung(task) else REFERENCE
+    """No shipped network fits the ladder."""
+    return "greedy-v0" if is_rung(task) else REFERENCE
 
 
 def references_on(tasks: Iterable[str]) -> str:
@@ -28,10 +33,7 @@ class Figure(Struct):
     high: Real | None
 
 
-class RunExploitability(Struct):
-    mean: Real
-    low: Real
-    high: Real
+class RunExploitability(Figure):
     exact: bool  # else it is a lower bound
     endgame: Count | None
     starts: Count
@@ -49,19 +51,15 @@ class Match(Struct, kw_only=True):
     truncated: Count
     forfeits: Count
     fault: str | None
-    curve: Curve
     luck_adjusted: Score | None = None
     value: Figure  # of the measure of its line
 
-    def __post_init__(self) -> None:
-        check_curve(self.curve)
-
 
 class Line(Struct, kw_only=True):
-    """One measure on one task, over the runs of a group."""
+    """One measure on one task, over the runs of one algorithm."""
 
     task: str
-    group: str | None = None
+    group: str | None = None  # the algorithm, if there are several
     measure: str
     fair_share: Real | None
     mean: Figure
@@ -146,6 +144,19 @@ class BenchmarkResults(Struct, kw_only=True):
     def __post_init__(self) -> None:
         if not (self.lines or self.algorithms) or not all(algorithm.runs for algorithm in self.algorithms or []):
             raise ValueError("a benchmark must have lines or algorithms, and each algorithm must have runs")
+
+    def measure(self) -> str:
+        """In words, what ranks the algorithms."""
+        return "mean exploitability (less is better)" if self.ranked_by else "IQM of the normalised score"
+
+    def overall(self, algorithm: Algorithm) -> Figure:
+        """The figure by which it is ranked."""
+        if self.ranked_by and algorithm.exploitability:
+            return algorithm.exploitability
+        return Figure(algorithm.iqm or 0.0, algorithm.low, algorithm.high)
+
+    def best_first(self) -> list[Algorithm]:
+        return sorted(self.algorithms or [], key=lambda one: self.overall(one).mean, reverse=not self.ranked_by)
 
 
 def grid_of(results: object) -> Grid:

@@ -1,5 +1,6 @@
 """Comparing algorithms: normalised scores, their aggregates, the plot, and the exports."""
 
+import csv
 import json
 import shutil
 
@@ -80,59 +81,83 @@ def test_the_command_writes_every_report_and_stored_runs_are_not_played_again(gr
     assert again["algorithms"][2]["iqm"] == first["algorithms"][1]["iqm"]
 
 
-def test_an_uneven_grid_names_what_is_missing(grid, capsys):
+def test_an_uneven_grid_names_what_is_missing(grid):
     shutil.rmtree("weak/wishes-2p/seed-2")
     shutil.rmtree("good/switcher-3p")
     results = arena.benchmark(grid, 4, opponents=["random"])
-    gaps = "good has no run of switcher-3p; weak lacks seed-2 of wishes-2p"
+    gaps = "good has no run of switcher-3p; weak has 1 of 2 runs of wishes-2p"
     assert results["compared_tasks"] == ["wishes-2p"] and gaps in str(results)
     with pytest.raises(ValueError, match=gaps):
         results.score_matrices()
     beside_ours = str(arena.benchmark([*grid, "published"], 4, opponents=["random"]))
-    assert "weak has no run of dice-2p, dice-4p, " in beside_ours and "weak lacks seed-2 of wishes-2p" in beside_ours
-    assert main(["--benchmark", *grid, "--marl-eval", "out.json"]) == 2
-    printed = capsys.readouterr()
-    assert gaps in printed.err and "Playing" not in printed.out
+    assert "weak has no run of dice-2p, dice-4p, " in beside_ours and "weak has 1 of 2 runs" in beside_ours
+    with pytest.raises(ValueError, match=gaps):
+        results.save_marl_eval("out.json")
 
 
-def test_other_settings_are_another_line_and_other_budgets_are_mentioned(grid, tmp_path, capsys):
+def test_other_settings_are_another_line_and_other_budgets_are_mentioned(grid, tmp_path):
     for task in TASKS:
         for seed in (1, 2):
             make_run(tmp_path / "longer" / task / f"seed-{seed}", "good", task, seed, steps=None, minutes=2)
     results = arena.benchmark(["good", "longer"], 4, opponents=["random"])
-    assert [own["name"] for own in results["algorithms"]] == ["good (good)", "good (longer)"]
-    assert "good (good) had 1,000 steps; good (longer) had 2 min" in str(results)
-    assert main(["--benchmark", "good", "longer", "--marl-eval", "out.json"]) == 2
-    assert "was not trained by steps" in capsys.readouterr().err
+    assert [own["name"] for own in results["algorithms"]] == ["good (minutes=2)", "good (steps=1000)"]
+    assert "good (minutes=2) had 2 min; good (steps=1000) had 1,000 steps" in str(results)
+    with pytest.warns(UserWarning, match="budgets differ"), pytest.raises(ValueError, match="the same steps"):
+        results.save_marl_eval("out.json")
 
 
 def test_one_run_can_be_drawn_beside_the_published_ones(grid, tmp_path):
     results = arena.benchmark(["good/wishes-2p/seed-1", "published"], 4, opponents=["random"])
-    assert {own["name"] for own in results["algorithms"]} == {"good", "ppo", "dqn", "value"}
+    assert {own["name"] for own in results["algorithms"]} == {"good", "ppo", "dqn", "klent", "value"}
     assert results["compared_tasks"] == ["wishes-2p"] and results["games"] == 8
     results.save_plot("plot.svg")
     assert all(f">{name}<" in (tmp_path / "plot.svg").read_text("utf-8") for name in ("good", "value"))
 
 
-def test_the_published_table_is_the_shipped_one(tmp_path):
-    results = arena.benchmark("published")
-    assert [matrix.shape for matrix in results.score_matrices().values()] == [(3, 11)] * 3 and results["games"] == 0
+def test_published_is_the_newest_set_and_the_manual_has_its_figures():
+    results = arena.benchmark("published", tasks="all")
+    assert results == arena.benchmark(["published-v2"], tasks="all") and results["games"] == 0
+    assert results["algorithms"] == arena.benchmark(["published", "published-v2"], tasks="all")["algorithms"]
     page = (ROOT / "docs" / "results.md").read_text(encoding="utf-8")
-    assert sorted(round(own["iqm"], 3) for own in results["algorithms"]) == [0.891, 0.918, 0.982]
-    newer = arena.benchmark("published-v2", tasks="all")["algorithms"]
-    assert all(f"{own['iqm']:.3f} ± {own['high'] - own['iqm']:.3f}" in page for own in newer)
-    results.save_csv(tmp_path / "runs.csv")
-    assert len((tmp_path / "runs.csv").read_text().splitlines()) == 1 + 99
+    assert all(f"{row['iqm']:.3f} ± {row['high'] - row['iqm']:.3f}" in page for row in results["algorithms"])
+
+
+def csv_rows(results, path):
+    results.save_csv(path)
+    return list(csv.DictReader(path.read_text().splitlines()))
+
+
+@pytest.mark.parametrize("suite", ["all", "ladder-v1"])
+def test_the_csv_has_a_row_for_each_run(tmp_path, suite):
+    results = arena.benchmark("published", tasks=suite)
+    rows = csv_rows(results, tmp_path / "runs.csv")
+    runs = [(algorithm["name"], run) for algorithm in results["algorithms"] for run in algorithm["runs"]]
+    assert [(row["algorithm"], row["task"], float(row["score"])) for row in rows] == [
+        (name, run["task"], run["score"]) for name, run in runs
+    ]
+    assert len(rows[0]) <= 25 and max(len(cell) for row in rows for cell in row.values()) < 40
+
+
+def test_the_csv_of_one_agent_has_a_row_for_each_task_and_opponent(tmp_path):
+    tasks, opponents = ["wishes-3p", "dice-small-2p"], ["random", "greedy"]
+    results = arena.benchmark("greedy", 12, tasks=tasks, opponents=opponents, luck=True)
+    rows = {(row["task"], row["opponent"]): row for row in csv_rows(results, tmp_path / "one.csv")}
+    assert list(rows) == [(task, rival) for task in tasks for rival in opponents] + [("dice-small-2p", "optimal")]
+    means = {(line["task"], line["measure"]): str(line["mean"]["mean"]) for line in results["lines"]}
+    wishes, dice = rows["wishes-3p", "random"], rows["dice-small-2p", "optimal"]
+    assert wishes["luck_adjusted_score"] == means["wishes-3p", "luck-adjusted score against random"]
+    assert wishes["score"] == means["wishes-3p", "score against random"] and not wishes["regret"]
+    assert dice["regret"] == means["dice-small-2p", "regret"] and len(dice) <= 25
+    assert rows["dice-small-2p", "random"]["exploitability"] == means["dice-small-2p", "exploitability"]
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ("--benchmark good greedy", "'greedy' is neither"),
-        ("--benchmark greedy --plot a.png", "needs folders of runs"),
-        ("--benchmark good --plot a.jpeg", "the ending of a.jpeg"),
         (f"--benchmark good {DATA / 'benchmark-v1.json'}", "benchmark-v1.json: only the benchmark of a folder of runs"),
-        ("choo_choo greedy random --marl-eval a.json", "pass --benchmark"),
+        ("--benchmark good --tasks dice-2p", "fits none of the tasks dice-2p"),
+        ("--benchmark good --endgame 0", "endgame"),
     ],
 )
 def test_bad_input_is_refused_before_any_game(grid, capsys, arguments, message):
@@ -178,16 +203,6 @@ def test_a_copy_of_a_run_counts_once(grid):
     assert len(good["runs"]) == 1 and good["low"] is None and "is the same run as backup" in str(results)
 
 
-def test_equal_weights_from_two_seeds_are_named(grid, tmp_path):
-    shutil.rmtree("good/wishes-2p/seed-2")
-    make_run(tmp_path / "good/wishes-2p/seed-2", "good", "wishes-2p", 1)
-    settings = tmp_path / "good/wishes-2p/seed-2/settings.json"
-    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"seed": 2}))
-    results = arena.benchmark("good", 4, tasks=["wishes-2p"], opponents=["random"])
-    (good,) = results["algorithms"]
-    assert len(good["runs"]) == 2 and good["low"] < good["high"] and "has the same weights as" in str(results)
-
-
 def test_one_seed_beats_nobody_and_two_seeds_on_one_task_could_be_luck(grid):
     results = arena.benchmark(grid, 40, tasks=["wishes-2p"], opponents=["random"])
     assert results["algorithms"][0]["not_told_apart_from"] == ["weak"] and "1.00?" in str(results)
@@ -195,7 +210,7 @@ def test_one_seed_beats_nobody_and_two_seeds_on_one_task_could_be_luck(grid):
     results = arena.benchmark(grid, 40, tasks=["wishes-2p"], opponents=["random"])
     assert [own["probability_of_improvement"] for own in results["algorithms"]] == [{}, {}]
     assert "no chance to beat another for weak" in str(results)
-    assert [own["not_told_apart_from"] for own in arena.benchmark("published")["algorithms"]] == [[], [], []]
+    assert "value is the best algorithm" in str(arena.benchmark("published", tasks="all"))
 
 
 def test_a_lines_interval_covers_the_dice_though_the_seeds_agree(grid):
@@ -220,10 +235,9 @@ def test_a_head_start_is_a_group_of_its_own(grid, tmp_path, changes, name):
 def test_every_report_says_how_own_and_stored_runs_differ(grid, tmp_path):
     results = arena.benchmark(["good", "published"], 4, tasks=["wishes-2p"], opponents=["random"])
     results.save_plot("a.svg")
-    results.save_csv("a.csv")
     results.save_html("a.html")
-    for report in (str(results), *((tmp_path / name).read_text("utf-8") for name in ("a.svg", "a.csv", "a.html"))):
-        assert all(part in report for part in ("4 games with the seed 0", "12,000 games", "budgets differ", "the last"))
+    for report in (str(results), *((tmp_path / name).read_text("utf-8") for name in ("a.svg", "a.html"))):
+        assert all(part in report for part in ("4 games with the seed 0", "6,000 games", "budgets differ"))
     with pytest.warns(UserWarning) as caught:
         results.score_matrices()
     assert any("scored differently" in str(warning.message) for warning in caught)

@@ -1,51 +1,58 @@
-"""Which runs share a line of the benchmark, and the bounds of what is reported."""
+"""Which runs are one algorithm in the benchmark, and the bounds of what is reported."""
 
 import json
 import math
+from collections import Counter
 
 import pytest
 from support import ROOT
 
 from railgym import agents, arena
 
-NETWORK = ROOT / "agents" / "pretrained" / "v0" / "wishes-2p"
+NETWORKS = ROOT / "agents" / "pretrained" / "v1"
+TWO, THREE = "wishes-2p", "wishes-3p"
 
 
-def benchmark(folder, runs):
-    for seed, (name, changes) in enumerate(runs.items()):
-        network = agents.load(NETWORK)
-        network.critic[-1][1][:] += seed  # so that it is no copy of another run
-        agents.save(network, folder / name)
-        if changes is not None:
-            config = {"format": "railgym-run", "version": 1, "game": "choo_choo", "options": {}, "settings": {}}
-            (folder / name / "settings.json").write_text(json.dumps(config | {"seed": seed} | changes))
-    return arena.benchmark(folder, 8, tasks=["wishes-2p"], opponents=["greedy"])
-
-
-LOW, HIGH = {"settings": {"entropy": 0.05}}, {"settings": {"entropy": 0.1}}
+def entropy(value):
+    return {"settings": {"entropy": value}}
 
 
 @pytest.mark.parametrize(
-    ("runs", "groups"),
+    ("runs", "algorithms"),
     [
-        ({"wishes-2p/seed-1": {}, "wishes-2p/seed-2": {}}, {None: 2}),
-        ({"seed-1/wishes-2p": {}, "seed-2/wishes-2p": {}}, {None: 2}),
-        ({f"{name}/wishes-2p/seed-{n}": {} for name in ("ppo", "dqn") for n in (1, 2)}, {"dqn": 2, "ppo": 2}),
-        ({"a": LOW, "b": HIGH, "c": LOW}, {"entropy=0.05": 2, "entropy=0.1": 1}),
-        ({"a": {"algorithm": "ppo"}, "b": {"algorithm": "dqn"}}, {"algorithm=ppo": 1, "algorithm=dqn": 1}),
-        ({"step-1": None, "step-2": None}, {"step-1": 1, "step-2": 1}),
-        ({"seed-1": None, "seed-2": None}, {None: 2}),
+        ([(TWO, {}), (TWO, {})], {"ppo": 2}),
+        ([(TWO, {"algorithm": "ppo"}), (TWO, {"algorithm": "dqn"})], {"dqn": 1, "ppo": 1}),
+        ([(TWO, entropy(value)) for value in (1, 2, 1)], {"ppo (entropy=1)": 2, "ppo (entropy=2)": 1}),
+        ([(TWO, entropy(1)), (THREE, entropy(2))], {"ppo": 2}),
+        (  # a grid over one setting, while another is tuned for each task
+            [(task, {"settings": {"rate": rate, "encoder": task}}) for task in (TWO, THREE) for rate in (1, 2)],
+            {"ppo (rate=1)": 2, "ppo (rate=2)": 2},
+        ),
+        (  # each task's tuned value, beside one that was set on both
+            [(TWO, entropy(1)), (THREE, entropy(2)), (TWO, entropy(3)), (THREE, entropy(3))],
+            {"ppo (entropy=3)": 2, "ppo (entropy=tuned)": 2},
+        ),
+        (  # a grid that is not finished
+            [(TWO, entropy(1)), (TWO, entropy(2)), (THREE, entropy(1))],
+            {"ppo (entropy=1)": 2, "ppo (entropy=2)": 1},
+        ),
+        ([(TWO, None), (THREE, None)], {"unknown": 2}),
+        ([(TWO, None), (TWO, None)], {"unknown (run=0/a)": 1, "unknown (run=1/a)": 1}),
     ],
 )
-def test_only_runs_that_differ_by_seed_share_a_line(tmp_path, runs, groups):
-    results = benchmark(tmp_path / "runs", runs)
-    assert {line.get("group"): len(line["runs"]) for line in results["lines"]} == groups
+def test_runs_are_grouped_by_what_they_store_though_each_has_another_folder(tmp_path, runs, algorithms):
+    for seed, (task, changes) in enumerate(runs):
+        network, folder = agents.load(NETWORKS / task), tmp_path / str(seed) / "a"
+        network.critic[-1][1][:] += seed  # so that it is no copy of another run
+        agents.save(network, folder)
+        if changes is not None:
+            config = {"format": "railgym-run", "version": 1, "game": "choo_choo", "options": {}, "settings": {}}
+            (folder / "settings.json").write_text(json.dumps(config | {"seed": seed} | changes))
+    results = arena.benchmark(tmp_path, 6, opponents=["greedy"])
+    assert {algorithm["name"]: len(algorithm["runs"]) for algorithm in results["algorithms"]} == algorithms
+    in_lines = Counter(line.get("group") for line in results["lines"] for _ in line["runs"])
+    assert in_lines == (algorithms if len(algorithms) > 1 else {None: len(runs)})
     assert all(0 <= line["mean"]["low"] <= line["mean"]["high"] <= 1 for line in results["lines"])
-    results.save_csv(tmp_path / "out.csv")
-    results.save_html(tmp_path / "out.html")
-    for report in (str(results), (tmp_path / "out.csv").read_text(), (tmp_path / "out.html").read_text("utf-8")):
-        assert ("group" in report) == (None not in groups)
-        assert all(label in report for label in groups if label)
 
 
 def test_bounds_cut_the_intervals_across_seeds():

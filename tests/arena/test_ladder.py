@@ -49,7 +49,8 @@ def test_runs_are_ranked_by_exact_exploitability(runs, results):
     assert trained["exploitability"]["mean"] == pytest.approx(matrix.mean()) and matrix.shape == (2, 1)
     assert matrix.max() < results.score_matrices("exploitability")[idle["name"]].min()
     assert trained["probability_of_improvement"] == {"ppo (learning_rate=0)": 1}
-    assert str(results).split("Algorithms:")[1].splitlines()[3].startswith("ppo (learning_rate=0.01)")
+    assert "ppo (learning_rate=0.01) is first" in str(results)
+    assert results.score_matrices("normalised_score")[trained["name"]][0, 0] == trained["runs"][0]["normalised_score"]
     assert "The ladder's budget is 500,000 steps" in str(results)
 
 
@@ -63,13 +64,13 @@ def test_cross_play_is_the_score_at_the_others_table(runs, results):
 
 def test_an_order_that_differs_is_named(runs, monkeypatch):
     """Here the weak runs are made to look unexploitable."""
-    from railgym.arena.benchmarking import exploits
+    from railgym.arena.benchmarking import benchmark
 
     def measure(subject):
-        figure = 0.0 if subject.entrant.name.startswith("learning_rate=0/") else 0.1
-        return exploits.RunExploitability(figure, figure, figure, True, None, 1)
+        figure = 0.0 if subject[1].name.startswith("learning_rate=0/") else 0.1
+        return benchmark.RunExploitability(figure, figure, figure, True, None, 1)
 
-    monkeypatch.setattr(exploits, "_measure", measure)
+    monkeypatch.setattr(benchmark, "_measure", measure)
     (sentence,) = arena.benchmark(runs, 300, cross_play=True)["cross_play"]["differences"]
     assert sentence.startswith("In cross-play ppo (learning_rate=0.01) is ahead of ppo (learning_rate=0)")
     assert sentence.endswith("but by exploitability it is behind.")
@@ -78,10 +79,9 @@ def test_an_order_that_differs_is_named(runs, monkeypatch):
 def test_every_report_holds_the_figures_and_stored_runs_keep_them(results, tmp_path):
     for kind in ("json", "csv", "html"):
         getattr(results, f"save_{kind}")(tmp_path / f"out.{kind}")
-    trained, best = results["algorithms"][1], results["cross_play"]["algorithms"][0]
+    trained = results["algorithms"][1]
     row = list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))[-1]
-    assert float(row["algorithm_exploitability_high"]) == trained["exploitability"]["high"]
-    assert float(row["cross_play"]) == best["score"]["mean"] and float(row["algorithm_steps"]) == 16384
+    assert float(row["exploitability"]) == trained["runs"][-1]["exploitability"]["mean"] and row["steps"] == "16384"
     assert f"{trained['exploitability']['mean']:.4f}" in (tmp_path / "out.html").read_text()
     assert arena.benchmark(tmp_path / "out.json")["algorithms"] == results["algorithms"]
 
@@ -95,9 +95,9 @@ def test_the_stored_sample_opens(tmp_path):
 def test_on_the_standard_tiles_it_is_a_lower_bound_that_does_not_rank(trained, tmp_path):
     shutil.copytree(trained, tmp_path / "run")
     results = arena.benchmark([tmp_path, "published"], 4, opponents=["random"], exploitability=True, endgame=4)
-    own, *published = results["algorithms"]
-    assert not own["runs"][0]["exploitability"]["exact"] and "ranked_by" not in results
-    assert f">= {own['exploitability']['mean']:.4f}" in str(results) and "exploitability" not in published[0]
+    mine = results["algorithms"][0]
+    assert not mine["runs"][0]["exploitability"]["exact"] and "ranked_by" not in results
+    assert f">= {mine['exploitability']['mean']:.4f}" in str(results) and "from different starts" in str(results)
 
 
 def test_one_agent_gets_a_line_of_exploitability():
@@ -111,14 +111,14 @@ def test_cross_play_needs_two_algorithms(runs, capsys):
     assert "two or more algorithms" in capsys.readouterr().err
 
 
-def test_who_beats_whom_fits_a_terminal_with_eight_algorithms(tmp_path):
-    data = arena.benchmark("published").to_dict()
+def test_who_beats_whom_tells_eight_long_names_apart(tmp_path):
+    data = arena.benchmark("published", tasks="all").to_dict()
     data["algorithms"] = [
         data["algorithms"][n % 3] | {"name": f"a long name (learning_rate=0.00{n})"} for n in range(8)
     ]
     (tmp_path / "many.json").write_text(json.dumps(data))
     table = str(arena.benchmark(tmp_path / "many.json")).split("row beats column:\n")[1].split("\n\n")[0].splitlines()
-    assert len(table) == 10 and max(map(len, table)) <= 80 and len({line[2:24] for line in table[2:]}) == 8
+    assert len(table) == 10 and len({line.split("  ")[0][2:] for line in table[2:]}) == 8
 
 
 def test_the_interval_of_a_mean_over_tasks_covers():
