@@ -32,7 +32,7 @@ def _job(kind: str) -> tuple[Any, Callable[[Any], Report]]:
     if kind == "benchmark":
         from railgym.arena.benchmarking import report as benchmark
 
-        return benchmark.BenchmarkResults, getattr(benchmark, "report", None)
+        return benchmark.BenchmarkResults, benchmark.report
     if kind == "exploitability":
         from railgym.arena.exploitation import report as exploitability
 
@@ -107,18 +107,14 @@ class Results(Mapping[str, Any]):
         files.write_json(path, self._data, indent=1 if len(self._data.get("agents", [])) <= 100 else None)
 
     def save_csv(self, path: files.PathLike) -> None:
-        """Save a CSV file with a row for each agent, or for each line of a benchmark.
+        """Save a CSV file with a row for each agent, or for each run of a benchmark.
 
-        Its `number` counts the rows from 1, in the order of entry. A name that a spreadsheet would run as a formula
-        gets an apostrophe. In a comparison each run has a row too, and the first row has the title and the notes.
+        In a tournament, `number` counts the rows from 1, in the order of entry. The benchmark of one agent has a row
+        for each task and opponent. A name that a spreadsheet would run as a formula gets an apostrophe.
 
         Args:
             path: The file to write. Missing folders are made, and an existing file is replaced.
         """
-        if self._report is None:
-            from railgym.arena.benchmarking.report import as_csv
-
-            return files.write_text(path, as_csv(self._record))
         files.write_text(path, csv_report(self._report(self._record).rows))
 
     def save_html(self, path: files.PathLike) -> None:
@@ -132,10 +128,6 @@ class Results(Mapping[str, Any]):
         """
         from railgym.arena.reports.html import as_html
 
-        if self._report is None:
-            from railgym.arena.benchmarking import page
-
-            return files.write_text(path, page.as_html(self._record))
         files.write_text(path, as_html(self._report(self._record), Path(path)))
 
     def save_marks(self, path: files.PathLike) -> None:
@@ -207,13 +199,13 @@ class Results(Mapping[str, Any]):
 
             comparison(self._record).savefig(file, format=plot_format(path), dpi=130)
 
-    def score_matrices(self, measure: str = "normalised_score") -> dict[str, Array]:
-        """For rliable: each algorithm's normalised scores, as an array of the shape (runs, tasks).
+    def score_matrices(self, measure: str | None = None) -> dict[str, Array]:
+        """For rliable: each algorithm's figures, as an array of the shape (runs, tasks).
 
         The tasks are in the order of `results["compared_tasks"]`. An uneven grid of runs raises a ValueError.
 
         Args:
-            measure: "normalised_score", or "exploitability" for that in its place.
+            measure: "normalised_score" or "exploitability". By default it is the one that ranks the algorithms.
         """
         from railgym.arena.benchmarking import grid
 
@@ -233,7 +225,7 @@ class Results(Mapping[str, Any]):
 
     def _exported_grid(self) -> Any:
         """An export has no place for notes, so those on unlike runs become warnings."""
-        from railgym.arena.benchmarking.caveats import differences
+        from railgym.arena.benchmarking.grid import differences
         from railgym.arena.benchmarking.records import grid_of
 
         runs = grid_of(self._record)
@@ -246,10 +238,6 @@ class Results(Mapping[str, Any]):
             raise ValueError("only the results of mark() have marks and feedback")
 
     def __repr__(self) -> str:
-        if self._report is None:
-            from railgym.arena.benchmarking import report
-
-            return report.as_text(self._record)
         return as_text(self._report(self._record))
 
 

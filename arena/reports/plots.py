@@ -36,13 +36,6 @@ def names_as_text() -> Iterator[None]:
         yield
 
 
-def new_card() -> tuple[Figure, Axes]:
-    figure = Figure(figsize=CARD_SIZE, layout="constrained")
-    axes = figure.subplots()
-    style(axes)
-    return figure, axes
-
-
 def style(axes: Axes) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.3)
@@ -58,7 +51,9 @@ def legend_labels(names: Sequence[str], longest: int = LONGEST_LABEL) -> list[st
 
 def learning_curves(runs: Sequence[tuple[str, Sequence[Mapping[str, float]]]]) -> Figure:
     """`runs` has each run's name, and the points of its curve."""
-    figure, axes = new_card()
+    figure = Figure(figsize=CARD_SIZE, layout="constrained")
+    axes = figure.subplots()
+    style(axes)
     lines = []
     for _, curve in runs:
         scores = [point.get("greedy", point["score"]) for point in curve]

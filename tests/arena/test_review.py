@@ -98,6 +98,8 @@ def test_the_page_on_a_phone(tmp_path, page):
         assert page.inner_text("#step") == f"{step} / {last}" and (page.inner_html("#board") == first_board) == (
             step == 0
         )
+    page.locator("#graph").click()
+    assert 0 < int(page.input_value("#slider")) < last
     page.locator("#slider").fill(str(last))
     assert " win" in page.text_content("#board") and "last position" in page.inner_text("#caption")
     page.locator("li", has=page.locator(".blunder, .mistake")).first.click()
