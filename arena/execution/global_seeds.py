@@ -5,7 +5,6 @@ import functools
 import random
 import sys
 from collections.abc import Callable, Iterator
-from importlib.machinery import ModuleSpec
 from typing import Any
 from unittest import mock
 
@@ -31,22 +30,10 @@ class TorchSeeder:
         if self._state_before is not None:
             sys.modules["torch"].default_generator.set_state(self._state_before)
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name != "torch":
-            return None
-        later_finders = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        spec: Any = next(filter(None, (finder.find_spec(name, path, target) for finder in later_finders)), None)
-        if spec is None or spec.loader is None:
-            return spec
-        execute = spec.loader.exec_module
-
-        def execute_and_seed(module: Any) -> None:
-            spec.loader.exec_module = execute
-            execute(module)
+    def find_spec(self, *arguments: Any) -> None:
+        """Python calls this for each import. Torch imports much after it has made its generator, and draws nothing."""
+        if self._state_before is None:
             self.seed(self._seed)
-
-        spec.loader.exec_module = execute_and_seed
-        return spec
 
 
 @contextlib.contextmanager
