@@ -83,9 +83,7 @@ def sit(job: tuple[Exam, Entrant]) -> Outcome:
 
 
 def _feedback(entrant: Entrant, agent: RunningAgent) -> Feedback:
-    feedback = agent.feedback.copy()
-    if isinstance(agent, SubprocessAgent) and (printed := agent.printed_while_loading.text()):
-        feedback["printed"] = printed + feedback.get("printed", "")
+    feedback = agent.add_loading_prints(agent.feedback)
     if "fault" in feedback and entrant.path:
         feedback["fault"] = without_folder(feedback["fault"], entrant.path.parent)
     return with_likely_fix(feedback)

@@ -10,7 +10,6 @@ from railgym.arena.execution.feedback import Feedback
 from railgym.arena.execution.global_seeds import seeded_globals
 from railgym.arena.execution.local_agent import RunningAgent
 from railgym.arena.execution.match import start_agent
-from railgym.arena.execution.subprocess_agent import SubprocessAgent
 from railgym.envs.adapters.batch import Batch
 from railgym.envs.adapters.players import RandomPlayer
 from railgym.envs.core.game import Game
@@ -40,12 +39,8 @@ def admit(entrant: Entrant, game: Game, move_seconds: float | None) -> Admission
     with seeded_globals(0), contextlib.closing(start_agent(entrant, game, 0, move_seconds)) as agent:
         if agent.fault and not entrant.submitted:
             raise ValueError(f"{entrant.name} cannot play: {agent.fault}")
-        printed = agent.printed_while_loading.text() if isinstance(agent, SubprocessAgent) else ""
         can_play = not agent.fault and (not entrant.submitted or _makes_a_move(agent, game))
-    feedback: Feedback = {} if can_play else agent.feedback.copy()
-    if printed:
-        feedback["printed"] = printed + feedback.get("printed", "")
-    return Admission(can_play, remark, feedback)
+    return Admission(can_play, remark, agent.add_loading_prints({} if can_play else agent.feedback))
 
 
 def _makes_a_move(agent: RunningAgent, game: Game) -> bool:

@@ -6,6 +6,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable
+from typing import NoReturn
 
 ONE_THREAD = {
     "OMP_NUM_THREADS": "1",  # also torch
@@ -25,6 +26,12 @@ def kill_group(leader: int) -> None:
             os.killpg(leader, signal.SIGKILL)
 
 
+def leave() -> NoReturn:
+    """End this process, and all that it has started in its group."""
+    kill_group(os.getpid())
+    os._exit(1)
+
+
 def exit_with_parent(parent: int, read_pipe: Callable[[], object]) -> None:
     """Leave Ctrl-C to the parent process, and end this one when that is gone, even by kill -9.
 
@@ -33,10 +40,6 @@ def exit_with_parent(parent: int, read_pipe: Callable[[], object]) -> None:
         read_pipe: Reads from a pipe that the parent holds open, until it closes. Every system closes the pipes of a
             process that ends.
     """
-
-    def leave() -> None:
-        kill_group(os.getpid())
-        os._exit(1)
 
     def watch_pipe() -> None:
         with contextlib.suppress(EOFError, OSError):

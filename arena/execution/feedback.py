@@ -5,7 +5,6 @@ import re
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
-from types import FrameType
 from typing import Any, TypedDict
 
 from railgym.arena.execution.entrant import Entrant
@@ -28,7 +27,7 @@ class Feedback(TypedDict, total=False):
 KEPT_BYTES = 1000  # of the start of what is printed, and as many of its end
 _LONGEST_LINE = 300
 _PACKAGE = Path(__file__).parents[2]
-_OWN_FOLDERS = [_PACKAGE / name for name in ("utils", "envs", "agents", "arena", "training", "ui")]
+_OUR_FOLDERS = [_PACKAGE / name for name in ("utils", "envs", "agents", "arena", "training", "ui")]
 
 # The first pattern that a fault matches gives its advice.
 _FIXES = {
@@ -70,16 +69,10 @@ class Printed:
         self.end = (self.end + data[room:])[-KEPT_BYTES:]
         self.size += len(data)
 
-    def extend(self, other: "Printed") -> None:
-        self.write(other.start + other.end)
-        self.size += other._left_out()
-
-    def _left_out(self) -> int:
-        return self.size - len(self.start) - len(self.end)
-
     def text(self) -> str:
         """Bytes that are no UTF-8 are shown as escapes."""
-        gap = f"\n[... {self._left_out():,} bytes left out ...]\n" if self._left_out() else ""
+        left_out = self.size - len(self.start) - len(self.end)
+        gap = f"\n[... {left_out:,} bytes left out ...]\n" if left_out else ""
         return (self.start + gap.encode() + self.end).decode("utf-8", "backslashreplace").replace("\r\n", "\n")
 
 
@@ -94,20 +87,22 @@ def place_of_error(entrant: Entrant, error: BaseException) -> Feedback:
     places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(cause.__traceback__)]
     if isinstance(cause, SyntaxError) and cause.filename and cause.lineno:
         places.append((cause.filename, cause.lineno))
-    return _own_place(entrant, reversed(places))
+    return _users_place(entrant, reversed(places))
 
 
-def place_of_frame(entrant: Entrant, innermost: FrameType) -> Feedback:
-    """The line of the user's own code that is running."""
-    return _own_place(entrant, [(frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(innermost)])
+def place_of_hang(entrant: Entrant, dump: bytes) -> Feedback:
+    """The line of the user's own code that was running, from what `faulthandler` wrote. That escapes all but ASCII."""
+    main_thread = dump.decode("ascii", "replace").rpartition("most recent call first")[2]
+    text = re.sub(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U[0-9a-f]{8})", lambda code: chr(int(code[1][1:], 16)), main_thread)
+    return _users_place(entrant, [(file, int(line)) for file, line in re.findall(r'File "(.*)", line (\d+)', text)])
 
 
 def place_of_function(entrant: Entrant, function: Any) -> Feedback:
     code = getattr(function, "__code__", None)
-    return _own_place(entrant, [(code.co_filename, code.co_firstlineno)] if code else [])
+    return _users_place(entrant, [(code.co_filename, code.co_firstlineno)] if code else [])
 
 
-def _own_place(entrant: Entrant, innermost_first: Iterable[tuple[str, int]]) -> Feedback:
+def _users_place(entrant: Entrant, innermost_first: Iterable[tuple[str, int]]) -> Feedback:
     script = entrant.factory if entrant.factory and entrant.factory.source is not None else None
     for file, line in innermost_first:
         if script and file == script.module:
@@ -121,7 +116,7 @@ def _own_place(entrant: Entrant, innermost_first: Iterable[tuple[str, int]]) -> 
 
 
 def _is_users_file(file: str) -> bool:
-    is_ours = any(Path(file).is_relative_to(folder) for folder in _OWN_FOLDERS)
+    is_ours = any(Path(file).is_relative_to(folder) for folder in _OUR_FOLDERS)
     return not (is_ours or file.startswith("<") or is_in_a_library(file))
 
 

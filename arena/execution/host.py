@@ -1,16 +1,14 @@
 """The process in which one user's entrant runs. `subprocess_agent.py` is the arena's side.
 
-Requests come to its standard input as pickles. Each answer is one line of JSON on its standard output, after a marker.
-What the entrant prints goes into the same pipe, so the arena can tell during which move it was printed.
+Requests come as pickles. Each message to the arena is one line of JSON on the standard output, after a marker.
+What the entrant prints goes the same way, so the arena can tell during which move it was printed.
 """
 
 import contextlib
+import io
 import json
 import os
 import pickle
-import queue
-import sys
-import threading
 from pathlib import Path
 from typing import Any
 
@@ -18,98 +16,67 @@ import numpy as np
 
 from railgym.agents import source
 from railgym.agents.factories import describe_error
-from railgym.arena.execution.children import exit_with_parent
 from railgym.arena.execution.entrant import Entrant
-from railgym.arena.execution.feedback import place_of_frame
 from railgym.arena.execution.global_seeds import seed_unseeded_generators, seeded_globals
 from railgym.arena.execution.local_agent import LocalAgent
-from railgym.envs.adapters.aec import RailEnv
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
 from railgym.utils import one_off
 from railgym.utils.memory import limit_memory
 
-WHERE = b"where"  # a request that is answered at once, even while the entrant is thinking
-STOP_CLOCK, START_CLOCK = "stop the clock", "start the clock"
-
-
-def warm_up(game: Game) -> None:
-    """Load the compiled code that most entrants use, so that the forks of this process have it."""
-    env = RailEnv(game, render_mode="ansi")
-    env.reset(seed=0)
-    env.last()
-    env.step(env.legal_actions()[0])
-
 
 class Host:
     def __init__(self, marker: str) -> None:
-        self._marker, self._pipe, self._answers = marker, os.fdopen(os.dup(0), "rb"), os.dup(1)
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # the entrant has no standard input
-        self._requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        self._seats: dict[int, tuple[LocalAgent, Game]] = {}
+        self._marker, self._output = marker, os.dup(1)
         self._seeding = contextlib.ExitStack()
+        self._imports = contextlib.ExitStack()  # it stays open, since a move may import a module
         self._entrant: Entrant | None = None
-        self._own_modules = contextlib.ExitStack()  # it stays open, since a move may import a module
+        self._agents: dict[int, LocalAgent] = {}  # one entrant may be entered twice
 
-    def serve(self, parent: int) -> None:
-        exit_with_parent(parent, self._read_requests)
-        one_off.listeners.append(lambda is_working: self._answer(STOP_CLOCK if is_working else START_CLOCK))
-        self._answer({})
-        while True:
-            match pickle.loads(self._requests.get()):
-                case "open", number, entrant, game, seed, seats:
-                    self._open(number, entrant, game, seed, seats)
-                case "decide", number, game_number, states, noise:
-                    seat, game = self._seats[number]
-                    seat.game_number, states = game_number, np.frombuffer(states, game.initial_state.dtype).copy()
-                    self._decide(seat, Decisions(game, states, np.array(noise, np.uint64)))
-                case "close", number:
-                    self._seats.pop(number, None)
+    def serve(self, requests: io.BufferedReader) -> None:
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # the entrant has no standard input
+        one_off.listeners.append(lambda change: self._send({"one_off": change}))
+        self._send({})
+        while requests.peek(1):
+            verb, *arguments = pickle.load(requests)
+            {"load": self._load, "decide": self._decide, "close": self._close}[verb](*arguments)
 
-    def _answer(self, answer: Any) -> None:
-        os.write(self._answers, f"{self._marker}{json.dumps(answer)}\n".encode())
+    def _send(self, message: dict[str, Any]) -> None:
+        message["built_in"] = sorted(source.loaded_built_in)
+        os.write(self._output, f"{self._marker}{json.dumps(message)}\n".encode())
 
-    def _read_requests(self) -> None:
-        with contextlib.suppress(pickle.UnpicklingError):  # the parent ended in the middle of one
-            while True:
-                request = pickle.load(self._pipe)
-                if request != WHERE:
-                    self._requests.put(request)
-                elif self._entrant:
-                    frame = sys._current_frames()[threading.main_thread().ident or 0]
-                    self._answer({"place": place_of_frame(self._entrant, frame)})
-
-    def _move_in(self, entrant: Entrant) -> None:
-        self._entrant = entrant
+    def _move_in(self, entrant: Entrant) -> Entrant:
         if entrant.factory:
-            self._own_modules.enter_context(entrant.factory.own_modules())
+            self._imports.enter_context(entrant.factory.own_modules())
         if entrant.submitted and entrant.factory:
             with contextlib.suppress(OSError):  # a cluster's worker has only the script's text
                 os.chdir(Path(entrant.factory.module).parent)
         if entrant.memory_gb:
             limit_memory(entrant.memory_gb)
+        return entrant
 
-    def _open(self, number: int, packed: bytes, game: Game, seed: int, seats: int) -> None:
+    def _load(self, number: int, packed: bytes, game: Game, seed: int, seats: int) -> None:
         self._seeding.close()
         reseed = self._seeding.enter_context(seeded_globals(seed))
         try:
-            entrant = self._entrant or pickle.loads(packed)
-            if self._entrant is None:
-                self._move_in(entrant)
-            if entrant.submitted:
+            self._entrant = self._entrant or self._move_in(pickle.loads(packed))
+            if self._entrant.submitted:
                 self._seeding.enter_context(seed_unseeded_generators(seed))
-            seat = LocalAgent(entrant, game, seed, lenient=True, seats=seats)
-            self._seats[number] = seat, game
-            answer: dict[str, Any] = {"feedback": seat.feedback, "remark": seat.remark, "rules": seat.rules}
-            answer["takes_batches"] = seat.takes_batches
+            agent = LocalAgent(self._entrant, game, seed, lenient=True, seats=seats)
+            self._agents[number], self._game = agent, game
+            answer = {name: getattr(agent, name) for name in ("feedback", "remark", "rules", "takes_batches")}
         except Exception as error:
             answer = {"feedback": {"fault": f"could not be loaded: {describe_error(error)}"}}
         reseed()
-        self._answer(answer | {"built_in": sorted(source.loaded_built_in)})
+        self._send(answer)
 
-    def _decide(self, seat: LocalAgent, decisions: Decisions) -> None:
-        for row in range(len(decisions.states)):
-            had_fault = seat.fault is not None
-            action = seat.decide(decisions.subset([row]))[0]
-            feedback = {} if had_fault else seat.feedback
-            self._answer({"action": int(action), "feedback": feedback, "built_in": sorted(source.loaded_built_in)})
+    def _decide(self, number: int, game_number: int, data: bytes, noise: list[int]) -> None:
+        """Each position gets an answer of its own, since each move has its own time limit."""
+        agent, states = self._agents[number], np.frombuffer(bytearray(data), self._game.initial_state.dtype)
+        agent.game_number = game_number
+        for row, word in enumerate(noise):
+            action = int(agent.decide(Decisions(self._game, states[row : row + 1], np.array([word], np.uint64)))[0])
+            self._send({"action": action, "feedback": agent.feedback})
+
+    def _close(self, number: int) -> None:
+        self._agents.pop(number, None)

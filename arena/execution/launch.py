@@ -1,9 +1,13 @@
-"""Starts the process of one entrant. A new Python takes a second, so on Linux it is forked from a prepared one."""
+"""Starts the process of one entrant. A new Python takes a second, so on Linux it is forked from a prepared one.
 
-import atexit
+Either kind of process leads a process group, so that whatever an entrant starts ends with it. It takes pickles from
+`requests`, and all that it writes arrives at `output`: a socket, since Windows cannot wait for a pipe with a timeout.
+`interrupt` makes it write its stack and end.
+"""
+
 import contextlib
+import faulthandler
 import importlib
-import io
 import os
 import pickle
 import signal
@@ -11,10 +15,12 @@ import socket
 import subprocess
 import sys
 import threading
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any
 
-from railgym.arena.execution import host
-from railgym.arena.execution.children import ONE_THREAD, kill_group
+from railgym.arena.execution.children import ONE_THREAD, exit_with_parent, kill_group, leave
+from railgym.arena.execution.host import Host
+from railgym.envs.adapters.aec import RailEnv
 from railgym.envs.core.game import Game
 
 CAN_FORK = sys.platform == "linux"
@@ -23,25 +29,14 @@ _SETTINGS["PYTHONHASHSEED"] = "0"  # so that the order of a set is the same in e
 _local = threading.local()
 
 
-class Process(Protocol):
-    """It leads a process group, so that whatever an entrant starts ends with it."""
-
-    stdin: Any
-    stdout: Any  # with its standard error
-
-    def has_ended(self) -> bool: ...
-
-    def end(self) -> None: ...
-
-
-def launch(marker: str, game: Game, needs_torch: bool) -> Process:
+def launch(marker: str, game: Game, needs_torch: bool) -> "_Started | _Forked":
     """A process that serves as a `Host`. If torch is needed, it is imported once for all such processes."""
     if not CAN_FORK:
         return _Started(marker)
-    servers, key = vars(_local).setdefault("servers", {}), (os.getpid(), needs_torch)
-    if key not in servers or servers[key].process.poll() is not None:
-        servers[key] = _Server(game, needs_torch)
-    return _Forked(servers[key], marker)
+    servers = vars(_local).setdefault("servers", {})
+    if needs_torch not in servers or servers[needs_torch].process.poll() is not None:
+        servers[needs_torch] = _Server(game, needs_torch)
+    return _Forked(servers[needs_torch], marker)
 
 
 def stop_servers() -> None:
@@ -49,28 +44,33 @@ def stop_servers() -> None:
         server.stop()
 
 
-def _python(call: str, *arguments: object, **streams: Any) -> Any:
-    """Run a function of this module in a new Python, with these arguments as text."""
-    code = (
-        "import sys; first, second, *sys.path[:] = sys.argv[1:]; del sys.argv[1:]; "
-        f"from {__name__} import {call}; {call}(first, second)"
-    )
-    command = [sys.executable, "-c", code, *map(str, (*arguments, *sys.path))]
-    return subprocess.Popen(command, env=os.environ | _SETTINGS, start_new_session=True, **streams)
+def _python(function: Callable[..., None], *arguments: object, descriptors: tuple[int, ...] = ()) -> Any:
+    """Run a function of this module in a new Python."""
+    name = function.__name__
+    code = f"import sys; sys.path[:] = {list(map(str, sys.path))}; from {__name__} import {name}; {name}(*{arguments})"
+    command, env = [sys.executable, "-c", code], os.environ | _SETTINGS
+    pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    return subprocess.Popen(command, env=env, start_new_session=True, pass_fds=descriptors, **pipes)
 
 
-def _host(parent: str, marker: str) -> None:
-    host.Host(marker).serve(int(parent))
+def _forward(pipe: Any, target: socket.socket) -> None:
+    with contextlib.suppress(OSError), pipe, target:
+        while data := pipe.read1():
+            target.sendall(data)
 
 
 class _Started:
     def __init__(self, marker: str) -> None:
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        self._process = _python("_host", os.getpid(), marker, **pipes)
-        self.stdin, self.stdout = self._process.stdin, self._process.stdout
+        self._process = _python(_serve_started, os.getpid(), marker)
+        self.requests = self._process.stdin
+        self.output, its_end = socket.socketpair()
+        threading.Thread(target=_forward, args=(self._process.stdout, its_end), daemon=True).start()
 
     def has_ended(self) -> bool:
         return self._process.poll() is not None
+
+    def interrupt(self) -> None:
+        self.requests.close()
 
     def end(self) -> None:
         kill_group(self._process.pid)
@@ -78,16 +78,32 @@ class _Started:
         self._process.wait()
 
 
+def _serve_started(parent: int, marker: str) -> None:
+    pipe, (requests, its_end) = os.fdopen(os.dup(0), "rb"), socket.socketpair()
+
+    def read_pipe() -> None:
+        _forward(pipe, its_end.dup())
+        faulthandler.dump_traceback(2)
+
+    exit_with_parent(parent, read_pipe)
+    Host(marker).serve(requests.makefile("rb"))
+
+
 class _Forked:
     def __init__(self, server: "_Server", marker: str) -> None:
-        (its_input, to_it), (from_it, its_output) = os.pipe(), os.pipe()
-        self.stdin, self.stdout = os.fdopen(to_it, "wb"), os.fdopen(from_it, "rb")
-        self._server, self._id = server, server.ask("fork", marker, [its_input, its_output])
-        os.close(its_input)
-        os.close(its_output)
+        (its_input, to_it), (self.output, its_output) = os.pipe(), socket.socketpair()
+        self.requests = os.fdopen(to_it, "wb")
+        with its_output, os.fdopen(its_input):
+            self._server, self._id = server, server.ask("fork", marker, its_input, its_output.fileno())
+        if not self._id:
+            raise OSError(f"the process for an entrant does not start: {server.process.stdout.read().decode()}")
 
     def has_ended(self) -> bool:
         return not self._server.ask("poll", self._id)
+
+    def interrupt(self) -> None:
+        if not self.has_ended():
+            os.kill(self._id, signal.SIGUSR1)
 
     def end(self) -> None:
         self._server.ask("end", self._id)
@@ -99,17 +115,14 @@ class _Server:
     def __init__(self, game: Game, needs_torch: bool) -> None:
         self._socket, its_end = socket.socketpair()
         with its_end:
-            streams = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL}
-            self.process = _python("_serve", its_end.fileno(), needs_torch, pass_fds=[its_end.fileno()], **streams)
+            self.process = _python(_serve_forks, its_end.fileno(), needs_torch, descriptors=(its_end.fileno(),))
         with contextlib.suppress(OSError), self.process.stdin as stream:
             pickle.dump(game, stream)
-        self._owner = os.getpid()
-        atexit.register(self.stop)
 
-    def ask(self, verb: str, argument: object, descriptors: list[int] | None = None) -> int:
-        """The id of a running process, or 0."""
+    def ask(self, verb: str, argument: object, *descriptors: int) -> int:
+        """For "fork", the new process's id. For "poll", 1 if that process runs. It is 0 if the server has gone."""
         try:
-            socket.send_fds(self._socket, [f"{verb} {argument}".encode()], descriptors or [])
+            socket.send_fds(self._socket, [f"{verb} {argument}".encode()], descriptors)
             return int(self._socket.recv(64) or 0)
         except OSError:
             return 0
@@ -118,55 +131,50 @@ class _Server:
             raise
 
     def stop(self) -> None:
-        atexit.unregister(self.stop)
         self._socket.close()
-        if self._owner == os.getpid():
+        with self.process:
             self.process.kill()  # its children see that, and end
-            self.process.wait()
 
 
-def _serve(descriptor: str, needs_torch: str) -> None:
-    host.warm_up(pickle.load(sys.stdin.buffer))
-    if needs_torch == "True":
+def _serve_forks(descriptor: int, needs_torch: bool) -> None:
+    env = RailEnv(pickle.load(sys.stdin.buffer), render_mode="ansi")
+    env.reset(seed=0)  # these steps load the compiled code that most entrants use
+    env.last()
+    env.step(env.legal_actions()[0])
+    if needs_torch:
         with contextlib.suppress(ImportError):  # the entrant will get that error itself
             importlib.import_module("torch")
     running: set[int] = set()
-    with socket.socket(fileno=int(descriptor)) as connection:
+    with contextlib.suppress(OSError), socket.socket(fileno=descriptor) as connection:
         while (request := socket.recv_fds(connection, 256, 2))[0]:
             verb, argument = request[0].decode().split()
-            child = _fork(connection, argument, *request[1]) if verb == "fork" else int(argument)
             if verb == "fork":
-                running.add(child)
-            elif child in running and (
-                verb == "end" or os.waitid(os.P_PID, child, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-            ):
-                kill_group(child)
-                os.kill(child, signal.SIGKILL)
-                os.waitpid(child, 0)
-                running.remove(child)
-            connection.sendall(str(child if child in running else 0).encode())
+                answer = _fork(connection, argument, *request[1])
+                running.add(answer)
+            elif verb == "poll":  # the child is not reaped, so no other process can get its id
+                answer = int(not os.waitid(os.P_PID, int(argument), os.WEXITED | os.WNOHANG | os.WNOWAIT))
+            else:
+                os.kill(int(argument), signal.SIGKILL)  # it may not lead its group yet
+                kill_group(int(argument))
+                answer, _ = os.waitpid(int(argument), 0)
+                running.remove(answer)
+            connection.sendall(str(answer).encode())
+    for child in running:
+        kill_group(child)
 
 
 def _fork(connection: socket.socket, marker: str, its_input: int, its_output: int) -> int:
-    child = os.fork()
-    if child == 0:
+    if child := os.fork():
+        os.close(its_input)
+        os.close(its_output)
+        return child
+    try:
         os.setsid()
         connection.close()
-        for standard, descriptor in enumerate((its_input, its_output, its_output)):
-            os.dup2(descriptor, standard)
-        streams = _stream(0, "r"), _stream(1, "w"), _stream(2, "w")  # kept here, even if the entrant replaces them
-        sys.stdin, sys.stdout, sys.stderr = streams
-    os.close(its_input)
-    os.close(its_output)
-    if child == 0:
-        try:
-            _host(str(os.getppid()), marker)
-        finally:
-            os._exit(1)
-    return child
-
-
-def _stream(descriptor: int, mode: str) -> io.TextIOWrapper:
-    """The server's own streams remember that they were no pipes."""
-    file = io.FileIO(descriptor, mode, closefd=False)
-    return io.TextIOWrapper(file, encoding="utf-8", errors="backslashreplace", write_through=True)
+        os.dup2(its_output, 1)
+        os.dup2(its_output, 2)
+        faulthandler.register(signal.SIGUSR1, its_output, chain=True)
+        exit_with_parent(os.getppid(), threading.Event().wait)
+        Host(marker).serve(os.fdopen(its_input, "rb"))
+    finally:
+        leave()

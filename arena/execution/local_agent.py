@@ -35,6 +35,7 @@ class RunningAgent(ABC):
         self.remark: str | None = None  # if the rules are not the agent's own
         self.rules: dict[str, Any] | None = None  # as `rules_of` gives them, even if it cannot play this game
         self.built_in: list[str] = []  # our agents that it has loaded, if it has a process of its own
+        self.printed_while_loading = ""  # likewise; a script's top level prints only once in each process
         self.takes_batches = True  # else it must be asked about one game at a time, from its start to its end
         self.game_number = 0  # change it to tell such an agent that a new game begins
 
@@ -45,6 +46,10 @@ class RunningAgent(ABC):
     def note_fault(self, details: Feedback) -> None:
         if self.fault is None:
             self.feedback |= details
+
+    def add_loading_prints(self, feedback: Feedback) -> Feedback:
+        printed = self.printed_while_loading + feedback.get("printed", "")
+        return feedback | {"printed": printed} if printed else feedback
 
     @abstractmethod
     def decide(self, decisions: Decisions) -> Array:
@@ -88,37 +93,34 @@ class LocalAgent(RunningAgent):
         size = len(decisions.states)
         if self._player is None:
             return np.full(size, NONE, np.int64)
-        if not self._lenient:
-            return self._forfeit_illegal(decisions, self._actions(self._player, decisions))
         try:
-            return self._ask(self._player, decisions)
+            return self._forfeit_illegal(decisions, self._ask(self._player, decisions))
         except (Exception, SystemExit) as error:
+            if not self._lenient:
+                raise
             if size == 1:
                 self._fail_at(f"raised {describe_error(error)}", decisions, 0, error)
                 return np.full(1, NONE, np.int64)
         # One at a time, so that only the games in which it fails are lost.
         return np.concatenate([self.decide(decisions.subset([row])) for row in range(size)])
 
-    def _actions(self, player: BatchPlayer, decisions: Decisions) -> Array:
+    def _ask(self, player: BatchPlayer, decisions: Decisions) -> Array:
         if isinstance(player, ChooseAdapter):
             return player.decide(decisions, self.game_number)
-        return player.decide(decisions)
-
-    def _ask(self, player: BatchPlayer, decisions: Decisions) -> Array:
-        game, actions = decisions.game, self._actions(player, decisions)
-        outside = (actions < 0) | (actions >= game.num_actions)
-        if outside.any():
-            raise ValueError(f"action {actions[outside][0]} is outside the action space")
-        return self._forfeit_illegal(decisions, actions)
+        actions = player.decide(decisions)
+        if self._lenient and (outside := actions[(actions < 0) | (actions >= decisions.game.num_actions)]).size:
+            raise ValueError(f"action {outside[0]} is outside the action space")
+        return actions
 
     def _forfeit_illegal(self, decisions: Decisions, actions: Array) -> Array:
         game = decisions.game
         if game.options["on_illegal"] != "forfeit":
             return actions
         legal = game.are_legal(decisions.states, actions)
-        if not legal.all():
-            row = int(legal.argmin())
-            self._fail_at(game.explain_illegal(decisions.states[row : row + 1], int(actions[row])), decisions, row)
+        if legal.all():
+            return actions
+        row = int(legal.argmin())
+        self._fail_at(game.explain_illegal(decisions.states[row : row + 1], int(actions[row])), decisions, row)
         return np.where(legal, actions, NONE)
 
     def _fail_at(self, fault: str, decisions: Decisions, row: int, error: BaseException | None = None) -> None:

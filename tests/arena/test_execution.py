@@ -213,3 +213,21 @@ def test_only_resume_reads_the_stored_sample_journal(tmp_path, resume):
     arguments = ["choo_choo", "greedy", "random", "--games", "5000", *FLAGS, "--journal", path.parent]
     assert main([*arguments, "--json", tmp_path / "out.json", *(["--resume"] if resume else [])]) == 0
     assert (arena.load_results(tmp_path / "out.json")["steps"] > 10**9) == resume
+
+
+@pytest.mark.parametrize(("can_fork", "hang"), [(True, "re.match('(a*)*b', 'a' * 99)"), (False, "time.sleep(99)")])
+def test_a_hang_names_its_line_and_ends_with_its_children(tmp_path, monkeypatch, can_fork, hang):
+    """The regular expression holds the interpreter's lock, so no thread could report it."""
+    monkeypatch.setattr("railgym.arena.execution.launch.CAN_FORK", can_fork and sys.platform == "linux")
+    line = f"import re, subprocess; print(subprocess.Popen(['sleep', '99']).pid); {hang}"
+    entrant = submit(tmp_path / "Zoë 火车.py", line)
+    feedback = arena.evaluate("choo_choo", [entrant, "random"], 2, move_seconds=0.5, **RULES).agents[0].feedback
+    assert (feedback["file"], feedback["line"], feedback["code"]) == ("Zoë 火车.py", 7, line)
+    child = int(feedback["printed"])
+    wait_for(lambda: not psutil.pid_exists(child) or psutil.Process(child).status() == psutil.STATUS_ZOMBIE)
+
+
+def test_an_exit_is_noticed_though_a_child_lives_on(tmp_path):
+    entrant = submit(tmp_path / "a.py", "print('bye'); os.system('sleep 99 &'); os._exit(1)")
+    feedback = arena.evaluate("choo_choo", [entrant, "random"], 2, move_seconds=60, **RULES).agents[0].feedback
+    assert (feedback["fault"], feedback["printed"]) == ("ended its process for a move", "bye\n")

@@ -219,3 +219,7 @@ def test_opponents_bring_their_rules_and_an_sb3_model_is_one():
     other.env_method("set_opponents", model)
     run(other, 3)
     assert other.game.options["mode"] == "switcher"
+
+
+def test_an_entrant_that_is_entered_twice_has_two_agents_in_its_process(tmp_path):
+    assert scores([f"{script(tmp_path)}:Strict"] * 2, move_seconds=20) == [(0.5, 0), (0.5, 0)]
