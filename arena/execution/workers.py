@@ -4,19 +4,30 @@ import collections
 import contextlib
 import importlib.metadata
 import itertools
+import logging
+import multiprocessing
+import os
 import pickle
+import signal
+import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, wait
 from typing import Any
 
+import cloudpickle
+import loky.process_executor
+from loky.backend.context import LokyContext
+from loky.backend.process import LokyProcess
 from threadpoolctl import threadpool_limits
 
-from railgym.arena.execution.cluster import connect, is_lost, scheduler_error
+from railgym.arena.execution.children import ONE_THREAD, exit_with_parent
 from railgym.utils.cleanup import cleanup_on_signals
 from railgym.utils.validation import check_int, check_str
 
 MAX_WORKERS = 1024
+TIMEOUT = 10  # seconds, for reaching a scheduler
 
 _one_job_at_a_time = threading.RLock()  # jobs seed global generators, which a Dask worker's threads would share
 
@@ -35,15 +46,47 @@ class Workers:
 
     def __enter__(self) -> "Workers":
         if self.cluster is not None:
-            self._client = self._stack.enter_context(connect(self.cluster))
-            self._executor = self._client.get_executor(pure=False)
+            self._executor = self._connect(self.cluster)
         elif self.count > 1:
-            from railgym.arena.execution.pool import process_pool
-
-            self._executor = self._stack.enter_context(process_pool(self.count))
+            self._executor = self._start_processes()
         else:
             self._stack.enter_context(threadpool_limits(1, user_api="blas"))  # so sums round as in a worker
         return self
+
+    def _start_processes(self) -> Executor:
+        # Loky warns if it cannot look for a worker's children. Ours end by themselves.
+        warnings.filterwarnings("ignore", "Failed to kill subprocesses", module="loky")
+        lifeline, _ = map(self._stack.enter_context, multiprocessing.Pipe(duplex=False))
+        # A random.py in the current folder must not hide the library from a worker or a resource tracker as it starts.
+        before = os.environ.get("PYTHONSAFEPATH", "")  # Python takes an empty value as none
+        os.environ["PYTHONSAFEPATH"] = "1"
+        self._stack.callback(os.environ.update, PYTHONSAFEPATH=before)
+        start = {"initializer": _start_worker, "initargs": (os.getpid(), lifeline, before)}
+        pool = loky.ProcessPoolExecutor(self.count, context=_Context(), env=ONE_THREAD, **start)
+        self._stack.callback(pool.shutdown, kill_workers=True)
+        return pool
+
+    def _connect(self, address: str) -> Executor:
+        try:
+            from distributed import Client
+        except ImportError:
+            raise ValueError("a cluster needs Dask: install railgym with the extra [cluster]") from None
+        if not address.strip():
+            raise ValueError("cluster must be the scheduler's address, such as tcp://HOST:8786")
+        try:
+            self._client = Client(address, timeout=TIMEOUT, set_as_default=False)
+        except OSError as error:
+            raise self._scheduler_error("cannot be reached") from error
+        for logger in map(logging.getLogger, ("distributed.client", "distributed.batched", "tornado.application")):
+            self._stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL + 1)  # they would tell of a lost scheduler in tracebacks
+        self._stack.enter_context(contextlib.suppress(OSError, CancelledError))  # closing fails if it has gone
+        self._stack.callback(self._client.close, timeout=TIMEOUT)
+        return self._client.get_executor(pure=False)
+
+    def _scheduler_error(self, what_happened: str) -> OSError:
+        advice = "once it runs, repeat the command with --resume (from Python, repeat the call with the same journal)"
+        return OSError(f"the Dask scheduler at {self.cluster} {what_happened}; {advice}")
 
     def __exit__(self, *error: Any) -> None:
         self._stack.close()
@@ -66,8 +109,9 @@ class Workers:
         except Exception as error:
             if isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker":
                 raise OSError("a worker process died; if an entrant ended it, pass --move-seconds") from error
-            if self.cluster is not None and is_lost(self._client, error):
-                raise scheduler_error(self.cluster, "was lost") from error
+            is_cut_off = isinstance(error, CancelledError) or type(error).__name__ == "CommClosedError"
+            if self._client is not None and (is_cut_off or self._client.status != "running"):
+                raise self._scheduler_error("was lost") from error
             raise
 
     def _result(self, future: Future[Any]) -> Any:
@@ -78,9 +122,22 @@ class Workers:
         return future.result()
 
 
-def pack(value: object) -> bytes:
-    import cloudpickle
+class _Context(LokyContext):
+    class Process(LokyProcess):
+        def kill(self) -> None:
+            """Loky falls back on this where it finds neither psutil nor pgrep, but its own does not work."""
+            if self.is_alive():
+                with contextlib.suppress(OSError):
+                    os.kill(self.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
 
+
+def _start_worker(parent: int, lifeline: Any, safe_path: str) -> None:
+    exit_with_parent(parent, lifeline.recv_bytes)
+    os.environ["PYTHONSAFEPATH"] = safe_path  # for the programs that an entrant starts
+    loky.process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize  # a worker that keeps a solved table has no leak
+
+
+def pack(value: object) -> bytes:
     try:
         return cloudpickle.dumps(value)
     except Exception as error:

@@ -14,8 +14,6 @@ import pytest
 from support import ROOT, python, wait_for
 
 from railgym import arena
-from railgym.arena.execution import cluster
-from railgym.arena.execution.pool import process_pool
 from railgym.arena.execution.workers import Workers
 from railgym.evaluate import main
 
@@ -142,7 +140,7 @@ def test_a_worker_gives_each_library_one_thread(monkeypatch):
 
 
 def test_an_unreachable_scheduler_gets_one_line(capsys, monkeypatch):
-    monkeypatch.setattr(cluster, "TIMEOUT", 1)
+    monkeypatch.setattr("railgym.arena.execution.workers.TIMEOUT", 1)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
@@ -239,6 +237,6 @@ def test_a_worker_that_grows_is_kept(recwarn):
         time.sleep(0.6)  # loky looks once a second
         return os.getpid()
 
-    with process_pool(1) as pool:
-        assert len({pool.submit(grow, megabytes).result() for megabytes in (0, 350, 0, 0)}) == 1
+    with Workers(2) as workers:
+        assert len(set(workers.map(grow, [0, 0, 0, 0, 350, 350, 0, 0, 0, 0, 0, 0]))) <= 2
     assert not [warning for warning in recwarn if "memory" in str(warning.message)]
