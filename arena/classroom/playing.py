@@ -25,7 +25,6 @@ from railgym.utils import files
 from railgym.utils.records import from_plain, to_plain
 from railgym.utils.text import without_folder
 
-OUTCOME_VERSION = 1
 STUDENT, RIVAL = 0, 1
 
 
@@ -108,13 +107,11 @@ class Outcomes:
 
     def read(self, key: str) -> Outcome | None:
         with contextlib.suppress(ValueError):  # missing or damaged, so its games are played
-            data = files.read_json(self._path(key), files.MEGABYTE)
-            files.check_format(data, "outcome", OUTCOME_VERSION)
-            return from_plain(data, Outcome)
+            return from_plain(files.read_json(self._path(key), files.MEGABYTE), Outcome)
         return None
 
     def write(self, key: str, outcome: Outcome) -> None:
         try:
-            files.write_json(self._path(key), files.format_header("outcome", OUTCOME_VERSION) | to_plain(outcome))
+            files.write_json(self._path(key), to_plain(outcome))
         except OSError as error:
             warnings.warn(f"progress cannot be saved in {self._folder}: {error.strerror or error}", stacklevel=1)

@@ -1,15 +1,13 @@
 """A tournament's progress on disk, so that an interrupted one can carry on.
 
-The file is an .npz without pickles, named after a hash of everything that bears on the results. Its zip comment is the
-SHA-256 of all the bytes before it. A journal without a comment is checked by the zip's own checksums.
+The file is an .npz without pickles, named after a hash of everything that bears on the results. It is a cache: if it
+does not fit, its games are played again.
 """
 
-import hashlib
-import io
+import contextlib
 import json
 import time
 import warnings
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -25,21 +23,15 @@ from railgym.arena.execution.tally import Move, Tally
 from railgym.utils import files
 from railgym.utils.records import Count, Struct, from_plain, to_plain
 
-VERSION = 1
-MAX_BYTES = 1024 * files.MEGABYTE
-_DIGEST_SIZE = 64
-_ZIP_END, _ZIP_END_SIZE = b"PK\x05\x06", 22  # a zip's last record, which closes with the length of its comment
-
 
 class _Rest(Struct):
-    """All of a tally but its sums. Entrants' numbers are text here, as keys in JSON are."""
+    """All of a tally but its sums."""
 
     deals: Count
     steps: Count
-    faults: dict[str, str]
+    feedback: list[tuple[int, Feedback]]
     worst: list[Move]
-    feedback: dict[str, Feedback] | None = None
-    estimated_worst: list[Move] | None = None
+    estimated_worst: list[Move]
 
 
 def identity(entrant: Entrant) -> str | None:
@@ -60,23 +52,25 @@ class Journal:
         self._next_save = 0.0
 
     def read(self, shapes: dict[str, tuple[int, ...]]) -> Tally:
-        """The tally so far, whose sums must have these shapes. The games of a damaged journal are played again."""
-        if not self.path.exists():
-            return Tally()
-        try:
-            return _decode(files.read_bytes(self.path, MAX_BYTES), shapes)
-        except Exception as error:  # zipfile and NumPy raise errors of many kinds for damaged bytes
-            warnings.warn(f"{self.path} cannot be read ({error}), so its games are played again", stacklevel=1)
-            return Tally()
+        """The tally so far, whose sums must have these shapes."""
+        with contextlib.suppress(Exception), self.path.open("rb") as file:  # damage raises errors of many kinds
+            stored = np.load(file)
+            sums = {name: stored[name] for name in shapes}
+            rest = from_plain(json.loads(stored["rest"].item()), _Rest)
+            if stored.zip.testzip() is None and all(sums[name].shape == shapes[name] for name in shapes):
+                return Tally(sums, 0, rest.deals, rest.steps, dict(rest.feedback), rest.worst, rest.estimated_worst)
+        return Tally()
 
     def write(self, tally: Tally, now: bool = False) -> None:
         """Save about twice a second, or less often where that would take more than a twentieth of the time."""
         began = time.monotonic()
         if began < self._next_save and not now:
             return
+        rest = _Rest(tally.deals, tally.steps, list(tally.feedback.items()), tally.worst, tally.estimated_worst)
+        arrays: dict[str, Any] = tally.sums | {"rest": json.dumps(to_plain(rest)).encode()}
         try:
             with files.atomic_write(self.path) as file:
-                file.write(_encode(tally))
+                np.savez(file, **arrays)
             self._next_save = began + max(0.5, 20 * (time.monotonic() - began))
         except OSError as error:
             warnings.warn(f"progress cannot be saved in {self.path.parent}: {error}", stacklevel=1)
@@ -85,42 +79,3 @@ class Journal:
     def remove(self) -> None:
         if self.path.exists():
             self.path.unlink(missing_ok=True)
-
-
-def _digest(data: bytes) -> bytes:
-    return hashlib.sha256(data).hexdigest().encode()
-
-
-def _encode(tally: Tally) -> bytes:
-    feedback = {str(entrant): own for entrant, own in tally.feedback.items()}
-    faults = {entrant: own["fault"] for entrant, own in feedback.items() if "fault" in own}
-    record = _Rest(tally.deals, tally.steps, faults, tally.worst, feedback or None, tally.estimated_worst or None)
-    rest = files.format_header("journal", VERSION) | to_plain(record)
-    arrays: dict[str, Any] = tally.sums | {"rest": np.frombuffer(json.dumps(rest).encode(), np.uint8)}
-    archive = io.BytesIO()
-    np.savez(archive, **arrays)
-    data = archive.getvalue()[:-2] + _DIGEST_SIZE.to_bytes(2, "little")
-    return data + _digest(data)
-
-
-def _decode(data: bytes, shapes: dict[str, tuple[int, ...]]) -> Tally:
-    if data[-_ZIP_END_SIZE:].startswith(_ZIP_END):
-        intact = zipfile.ZipFile(io.BytesIO(data)).testzip() is None
-    else:
-        intact = data[-_DIGEST_SIZE:] == _digest(data[:-_DIGEST_SIZE])
-    if not intact:
-        raise ValueError("its checksum is wrong")
-    with np.load(io.BytesIO(data), allow_pickle=False) as arrays:
-        sums = dict(arrays)
-    stored = json.loads(sums.pop("rest").tobytes())
-    files.check_format(stored, "journal", VERSION)
-    rest = from_plain(stored, _Rest)
-    if {name: values.shape for name, values in sums.items()} != shapes:
-        raise ValueError("its sums are not those of this tournament")
-    if not all(values.dtype == float and np.isfinite(values).all() for values in sums.values()):
-        raise ValueError("its sums are not all real numbers")
-    if rest.deals != round(2 * sums["ahead"][:, 0, 0].sum()):  # in every deal, an entrant ties with itself
-        raise ValueError("its sums do not match its count of deals")
-    feedback = {int(entrant): Feedback(fault=fault) for entrant, fault in rest.faults.items()}
-    feedback |= {int(entrant): own for entrant, own in (rest.feedback or {}).items()}
-    return Tally(sums, 0, rest.deals, rest.steps, feedback, rest.worst, rest.estimated_worst or [])

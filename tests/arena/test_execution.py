@@ -7,13 +7,16 @@ import shutil
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import psutil
 import pytest
-from support import DATA, ROOT, TINY, wait_for
+from support import ROOT, TINY, wait_for
 
 from railgym import agents, arena
+from railgym.arena.execution.journal import Journal
+from railgym.arena.execution.tally import Tally
 from railgym.evaluate import main
 from railgym.train import main as train_main
 
@@ -21,10 +24,10 @@ TEMPLATE = """
 import os, pathlib, random, sys, time
 class Agent:
     def __init__(self, seed):
-        self.own = random.Random(seed)
+        self.lots = random.Random(seed)
     def choose(self, env):
         {}
-        return (self.own if env.position()["turn"] % 2 else random).choice(env.legal_actions())
+        return (self.lots if env.position()["turn"] % 2 else random).choice(env.legal_actions())
 def make_agent(seed):
     return Agent(seed)
 """
@@ -42,7 +45,7 @@ def submit(path, line="pass"):
 def slow(path, marker):
     """An entrant that takes its time in any other process, and writes its process's number to a marker."""
     mark = f"pathlib.Path({str(marker)!r}, str(os.getpid())).touch()"
-    return submit(path, f"{DAWDLE}; {mark}; return self.own.choice(env.legal_actions())")
+    return submit(path, f"{DAWDLE}; {mark}; return self.lots.choice(env.legal_actions())")
 
 
 def test_any_number_of_workers_gives_the_same_results(tmp_path, trained):
@@ -72,12 +75,6 @@ def test_an_interrupted_tournament_ends_with_the_same_table(tmp_path, stop):
         moves[name] = (tmp_path / "moves").stat().st_size
     assert (tmp_path / "resumed").read_text() == (tmp_path / "whole").read_text() and moves["resumed"] < moves["whole"]
     assert not list(tmp_path.glob("journal/*.npz"))
-
-
-def test_the_stored_sample_journal_resumes(tmp_path):
-    journal = shutil.copytree(DATA / "journal-v1", tmp_path / "journal")
-    resumed = arena.evaluate("choo_choo", ["greedy", "random"], 5000, journal=journal, **RULES)
-    assert resumed == arena.evaluate("choo_choo", ["greedy", "random"], 5000, **RULES) and not list(journal.iterdir())
 
 
 def test_submissions_that_fail_forfeit_and_the_others_results_stand(tmp_path, capsys):
@@ -156,7 +153,7 @@ def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(tmp_path, mo
     arguments = ["choo_choo", "a.py:make_agent", "run", "--games", "100"]  # paths that the workers cannot open
     sweep = ["--task", "wishes-2p", "--seeds", "1", "2", "--steps", "600", "--opponents", "run"]
     shutil.copy(ROOT / "examples" / "a2c.py", "mine.py")
-    own = ["--task", "wishes-2p", "--algorithm", "mine.py:A2C", "--steps", "600", "--set", "eval_games=4"]
+    learner = ["--task", "wishes-2p", "--algorithm", "mine.py:A2C", "--steps", "600", "--set", "eval_games=4"]
     sweep += [f"--set={name}={value}" for name, value in TINY.items()]
     with cluster(tmp_path / "elsewhere") as (address, workers):
         from distributed import Client
@@ -170,7 +167,7 @@ def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(tmp_path, mo
             assert job.poll() is None
             workers[0].kill()
         assert job.returncode == 0 and train_main([*sweep, "--cluster", address, "--out", "far-runs"]) == 0
-        assert train_main([*own, "--cluster", address, "--out", "own"]) == 0 and agents.load("own")
+        assert train_main([*learner, "--cluster", address, "--out", "own"]) == 0 and agents.load("own")
     assert not (markers / str(os.getpid())).exists()
     assert main([*arguments, "--json", "near"]) == 0 and train_main([*sweep, "--out", "near-runs"]) == 0
     assert (tmp_path / "far").read_text() == (tmp_path / "near").read_text()
@@ -202,17 +199,34 @@ def test_games_in_the_journal_are_not_played_again(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("resume", [True, False])
-def test_only_resume_reads_the_stored_sample_journal(tmp_path, resume):
-    """The sample's count of steps is raised by a billion, which shows in the results if it is read."""
-    (path,) = shutil.copytree(DATA / "journal-v1", tmp_path / "journal").iterdir()
-    with np.load(path) as stored:
-        arrays = dict(stored)
-    rest = json.loads(arrays["rest"].tobytes())
-    rest["steps"] += 10**9
-    np.savez(path, **arrays | {"rest": np.frombuffer(json.dumps(rest).encode(), np.uint8)})
-    arguments = ["choo_choo", "greedy", "random", "--games", "5000", *FLAGS, "--journal", path.parent]
+def test_only_resume_reads_the_journal(tmp_path, monkeypatch, resume):
+    """A journal whose count of steps is raised by a billion shows in the results if it is read."""
+    write = Journal.write
+    arguments = ["choo_choo", "greedy", "random", "--games", "50", *FLAGS, "--journal", tmp_path / "journal"]
+    with monkeypatch.context() as patch:
+        patch.setattr(Journal, "write", lambda self, tally, now: write(self, replace(tally, steps=10**9), now))
+        patch.setattr(Journal, "remove", lambda self: None)
+        assert main(arguments) == 0
     assert main([*arguments, "--json", tmp_path / "out.json", *(["--resume"] if resume else [])]) == 0
-    assert (arena.load_results(tmp_path / "out.json")["steps"] > 10**9) == resume
+    assert (arena.load_results(tmp_path / "out.json")["steps"] == 10**9) == resume
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_journal_is_read_whole_or_not_at_all(tmp_path):
+    journal, shapes = Journal(tmp_path, "0"), {"score": (2,)}
+    journal.write(Tally({"score": np.array([1.5, 2.0])}, deals=4, steps=9, feedback={1: {"fault": "é\udce9"}}))
+    whole = journal.path.read_bytes()
+
+    def read(data, shapes=shapes):
+        journal.path.write_bytes(data)
+        tally = journal.read(shapes)
+        return [values.tolist() for values in tally.sums.values()], tally.deals, tally.steps, tally.feedback
+
+    good, empty = ([[1.5, 2.0]], 4, 9, {1: {"fault": "é\udce9"}}), ([], 0, 0, {})
+    assert read(whole) == good and read(whole, {"score": (3,)}) == read(whole, {"wins": (2,)}) == empty
+    for at in range(len(whole)):
+        assert read(whole[:at]) == empty
+        assert read(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]) in (good, empty)
 
 
 @pytest.mark.parametrize(("can_fork", "hang"), [(True, "re.match('(a*)*b', 'a' * 99)"), (False, "time.sleep(99)")])
