@@ -32,7 +32,6 @@ _OUR_FOLDERS = [_PACKAGE / name for name in ("utils", "envs", "agents", "arena",
 # The first pattern that a fault matches gives its advice.
 _FIXES = {
     r"EOFError|reading from stdin": "Remove input(). Nobody types in a tournament, so choose must decide by itself.",
-    r"BdbQuit": "Remove breakpoint(). Nobody types in a tournament.",
     r"integer, not tensor": "Return a Python int, not a tensor: write action.item().",
     r"integer, not None": "choose returned nothing. Check that every path through it ends with a return.",
     r"integer, not (np\.)?(array|\[|\()": "Return one int, not a list, a tuple or an array: write int(actions[0]).",
@@ -44,15 +43,10 @@ _FIXES = {
     r"ModuleNotFoundError": "Import only the libraries that your teacher allows, and hand in your own modules too.",
     r"FileNotFoundError": "Hand in that file too, beside your script, and open it by its name alone.",
     r"MemoryError": "It used more memory than is allowed. Look for a list or a table that grows without end.",
-    r"no function or class 'make_agent'": "Define make_agent(seed) at the top level of your file.",
-    r"argument 'seed'": "Give make_agent one argument, named seed.",
-    r"has no choose\(env\)": "make_agent must return an object that has a method choose(self, env).",
     r"choose\(\) (takes|missing)": "Define the method as choose(self, env), and return an object, not its class.",
-    r"restart\(\) (takes|missing)": "Define the method as restart(self). It is called before each game.",
     r"more than .* while it was loaded": "Do not train when the file is imported. Train once, and load the weights.",
     r"more than .* for a move": "Look for a loop that never ends, or search less deeply.",
     r"SystemExit|ended its process": "Do not exit. Put a script's own commands under if __name__ == '__main__'.",
-    r"RecursionError": "A function calls itself without end. Give your search a limit on its depth.",
     r"--trust-zip": "Hand in the folder that agents.save(agents.from_sb3(model), folder) writes.",
 }
 

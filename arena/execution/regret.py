@@ -59,8 +59,8 @@ class RegretTracker:
         loss[loss <= 2 * TIE] = 0
         kind = np.where(actions == NONE, len(game.decision_kinds), game.kind_of_decision(actions, better))
         self.losses[rows, states["player"], kind] += loss
-        own = [move.loss for move in self.worst if move.agent == entrant]
-        threshold = min(own) if len(own) == WORST_MOVES else 0
+        losses = [move.loss for move in self.worst if move.agent == entrant]
+        threshold = min(losses) if len(losses) == WORST_MOVES else 0
         for index in np.argsort(-loss, kind="stable")[: min(WORST_MOVES, (loss > threshold).sum())].tolist():
             action, best = int(actions[index]), int(better[index])
             move = Move(

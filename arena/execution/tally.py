@@ -78,10 +78,10 @@ def keep_worst(moves: list[Move]) -> list[Move]:
     """Each entrant's WORST_MOVES largest losses, with at most one for each position."""
     kept: dict[int | None, list[Move]] = {}
     for move in sorted(moves, key=lambda move: -move.loss):
-        own = kept.setdefault(move.agent, [])
-        if len(own) < WORST_MOVES and all(other.position != move.position for other in own):
-            own.append(move)
-    return [move for own in kept.values() for move in own]
+        worst = kept.setdefault(move.agent, [])
+        if len(worst) < WORST_MOVES and all(other.position != move.position for other in worst):
+            worst.append(move)
+    return [move for worst in kept.values() for move in worst]
 
 
 def first_chairs(tables: Array) -> Array:
