@@ -59,8 +59,6 @@ def check_outputs(outputs: Sequence[Output], settings: Mapping[str, Any], agents
     for output in outputs:
         if output.name == "plot":
             check_choice(f"the ending of {output.path}", Path(output.path).suffix.lower(), (".png", ".svg", ".pdf"))
-        if os.path.exists(output.target) and not os.path.isfile(output.target):
-            raise ValueError(f"cannot write {output.path}: it is a folder, or otherwise no regular file")
         if any(_is_same(output.target, path) for path in read if path):
             raise ValueError(f"{output} would replace an input; give it another name")
         if output.name != "journal":  # games can be played without one
