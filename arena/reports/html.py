@@ -26,7 +26,7 @@ def fill(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"kind": lambda part: type(part).__name__, "interval": interval, "short": short_names}
-    return environment.get_template(template).render(values)
+    return environment.get_template(template).render(values).lstrip()
 
 
 def as_html(report: Report, path: Path) -> str:

@@ -79,7 +79,7 @@ class Bars(NamedTuple):
 class Plot(NamedTuple):
     description: str
     draw: "Callable[[], Figure | str]"  # gives a figure of matplotlib, or the text of an SVG file
-    wide: bool = False  # on a phone it then scrolls sideways, so that its text stays readable
+    wide: bool = False  # it then has a heading, and scrolls sideways on a phone, so that its text stays readable
 
 
 class Listing(NamedTuple):

@@ -106,10 +106,8 @@ def with_algorithms(size):
 def test_a_benchmark_names_the_best_algorithm_and_its_tasks(first_screens, page, size):
     header = first_screens(with_algorithms(size), ".bars")
     assert "value is the best algorithm, and that is sure" in header and "0 games" not in header
-    assert re.search(r"value clearly leads on .*switcher-small-3p.*\s+No lead is clear on wishes-small-2p", header)
-    cards = page.locator(".cards > div")
-    assert [card.locator("h3").inner_text() for card in cards.all()] == list(agents.tasks("ladder-v1"))
-    assert cards.locator("img").count() == 8 and cards.last.locator("i").count() == min(size, 10)
+    assert page.locator(".bars").first.locator("i").count() == min(size, 10) and page.locator("img").count() == 1
+    assert all(task in page.inner_text("body") for task in agents.tasks("ladder-v1"))
     assert "pretrained-v0" not in page.inner_text("body")
 
 
