@@ -78,30 +78,30 @@ def test_the_luck_of_all_that_can_follow_a_move_averages_to_zero(name, options, 
 )
 def test_the_adjustment_has_no_bias(game, options, entrant, values, monkeypatch):
     monkeypatch.setattr(luck, "network_values", values)
-    own = arena.evaluate(game, [entrant, "greedy"], 400, luck=True, **options).agents[0]
+    tested = arena.evaluate(game, [entrant, "greedy"], 400, luck=True, **options).agents[0]
     truth = arena.evaluate(game, [entrant, "greedy"], 3000, seed=1, **options).agents[0]
-    assert own.luck_adjusted["score"] != own.score
-    assert own.luck_adjusted["low"] < truth.high and truth.low < own.luck_adjusted["high"]
-    assert width(own.luck_adjusted) < 0.12
+    assert tested.luck_adjusted["score"] != tested.score
+    assert tested.luck_adjusted["low"] < truth.high and truth.low < tested.luck_adjusted["high"]
+    assert width(tested.luck_adjusted) < 0.12
 
 
 @pytest.mark.parametrize(("game", "options"), [("wagon_dice", {}), ("choo_choo", {"mode": "switcher"})])
 def test_exact_values_leave_only_the_regret(game, options):
     results = arena.evaluate(game, ["random", "greedy"], 200, regret=True, luck=True, components="mini", **options)
-    own, rival = results.agents
-    assert own.luck_adjusted["score"] == pytest.approx(0.5 + (rival.regret["mean"] - own.regret["mean"]) / 2)
+    tested, rival = results.agents
+    assert tested.luck_adjusted["score"] == pytest.approx(0.5 + (rival.regret["mean"] - tested.regret["mean"]) / 2)
     assert "estimated_regret" not in results["agents"][0]
     alone = arena.evaluate(game, ["random", "greedy"], 200, regret=True, components="mini", **options)
-    assert alone.agents[0].regret == own.regret
+    assert alone.agents[0].regret == tested.regret
 
 
 @pytest.mark.parametrize("options", [{"max_turns": 5}, {"end_when_decided": True}, {"on_illegal": "random"}])
 def test_exact_values_have_no_bias_in_games_that_end_early_or_go_astray(options):
     entrants, options = [clumsy(), "greedy"], options | {"components": "mini"}
-    own = arena.evaluate("wagon_dice", entrants, 700, regret=True, luck=True, **options).agents[0]
+    tested = arena.evaluate("wagon_dice", entrants, 700, regret=True, luck=True, **options).agents[0]
     truth = arena.evaluate("wagon_dice", entrants, 3000, seed=1, **options).agents[0]
-    assert own.luck_adjusted["low"] < truth.high and truth.low < own.luck_adjusted["high"]
-    assert width(own.luck_adjusted) < 0.12
+    assert tested.luck_adjusted["low"] < truth.high and truth.low < tested.luck_adjusted["high"]
+    assert width(tested.luck_adjusted) < 0.12
 
 
 def test_the_intervals_cover_the_true_score():
@@ -135,8 +135,12 @@ def test_estimated_regret_ranks_the_agents(game, options):
 
 def test_a_forfeit_gives_away_the_seats_whole_share():
     cheat = agents.from_policy(lambda observations, masks: masks.argmin(axis=1))
-    own = arena.evaluate("wagon_dice", [cheat, "greedy"], 200, luck=True, num_players=4).agents[0]
-    assert own.estimated_regret["by_kind"]["forfeit"] == own.estimated_regret["mean"] == pytest.approx(1 / 3, abs=0.03)
+    tested = arena.evaluate("wagon_dice", [cheat, "greedy"], 200, luck=True, num_players=4).agents[0]
+    assert (
+        tested.estimated_regret["by_kind"]["forfeit"]
+        == tested.estimated_regret["mean"]
+        == pytest.approx(1 / 3, abs=0.03)
+    )
 
 
 class Interrupted:
@@ -158,7 +162,9 @@ def test_resuming_gives_the_same_results(tmp_path, monkeypatch):
     expected = arena.evaluate("choo_choo", [whole, "random"], 48, **settings)
     with pytest.raises(KeyboardInterrupt):
         arena.evaluate("choo_choo", [Interrupted(whole.moves * 3 // 4), "random"], 48, journal=tmp_path, **settings)
-    arena.evaluate("choo_choo", [Interrupted(), "random"], 48, journal=tmp_path, **WISHES)  # has a journal of its own
+    arena.evaluate(
+        "choo_choo", [Interrupted(), "random"], 48, journal=tmp_path, **WISHES
+    )  # has a journal of its tested
     assert arena.evaluate("choo_choo", [resumed, "random"], 48, journal=tmp_path, **settings) == expected
     assert resumed.moves < whole.moves * 0.7
 
@@ -178,10 +184,10 @@ def test_every_report_shows_it_and_only_the_display_is_clipped(tmp_path, capsys)
     for text in (printed, paths["html"].read_text()):
         assert all(words in text for words in ("luck-adjusted", "Estimated regret", "gave away an estimated"))
     assert str(arena.load_results(paths["json"])) in printed
-    own, row = data["agents"][0], next(csv.DictReader(paths["csv"].read_text().splitlines()))
-    assert float(row["luck_adjusted_low"]) == own["luck_adjusted"]["low"] < 0 and "0.0000 to" in printed
-    assert float(row["estimated_regret"]) == own["estimated_regret"]["mean"]
-    del own["luck_adjusted"]
+    tested, row = data["agents"][0], next(csv.DictReader(paths["csv"].read_text().splitlines()))
+    assert float(row["luck_adjusted_low"]) == tested["luck_adjusted"]["low"] < 0 and "0.0000 to" in printed
+    assert float(row["estimated_regret"]) == tested["estimated_regret"]["mean"]
+    del tested["luck_adjusted"]
     paths["json"].write_text(json.dumps(data))
     with pytest.raises(ValueError, match="luck-adjusted"):
         arena.load_results(paths["json"])

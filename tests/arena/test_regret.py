@@ -12,24 +12,28 @@ from railgym.evaluate import main
 @pytest.mark.parametrize("agent", ["greedy", "random"])
 @pytest.mark.parametrize(("game", "options"), [("wagon_dice", {}), ("choo_choo", {"mode": "switcher"})])
 def test_the_implied_score_agrees_with_counting(game, options, agent):
-    own = arena.evaluate(game, [agent, "optimal"], 10_000, regret=True, components="mini", **options).agents[0]
-    implied = own.regret["score"]
-    assert implied["low"] < own.high and own.low < implied["high"] and implied["high"] - implied["low"] < 0.03
-    assert implied["mean"] == pytest.approx(0.5 - own.regret["mean"] / 2)
-    assert sum(own.regret["by_kind"].values()) == pytest.approx(own.regret["mean"])
-    first, second, _ = own.regret["by_kind"].values()
+    tested = arena.evaluate(game, [agent, "optimal"], 10_000, regret=True, components="mini", **options).agents[0]
+    implied = tested.regret["score"]
+    assert implied["low"] < tested.high and tested.low < implied["high"] and implied["high"] - implied["low"] < 0.03
+    assert implied["mean"] == pytest.approx(0.5 - tested.regret["mean"] / 2)
+    assert sum(tested.regret["by_kind"].values()) == pytest.approx(tested.regret["mean"])
+    first, second, _ = tested.regret["by_kind"].values()
     assert first > 0 and (second > 0) == (game == "wagon_dice" or agent == "random")
 
 
 def test_a_forfeit_gives_away_the_positions_value_plus_one():
     cheat = agents.from_policy(lambda observations, masks: masks.argmin(axis=1))
-    own = arena.evaluate("choo_choo", [cheat, "optimal"], 4000, regret=True, components="mini", mode="wishes").agents[0]
-    assert own.score == 0 and own.regret["by_kind"]["forfeit"] == own.regret["mean"] == pytest.approx(1, abs=0.03)
+    tested = arena.evaluate(
+        "choo_choo", [cheat, "optimal"], 4000, regret=True, components="mini", mode="wishes"
+    ).agents[0]
+    assert tested.score == 0 and tested.regret["by_kind"]["forfeit"] == tested.regret["mean"] == pytest.approx(
+        1, abs=0.03
+    )
 
 
 def test_no_score_from_other_opponents_or_truncated_games():
-    own = arena.evaluate("wagon_dice", ["random", "greedy"], 20, regret=True, components="mini").agents[0]
-    assert own.regret["mean"] > 0 and own.regret["score"] is None
+    tested = arena.evaluate("wagon_dice", ["random", "greedy"], 20, regret=True, components="mini").agents[0]
+    assert tested.regret["mean"] > 0 and tested.regret["score"] is None
     results = arena.evaluate("wagon_dice", ["random", "optimal"], 20, regret=True, components="mini", max_turns=8)
     assert results.agents[0].regret["score"] is None and "truncated games against optimal void it" in str(results)
 
