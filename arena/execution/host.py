@@ -37,9 +37,10 @@ class Host:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # the entrant has no standard input
         one_off.listeners.append(lambda change: self._send({"one_off": change}))
         self._send({})
+        verbs: dict[str, Any] = {"load": self._load, "decide": self._decide, "close": self._close}
         while requests.peek(1):
             verb, *arguments = pickle.load(requests)
-            {"load": self._load, "decide": self._decide, "close": self._close}[verb](*arguments)
+            verbs[verb](*arguments)
 
     def _send(self, message: dict[str, Any]) -> None:
         message["built_in"] = sorted(source.loaded_built_in)
