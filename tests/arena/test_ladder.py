@@ -45,7 +45,7 @@ def test_runs_are_ranked_by_exact_exploitability(runs, results):
     direct = arena.exploitability("choo_choo", runs / trained["runs"][0]["name"])["exploitability"]["mean"]
     assert trained["runs"][0]["exploitability"]["mean"] == pytest.approx(direct)
     assert trained["runs"][0]["curve"][-1]["exploitability"] == pytest.approx(direct)
-    matrix = results.score_matrices("exploitability")[trained["name"]]
+    matrix = results.score_matrices()[trained["name"]]
     assert trained["exploitability"]["mean"] == pytest.approx(matrix.mean()) and matrix.shape == (2, 1)
     assert matrix.max() < results.score_matrices("exploitability")[idle["name"]].min()
     assert trained["probability_of_improvement"] == {"ppo (learning_rate=0)": 1}
