@@ -80,11 +80,9 @@ def linear_layers(stack: list[Any]) -> Layers:
     """The weights of a stack that has a linear layer at each end, and at every second place."""
     from torch import nn
 
-    others = [type(layer).__name__ for layer in stack[::2] if type(layer) is not nn.Linear]
-    if others:
-        raise ValueError(f"its network is not a plain stack of linear layers: it has a {others[0]}")
-    if len(stack) % 2 == 0 or any(type(layer) is nn.Linear for layer in stack[1::2]):
-        raise ValueError("its network is not a plain stack of linear layers with one activation between each two")
+    if [type(layer) is nn.Linear for layer in stack] != [True, False] * (len(stack) // 2) + [True]:
+        names = ", ".join(type(layer).__name__ for layer in stack)
+        raise ValueError(f"its network is not a plain stack of linear layers and activations in turn: it has {names}")
     return [(_array(layer.weight), _bias(layer)) for layer in stack[::2]]
 
 

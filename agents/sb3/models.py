@@ -48,10 +48,7 @@ def is_sb3_model(value: object) -> bool:
 def check_playable(model: Any) -> None:
     policy: Any = getattr(model, "policy", None)
     if hasattr(policy, "lstm_actor"):
-        raise ValueError(
-            "a recurrent model such as RecurrentPPO needs a memory of the game, "
-            f"but an agent sees only the present position; use {ALGORITHMS}"
-        )
+        raise ValueError("a recurrent model needs a memory of the game, but an agent sees only the present position")
     if not any(hasattr(policy, part) for part in ("q_net", "quantile_net", "action_net")):
         raise ValueError(f"from_sb3 takes a {ALGORITHMS} model, not {brief(model)}")
     if not isinstance(policy.action_space, Discrete) or not isinstance(policy.observation_space, Box):
