@@ -174,8 +174,9 @@ def to_sb3(agent: Any, env: Any = None, **arguments: Any) -> Any:
     if not isinstance(given, dict):
         raise ValueError(f"policy_kwargs must be a dict, not {brief(given)}")
     policy, arguments["policy_kwargs"] = policy_arguments(agent, _game_of(env), given)
+    arguments.setdefault("device", "cpu")
     try:
-        model = MaskablePPO(policy, env, **{"device": "cpu"} | arguments)
+        model = MaskablePPO(policy, env, **arguments)
     except TypeError as error:
         raise ValueError(f"MaskablePPO cannot be made with these arguments: {error}") from error
     check_no_wrapper(model.get_env())

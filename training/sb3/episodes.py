@@ -18,7 +18,7 @@ class EpisodeMonitor:
         self._returns = np.zeros((env.num_games, env.num_players), np.float32)
         self._lengths = np.zeros(env.num_games, np.int64)
 
-    def record(self, movers: Array, rewards: Array) -> dict[str, Array]:
+    def record(self, movers: Array, rewards: Array) -> dict[str, Any]:
         """Count a step. Returns the figures of the games that it ended."""
         self._returns += rewards
         self._lengths += 1

@@ -70,7 +70,7 @@ def _fast_matmul() -> Iterator[None]:
 
     Of those CPUs, oneDNN rounds to bfloat16 only on one with AMX. So this leaves those, and all others, as they are.
     """
-    cpu = getattr(torch.cpu, "get_capabilities", dict)()  # an older torch does not tell
+    cpu: Any = getattr(torch.cpu, "get_capabilities", dict)()  # an older torch does not tell
     with contextlib.ExitStack() as stack:
         if cpu.get("avx512_f") and not cpu.get("amx_tile"):
             matmul: Any = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
