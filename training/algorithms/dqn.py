@@ -108,7 +108,7 @@ class DQN(SB3Learner):
         legal_so_far = masks.cumsum(axis=1)
         return (legal_so_far > (fractions * legal_so_far[:, -1])[:, None]).argmax(axis=1)
 
-    def remember(self, moves: Any, movers: np.ndarray, tries: list[tuple[np.ndarray, ...]]) -> None:
+    def remember(self, moves: tuple[Tensor, ...], movers: np.ndarray, tries: list[tuple[np.ndarray, ...]]) -> None:
         """Put moves into the buffer. A try is what `step` and then `observe` gave, for one or more copies of them."""
         games, players = len(movers), self.num_players
 
@@ -119,7 +119,7 @@ class DQN(SB3Learner):
         mean_rewards = self.tensor(from_mover(by_move(rewards).mean(axis=1), movers))
         next_features, next_masks, _ = map(by_move, self.encode(observations, masks))
         next_seats = self.tensor((np.arange(players) + (movers[:, None] - by_move(next_movers))[..., None]) % players)
-        after = (mean_rewards, next_features, next_masks, next_seats, self.tensor(~by_move(terminated)))
+        after = [mean_rewards, next_features, next_masks, next_seats, self.tensor(~by_move(terminated))]
         transitions = Transitions(*moves, *after)
         # A move that max_turns cuts off has no result. It is left out, so that being cut off can never pay.
         is_cut_off = by_move(truncated).any(axis=1)
