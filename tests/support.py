@@ -13,6 +13,7 @@ from railgym import envs
 ROOT = Path(__file__).parent.parent
 DATA = Path(__file__).parent / "data"
 TINY = {"num_envs": 32, "n_steps": 8, "batch_size": 128, "layers": [16], "evaluations": 2, "eval_games": 12}
+TINY["by_regret"] = False  # so that no test waits for a solve
 
 LOPSIDED_DICE = [
     {"colour": colour, "length": length, "letter": letter}

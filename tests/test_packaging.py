@@ -28,7 +28,7 @@ DISTRIBUTIONS = {
 }  # where the module's name differs
 # Only these files may import what an extra installs.
 EXTRA_OF = {
-    "arena/execution/cluster.py": "cluster",
+    "arena/execution/workers.py": "cluster",
     "envs/openspiel.py": "openspiel",
     "envs/rendering/renderer.py": "notebook",
     "examples/openspiel_mcts.py": "openspiel",

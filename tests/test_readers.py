@@ -14,12 +14,10 @@ from support import DATA, ROOT, advance, choo_at, dice_at, legal, started
 
 from railgym import agents, arena, envs
 from railgym.agents.runs import read_progress, read_run_config
-from railgym.training import settings as settings_files
+from railgym.training import settings
 from railgym.training.config import make_config
 from railgym.training.learner import find_algorithm
 from railgym.training.run_folder import RunFolder
-
-pytestmark = pytest.mark.filterwarnings("ignore:these keys of")  # a task's file has more than PPO's settings
 
 EDGES = [
     -1,
@@ -51,7 +49,7 @@ values = st.recursive(
 
 
 def read_settings(path):
-    return settings_files.read_settings(path, find_algorithm("ppo"))
+    return settings.read_settings(path, find_algorithm("ppo"))
 
 
 @st.composite

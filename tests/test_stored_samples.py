@@ -27,7 +27,9 @@ def test_a_runs_zip_and_its_checkpoint_hold_its_agent(run, tmp_path):
     batch = envs.make_batch("choo_choo", 50, seed=0, **MINI)
     moves = agents.load(DATA / run).choose(batch).tolist()
     assert agents.load(DATA / run / "model.zip", trust_zip=True).choose(batch).tolist() == moves
-    shutil.copytree(DATA / run, tmp_path / run, ignore=shutil.ignore_patterns("manifest.json", "model.zip"))
+    shutil.copytree(
+        DATA / run, tmp_path / run, ignore=shutil.ignore_patterns("manifest.json", "model.zip", "progress.json")
+    )
     train(out=tmp_path / run, resume=True)
     assert agents.load(tmp_path / run).choose(batch).tolist() == moves
 

@@ -142,7 +142,7 @@ def _notes(plan: Plan, results: TournamentResults) -> list[str]:
     if len(pairs) > LISTED_PAIRS:
         notes.append(f"{len(pairs):,} pairs of agents cannot be told apart by these games.")
     else:
-        names = [f"{agent.name} (#{number})" for number, agent in enumerate(agents, 1)]
+        names = [agent.name for agent in agents]
         notes += [f"{names[a]} and {names[b]} cannot be told apart by these games." for a, b in pairs]
     if not results.games:
         notes.append("No game was played, because too few of the entries can play.")

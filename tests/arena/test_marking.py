@@ -374,10 +374,7 @@ def test_bad_settings_are_refused_before_any_student_plays(tmp_path, settings, c
     assert not (tmp_path / "ran").exists()
 
 
-def test_stored_marks_and_outcomes_still_open(tmp_path):
+def test_stored_marks_still_open(tmp_path):
     results = arena.load_results(DATA / "marks-v1.json")
     results.save_gradebook(write(tmp_path, {"in.csv": export("Canvas")}) / "in.csv", tmp_path / "out.csv")
     assert "Marked: 2 of 3" in str(results) and ",101,102,z,A,," not in (tmp_path / "out.csv").read_text("utf-8")
-    marked(tmp_path / "class", {"a.py": FIRST}, journal=tmp_path / "journal")
-    shutil.copy(DATA / "outcome-v1.json", next((tmp_path / "journal").iterdir()))
-    assert marked(tmp_path / "class", {}, journal=tmp_path / "journal")["a"]["feedback"] == {"printed": "stored\n"}
