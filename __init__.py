@@ -6,8 +6,8 @@ Importing this package gives their ids to Gymnasium and PettingZoo. The games ar
 import gymnasium
 
 from railgym.utils.ids import register_ids
-from railgym.utils.version import __version__
 
+__version__ = "0.2.0"  # CITATION.cff repeats it
 __all__ = ["__version__"]
 
 

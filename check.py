@@ -12,7 +12,7 @@ from pathlib import Path
 
 from railgym import arena
 from railgym.ui import cli, marking
-from railgym.ui.outputs import Output, check_outputs
+from railgym.ui.cli import Output, check_outputs
 from railgym.utils import files
 from railgym.utils.text import printable
 

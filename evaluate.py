@@ -22,9 +22,9 @@ from typing import Any
 
 from railgym import arena
 from railgym.agents.planning.cache import cache_folder
-from railgym.arena.api.jobs import watching
+from railgym.arena.results import watching
 from railgym.ui import cli, marking
-from railgym.ui.outputs import Output, add_output, check_outputs, write_outputs
+from railgym.ui.cli import Output, add_output, check_outputs, write_outputs
 
 BENCHMARK = """Score an agent on the task suite, or compare the algorithms in folders of runs.
 
@@ -174,7 +174,7 @@ def _exploitability(settings: dict[str, Any], outputs: list[Output]) -> None:
     del settings["exploitability"]
     check_outputs(outputs, settings, [settings["agent"], settings.get("exploiter")])
     if (minutes := settings.pop("exploit_minutes", None)) is not None:
-        from railgym.training.exploiter import train_exploiter
+        from railgym.training.run import train_exploiter
 
         # Two games check all the settings before the training, and show whether an exploiter has anything to do.
         few = {"exploiter": settings["agent"], "games": min(settings.get("games", 2), 2)}

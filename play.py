@@ -20,9 +20,8 @@ from typing import Any
 from railgym.arena.replay.record import Replay, load_replay
 from railgym.envs.rendering.renderer import in_notebook
 from railgym.ui import cli, terminal
-from railgym.ui.outputs import add_output, check_outputs, write_outputs
-from railgym.ui.seating import parse_players, start_session
-from railgym.ui.session import GameSession
+from railgym.ui.cli import add_output, check_outputs, write_outputs
+from railgym.ui.session import GameSession, parse_players, start_session
 from railgym.utils.cleanup import cleanup_on_signals
 from railgym.utils.validation import check_bool, check_choice, check_float, check_list
 

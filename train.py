@@ -26,10 +26,16 @@ from railgym.agents.tasks import LADDER, every_task, task_names
 from railgym.arena.execution.workers import Workers
 from railgym.training.config import DEFAULT_MINUTES, RunConfig, choose_algorithm, make_config
 from railgym.training.evaluation import verdict
-from railgym.training.learner import Algorithm
+from railgym.training.learner import (
+    Algorithm,
+    TrainerSettings,
+    declared_settings,
+    describe_setting,
+    parse_value,
+    read_settings,
+)
 from railgym.training.run import run_training, train
 from railgym.training.run_folder import RunFolder, new_run_folder
-from railgym.training.settings import TrainerSettings, declared_settings, describe_setting, parse_value, read_settings
 from railgym.training.sweep import grid_points, place_run, sweep
 from railgym.ui import cli
 from railgym.utils.progress import progress_bar

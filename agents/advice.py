@@ -11,7 +11,7 @@ from railgym.agents.planning.search import Search
 from railgym.agents.pretrained import find_planner
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
-from railgym.envs.core.rewards import win_reward
+from railgym.envs.core.state import win_reward
 from railgym.envs.core.tiles import TileGame
 from railgym.utils.arrays import Array
 

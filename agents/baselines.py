@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from railgym.agents.base import Agent, AgentWithOdds, ValueAgent, share_evenly
-from railgym.agents.games import game_agents
-from railgym.agents.planning import rollouts
+from railgym.agents.base import Agent, AgentWithOdds, ValueAgent, game_agents, share_evenly
+from railgym.agents.planning.search import turn_values
 from railgym.envs.adapters.players import Decisions, RandomPlayer
 from railgym.utils.arrays import Array
 from railgym.utils.validation import BadAction, brief, check_str
@@ -26,7 +25,7 @@ class Greedy(ValueAgent):
     name = "greedy-v0"
 
     def q_values(self, decisions: Decisions) -> Array:
-        greedy = game_agents(decisions.game).greedy or rollouts.turn_values
+        greedy = game_agents(decisions.game).greedy or turn_values
         return greedy(decisions.game, decisions.states)
 
 

@@ -1,11 +1,14 @@
 """Users' own agents, named as `module:factory` or `file.py:factory`."""
 
 import contextlib
+import functools
 import importlib
 import itertools
 import os
 import secrets
+import site
 import sys
+import sysconfig
 import types
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,11 +18,19 @@ from typing import Any
 
 from numba.core import bytecode, caching
 
-from railgym.agents.sb3.models import from_sb3, is_sb3_model
+from railgym.agents.sb3 import from_sb3, is_sb3_model
 from railgym.envs.core.rng import derive_seed
 from railgym.utils import files
-from railgym.utils.libraries import is_in_a_library
 from railgym.utils.validation import brief, error_context
+
+_FOLDERS = [Path(path) for path in (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())]
+
+
+@functools.lru_cache(maxsize=1024)
+def is_in_a_library(path: str) -> bool:
+    """Whether a path lies in the standard library, or where pip installs."""
+    return any(Path(path).is_relative_to(folder) for folder in _FOLDERS)
+
 
 MAX_SCRIPT_BYTES = 16 * files.MEGABYTE
 

@@ -5,29 +5,50 @@ import functools
 import os
 import re
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from railgym.agents.base import Agent
+from railgym.agents.baselines import Greedy, Random
 from railgym.agents.factories import Factory, find_factory
-from railgym.agents.networks.mlp import Network
-from railgym.agents.networks.torch_agent import TorchAgent
-from railgym.agents.networks.trained import TrainedAgent
+from railgym.agents.networks import Network, TrainedAgent
+from railgym.agents.planning.optimal import Optimal
 from railgym.agents.planning.planner import Planner
-from railgym.agents.registry import BUILT_IN
+from railgym.agents.planning.search import Search
+from railgym.agents.pretrained import VERSIONS, Pretrained, ShippedPlanner
 from railgym.agents.runs import CHECKPOINT, MANIFEST, is_run, read_progress, read_run_config, storage
 from railgym.agents.runs.rebuilding import needs_trust, rebuild_agent
-from railgym.agents.sb3 import zips
-from railgym.agents.sb3.models import from_sb3, is_sb3_model
-from railgym.envs.core.game import Game
-from railgym.envs.core.options import unused_options
+from railgym.agents.sb3 import from_sb3, is_sb3_model, is_sb3_zip, open_zip
+from railgym.agents.torch_networks import TorchAgent, TorchPolicyAgent
+from railgym.envs.core.game import Game, unused_options
 from railgym.envs.core.rng import check_seed
 from railgym.envs.registry import stored_game
 from railgym.utils import files
 from railgym.utils.text import number_repeats
 from railgym.utils.validation import brief, check_mapping, check_str, unknown_name
+
+
+class BuiltIn(NamedTuple):
+    name: str  # with its version, if it has one
+    make: Callable[..., Agent]  # from a seed
+    settings: tuple[str, ...] = ()  # the keywords that `agents.load` passes on
+
+
+_AGENTS = [
+    BuiltIn("random", Random),
+    BuiltIn("greedy-v0", Greedy),
+    BuiltIn("search-v0", Search, ("nodes",)),
+    BuiltIn("optimal", Optimal),
+    *(BuiltIn(name, partial(ShippedPlanner if "planner" in name else Pretrained, name)) for name in VERSIONS),
+]
+# A bare name means the newest version, which is listed last. A numbered one never changes its play.
+BUILT_IN = {name: agent for agent in _AGENTS for name in (agent.name.partition("-v")[0], agent.name)}
+# Agents of exactly these classes run only our own code. A subclass may run any.
+OWN_CLASSES = {Random, Greedy, Search, Optimal, Pretrained, ShippedPlanner, Network, Planner, TorchPolicyAgent}
+
 
 MAX_NAME = 200
 
@@ -86,7 +107,7 @@ class AgentSource:
         if not self.trust_zip:
             advice = f"if you trust it, pass --trust-zip, or use agents.load({str(path)!r}, trust_zip=True)"
             raise ValueError(f"opening {path} can run any code in it; {advice}")
-        opened = rebuild_agent(path) if path.is_dir() else zips.open_zip(path)
+        opened = rebuild_agent(path) if path.is_dir() else open_zip(path)
         if isinstance(opened, TrainedAgent):
             opened.reseed(seed)
         return opened
@@ -165,7 +186,7 @@ def kind_of(path: Path) -> Kind:
             return Kind.COLLECTION
         return Kind.PICKLE if needs_trust(path) else Kind.ARRAYS
     if path.suffix.lower() == ".zip":
-        return Kind.COLLECTION if zipfile.is_zipfile(path) and not zips.is_sb3_zip(path) else Kind.PICKLE
+        return Kind.COLLECTION if zipfile.is_zipfile(path) and not is_sb3_zip(path) else Kind.PICKLE
     return Kind.ARRAYS if path.name == MANIFEST else Kind.OTHER_FILE
 
 

@@ -2,11 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
-from railgym.envs.adapters.aec import RailEnv
+from railgym.envs.adapters.aec import RailEnv, RailParallelEnv
 from railgym.envs.adapters.batch import Batch
-from railgym.envs.adapters.parallel import RailParallelEnv
-from railgym.envs.adapters.single_agent import SingleEnv
-from railgym.envs.adapters.single_agent_batch import rules_against
+from railgym.envs.adapters.single_agent import SingleEnv, rules_against
 from railgym.envs.choo_choo.game import ChooChoo
 from railgym.envs.core.positions import Positions
 from railgym.envs.registry import load_game, register

@@ -11,8 +11,8 @@ import torch
 from endgames import Endgames
 
 from railgym import agents
-from railgym.agents.networks.mlp import Network
-from railgym.agents.sb3.weights import export_weights, load_weights
+from railgym.agents.networks import Network
+from railgym.agents.sb3 import export_weights, load_weights
 from railgym.training import AfterstateEnv, SelfPlayEnv
 from railgym.training.algorithms.value import BATCH_SIZE, Distiller, warm_up_and_decay
 from railgym.training.run import torch_threads

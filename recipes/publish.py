@@ -8,7 +8,7 @@ import json
 from pathlib import Path
 
 from railgym import agents, arena, train
-from railgym.arena.benchmarking import inputs
+from railgym.arena.benchmarking import runs as inputs
 from railgym.utils import files
 
 ROOT = Path(__file__).parent.parent

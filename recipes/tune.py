@@ -60,7 +60,7 @@ if __name__ == "__main__":
         for algorithm in sys.argv[1:] or by_algorithm:
             for number, settings in enumerate([{}, *by_algorithm[algorithm]]):
                 out = Path("runs/tuning", algorithm, name, str(number))
-                given = built_in_learners()[algorithm].defaults | settings | {"evaluations": 0}
+                given = built_in_learners()[algorithm].settings_class().to_dict() | settings | {"evaluations": 0}
                 progress = train(task=name, algorithm=algorithm, seed=SEED, settings=given, out=out, resume=True)
                 figure = arena.exploitability(rung.game, out, endgame=10**6)["exploitability"]["mean"]
                 print(f"{name} {algorithm} {figure:.4f} ({progress['seconds']:.0f} s) {settings}", flush=True)

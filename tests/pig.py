@@ -6,11 +6,9 @@ roll a 1, it is lost. The first to reach the goal wins.
 
 import numpy as np
 
-from railgym.envs.core.game import Game, Rules
+from railgym.envs.core.game import Game, Option, Rules, common_options
 from railgym.envs.core.jit import rule
-from railgym.envs.core.layout import Field, offsets_dtype
-from railgym.envs.core.options import Option, common_options
-from railgym.envs.core.state import PARAMS_FIELDS, STATE_FIELDS, award, end_turn, observe_scores
+from railgym.envs.core.state import PARAMS_FIELDS, STATE_FIELDS, Field, award, end_turn, observe_scores, offsets_dtype
 from railgym.envs.registry import register
 from railgym.utils.arrays import record
 from railgym.utils.validation import check_int, check_ints

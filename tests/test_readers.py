@@ -14,7 +14,7 @@ from support import DATA, ROOT, advance, choo_at, dice_at, legal, started
 
 from railgym import agents, arena, envs
 from railgym.agents.runs import read_progress, read_run_config
-from railgym.training import settings
+from railgym.training import learner as settings
 from railgym.training.config import make_config
 from railgym.training.learner import find_algorithm
 from railgym.training.run_folder import RunFolder

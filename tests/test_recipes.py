@@ -77,7 +77,7 @@ def test_grades_finds_the_losses_of_all_but_perfect_play(recipe, monkeypatch):
 
 
 def test_publish_trains_scores_and_carries_on(recipe, tmp_path, monkeypatch):
-    monkeypatch.setattr("railgym.arena.benchmarking.inputs.PUBLISHED_FOLDER", tmp_path)
+    monkeypatch.setattr("railgym.arena.benchmarking.runs.PUBLISHED_FOLDER", tmp_path)
     script = recipe("publish.py", run_name="publish")["train_suite"].__globals__
     script["SUITES"]["dice-small-2p"] = ([1], {"ours": (["klent", "ppo"], [])})
     script["STEPS"]["dice-small-2p"], script["KEPT_LAST"][:], script["GAMES"] = 100, ["evaluations=0"], 4

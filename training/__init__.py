@@ -2,12 +2,9 @@
 
 from typing import Any
 
-from railgym.envs.core.seats import by_seat, from_mover
-from railgym.training.afterstates import AfterstateEnv
-from railgym.training.gae import compute_gae
-from railgym.training.learner import Learner
-from railgym.training.self_play import SelfPlayEnv
-from railgym.training.settings import Settings, setting
+from railgym.training.gae import by_seat, compute_gae, from_mover
+from railgym.training.learner import Learner, Settings, setting
+from railgym.training.self_play import AfterstateEnv, SelfPlayEnv
 
 __all__ = [
     "AfterstateEnv",

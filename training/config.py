@@ -6,15 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from railgym.agents.registry import BUILT_IN
-from railgym.agents.source import choose_rules, parse_agent
+from railgym.agents.source import BUILT_IN, choose_rules, parse_agent
 from railgym.agents.tasks import LADDER, Task, every_task, exact_task, find_task, nearest_task
 from railgym.envs.core.game import Game
 from railgym.envs.core.rng import check_seed
 from railgym.envs.registry import game_class, stored_game
 from railgym.training.algorithms import DEFAULT_ALGORITHM
-from railgym.training.learner import Algorithm, find_algorithm
-from railgym.training.settings import TrainerSettings, as_plain
+from railgym.training.learner import Algorithm, TrainerSettings, as_plain, find_algorithm
 from railgym.utils.validation import brief, check_float, check_int, error_context
 
 DEFAULT_MINUTES = 5.0

@@ -11,13 +11,12 @@ from railgym.agents.base import NotSolved
 from railgym.agents.planning.optimal import Optimal, is_costly_to_solve
 from railgym.agents.source import parse_agent
 from railgym.agents.tasks import Task, exact_task
-from railgym.arena.api.evaluate import evaluate
-from railgym.arena.api.jobs import run
-from railgym.arena.api.scoring import distance_from_perfect, scoring_options
 from railgym.arena.benchmarking.benchmark import measurement_on
 from railgym.arena.benchmarking.records import REFERENCE, REFERENCE_KEY
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.workers import Workers
+from railgym.arena.results import run
+from railgym.arena.tournament.tournament import distance_from_perfect, evaluate, scoring_options
 from railgym.envs.core.game import Game
 from railgym.envs.core.rng import derive_seed
 from railgym.training.config import RunConfig

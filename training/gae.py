@@ -6,9 +6,29 @@ whoever makes it. No sign is flipped, and nothing is assumed about turn order or
 
 import numpy as np
 
-from railgym.envs.core.seats import from_mover
 from railgym.utils.arrays import Array
 from railgym.utils.validation import check_float
+
+
+def by_seat(values: Array, movers: Array) -> Array:
+    """Turn values that start with the mover's own, as a critic gives them, into values by seat.
+
+    Args:
+        values: (..., players): the mover's value, then those of the following seats in turn order.
+        movers: (...): the seat that is to move.
+    """
+    players = values.shape[-1]
+    return np.take_along_axis(values, (np.arange(players) - movers[..., None]) % players, axis=-1)
+
+
+def from_mover(values: Array, movers: Array) -> Array:
+    """The reverse of `by_seat`.
+
+    Args:
+        values: (..., players), by seat.
+        movers: (...): the seat whose value is to come first.
+    """
+    return by_seat(values, -movers.astype(np.int64))
 
 
 def compute_gae(

@@ -8,13 +8,14 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from railgym.agents.networks.mlp import Network
+from railgym.agents.networks import Network
 from railgym.agents.runs import read_run_config
 from railgym.agents.source import AgentSource, parse_agent
 from railgym.envs.adapters.opponents import as_opponent
+from railgym.envs.registry import load_game
 from railgym.training.config import RunConfig, make_config
 from railgym.training.evaluation import CheckpointEvaluator, Evaluator
-from railgym.training.run_folder import RunFolder
+from railgym.training.run_folder import RunFolder, new_run_folder
 from railgym.utils import files
 from railgym.utils.cleanup import cleanup_on_signals
 from railgym.utils.progress import progress_bar
@@ -202,3 +203,23 @@ def train(
         return run_training(
             config, Path(out), resume=resume, device=device, evaluator=evaluator, extras=extras, report=show
         )
+
+
+# It begins as the agent itself where it can, so it needs small steps and little entropy to stay near that play.
+_FINE_TUNING = {"learning_rate": 3e-4, "entropy": 0.01}
+
+
+def train_exploiter(trial: Mapping[str, Any], name: str, trust_zip: bool, minutes: float) -> Path:
+    """`trial` is a measurement of the named agent, which gives the rules and the seed. Returns the new run's folder."""
+    game, seed, source = load_game(trial["game"], **trial["options"]), trial["seed"], parse_agent(name, trust_zip)
+    agent = source.agent or source.load(seed % 2**32)
+    settings: dict[str, Any] = {"margin": 0.0, "turn_cost": 0.0, "win": 1.0}  # only the win counts
+    start_from = None
+    if source.path and isinstance(agent, Network) and not agent.outputs_are_q_values and source.path.is_dir():
+        start_from = str(source.path)
+    elif hasattr(agent, "network_for"):
+        start_from = agent.name
+    settings |= _FINE_TUNING if start_from else {}
+    given: dict[str, Any] = game.play_options | {"minutes": minutes, "seed": seed, "settings": settings}
+    train(game.name, out=(out := new_run_folder("exploiter")), opponents=[agent], start_from=start_from, **given)
+    return out

@@ -9,7 +9,7 @@ from typing import Any
 
 import filelock
 
-from railgym.agents.networks.mlp import Network
+from railgym.agents.networks import Network
 from railgym.agents.runs import (
     CHECKPOINT,
     MODEL,

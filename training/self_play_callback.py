@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
-from railgym.agents.sb3.models import from_sb3
+from railgym.agents.sb3 import from_sb3
 from railgym.training.sb3.models import LearnersModel
 from railgym.utils.validation import check_int
 

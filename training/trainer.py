@@ -14,18 +14,24 @@ import stable_baselines3.common.logger as sb3_logger
 from stable_baselines3.common.utils import set_random_seed
 
 from railgym.agents.factories import describe_error
-from railgym.agents.networks.mlp import Network
+from railgym.agents.networks import Network
 from railgym.agents.runs import CHECKPOINT, MODEL, PROGRESS, storage
-from railgym.agents.runs.checkpoint import read_checkpoint, write_checkpoint
-from railgym.agents.runs.rebuilding import LEARNER_FILE, agent_weights, load_agent_weights, write_learner
+from railgym.agents.runs.rebuilding import (
+    LEARNER_FILE,
+    agent_weights,
+    load_agent_weights,
+    read_checkpoint,
+    write_checkpoint,
+    write_learner,
+)
 from railgym.envs.adapters.players import as_batch_player
-from railgym.envs.adapters.single_agent_batch import load_opponent
+from railgym.envs.adapters.single_agent import load_opponent
 from railgym.envs.core.rng import derive_seed
 from railgym.training.config import RunConfig
-from railgym.training.counting import Count, counting_into
 from railgym.training.evaluation import Evaluator
 from railgym.training.run_folder import LOGS, RunFolder
-from railgym.training.sb3.policy_choice import check_network
+from railgym.training.sb3.models import check_network
+from railgym.training.self_play import Count, counting_into
 from railgym.utils.cleanup import interrupts_deferred
 from railgym.utils.migrations import migrate_progress
 from railgym.utils.validation import brief, check_float, check_int, check_mapping, error_context

@@ -10,7 +10,7 @@ import traitlets
 from IPython import get_ipython
 from IPython.display import display
 
-from railgym.envs.rendering.svg import SvgCanvas, pack, place
+from railgym.envs.rendering.canvas import SvgCanvas, pack, place
 from railgym.ui.session import GameSession
 from railgym.utils.text import printable
 

@@ -6,8 +6,7 @@ import string
 from railgym.arena.replay.record import Replay
 from railgym.envs.rendering.renderer import with_names
 from railgym.ui.cli import say
-from railgym.ui.hints import hints_for
-from railgym.ui.session import GameSession
+from railgym.ui.session import GameSession, hints_for
 
 _QUIT = ("q", "quit", "exit")
 _HELP = ("help", "?")

@@ -10,10 +10,8 @@ from typing import Any
 
 from railgym.arena.replay.record import Replay
 from railgym.envs.rendering.canvas import HEIGHT, INK, WHITE, WIDTH, Box, Point
-from railgym.envs.rendering.pixels import PixelCanvas, pygame
-from railgym.envs.rendering.window import Window
-from railgym.ui.hints import Hints, hints_for
-from railgym.ui.session import GameSession
+from railgym.envs.rendering.pixels import PixelCanvas, Window, pygame
+from railgym.ui.session import GameSession, Hints, hints_for
 
 FOOTER = 84
 DOUBLE_CLICK = 0.4  # seconds

@@ -1,4 +1,4 @@
-"""Reading and writing users' files: limits of size, text, formats with a version, and atomic writes."""
+"""Reading and writing users' files: limits of size, text, typed records with a version, and atomic writes."""
 
 import contextlib
 import json
@@ -10,8 +10,9 @@ import tempfile
 import tomllib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Annotated, Any, TypeVar
 
+import msgspec
 import webencodings
 from boltons.fileutils import atomic_save
 
@@ -137,3 +138,27 @@ def check_writable(path: PathLike) -> None:
             target.stat()  # it fails for a name that is too long, and for a link to itself
     except OSError as error:
         raise ValueError(f"cannot write {path}: {error.strerror}") from None
+
+
+Count = Annotated[int, msgspec.Meta(ge=0)]
+Real = Annotated[float, msgspec.Meta(ge=-1e18, le=1e18)]  # so it is no NaN and no infinity
+Whole = Annotated[int, msgspec.Meta(ge=-(10**18), le=10**18)]
+
+Kind = TypeVar("Kind")
+
+
+class Struct(msgspec.Struct, omit_defaults=True):
+    """A field with a default is optional: a file has it only where it differs from that default."""
+
+
+def from_plain(data: Any, kind: type[Kind]) -> Kind:
+    """Raises a ValueError that names the first value that does not fit."""
+    try:
+        return msgspec.convert(data, kind)
+    except msgspec.ValidationError as error:
+        raise ValueError(str(error)[:500]) from None
+
+
+def to_plain(value: Any) -> Any:
+    """As JSON can hold it. NumPy's numbers become Python's."""
+    return msgspec.to_builtins(value, enc_hook=lambda number: number.item())

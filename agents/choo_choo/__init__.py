@@ -1,21 +1,20 @@
 """What the built-in agents know about Choo Choo."""
 
-from railgym.agents.choo_choo import greedy, masks, search, wishes
-from railgym.agents.choo_choo.encoder import ChooChooEncoder
-from railgym.agents.choo_choo.gaps import EncoderWithGaps
-from railgym.agents.choo_choo.planning import ChooChooTurns
-from railgym.agents.choo_choo.responses import ChooChooSteps
-from railgym.agents.games import GAME_AGENTS, GameAgents
+from railgym.agents.base import GAME_AGENTS, GameAgents
+from railgym.agents.choo_choo import search, wishes
+from railgym.agents.choo_choo.encoder import ChooChooEncoder, EncoderWithGaps, masks_from_observations
+from railgym.agents.choo_choo.planning import ChooChooSteps, ChooChooTurns
+from railgym.agents.choo_choo.search import greedy_values
 from railgym.envs.choo_choo.game import ChooChoo
 
 GAME_AGENTS[ChooChoo] = GameAgents(
-    greedy=greedy.q_values,
-    search=search.q_values,
+    greedy=greedy_values,
+    search=search.search_values,
     encoder=ChooChooEncoder,
     second_encoder=EncoderWithGaps,
     solver=wishes,
     turn_model=ChooChooTurns,
-    read_masks=masks.masks_from_observations,
+    read_masks=masks_from_observations,
     costly_table=wishes,
     response_model=ChooChooSteps,
 )

@@ -1,4 +1,7 @@
-"""Choo Choo for the planner. A turn is valued before the next tile shows, which saves most of the work.
+"""Choo Choo for the planner, and for a best response.
+
+Every tile is delivered in the end, so the scores are *projected*: each tile that is left adds its mean over the
+drivers. What is then open about a tile is its *swing*: how much a seat gains on the others by being its driver.
 
 An action leads to one or more *branches*: a roll of the die, or a face-down tile. In each branch the mover picks the
 best of its afterstates, which differ by the station.
@@ -10,20 +13,155 @@ from typing import Any
 import numpy as np
 
 from railgym.agents.base import empty_values, one_hot, softmax
-from railgym.agents.choo_choo import afterstates as encoder
-from railgym.agents.choo_choo import gaps
-from railgym.agents.choo_choo.track import flips_to_a_tile
-from railgym.agents.planning.turns import POINT_BONUS, Evaluate, Expansion, Revealed, first_indices
+from railgym.agents.choo_choo.encoder import num_gap_features, write_for_afterstates
+from railgym.agents.choo_choo.search import flips_to_a_tile
+from railgym.agents.planning.planner import (
+    POINT_BONUS,
+    Evaluate,
+    Expansion,
+    Revealed,
+    first_indices,
+    num_standing_features,
+    write_priors,
+    write_standings,
+)
+from railgym.agents.responses.solver import StepModel
 from railgym.envs.choo_choo import rules
 from railgym.envs.choo_choo.game import ChooChoo
 from railgym.envs.choo_choo.rules import FIRST_DELIVERY, HOLES, NUM_ACTIONS, PLATFORMS, STATIONS
 from railgym.envs.core import bits
-from railgym.envs.core.jit import int64, kernel, rule
-from railgym.envs.core.outcomes import find_outcomes
-from railgym.envs.core.positions import check_positions
-from railgym.envs.core.rewards import margin_reward
-from railgym.envs.core.state import LIVE, NONE
+from railgym.envs.core.jit import inlined_rule, int64, kernel, rule
+from railgym.envs.core.positions import check_positions, find_outcomes
+from railgym.envs.core.state import LIVE, NONE, margin_reward, seat_after
 from railgym.utils.arrays import Array, Record, record
+
+_SWING_LEVELS = (0.25, 0.75, 1.25, 1.75, 2.5, 3.5)
+
+# A tile's features: each seat's swing, each seat's ticket, and the levels that the mover's swing exceeds.
+_TICKETS = STATIONS
+_LEVELS = 2 * STATIONS
+_TILE = _LEVELS + len(_SWING_LEVELS)
+# Its row in the table goes on with each seat's mean points from it, and the most.
+_MEANS, _MOST, _ROW = _TILE, _TILE + STATIONS, _TILE + 2 * STATIONS
+
+_HEIGHTS = 6
+_PLATFORM = _TILE + _HEIGHTS + 2
+
+# Where each group of features starts.
+_STACKS = num_standing_features(STATIONS)
+_UNSEEN = _STACKS + PLATFORMS * _PLATFORM  # the mean unseen tile, and then their sum
+_LAST_DRIVER = _UNSEEN + 2 * _TILE
+_TILES_LEFT = _LAST_DRIVER + STATIONS
+_FEW_TILES = 6
+_FLIPS_LEFT = _TILES_LEFT + _FEW_TILES  # before the die takes over
+_MOST_FLIPS = 8
+_REST = _FLIPS_LEFT + _MOST_FLIPS + 1
+NUM_FEATURES = _REST + 4
+
+
+def tile_table(game: ChooChoo) -> Array:
+    """For each mover and tile, its features and then its points. Seats count from the mover."""
+    players = game.num_players
+    table = np.zeros((players, len(game.tiles), _ROW), np.float32)
+    for mover, number in np.ndindex(players, len(game.tiles)):
+        tile, row = game.tiles[number], table[mover, number]
+        tickets = np.isin(game.stations_from(mover), tile["tickets"])
+        points = np.zeros((players, players))  # by driver and seat
+        for driver in range(players):
+            if tickets[driver]:
+                points[driver, driver] = tile["passengers"]
+            elif not tickets[players:].any():
+                points[driver] = tile["passengers"] * tickets[:players] / tickets.sum()
+        margins = margin_reward(players, points, points.sum(axis=1, keepdims=True))
+        swings = margins.diagonal() - margins.mean(axis=0)
+        row[:players] = swings / 2
+        row[_TICKETS : _TICKETS + players] = tickets[:players] * tile["passengers"] / 4
+        row[_LEVELS:_TILE] = swings[0] > np.array(_SWING_LEVELS)
+        row[_MEANS : _MEANS + players] = points.mean(axis=0)
+        row[_MOST : _MOST + players] = tickets[:players] * tile["passengers"]
+    return table
+
+
+def encode(game: ChooChoo, table: Array, afterstates: Array, features: Array) -> Array:
+    """Write into `features`, which are all 0, and return the priors."""
+    priors = np.empty((len(afterstates), STATIONS), np.float32)
+    _encode(game.params, table, afterstates, np.empty((3, _ROW), np.float32), features, priors)
+    return priors
+
+
+@inlined_rule
+def _place(params: Record, state: Record, priority: Array, platform: int) -> int:
+    """In Switch Wishes the best platform comes first. Otherwise: the open one, its neighbour, the one that flipping
+    switch 0 opens, and the last."""
+    if params.mode == rules.WISHES:
+        place = 0
+        for other in range(PLATFORMS):
+            place += priority[other] > priority[platform] or (
+                priority[other] == priority[platform] and other < platform
+            )
+        return place
+    near, far = rules.open_platform(state.switches), rules.open_platform(state.switches ^ 1)
+    return platform ^ near if platform >> 1 == near >> 1 else 2 + (platform ^ far)
+
+
+@inlined_rule
+def _write_stacks(params: Record, state: Record, tiles: Array, priority: Array, out: Array) -> int:
+    """A hidden tile is shown as the mean unseen one. Returns the number of tiles in all stacks."""
+    for platform in range(PLATFORMS):
+        top, height = state.tops[platform], state.heights[platform]
+        swing = out[_UNSEEN] if top == NONE else tiles[top, 0]
+        priority[platform] = 100 * swing + height / 64 if height else -1.0
+    left = 0
+    for platform in range(PLATFORMS):
+        top, height = state.tops[platform], state.heights[platform]
+        if height:
+            left, at = left + height, _STACKS + _place(params, state, priority, platform) * _PLATFORM
+            for feature in range(_TILE):
+                out[at + feature] = out[_UNSEEN + feature] if top == NONE else tiles[top, feature]
+            for level in range(min(height, _HEIGHTS)):
+                out[at + _TILE + level] = 1
+            out[at + _TILE + _HEIGHTS], out[at + _TILE + _HEIGHTS + 1] = height % 2, top == NONE
+    return left
+
+
+@kernel
+def _encode(params_array: Array, table: Array, states: Array, scratch: Array, features: Array, priors: Array) -> None:
+    params, total, scores, priority = params_array[0], scratch[0], scratch[1], scratch[2]
+    players = params.num_players
+    for row in range(len(states)):
+        state, out = states[row], features[row]
+        tiles, unseen = table[state.player], state.unseen
+        for feature in range(_ROW):
+            total[feature] = 0
+        while unseen:
+            tile = bits.lowest(unseen)
+            unseen &= unseen - 1
+            for feature in range(_ROW):
+                total[feature] += tiles[tile, feature]
+        for feature in range(_TILE):
+            out[_UNSEEN + feature] = total[feature] / np.float32(max(bits.count(state.unseen), 1))
+            out[_UNSEEN + _TILE + feature] = total[feature] / np.float32(8)
+        for platform in range(PLATFORMS):
+            if state.tops[platform] != NONE:
+                for feature in range(_ROW):
+                    total[feature] += tiles[state.tops[platform], feature]
+        left = _write_stacks(params, state, tiles, priority, out)
+        out[_LAST_DRIVER + left % players] = 1
+        if 0 < left <= _FEW_TILES:
+            out[_TILES_LEFT + left - 1] = 1
+        if params.mode == rules.SWITCHER:
+            flips = max(params.idle_limit - state.idle, 0) if params.idle_limit else _MOST_FLIPS
+            if flips > _MOST_FLIPS:  # keep who makes the last flip
+                flips = _MOST_FLIPS - (_MOST_FLIPS - flips) % players
+            out[_FLIPS_LEFT + flips] = 1
+        spread = 0.5 * math.sqrt(2 * total[0] + 1)
+        out[_REST], out[_REST + 1], out[_REST + 2] = left / params.num_tiles, 1 / spread, params.face_down
+        out[_REST + 3] = params.mode == rules.DIE
+        for steps in range(players):
+            scores[steps] = state.scores[seat_after(params, state.player, steps)] + total[_MEANS + steps]
+        write_standings(players, scores, 0.5, spread, out)
+        write_priors(params, state, scores, total[_MOST:], spread, priors[row])
+
 
 # After this many empty trips in a row the planner heads for the nearest tile, whatever that costs. So it never stalls.
 PATIENCE = 16
@@ -44,11 +182,11 @@ class ChooChooTurns:
     def __init__(self, game: ChooChoo, temperature: float, trained_for: ChooChoo) -> None:
         self.game, self._trained_for = game, trained_for
         self.temperature = temperature if trained_for.num_players > 2 else 0.0
-        self.num_features = encoder.NUM_FEATURES
+        self.num_features = NUM_FEATURES
         if self.temperature:
-            self.num_features += gaps.num_gap_features(trained_for.num_players)
+            self.num_features += num_gap_features(trained_for.num_players)
         self.depth = 0 if game.options["face_down"] else 1
-        self._table = encoder.tile_table(game)
+        self._table = tile_table(game)
         # Tiles of one kind are the same to the players. In this order, evenly spaced samples are of all sorts.
         rows = np.column_stack([self._table[:, :, 0].sum(axis=0), *self._table])
         self._kinds = np.unique(rows, axis=0, return_inverse=True)[1].ravel()
@@ -57,8 +195,8 @@ class ChooChooTurns:
     def encode(self, afterstates: Array) -> tuple[Array, Array]:
         features = np.zeros((len(afterstates), self.num_features), np.float32)
         if self.temperature:
-            gaps.write_for_afterstates(self._trained_for, afterstates, features, encoder.NUM_FEATURES)
-        return features, encoder.encode(self.game, self._table, afterstates, features)
+            write_for_afterstates(self._trained_for, afterstates, features, NUM_FEATURES)
+        return features, encode(self.game, self._table, afterstates, features)
 
     def is_planned_to_the_end(self, afterstates: Array) -> Array:
         """Only in Switch Wishes does every turn take a tile."""
@@ -317,3 +455,20 @@ def _choose_stations(
             if q_values[row, link.action] == -np.inf:
                 q_values[row, link.action] = 0
             q_values[row, link.action] += link.probability * (value / total)
+
+
+class ChooChooSteps(StepModel):
+    def __init__(self, game: ChooChoo) -> None:
+        super().__init__(game)
+        mode, limit = game.options["mode"], game.options["idle_limit"]
+        self.has_cycles = mode != "wishes"
+        self.surely_ends = mode != "switcher" or limit is not None
+        # The count of empty trips has no end, but past this number it changes neither the rules nor our agents' play.
+        self._most_idle = (limit or PATIENCE) if mode == "switcher" else 0
+
+    def tidy(self, states: Array) -> Array:
+        super().tidy(states)
+        for field in ("rolled", "visited", "delivered", "delivered_to"):
+            states[field] = NONE
+        states["idle"] = np.minimum(states["idle"], self._most_idle)
+        return states["idle"].astype(np.int64)

@@ -1,4 +1,4 @@
-"""Expectimax for Choo Choo with sampled tiles. Each player is taken to play for their own reward.
+"""The values of `greedy` and `search` in Choo Choo.
 
 One pass looks a fixed number of turns ahead and tries only a few tiles at each reveal, the same few for every line
 of play, so that luck cancels when lines are compared. The depth grows until a pass takes a good part of the budget,
@@ -10,15 +10,90 @@ import math
 import numpy as np
 
 from railgym.agents.base import empty_values
-from railgym.agents.choo_choo import greedy
-from railgym.agents.planning.heuristic import estimate_rewards
+from railgym.agents.planning.search import estimate_rewards
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.choo_choo import rules
+from railgym.envs.choo_choo.rules import HOLES, open_platform
 from railgym.envs.core import bits
-from railgym.envs.core.jit import int64, kernel, rule
+from railgym.envs.core.game import Game
+from railgym.envs.core.jit import inlined_rule, int64, kernel, rule
 from railgym.envs.core.rng import random_word, to_range
 from railgym.envs.core.state import NONE
 from railgym.utils.arrays import Array, Record
+
+
+@inlined_rule
+def flips_to_a_tile(empty: int, switches: int) -> int:
+    """The fewest flips that open a platform which is not in the set `empty`."""
+    fewest = HOLES
+    for target in range(1 << HOLES):
+        if not bits.has(empty, open_platform(target)):
+            fewest = min(fewest, bits.count(target ^ switches))
+    return fewest
+
+
+RIVAL_POINT = 1e-8  # of stations that cost the same margin, the one with the fewest points hurts least
+
+
+def greedy_values(game: Game, states: Array) -> Array:
+    """For each state, the expected change in margin of every action; -inf where it is illegal."""
+    values = empty_values(game, states)
+    _greedy_values(game.params, states, values)
+    return values
+
+
+@inlined_rule
+def effect(params: Record, player: int, tile: int) -> int:
+    """The passengers that `player` gains by driving a tile or, if negative, must give to a rival."""
+    tickets = params.tickets[tile]
+    if bits.has(tickets, player):
+        return params.passengers[tile]
+    return 0 if tickets >> params.num_players else -params.passengers[tile]
+
+
+@inlined_rule
+def _margin(params: Record, player: int, tile: int) -> float:
+    change = effect(params, player, tile)
+    return change if change > 0 else change / (params.num_players - 1)
+
+
+@rule
+def platform_value(params: Record, state: Record, platform: int) -> float:
+    if state.heights[platform] == 0:
+        return 0.0
+    if not params.face_down:
+        return _margin(params, state.player, state.tops[platform])
+    total = 0.0
+    for tile in range(params.num_tiles):
+        total += bits.has(state.unseen, tile) * _margin(params, state.player, tile)
+    return total / bits.count(state.unseen)
+
+
+@rule
+def action_value(params: Record, state: Record, action: int) -> float:
+    if action >= rules.FIRST_DELIVERY:
+        station = params.stations_from[state.player, 1 + action - rules.FIRST_DELIVERY]
+        if station >= params.num_players:
+            return 0.0
+        return -params.passengers[state.carrying] / (params.num_players - 1) - RIVAL_POINT * state.scores[station]
+    if action >= rules.FIRST_WISH:
+        return platform_value(params, state, action - rules.FIRST_WISH)
+    total, holes = 0.0, 0
+    for hole in range(rules.HOLES):
+        if action == rules.ROLL or action == rules.FIRST_FLIP + hole:
+            total += platform_value(params, state, rules.open_platform(state.switches ^ (1 << hole)))
+            holes += 1
+    return total / holes
+
+
+@kernel
+def _greedy_values(params_array: Array, states: Array, values: Array) -> None:
+    for row in range(len(states)):
+        legal = rules.legal_actions(params_array[0], states[row])[0]
+        for action in range(rules.NUM_ACTIONS):
+            if bits.has(legal, action):
+                values[row, action] = action_value(params_array[0], states[row], action)
+
 
 MAX_DEPTH = 24
 EMPTY_TRIP = 2e-5  # what every seat pays for a turn in which no tile boards
@@ -27,12 +102,12 @@ _SAMPLES = np.array([4, 3, 2, 2, 1])  # at the first, second, ... reveal of a li
 _DEEPEN_BELOW = 1 / 24  # of the budget
 
 
-def q_values(decisions: Decisions, nodes: int) -> Array:
+def search_values(decisions: Decisions, nodes: int) -> Array:
     """For each decision, the mover's estimated reward after every action, from a budget of `nodes` nodes."""
     game, values = decisions.game, empty_values(decisions.game, decisions.states)
     line = np.zeros(_LEVELS, game.initial_state.dtype)  # the states along the line of play that is being searched
     workspace = (line, np.zeros((_LEVELS, game.num_players)), np.zeros(rules.NUM_ACTIONS))
-    _q_values(game.params, decisions.states, decisions.noise, nodes, workspace, values)
+    _search_values(game.params, decisions.states, decisions.noise, nodes, workspace, values)
     return values
 
 
@@ -46,7 +121,7 @@ def _estimate(params: Record, state: Record, out: Array) -> None:
         for choice in range(rules.PLATFORMS if params.mode == rules.WISHES else rules.HOLES):
             platform = choice if params.mode == rules.WISHES else rules.open_platform(state.switches ^ (1 << choice))
             top = state.tops[platform]
-            best = max(best, 0 if top == NONE else greedy.effect(params, state.player, top))
+            best = max(best, 0 if top == NONE else effect(params, state.player, top))
         out[state.player] += best / 2
     estimate_rewards(params, state, 0.4 * math.sqrt(state.points_left + 1), out)
 
@@ -108,7 +183,7 @@ def _one_pass(params: Record, state: Record, workspace: tuple[Array, ...], depth
 
 
 @kernel
-def _q_values(
+def _search_values(
     params_array: Array, states: Array, noise: Array, budget: int, workspace: tuple[Array, ...], out: Array
 ) -> None:
     params, totals = params_array[0], workspace[2]

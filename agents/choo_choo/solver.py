@@ -15,8 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from railgym.agents.base import NotSolved, empty_values
-from railgym.agents.choo_choo.greedy import effect
-from railgym.agents.choo_choo.track import flips_to_a_tile
+from railgym.agents.choo_choo.search import effect, flips_to_a_tile
 from railgym.agents.planning.cache import Solution, cache_folder, cached
 from railgym.envs.adapters.batch import Batch
 from railgym.envs.choo_choo import rules

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from railgym.agents.base import NotSolved, ValueAgent, are_best
-from railgym.agents.games import Solver, game_agents
+from railgym.agents.base import NotSolved, Solver, ValueAgent, are_best, game_agents
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
 from railgym.utils.arrays import Array

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from railgym.agents.base import AgentWithOdds
-from railgym.agents.networks.mlp import Network
+from railgym.agents.networks import Network
 from railgym.agents.planning.planner import Planner, PlanningAgent
 from railgym.agents.runs import MANIFEST, storage
 from railgym.agents.tasks import exact_task, nearest_task

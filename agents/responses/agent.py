@@ -8,13 +8,12 @@ import numpy as np
 
 from railgym.agents.base import ValueAgent, are_best, one_hot
 from railgym.agents.baselines import Greedy
-from railgym.agents.responses.sizes import MAX_POSITIONS, Guard, check_limit
-from railgym.agents.responses.solver import Solver, groups_of_seats, make_model
+from railgym.agents.responses.solver import MAX_POSITIONS, Guard, Solver, check_limit, groups_of_seats, make_model
 from railgym.agents.source import parse_agent
 from railgym.envs.adapters.players import Decisions, as_batch_player
 from railgym.envs.core.game import Game
-from railgym.envs.core.rewards import win_reward
 from railgym.envs.core.rng import check_seed
+from railgym.envs.core.state import win_reward
 from railgym.utils.arrays import Array
 
 

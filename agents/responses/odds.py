@@ -7,8 +7,8 @@ import numpy as np
 from railgym.agents.base import AgentWithOdds, one_hot
 from railgym.agents.baselines import Policy
 from railgym.agents.factories import describe_error
-from railgym.agents.networks.trained import TrainedAgent
-from railgym.agents.registry import OWN_CLASSES
+from railgym.agents.networks import TrainedAgent
+from railgym.agents.source import OWN_CLASSES
 from railgym.envs.adapters.aec import RailEnv
 from railgym.envs.adapters.batch import Batch
 from railgym.envs.adapters.players import ChooseAdapter, Decisions, RandomPlayer, as_batch_player

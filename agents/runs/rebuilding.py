@@ -1,17 +1,59 @@
-"""The agent of a run that could not store it as arrays. Opening one can run any code, so it needs `trust_zip`."""
+"""A run's checkpoint, and the agent of a run that could not store it as arrays. Opening that agent can run any code."""
 
 import copy
 import io
+import pickle
+import re
+import zipfile
 from pathlib import Path
 from typing import Any
 
 from railgym.agents.factories import Factory, describe_error
-from railgym.agents.networks.trained import TrainedAgent
+from railgym.agents.networks import TrainedAgent
 from railgym.agents.runs import CHECKPOINT, MANIFEST, MODEL, RUN_VERSION, is_run, read_run_config
-from railgym.agents.sb3 import zips
+from railgym.agents.sb3 import open_zip
 from railgym.envs.registry import stored_game
 from railgym.utils import files
 from railgym.utils.migrations import LearnerUnpickler
+from railgym.utils.validation import brief, check_mapping, error_context
+
+MAX_BYTES = 4096 * files.MEGABYTE
+
+
+def write_checkpoint(path: Path, state: dict[str, Any]) -> None:
+    import torch
+
+    data = io.BytesIO()  # torch would turn a full disk into an error that names no file
+    torch.save(files.format_header("checkpoint", RUN_VERSION) | state, data)
+    try:
+        torch.load(io.BytesIO(data.getvalue()), map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        found = re.search(r"GLOBAL (\S+)", str(error))
+        held = f"something from {found[1]}" if found else "another kind of object"
+        raise ValueError(
+            f"a learner's state_dict may hold only tensors and plain values, but it holds {held}"
+        ) from None
+    with files.atomic_write(path) as file:
+        file.write(data.getbuffer())
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    """Its tensors come back on the CPU, wherever they were saved."""
+    import torch
+
+    with error_context(path):
+        data = files.read_bytes(path, MAX_BYTES)
+    try:
+        if damaged := zipfile.ZipFile(io.BytesIO(data)).testzip():  # torch ignores a zip's checksums
+            raise ValueError(f"the checksum of {damaged} is wrong")
+        state = torch.load(io.BytesIO(data), map_location="cpu", weights_only=True)
+    except Exception as error:
+        advice = "train on from the run's agent with --start-from, into a new folder"
+        raise ValueError(f"{path} is damaged ({brief(str(error))}); {advice}") from error
+    with error_context(path):
+        files.check_format(state, "checkpoint", RUN_VERSION)
+        return check_mapping("the checkpoint", state, ("progress", "parts", "pool", "best"), optional=list(state))
+
 
 LEARNER_FILE = "learner.pkl"
 
@@ -34,7 +76,7 @@ def needs_trust(folder: Path) -> bool:
 
 
 def rebuild_agent(folder: Path) -> Any:
-    agent = _from_learner(folder) if (folder / LEARNER_FILE).exists() else zips.open_zip(folder / MODEL)
+    agent = _from_learner(folder) if (folder / LEARNER_FILE).exists() else open_zip(folder / MODEL)
     config = read_run_config(folder)
     if isinstance(agent, TrainedAgent) and config is not None:
         agent.name, agent.trained_for = str(folder), stored_game(config)
@@ -42,7 +84,6 @@ def rebuild_agent(folder: Path) -> Any:
 
 
 def _from_learner(folder: Path) -> Any:
-    from railgym.agents.runs.checkpoint import read_checkpoint
 
     state = read_checkpoint(folder / CHECKPOINT)
     try:

@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 
 from railgym.agents.base import check_temperature
-from railgym.agents.networks.mlp import Layers, Network
-from railgym.agents.networks.torch_agent import TorchAgent
+from railgym.agents.networks import Layers, Network
 from railgym.agents.planning.planner import AFTERSTATE_ENCODERS, Planner
 from railgym.agents.runs import MANIFEST
+from railgym.agents.torch_networks import TorchAgent
 from railgym.envs.registry import stored_game
 from railgym.utils import files
 from railgym.utils.validation import brief, check_bool, check_int, check_list, check_mapping, check_str, error_context

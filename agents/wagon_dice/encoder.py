@@ -7,14 +7,30 @@ The network answers in those terms, and `order` maps each public action to the n
 
 import numpy as np
 
-from railgym.agents.networks.features import num_score_features, write_score_features
+from railgym.agents.networks import num_score_features, write_score_features
+from railgym.envs.core.game import Game
 from railgym.envs.core.jit import inlined_rule, kernel, rule
-from railgym.envs.core.state import MAX_PLAYERS, NONE
+from railgym.envs.core.state import LIVE, MAX_PLAYERS, NONE
 from railgym.envs.wagon_dice import rules
-from railgym.envs.wagon_dice.components import SHORTEST
-from railgym.envs.wagon_dice.game import WagonDice
+from railgym.envs.wagon_dice.game import SHORTEST, WagonDice
 from railgym.envs.wagon_dice.rules import COLOURS, DICE, FACES, FIRST_TAKE, JOKER, OFF, STOP_DIE
 from railgym.utils.arrays import Array, Record
+
+
+def masks_from_observations(game: Game, observations: Array) -> Array:
+    """The movers' action masks. The engine works them out from the parts of a position that they depend on."""
+    seen = {name: observations[:, where] for name, where in game.layout.slices.items()}
+    states = game.initial_state.repeat(len(observations))
+    is_left = seen["pool"] > 0
+    states["won"][:, : len(game.tiles)] = is_left.argsort(axis=1, kind="stable")  # the tiles that are gone come first
+    states["num_won"], states["owner"] = (~is_left).sum(axis=1), 0
+    states["dice"] = seen["dice"].reshape(-1, rules.DICE, rules.FACES).argmax(axis=2)
+    states["rolls"] = seen["rolls"].argmax(axis=1)
+    for state in states.reshape(-1, 1):
+        game.engine.complete_state(game.params, state)
+    states["status"] = LIVE  # with all those tiles in one train, the game may have seemed decided
+    return game.observe(states)[1]
+
 
 _SCORES = num_score_features(MAX_PLAYERS)
 # Where each group of the turn's features starts: the jokers, the rolls made, the number of tiles of each length,

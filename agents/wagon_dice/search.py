@@ -1,4 +1,4 @@
-"""Expectimax for Wagon Dice, by whole turns. Depth counts the tiles taken; the dice are never sampled.
+"""The values of `greedy` and `search` in Wagon Dice.
 
 A node is a pool with the players' scores. Its value is a matrix: for each player who might be about to roll, every
 seat's expected reward. Each mover's turn is solved exactly against the nodes that its tiles lead to, and a missed
@@ -11,17 +11,43 @@ from typing import NamedTuple
 import numpy as np
 
 from railgym.agents.base import empty_values
-from railgym.agents.planning.heuristic import estimate_rewards
+from railgym.agents.planning.search import estimate_rewards
 from railgym.agents.wagon_dice import turn
 from railgym.agents.wagon_dice.turn import write_followers
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core import bits
+from railgym.envs.core.game import Game
 from railgym.envs.core.jit import inlined_rule, int64, kernel, rule
 from railgym.envs.core.rng import random_word
 from railgym.envs.core.state import NONE, seat_after
 from railgym.envs.wagon_dice import rules
 from railgym.envs.wagon_dice.rules import COLOURS, MAX_ROLLS, OFF
 from railgym.utils.arrays import Array, Record
+
+# Between equal expected points, a chance of a long tile wins more games than a sure short one. Each tile gains this
+# much for its squared length, which stays below the least real difference between two actions, 1 / 1296².
+_RISK_BONUS = 3e-8
+
+
+def greedy_values(game: Game, states: Array) -> Array:
+    """For each state, the points that every action is expected to bring this turn; -inf where it is illegal."""
+    values, tiles = empty_values(game, states), np.zeros(bits.MAX_TILES)
+    _greedy_values(game.params, states, turn.new_workspace(), turn.new_payoffs(), tiles, values)
+    return values
+
+
+@kernel
+def _greedy_values(
+    params_array: Array, states: Array, workspace: turn.Workspace, payoffs: Array, tiles: Array, values: Array
+) -> None:
+    params = params_array[0]
+    for row in range(len(states)):
+        state = states[row]
+        for tile in range(params.num_tiles):
+            tiles[tile] = rules.tile_points(params, state, state.player, tile) + _RISK_BONUS * params.length[tile] ** 2
+        turn.write_q_values(params, state, workspace, payoffs, tiles, 0.0, values[row])
+        turn.prefer_stopping(values[row])
+
 
 MAX_DEPTH = 16
 TURN_NODES = 14  # solving a turn costs as much as this many nodes
@@ -48,7 +74,7 @@ class _Search(NamedTuple):
     workspace: turn.Workspace
 
 
-def q_values(decisions: Decisions, nodes: int) -> Array:
+def search_values(decisions: Decisions, nodes: int) -> Array:
     """For each decision, the mover's estimated reward after every action, from a budget of `nodes` nodes."""
     game, players, levels = decisions.game, decisions.game.num_players, MAX_DEPTH + 2
     slots = 1 << min(max(nodes // 20, 64).bit_length(), 20)
@@ -66,7 +92,7 @@ def q_values(decisions: Decisions, nodes: int) -> Array:
         turn.new_workspace(),
     )
     values = empty_values(game, decisions.states)
-    _q_values(game.params, decisions.states, search, values)
+    _search_values(game.params, decisions.states, search, values)
     return values
 
 
@@ -178,7 +204,7 @@ def _expand(params: Record, search: _Search, level: int, depth: int) -> bool:
 
 
 @kernel
-def _q_values(params_array: Array, states: Array, search: _Search, values: Array) -> None:
+def _search_values(params_array: Array, states: Array, search: _Search, values: Array) -> None:
     params = params_array[0]
     write_followers(params, search.followers)
     for row in range(len(states)):

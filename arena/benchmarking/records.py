@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from railgym.agents.tasks import is_rung
-from railgym.arena.tournament.records import Score
-from railgym.utils.records import Count, Real, Struct, Whole
+from railgym.arena.tournament.report import Score
+from railgym.utils.files import Count, Real, Struct, Whole
 
 REFERENCE = "pretrained-v1"  # algorithms are compared by their scores against it
 REFERENCE_KEY = "pretrained_v1"  # that score, in a point of a run's curve

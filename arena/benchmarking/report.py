@@ -7,11 +7,23 @@ from typing import Any
 from msgspec import structs
 
 from railgym.agents.tasks import place_in_reports
-from railgym.arena.benchmarking.grid import all_tasks, figures_on
+from railgym.arena.benchmarking.comparison import all_tasks, figures_on
 from railgym.arena.benchmarking.records import BY_EXPLOITABILITY, BY_SCORE, COSTS, BenchmarkResults, Line, grid_of
-from railgym.arena.reports import model
-from railgym.arena.reports.model import Bar, Bars, Chance, Matrix, Note, Part, Report, Table, interval, mention
-from railgym.utils.records import to_plain
+from railgym.arena.reports.report import (
+    Bar,
+    Bars,
+    Chance,
+    Matrix,
+    Note,
+    Part,
+    Plot,
+    Report,
+    Table,
+    as_share,
+    interval,
+    mention,
+)
+from railgym.utils.files import to_plain
 
 
 def report(results: BenchmarkResults) -> Report:
@@ -87,7 +99,7 @@ def _comparison(results: BenchmarkResults) -> Iterator[Part]:
     if len(ranked) > 1:
         yield chances_to_beat(results)
     if results.compared_tasks:
-        yield model.Plot("Algorithms compared", draw, wide=True)
+        yield Plot("Algorithms compared", draw, wide=True)
     yield _by_task(results, BY_EXPLOITABILITY, 4)
     yield _by_task(results, BY_SCORE, 3)
     if results.cross_play:
@@ -145,7 +157,7 @@ def _lines(lines: Sequence[Line]) -> Table:
         digits = 4 if "regret" in line.measure or "exploitability" in line.measure else 3
         for figure in (line.mean, line.iqm) if has_seeds else (line.mean,):
             plain = [f"{figure.mean:.{digits}f}", interval(figure, digits)]
-            row += model.as_share(figure.mean, figure) if line.measure.startswith("luck-adjusted") else plain
+            row += as_share(figure.mean, figure) if line.measure.startswith("luck-adjusted") else plain
         rows.append([*row, *([len(line.runs)] if has_seeds else []), line.truncated, line.forfeits])
     header = [*names, "fair share", "mean", "95% interval", *(["IQM", "95% interval", "runs"] if has_seeds else [])]
     return Table("Results", [*header, "truncated", "forfeits"], rows, len(names))

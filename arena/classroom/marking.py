@@ -1,24 +1,133 @@
-"""Marks a class. A mark depends on that student's work and on the teacher's settings, and on nothing else."""
+"""`arena.mark` and `arena.check`: a class's marks, and one student's verdict from the same code."""
 
+import contextlib
+import math
+import warnings
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from railgym.agents.pretrained import shipped_checksums
+from railgym.agents.runs import storage
 from railgym.agents.runs.storage import library_versions
-from railgym.agents.source import AgentSource, Kind, parse_agent
-from railgym.arena.classroom.playing import Exam, Outcomes, sit
-from railgym.arena.classroom.records import MarkingResults, Outcome, Student
-from railgym.arena.classroom.scale import describe_scale, make_scale, points_for
-from railgym.arena.classroom.submissions import Class, Submission
-from railgym.arena.execution.entrant import Entrant
-from railgym.arena.execution.feedback import Feedback
-from railgym.arena.execution.journal import identity
-from railgym.arena.execution.subprocess_agent import stop_subprocesses
+from railgym.agents.source import AgentSource, Kind, parse_agent, parse_agents
+from railgym.arena.classroom.records import MarkingResults, Outcome, Student, describe_scale, make_scale, points_for
+from railgym.arena.classroom.submissions import Class, Submission, read_class
+from railgym.arena.execution.entrant import Entrant, Feedback, with_likely_fix
+from railgym.arena.execution.local_agent import RunningAgent
+from railgym.arena.execution.match import Chunk, play_chunk, start_agent
+from railgym.arena.execution.subprocess_agent import SubprocessAgent, end_hosts, stop_subprocesses
+from railgym.arena.execution.tally import identity
 from railgym.arena.execution.workers import Workers
+from railgym.arena.results import Results, run
+from railgym.arena.stats.deals import Schedule
+from railgym.arena.tournament.report import Mark
+from railgym.arena.tournament.summary import Standing
 from railgym.envs.core.game import Game
 from railgym.envs.core.rng import check_seed
+from railgym.envs.registry import load_game
 from railgym.utils import files
-from railgym.utils.validation import check_float, check_int
+from railgym.utils.cleanup import cleanup_on_signals
+from railgym.utils.files import from_plain, to_plain
+from railgym.utils.text import without_folder
+from railgym.utils.validation import brief, check_float, check_int
+
+STUDENT, OPPONENT = 0, 1  # their numbers at the table
+
+
+@dataclass(frozen=True)
+class Exam:
+    """All that a mark depends on, besides the work. Everyone gets the same deals and the same seeds."""
+
+    game: Game
+    rival: Entrant
+    games: int
+    seed: int
+    move_seconds: float
+    memory_gb: float
+
+    @property
+    def deals(self) -> int:
+        return math.ceil(self.games / self.game.num_players)
+
+    def key(self, digest: str, trust_zip: bool) -> str:
+        rival = (self.rival.version, self.rival.factory and self.rival.factory.source)
+        settings = (self.game.name, self.game.options, self.deals, self.seed, self.move_seconds, self.memory_gb)
+        return storage.checksum(repr((digest, trust_zip, rival, settings, storage.library_versions())).encode())[:32]
+
+
+def sit(job: tuple[Exam, Entrant]) -> Outcome:
+    exam, entrant = job
+    games = exam.deals * exam.game.num_players
+    if entrant.defect is not None:
+        return Outcome(Mark(games, 0.0, 0.0, 0.0, games), {"fault": entrant.defect}, [])
+    if entrant.submitted:
+        entrant = replace(entrant, memory_gb=exam.memory_gb)
+    running: list[RunningAgent] = []
+
+    def start(player: Entrant, game: Game, seed: int, seconds: float, seats: int) -> RunningAgent:
+        running.append(
+            SubprocessAgent(player, game, seed, seconds, seats)
+            if player.submitted
+            else start_agent(player, game, seed, None, seats)
+        )
+        return running[-1]
+
+    schedule = Schedule(np.array([[STUDENT, *[OPPONENT] * (exam.game.num_players - 1)]]), exam.deals, sampled=False)
+    entrants, settings = {STUDENT: entrant, OPPONENT: exam.rival}, (False, False, exam.move_seconds, 0, False)
+    try:
+        tally = play_chunk(
+            Chunk(exam.game, exam.seed, range(exam.deals), exam.deals, schedule.tables, entrants, *settings), start
+        )
+    finally:
+        end_hosts()
+    if fault := running[OPPONENT].fault:
+        raise ValueError(f"{exam.rival.name}, which the students play against, failed: {fault}")
+    figures = Standing(exam.game, schedule, tally, STUDENT).figures()
+    mark = Mark(games, figures.score, figures.low, figures.high, figures.forfeits)
+    return Outcome(mark, _feedback(entrant, running[STUDENT]), _doubts(entrant, running[STUDENT]))
+
+
+def _feedback(entrant: Entrant, agent: RunningAgent) -> Feedback:
+    feedback = agent.add_loading_prints(agent.feedback)
+    if "fault" in feedback and entrant.path:
+        feedback["fault"] = without_folder(feedback["fault"], entrant.path.parent)
+    return with_likely_fix(feedback)
+
+
+def _doubts(entrant: Entrant, agent: RunningAgent) -> list[str]:
+    ours = list(agent.built_in)
+    if entrant.kind is Kind.ARRAYS and not agent.fault:
+        ours += filter(None, [shipped_checksums().get(storage.checksum(entrant.agent.weights()))])
+    doubts = [f"it loads railgym's own {' and '.join(ours)}"] if ours else []
+    return doubts + ([f"it {agent.remark}"] if agent.remark else [])
+
+
+class Outcomes:
+    """A file for each outcome, named by its key. So a late submission is marked without playing the others again."""
+
+    def __init__(self, folder: files.PathLike) -> None:
+        self._folder = Path(folder)
+
+    def _path(self, key: str) -> Path:
+        return self._folder / f"mark-{key}.json"
+
+    def read(self, key: str) -> Outcome | None:
+        with contextlib.suppress(ValueError):  # missing or damaged, so its games are played
+            return from_plain(files.read_json(self._path(key), files.MEGABYTE), Outcome)
+        return None
+
+    def write(self, key: str, outcome: Outcome) -> None:
+        try:
+            files.write_json(self._path(key), to_plain(outcome))
+        except OSError as error:
+            warnings.warn(f"progress cannot be saved in {self._folder}: {error.strerror or error}", stacklevel=1)
+
 
 GAMES, MAX_GAMES = 400, 100_000
 RIVAL = "greedy-v0"
@@ -162,3 +271,92 @@ def _twins(submissions: Sequence[Submission]) -> dict[int, str]:
 def cause_of(feedback: Feedback) -> str | None:
     where = f" ({feedback['file']}, line {feedback.get('line')})" if feedback.get("file") else ""
     return f"{feedback['fault']}{where}" if feedback.get("fault") else None
+
+
+_MARKING_SETTINGS = ("games", "points", "scale", "seed", "move_seconds", "memory_gb")
+
+
+def _read_time(due: str | datetime | None) -> datetime | None:
+    try:
+        if isinstance(due, str) and ":" not in due:  # it could mean the start of that day, or its end
+            raise ValueError
+        return None if due is None else (due if isinstance(due, datetime) else datetime.fromisoformat(due)).astimezone()
+    except (ValueError, TypeError):
+        raise ValueError(f"due must be a date and a time, such as '2027-01-15 23:59', not {brief(due)}") from None
+
+
+def mark(
+    game: str,
+    submissions: Any,
+    *,
+    against: Any = RIVAL,
+    games: int = GAMES,
+    points: float | None = None,
+    scale: Mapping[str | float, float] | None = None,
+    due: str | datetime | None = None,
+    seed: int | None = 0,
+    move_seconds: float = MOVE_SECONDS,
+    memory_gb: float = MEMORY_GB,
+    trust_zip: bool = False,
+    journal: files.PathLike | None = None,
+    workers: int = 1,
+    **options: Any,
+) -> Results:
+    """Mark each student's agent by its score against a fixed agent. It runs the students' code, and is no sandbox.
+
+    In a plain folder, each script, folder or zip is one student's. A loose script also gets the files beside it that
+    its text names. A folder or a zip that wraps the class is looked through, and so are sections that have a folder or
+    a zip for each student. A section of loose scripts looks like one student's folder, so it is only listed; name it
+    beside the download. Canvas calls a file `helper-1.py` when it is handed in again, and that number is taken off.
+
+    Only caches and virtual environments are passed over in silence. One student may have 5,000 files and 200 MB, and a
+    class's zip 40 times as much. A zip with a link, or with a path that leads out of its folder, is not unpacked. Names
+    from Windows are read in its Western European code page.
+
+    The first and the last 1,000 bytes of what a student prints go into the feedback. The time that railgym needs to
+    compile its own code, or to solve a game once, is never on a student's clock. A student's own Numba code is, so it
+    should be compiled in `make_agent`.
+
+    Args:
+        game: "choo_choo" or "wagon_dice".
+        submissions: A download from Moodle, Canvas, Blackboard or Gradescope, or a plain folder or zip; or a list.
+        against: The agent, or its name, that fills the other seats.
+        games: How many games each student plays.
+        points: The most points that a student can get. Without it, there are only scores.
+        scale: The part of the points, from 0 to 1, that each of some agents or scores gets. The default is
+            `{"random": 0, against: 1}`.
+        due: The deadline, for downloads that say when the work was handed in. Without a zone, it is local time.
+        seed: Fixes the deals and the agents' seeds, which are the same for every student.
+        move_seconds: The time limit for each move.
+        memory_gb: The limit of each student's process. Only Linux holds a process to it.
+        trust_zip: Allows SB3 zips, which are opened only in the student's own process.
+        journal: A folder for each student's outcome. The same call then plays only what is new or changed.
+        workers: How many students play at once. The marks do not depend on it.
+        **options: The game's rule options.
+    """
+    pool, rules, rival = Workers(workers), load_game(game, **options), parse_agent(against, trust_zip)
+    sources = parse_agents(submissions if isinstance(submissions, list) and submissions else [submissions], trust_zip)
+    with cleanup_on_signals():
+        found = read_class(sources, _read_time(due))
+        return run(Marking(rules, found, rival, games, points, scale, seed, move_seconds, memory_gb, journal), pool)
+
+
+def check(
+    game: str, submission: files.PathLike, *, against: Any = RIVAL, trust_zip: bool = False, **settings: Any
+) -> Results:
+    """Mark one student's work as `mark` would. It plays from a copy, without the files beside it.
+
+    Args:
+        game: "choo_choo" or "wagon_dice".
+        submission: What the student hands in: a script, a folder or a zip.
+        against: As for `mark`.
+        trust_zip: As for `mark`.
+        **settings: The game's rule options; and `games`, `points`, `scale`, `seed`, `move_seconds` and `memory_gb`.
+    """
+    if not Path(submission).exists():
+        raise ValueError(f"{submission} does not exist")
+    limits = {name: settings.pop(name) for name in _MARKING_SETTINGS if name in settings}
+    rules, rival = load_game(game, **settings), parse_agent(against, trust_zip)
+    source = AgentSource(str(submission), Kind.COLLECTION, Path(submission), trust_zip)
+    with cleanup_on_signals():
+        return run(Marking(rules, read_class([source], is_one_student=True), rival, **limits), Workers())

@@ -1,10 +1,15 @@
-"""The results of marking. The fields are the keys of its JSON file, in their order."""
+"""The results of marking, and the scale from a score to its points. The fields are the keys of the JSON file."""
 
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
-from railgym.arena.execution.feedback import Feedback
-from railgym.arena.tournament.records import Mark, Skipped
-from railgym.utils.records import Count, Real, Struct
+import numpy as np
+
+from railgym.arena.execution.entrant import Feedback
+from railgym.arena.tournament.report import Mark, Skipped
+from railgym.utils.files import Count, Real, Struct
+from railgym.utils.validation import brief, check_float
 
 
 class Outcome(Struct):
@@ -59,3 +64,28 @@ class MarkingResults(Struct, kw_only=True):
     skipped: list[Skipped]
     versions: dict[str, str]
     notes: list[str]
+
+
+def make_scale(parts: Mapping[str | float, float], score_of: Callable[[str], float]) -> list[Anchor]:
+    """`parts` has the part of the points, from 0 to 1, for each agent's name or score."""
+    if not isinstance(parts, Mapping) or len(parts) < 2:
+        raise ValueError(f"the scale needs two or more anchors, as in random=0 greedy=1, not {brief(parts)}")
+    checked = {key: check_float(f"the part of {key} in the scale", part, 0, 1) for key, part in parts.items()}
+    anchors = []
+    for key, part in sorted(checked.items(), key=lambda pair: pair[1]):
+        score = score_of(key) if isinstance(key, str) else check_float("a score in the scale", key, 0, 1)
+        anchors.append(Anchor(key if isinstance(key, str) else "a fixed score", score, part))
+    for lower, higher in pairwise(anchors):
+        if lower.part == higher.part or lower.score >= higher.score:
+            both = " and ".join(f"{own.name} scores {own.score:.3f} for {own.part:g}" for own in (lower, higher))
+            raise ValueError(f"a higher score must get more of the points, but {both}; set another scale")
+    return anchors
+
+
+def points_for(score: float, scale: Sequence[Anchor], points: float) -> float:
+    return round(points * float(np.interp(score, [own.score for own in scale], [own.part for own in scale])), 2)
+
+
+def describe_scale(scale: Sequence[Anchor], points: float) -> str:
+    anchors = ", ".join(f"{own.part * points:g} for {own.score:.3f} ({own.name})" for own in scale)
+    return f"The points are {anchors}. They rise in a straight line between these scores, and are level outside them."

@@ -1,18 +1,22 @@
-"""Runs an entrant in this process."""
+"""Runs an entrant in this process, with the global random generators seeded."""
 
+import contextlib
+import functools
+import random
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
 from railgym.agents.factories import AgentFailed, describe_error
-from railgym.agents.networks.trained import TrainedAgent
+from railgym.agents.networks import TrainedAgent
 from railgym.agents.planning.planner import Planner
 from railgym.agents.source import rules_of
-from railgym.arena.execution.entrant import Entrant
-from railgym.arena.execution.feedback import Feedback, describe_position, place_of_error, place_of_function
+from railgym.arena.execution.entrant import Entrant, Feedback, describe_position, place_of_error, place_of_function
 from railgym.envs.adapters.players import (
     BatchPlayer,
     CannotCopy,
@@ -27,6 +31,68 @@ from railgym.envs.core.rng import derive_seed
 from railgym.envs.core.state import NONE
 from railgym.utils.arrays import Array
 from railgym.utils.text import without_folder
+
+
+class TorchSeeder:
+    """Seeds torch's CPU generator without importing torch. On `sys.meta_path`, it does so once an entrant has."""
+
+    def __init__(self) -> None:
+        self._seed = 0
+        self._state_before: Any = None
+
+    def seed(self, seed: int) -> None:
+        self._seed = seed
+        generator = getattr(sys.modules.get("torch"), "default_generator", None)
+        if generator is not None:
+            if self._state_before is None:
+                self._state_before = generator.get_state()
+            generator.manual_seed(seed)
+
+    def restore(self) -> None:
+        if self._state_before is not None:
+            sys.modules["torch"].default_generator.set_state(self._state_before)
+
+    def find_spec(self, *arguments: Any) -> None:
+        """Python calls this for each import. Torch imports much after it has made its generator, and draws nothing."""
+        if self._state_before is None:
+            self.seed(self._seed)
+
+
+@contextlib.contextmanager
+def seeded_globals(seed: int) -> Iterator[Callable[[], None]]:
+    """Seed the global generators, and leave the caller's state as it was.
+
+    Call the function that this yields once the entrants are loaded. It seeds torch anew, so that their moves do not
+    depend on what an import drew, which happens only once in each process.
+    """
+    before, torch_seeder = (random.getstate(), np.random.get_state()), TorchSeeder()
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    torch_seeder.seed(seed)
+    sys.meta_path.insert(0, torch_seeder)
+    try:
+        yield lambda: torch_seeder.seed(seed ^ 1)
+    finally:
+        sys.meta_path.remove(torch_seeder)
+        torch_seeder.restore()
+        random.setstate(before[0])
+        np.random.set_state(before[1])
+
+
+@contextlib.contextmanager
+def seed_unseeded_generators(seed: int) -> Iterator[None]:
+    """`random.seed()`, `random.Random()` and `np.random.default_rng()` then follow this seed, and not the system."""
+    seeds, seed_generator = random.Random(seed), random.Random.seed
+
+    def seed_instead(generator: random.Random, a: Any = None, version: int = 2) -> None:
+        seed_generator(generator, seeds.getrandbits(64) if a is None else a, version)
+
+    with (
+        mock.patch.object(random.Random, "seed", seed_instead),
+        mock.patch.object(random, "seed", functools.partial(seed_instead, random.seed.__self__)),  # type: ignore[attr-defined]
+        mock.patch("numpy.random.bit_generator.randbits", seeds.getrandbits),
+    ):
+        yield
 
 
 class RunningAgent(ABC):

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from railgym.arena.execution.entrant import Entrant
-from railgym.arena.execution.global_seeds import seeded_globals
-from railgym.arena.execution.local_agent import LocalAgent, RunningAgent, keep_apart
+from railgym.arena.execution.local_agent import LocalAgent, RunningAgent, keep_apart, seeded_globals
 from railgym.arena.execution.subprocess_agent import SubprocessAgent
 from railgym.arena.execution.tally import Tally, count_games
 from railgym.arena.execution.trackers import Trackers

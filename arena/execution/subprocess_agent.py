@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from railgym.arena.execution.entrant import Entrant
-from railgym.arena.execution.feedback import Feedback, Printed, describe_position, place_of_hang
-from railgym.arena.execution.launch import launch, stop_servers
+from railgym.arena.execution.entrant import Entrant, Feedback, Printed, describe_position, place_of_hang
+from railgym.arena.execution.host import launch, stop_servers
 from railgym.arena.execution.local_agent import RunningAgent
 from railgym.arena.execution.workers import pack
 from railgym.envs.adapters.players import Decisions

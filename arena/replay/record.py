@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from railgym.arena.replay.page import review_page
+from railgym.arena.replay.review import review_page
 from railgym.envs.adapters.batch import Batch
 from railgym.envs.core.game import Game, Position
 from railgym.envs.core.rng import check_seed

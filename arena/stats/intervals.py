@@ -6,7 +6,7 @@ import numpy as np
 
 from railgym.arena.stats.deals import Schedule
 from railgym.utils.arrays import Array
-from railgym.utils.records import Real, Struct
+from railgym.utils.files import Real, Struct
 
 Z = 1.959964  # a 95% interval reaches this many standard errors to each side
 SHARE = (0.0, 1.0)  # the bounds of a share

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from railgym.arena.reports.csv import as_text
+from railgym.arena.reports.report import as_cell
 from railgym.envs.core.game import Game
 from railgym.envs.core.state import FORFEITED, TRUNCATED
 from railgym.utils import files
@@ -29,7 +29,7 @@ class GameLog:
     def __init__(self, path: files.PathLike, game: Game, names: Sequence[str], fingerprint: str) -> None:
         files.check_writable(path)
         self.path, self.game, self.has_failed = Path(os.path.realpath(path)), game, False
-        self.names = np.array([as_text(name) for name in names], object)
+        self.names = np.array([as_cell(name) for name in names], object)
         self.partial = self.path.with_name(f"{self.path.name}.{fingerprint[:8]}.partial")
 
     def start(self) -> None:

@@ -1,4 +1,4 @@
-"""The report of a tournament. It opens with who won, and its page links to reviews of some of the games."""
+"""The results of a tournament, and their report."""
 
 import os
 from collections.abc import Iterator
@@ -8,12 +8,160 @@ from typing import Any
 
 from msgspec import structs
 
-from railgym.arena.execution.feedback import Feedback
+from railgym.arena.execution.entrant import Feedback
+from railgym.arena.execution.tally import Move
 from railgym.arena.replay.record import load_replay
-from railgym.arena.reports import model
-from railgym.arena.reports.model import Listing, Note, Part, Section, Table, as_share, interval, mention
-from railgym.arena.tournament.records import AgentResult, TournamentResults
-from railgym.utils.records import to_plain
+from railgym.arena.reports.report import (
+    Bar,
+    Bars,
+    Chance,
+    Listing,
+    Matrix,
+    Note,
+    Part,
+    Plot,
+    Report,
+    Review,
+    Section,
+    Table,
+    as_share,
+    interval,
+    mention,
+)
+from railgym.arena.stats.intervals import Estimate
+from railgym.utils.files import MEGABYTE, Count, Real, Struct, Whole, to_plain
+
+RESULTS_VERSION = 1
+MAX_BYTES = 256 * MEGABYTE
+
+Curve = list[dict[str, Whole | Real]]  # as a run's progress.json has it
+
+
+def check_curve(curve: Curve) -> None:
+    if not all("steps" in point and "score" in point for point in curve):
+        raise ValueError("each point of a curve must have steps and a score")
+
+
+class Score(Struct):
+    score: Real
+    low: Real
+    high: Real
+
+
+class Figures(Struct, kw_only=True):
+    """Of an agent's games, or of those in one seat."""
+
+    games: Count
+    score: Real
+    low: Real
+    high: Real
+    wins: Count
+    ties: Count
+    truncated: Count
+    forfeits: Count
+    win_rate: Estimate
+    tie_rate: Estimate
+    points: Estimate
+
+
+class Versus(Struct):
+    agent: Count
+    games: Count
+    ahead: Estimate
+    score: Estimate
+
+
+class EstimatedRegret(Estimate):
+    by_kind: dict[str, Real]
+    worst_moves: list[Move]
+
+
+class Regret(EstimatedRegret):
+    score: Estimate | None  # against optimal, as the regret implies it
+    voided_by_truncations: Count
+
+
+class Mark(Struct):
+    games: Count
+    score: Real
+    low: Real
+    high: Real
+    forfeits: Count
+
+
+class _Named(Figures):
+    """msgspec puts these before the fields that are only keywords."""
+
+    name: str
+    agent: str  # what the name stood for
+
+
+class AgentResult(_Named, kw_only=True):
+    rating: Estimate
+    not_told_apart_from: list[Count]
+    seats: list[Figures]
+    versus: list[Versus]
+    fault: str | None
+    curve: Curve
+    regret: Regret | None = None
+    luck_adjusted: Score | None = None
+    estimated_regret: EstimatedRegret | None = None
+    feedback: Feedback | None = None
+    against_greedy: Mark | None = None
+    file: str | None = None  # of a submission, the one that played
+    doubts: list[str] | None = None
+
+    def __post_init__(self) -> None:
+        check_curve(self.curve)
+
+
+class Skipped(Struct):
+    name: str
+    reason: str
+
+
+class ListedReplay(Struct):
+    file: str
+    names: list[str]
+
+
+class TournamentResults(Struct, kw_only=True):
+    game: str
+    game_version: Count
+    options: dict[str, Any]
+    rules: str
+    seed: int
+    games: Count
+    tables: Count
+    sampled: bool
+    field: bool
+    move_seconds: Real | None
+    truncated: Count
+    forfeits: Count
+    steps: Count
+    mean_turns: Real
+    agents: list[AgentResult]
+    versions: dict[str, str]
+    submissions: list[Count] | None = None
+    walkovers: list[Count] | None = None  # the submissions that cannot play
+    skipped: list[Skipped] | None = None
+    replays: list[ListedReplay] | None = None  # the first of them
+    saved_replays: Count | None = None
+    notes: list[str]
+
+    def __post_init__(self) -> None:
+        agents = self.agents
+        if len(agents) < 2 or len({len(agent.seats) for agent in agents}) > 1 or not agents[0].seats:
+            raise ValueError("there must be two agents or more, and all must have the same seats")
+        if len({agent.luck_adjusted is None for agent in agents}) > 1:
+            raise ValueError("either all agents have a luck-adjusted score, or none has")
+        regrets = [regret for agent in agents for regret in (agent.regret, agent.estimated_regret) if regret]
+        if len({frozenset(regret.by_kind) for regret in regrets}) > 1:
+            raise ValueError("all agents must have the same kinds of regret")
+        rivals = [rival.agent for agent in agents for rival in agent.versus]
+        if max([0, *rivals, *(self.submissions or []), *(self.walkovers or [])]) >= len(agents):
+            raise ValueError("an agent's number in versus, submissions or walkovers is too high")
+
 
 MATRIX_UP_TO = 200  # agents
 SHOWN_MOVES = 2  # of each agent's worst, in the terminal
@@ -21,16 +169,16 @@ SHOWN_FEEDBACK = 3  # agents; more would flood the terminal
 REVIEWED = 12  # replays; a review takes about a second
 
 
-def report(results: TournamentResults) -> model.Report:
+def report(results: TournamentResults) -> Report:
     agents = sorted(results.agents, key=lambda agent: -agent.rating.mean)
     headline, reason = _verdict(results, agents)
     caption = "Scores with their 95% intervals, in the order of the ratings. The dotted line is a fair share."
-    scores = [model.Bar(agent.name, agent.score, agent.low, agent.high) for agent in agents]
+    scores = [Bar(agent.name, agent.score, agent.low, agent.high) for agent in agents]
     seats = [f"player_{seat}" for seat in range(len(agents[0].seats))]
     by_seat = [[agent.name, *(f"{seat.score:.3f} ({interval(seat, 2)})" for seat in agent.seats)] for agent in agents]
     doubts = [[agent.name, agent.file or "", "; ".join(agent.doubts)] for agent in agents if agent.doubts]
     parts: list[Part] = [
-        model.Bars(caption, scores, 1 / len(seats), with_places=True),
+        Bars(caption, scores, 1 / len(seats), with_places=True),
         _standings(agents),
         _head_to_head(results, agents),
         Table("Skipped", ["item", "reason"], [[item.name, item.reason] for item in results.skipped or []]),
@@ -47,7 +195,7 @@ def report(results: TournamentResults) -> model.Report:
     title = f"{results.rules}: {results.games:,} games, seed {results.seed}"
     notes = [Note(reason, "answer"), *map(Note, results.notes)]
     settings = {"options": results.options, "versions": results.versions}
-    return model.Report(title, headline, parts, notes, settings, _rows(results))
+    return Report(title, headline, parts, notes, settings, _rows(results))
 
 
 def _verdict(results: TournamentResults, agents: list[AgentResult]) -> tuple[str, str]:
@@ -90,10 +238,10 @@ def _head_to_head(results: TournamentResults, agents: list[AgentResult]) -> Part
         ahead = {}
         for rival in agent.versus:
             sure = rival.agent not in agent.not_told_apart_from
-            ahead[results.agents[rival.agent].name] = model.Chance(rival.ahead.mean, sure)
+            ahead[results.agents[rival.agent].name] = Chance(rival.ahead.mean, sure)
         cells.append([ahead.get(other.name) for other in agents])
     title = "How often each finished ahead of each (? if they cannot be told apart)"
-    matrix = model.Matrix(title, [agent.name for agent in agents], cells, digits=3)
+    matrix = Matrix(title, [agent.name for agent in agents], cells, digits=3)
     return Section("", [matrix], page_only=len(agents) == 2)
 
 
@@ -124,7 +272,7 @@ def _curves(agents: list[AgentResult]) -> list[Part]:
         return learning_curves(curves)
 
     curves = [(agent.name, agent.curve) for agent in agents if agent.curve]
-    return [model.Plot("Learning curves", draw)] if curves else []
+    return [Plot("Learning curves", draw)] if curves else []
 
 
 def _worst_moves(agent: AgentResult) -> Iterator[Part]:
@@ -176,7 +324,7 @@ def _replays(results: TournamentResults, agents: list[AgentResult]) -> list[Part
     found = [replay for replay in results.replays if os.path.isfile(replay.file)]
     found.sort(key=lambda replay: sum(places.get(name, 0) for name in replay.names))
     reviews = [
-        model.Review(" against ".join(replay.names), Path(replay.file).stem, partial(_save_review, replay.file))
+        Review(" against ".join(replay.names), Path(replay.file).stem, partial(_save_review, replay.file))
         for replay in found[:REVIEWED]
     ]
     saved = f"{results.saved_replays:,}" if results.saved_replays else f"At least {len(results.replays):,}"

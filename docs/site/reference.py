@@ -20,19 +20,19 @@ def _exported(package):
 PAGES = {
     "envs": [
         *sorted(_exported(envs), key=lambda name: name.endswith("Positions")),
-        "railgym.envs.core.outcomes.Outcomes",
+        "railgym.envs.core.positions.Outcomes",
         "railgym.envs.adapters.aec.RailEnv",
         "railgym.envs.adapters.batch.Batch",
         "railgym.envs.adapters.single_agent.SingleEnv",
         "railgym.envs.adapters.sb3_vec.RailVecEnv",
-        "railgym.envs.adapters.parallel.RailParallelEnv",
+        "railgym.envs.adapters.aec.RailParallelEnv",
         "railgym.envs.wagon_dice.turn_env.DiceTurn",
         "railgym.envs.openspiel.spiel_state",
     ],
     "agents": [
         *_exported(agents),
         "railgym.agents.base.ValueAgent",
-        "railgym.agents.networks.trained.TrainedAgent",
+        "railgym.agents.networks.TrainedAgent",
         "railgym.agents.planning.planner.PlanningAgent",
         "railgym.agents.policies.SymmetricPolicy",
         "railgym.agents.policies.MaskedDQNPolicy",

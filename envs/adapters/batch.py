@@ -1,22 +1,104 @@
-"""Many games at once, as arrays."""
+"""Many games at once, as arrays.
 
+The kernels release the GIL, so plain Python threads do. Unlike Numba's thread pools, they survive a fork.
+"""
+
+import functools
+import math
+import os
+import weakref
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 import numpy as np
 
-from railgym.envs.adapters.outputs import Outputs
+from railgym.envs.adapters.common import ShowsTiles, warn_of_forfeit
 from railgym.envs.adapters.players import Decisions
-from railgym.envs.adapters.threads import MAX_THREADS, run_in_slices
-from railgym.envs.adapters.tiles import ShowsTiles
-from railgym.envs.adapters.user_warnings import warn_of_forfeit
 from railgym.envs.core.game import Game, Position
-from railgym.envs.core.outcomes import Outcomes, find_outcomes
-from railgym.envs.core.positions import Positions, check_positions
+from railgym.envs.core.positions import Outcomes, Positions, check_positions, find_outcomes
 from railgym.envs.core.rng import check_seed, new_rngs
 from railgym.envs.core.state import NONE
 from railgym.utils.arrays import Array
 from railgym.utils.validation import BadAction, brief, check_action, check_bool, check_int
+
+# The system takes blocks this large back when they are freed, and faulting them in again costs more than filling
+# them: a batch of 100,000 Wagon Dice games would step a third slower. So their memory is used again, but only once
+# the array that was handed out, and every view of it, is gone.
+_RECYCLE_FROM = 16 << 20
+_SPARE_BLOCKS = 2
+
+
+class Outputs:
+    def __init__(self, *kinds: tuple[tuple[int, ...], Any]) -> None:
+        self._kinds = [(shape, np.dtype(dtype)) for shape, dtype in kinds]
+        self._large = {kind for kind in self._kinds if math.prod(kind[0]) * kind[1].itemsize >= _RECYCLE_FROM}
+        self._spare: dict[Any, list[Array]] = {kind: [] for kind in self._large}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Outputs, tuple(self._kinds)
+
+    def arrays(self, out: Any) -> Sequence[Array]:
+        if out is not None:
+            return self._checked(out)
+        return [self._recycled(kind) if kind in self._large else np.empty(*kind) for kind in self._kinds]
+
+    def _recycled(self, kind: Any) -> Array:
+        spare = self._spare[kind]
+        block = spare.pop() if spare else np.empty(*kind)
+        root = np.frombuffer(block.data, block.dtype)  # NumPy makes this the base of all later views
+        weakref.finalize(root, _keep, spare, block)
+        return root.reshape(block.shape)
+
+    def _checked(self, out: Any) -> Sequence[Array]:
+        if not isinstance(out, tuple | list) or len(out) != len(self._kinds):
+            raise ValueError(f"out must be the {len(self._kinds)} arrays that this method returns")
+        for index, (array, (shape, dtype)) in enumerate(zip(out, self._kinds)):
+            if not (type(array) is np.ndarray and (array.shape, array.dtype) == (shape, dtype) and array.flags.carray):
+                raise ValueError(f"out[{index}] must be a writable, contiguous {dtype} array of the shape {shape}")
+        return out
+
+
+def _keep(spare: list[Array], block: Array) -> None:
+    if len(spare) < _SPARE_BLOCKS:
+        spare.append(block)
+
+
+MAX_THREADS = 256
+SHORTEST_SLICE = 1024
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="railgym")
+
+
+def run_in_slices(kernel: Callable[..., Any], arguments: tuple[Any, ...], size: int, threads: int) -> list[Any]:
+    """Call `kernel(*arguments, start, stop)` on slices that cover `range(size)`.
+
+    The threads help themselves to slices, so one that wakes late or shares its core holds nobody up.
+    """
+    if threads == 1:
+        return [kernel(*arguments, 0, size)]
+    length = max(size // (8 * threads), SHORTEST_SLICE)
+    starts = list(range(0, size, length))
+
+    def work() -> list[Any]:
+        results: list[Any] = []
+        while True:
+            try:
+                start = starts.pop()
+            except IndexError:
+                return results
+            results.append(kernel(*arguments, start, min(start + length, size)))
+
+    helpers = [_pool(os.getpid()).submit(work) for _ in range(min(threads, len(starts)) - 1)]
+    try:
+        results = work()
+    finally:
+        wait(helpers)
+    return results + [result for helper in helpers for result in helper.result()]
+
 
 MAX_GAMES = 1_000_000
 

@@ -10,10 +10,8 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices
 
 from railgym.envs.adapters.aec import NotReset
 from railgym.envs.adapters.batch import MAX_GAMES
-from railgym.envs.adapters.single_agent_batch import SingleAgentBatch
-from railgym.envs.adapters.spaces import Actions, KeepsActions
-from railgym.envs.adapters.tiles import ShowsTiles
-from railgym.envs.adapters.user_warnings import warn_of_no_render_mode, warn_user
+from railgym.envs.adapters.common import Actions, KeepsActions, ShowsTiles, warn_of_no_render_mode, warn_user
+from railgym.envs.adapters.single_agent import SingleAgentBatch
 from railgym.envs.core.game import Game, Position
 from railgym.envs.core.rng import check_seed
 from railgym.envs.rendering.renderer import METADATA, Renderer

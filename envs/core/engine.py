@@ -10,10 +10,8 @@ from typing import Any
 import numpy as np
 
 from railgym.envs.core import bits
-from railgym.envs.core.hashing import find_or_add
 from railgym.envs.core.jit import inlined_rule, kernel, rule
-from railgym.envs.core.rewards import margin_reward, win_reward
-from railgym.envs.core.rng import agent_noise, random_int, random_word, start_game, start_turn, to_range
+from railgym.envs.core.rng import agent_noise, find_or_add, random_int, random_word, start_game, start_turn, to_range
 from railgym.envs.core.state import (
     FINISHED,
     FORFEIT,
@@ -26,7 +24,9 @@ from railgym.envs.core.state import (
     TRUNCATED,
     WIN,
     lead,
+    margin_reward,
     share,
+    win_reward,
 )
 from railgym.utils.arrays import Array, Record
 

@@ -1,4 +1,4 @@
-"""The interface that a game implements, and what the engine then gives it.
+"""A game with its rule options: all that the views and the agents know of it.
 
 A `Game` is one rule set: a game with checked options. It never changes; positions live in
 arrays of its state record.
@@ -8,6 +8,7 @@ import copy
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import gymnasium
@@ -15,12 +16,78 @@ import numpy as np
 
 from railgym.envs.core import engine
 from railgym.envs.core.jit import rule, specialise
-from railgym.envs.core.layout import POINTS_PER_UNIT, Field, Layout, score_fields
-from railgym.envs.core.options import MAX_TURNS, Option, check_options
-from railgym.envs.core.rewards import win_reward
-from railgym.envs.core.state import FINISHED, FORFEITED, LIVE, NONE, TRUNCATED
+from railgym.envs.core.state import (
+    FINISHED,
+    FORFEITED,
+    LIVE,
+    NONE,
+    POINTS_PER_UNIT,
+    TRUNCATED,
+    Field,
+    Layout,
+    score_fields,
+    win_reward,
+)
 from railgym.utils.arrays import Array, Record
-from railgym.utils.validation import check_int, check_mapping
+from railgym.utils.validation import check_bool, check_choice, check_int, check_mapping, unknown_name
+
+MAX_TURNS = 1_000_000_000
+
+
+@dataclass(frozen=True)
+class Option:
+    """A flag, a whole number `within` a range, or one of some `choices`; else the game checks it."""
+
+    name: str
+    default: Any
+    help: str
+    choices: tuple[str, ...] = ()
+    within: tuple[int, int] | None = None
+    may_be_none: bool = False
+    always_shown: bool = False  # a rule set's name includes it, even at its default
+    weight: int = 1  # how much a different value counts when the nearest task is sought
+    only_with: tuple[str, tuple[str, ...]] | None = None  # it has an effect only if that option has one of these values
+
+    def check(self, value: object) -> Any:
+        if value is None and self.may_be_none:
+            return None
+        if self.choices:
+            return check_choice(self.name, value, self.choices)
+        if self.within:
+            return check_int(self.name, value, *self.within)
+        return check_bool(self.name, value) if isinstance(self.default, bool) else value
+
+
+def common_options(max_players: int) -> tuple[Option, ...]:
+    return (
+        Option("num_players", 2, "number of players", within=(2, max_players), always_shown=True),
+        Option("reward", "win", "what the environment pays", choices=("win", "points", "margin")),
+        Option("end_when_decided", False, "end as soon as the winner is certain"),
+        Option("max_turns", 10_000, "truncate after this many turns", within=(1, MAX_TURNS)),
+        Option("on_illegal", "forfeit", "what a masked action does", choices=("forfeit", "raise", "random")),
+    )
+
+
+def check_options(known: Sequence[Option], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Every option's value, with the defaults filled in."""
+    names = [option.name for option in known]
+    for name in given:
+        if name not in names:
+            raise unknown_name("option", name, names)
+    values = {option.name: option.check(given.get(option.name, option.default)) for option in known}
+    if values["end_when_decided"] and values["reward"] != "win":
+        raise ValueError(f"end_when_decided needs reward='win', not {values['reward']!r}")
+    return values
+
+
+def unused_options(known: Sequence[Option], values: Mapping[str, Any]) -> dict[str, str]:
+    """The options that the other options leave without effect, each with the reason."""
+    unused = {}
+    for option in known:
+        if option.only_with and values[option.only_with[0]] not in option.only_with[1]:
+            unused[option.name] = f"with {option.only_with[0]}={values[option.only_with[0]]}"
+    return unused
+
 
 if TYPE_CHECKING:
     from railgym.envs.rendering.canvas import Canvas, Scene

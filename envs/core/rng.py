@@ -1,4 +1,4 @@
-"""Each game's random number generator (rng): a counter-based stream, kept apart from the state.
+"""Hashes: the random numbers of the games, and a table that finds equal rows.
 
 A stream's key is a hash of (seed, slot, game number). Its counter restarts from the turn number as each
 turn opens, so two games on one key keep meeting the same luck even after their players choose differently.
@@ -78,3 +78,27 @@ def random_int(rng: Record, limit: int) -> int:
 def agent_noise(rng: Record) -> np.uint64:
     """A word for agents to break ties with: fixed by the stream's state, unrelated to its other draws."""
     return random_word(random_word(~rng.key, rng.counter), rng.slot)
+
+
+_WEIGHTS = np.random.default_rng(0).integers(2**32, size=256, dtype=np.uint32) | np.uint32(1)
+
+
+@inlined_rule
+def find_or_add(words: Array, table: Array, first: int, new: int) -> int:
+    """The row from `first` on that equals row `new` of `words`. If there is none, `new` is added and returned.
+
+    The length of `table` is a power of two. Its entries below `first` count as empty, so it never needs clearing.
+    """
+    total = np.uint64(0)
+    for column in range(min(words.shape[1], len(_WEIGHTS))):
+        total += np.uint64(words[new, column]) * np.uint64(_WEIGHTS[column])
+    place = np.int64(random_word(total, np.uint64(0)) >> np.uint64(32)) & (len(table) - 1)
+    while table[place] >= first:
+        known, differences = table[place], 0
+        for column in range(words.shape[1]):
+            differences |= words[known, column] ^ words[new, column]
+        if differences == 0:
+            return int(known)
+        place = (place + 1) & (len(table) - 1)
+    table[place] = new
+    return new

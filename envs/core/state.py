@@ -1,11 +1,78 @@
-"""The part of the parameters and of the state that every game has, and the rules that touch only that part."""
+"""What the states and the observations of all games share: the players, their scores and their rewards."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from railgym.envs.core.jit import inlined_rule
-from railgym.utils.arrays import Array, Record
+from railgym.utils.arrays import Array, Record, record
+
+POINTS_PER_UNIT = 16  # a power of two, so that observed scores are exact
+
+
+class Field(NamedTuple):
+    name: str
+    size: int
+    meaning: str
+    low: float = 0.0
+    high: float = 1.0
+
+
+SCORE_FIELD_NAMES = ("seats", "mover", "scores", "leads", "points_left")
+
+
+def score_fields(seats: int, most_points: int) -> list[Field]:
+    """What every game shows of the players, which `state.observe_scores` writes."""
+    most = most_points / POINTS_PER_UNIT
+    unit = f"÷ {POINTS_PER_UNIT}"
+    return [
+        Field("seats", seats, "1 for each seat in use"),
+        Field("mover", seats, "one-hot: the seat to move"),
+        Field("scores", seats, f"each seat's points {unit}", high=most),
+        Field("leads", seats, f"own lead over the best rival, then over each other seat, {unit}", -most, most),
+        Field("points_left", 1, f"points still to be had {unit}", high=most),
+    ]
+
+
+def offsets_dtype(names: Sequence[str]) -> np.dtype[Any]:
+    """The dtype of `params.at`, which tells compiled code where each field starts."""
+    return record(**dict.fromkeys([*names, *SCORE_FIELD_NAMES], np.uint16))
+
+
+class Layout:
+    def __init__(self, fields: Sequence[Field]) -> None:
+        self.fields = tuple(fields)
+        self.slices: dict[str, slice] = {}
+        self.size = 0
+        for field in fields:
+            self.slices[field.name] = slice(self.size, self.size + field.size)
+            self.size += field.size
+
+    def bounds(self) -> tuple[Array, Array]:
+        sizes = [field.size for field in self.fields]
+        low = np.repeat([field.low for field in self.fields], sizes)
+        high = np.repeat([field.high for field in self.fields], sizes)
+        return low.astype(np.float32), high.astype(np.float32)
+
+
+@register_jitable(error_model="numpy")
+def win_reward(players: int, part: Any, whole: Any) -> Any:
+    """The reward for `part / whole` of the win: 1 for all of it, and 0 for a fair share."""
+    return (players * part / whole - 1) / (players - 1)
+
+
+@register_jitable(error_model="numpy")
+def margin_reward(players: int, own: Any, total: Any) -> Any:
+    """A seat's `own` points less the mean of the others', when all seats together have won `total`."""
+    return (players * own - total) / (players - 1)
+
+
+def win_share(reward: Any, players: int) -> Any:
+    """The share of the win that an expected "win" reward stands for. It takes a number or an array."""
+    return np.clip((reward * (players - 1) + 1) / players, 0, 1)
+
 
 MAX_PLAYERS = 6
 NONE = -1  # no tile, no player

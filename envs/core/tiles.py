@@ -5,8 +5,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
-from railgym.envs.core.game import Game
-from railgym.envs.core.options import Option
+from railgym.envs.core.game import Game, Option
 from railgym.utils import files
 from railgym.utils.arrays import Array, Record
 from railgym.utils.validation import brief, check_mapping, error_context, is_int, unknown_name

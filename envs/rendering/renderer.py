@@ -96,7 +96,7 @@ class Renderer:
             self._cell[1].update(image)
 
     def _show_in_window(self, state: Record) -> None:
-        from railgym.envs.rendering.window import Window
+        from railgym.envs.rendering.pixels import Window
 
         canvas = self.paint(state)
         self._window = self._window or Window(self.game.title, canvas.size)

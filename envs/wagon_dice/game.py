@@ -1,21 +1,95 @@
-"""Wagon Dice as a `Game`: its options, its set-up, and its positions and text."""
+"""Wagon Dice as a `Game`: its options, its tiles and its positions."""
 
 import functools
 import inspect
 from collections.abc import Sequence
+from string import ascii_uppercase
 from typing import Any
 
 import numpy as np
 
 from railgym.envs.core import bits
-from railgym.envs.core.game import Position, Rules
-from railgym.envs.core.layout import Field
-from railgym.envs.core.options import Option, common_options
-from railgym.envs.core.state import MAX_PLAYERS, NONE
-from railgym.envs.core.tiles import COMPONENTS, Tile, TileGame
+from railgym.envs.core.bits import MAX_TILES
+from railgym.envs.core.game import Option, Position, Rules, common_options
+from railgym.envs.core.state import MAX_PLAYERS, NONE, Field
+from railgym.envs.core.tiles import COMPONENTS, Tile, TileGame, check_colour, check_no_repeats
 from railgym.envs.rendering.canvas import Canvas, Scene
-from railgym.envs.wagon_dice import components, drawing, observation, position, rules, text
+from railgym.envs.wagon_dice import rules
+from railgym.envs.wagon_dice.display import action_at, action_names, board, draw, event, explain_rules, roll
+from railgym.envs.wagon_dice.rules import COLOUR_NAMES, DICE, FACES, MAX_ROLLS, STOP, STOP_DIE, fields, observe, trains
 from railgym.utils.arrays import Array, Record
+from railgym.utils.validation import brief, check_int, check_ints, check_list, check_mapping
+
+SHORTEST, LONGEST = 2, 4
+
+
+def _same_in_every_colour(lengths: Sequence[int]) -> list[dict[str, Any]]:
+    return [
+        {"colour": colour, "length": length, "letter": ascii_uppercase[(index + colour) % len(lengths)]}
+        for colour in range(len(COLOUR_NAMES))
+        for index, length in enumerate(lengths)
+    ]
+
+
+TILE_SETS = {
+    "standard": _same_in_every_colour([2, 2, 2, 3, 3, 4]),
+    "mini": _same_in_every_colour([2, 3]),
+    "small": [
+        {"colour": colour, "length": length, "letter": letter}
+        for colour, length, letter in zip([0, 0, 0, 1, 1, 2], [2, 2, 2, 2, 2, 4], "ABCDEF")
+    ],
+}
+
+
+def check_tiles(tiles: Sequence[Any], need_letters: bool) -> list[dict[str, Any]]:
+    if not 1 <= len(tiles) <= MAX_TILES:
+        raise ValueError(f"Wagon Dice needs 1 to {MAX_TILES} tiles, not {len(tiles):,}")
+    return [_check_tile(f"tile {number}", tile, need_letters) for number, tile in enumerate(tiles)]
+
+
+def _check_tile(name: str, tile: object, need_letter: bool) -> dict[str, Any]:
+    required = ("colour", "length", "letter") if need_letter else ("colour", "length")
+    given = check_mapping(name, tile, required, () if need_letter else ("letter",))
+    checked: dict[str, Any] = {
+        "colour": check_colour(f"{name}: colour", given["colour"], COLOUR_NAMES),
+        "length": check_int(f"{name}: length", given["length"], SHORTEST, LONGEST),
+    }
+    if "letter" in given:
+        letter = given["letter"]
+        if not (isinstance(letter, str) and len(letter) == 1 and letter.isascii() and letter.isalpha()):
+            raise ValueError(f"{name}: letter must be one of A to Z, not {brief(letter)}")
+        checked["letter"] = letter.upper()
+    return checked
+
+
+KEYS = ("rolls", "dice", "trains")
+
+
+def write(state: Record, num_players: int) -> dict[str, Any]:
+    dice = state["dice"].tolist() if state["rolls"] else []
+    return {"rolls": int(state["rolls"]), "dice": dice, "trains": trains(state, num_players)}
+
+
+def read(position: dict[str, Any], state: Record, num_players: int, num_tiles: int) -> None:
+    rolls = state["rolls"] = check_int("rolls", position["rolls"], 0, MAX_ROLLS)
+    dice = check_ints(f"dice (with rolls={rolls})", position["dice"], DICE if rolls else 0, 0, FACES - 1)
+    if dice:
+        if dice[STOP_DIE] == STOP:
+            raise ValueError("the last of the dice shows Stop, which would have ended the turn")
+        if dice[:STOP_DIE] != sorted(dice[:STOP_DIE]):
+            raise ValueError(f"the first three dice must be in ascending order, not {dice[:STOP_DIE]}")
+        state["dice"] = dice
+    won = [
+        (player, check_int("each tile in trains", tile, 0, num_tiles - 1))
+        for player, train in enumerate(check_list("trains", position["trains"], num_players, num_players))
+        for tile in check_list("each of trains", train, 0, num_tiles)
+    ]
+    check_no_repeats({"trains": [tile for _, tile in won]})
+    state["num_won"] = len(won)
+    for index, (player, tile) in enumerate(won):
+        state["won"][index] = tile
+        state["owner"][tile] = player
+
 
 MAX_BONUS = 100
 
@@ -38,8 +112,8 @@ class WagonDice(TileGame):
             only_with=("letters", ("next", "ascending")),
         ),
     )
-    tile_sets = components.TILE_SETS
-    position_keys = position.KEYS
+    tile_sets = TILE_SETS
+    position_keys = KEYS
     variant_options = ("letters", "num_players")
     decision_kinds = ("keep", "tile")
     compiled_rules = Rules(
@@ -49,7 +123,7 @@ class WagonDice(TileGame):
         rules.apply_action,
         rules.num_chance_outcomes,
         rules.apply_chance,
-        observation.observe,
+        observe,
         rules.restore,
         rules.clear_drawing,
     )
@@ -69,7 +143,7 @@ class WagonDice(TileGame):
         return self.tiles if self.with_letters else [tile | {"letter": ""} for tile in self.tiles]
 
     def check_tiles(self, tiles: Sequence[Any]) -> list[Tile]:
-        return components.check_tiles(tiles, self.with_letters)
+        return check_tiles(tiles, self.with_letters)
 
     def set_up(self, params: Record, initial_state: Record) -> None:
         alphabet = self.alphabet
@@ -93,13 +167,13 @@ class WagonDice(TileGame):
         initial_state["last_tile"] = NONE
 
     def observed_fields(self) -> list[Field]:
-        return observation.fields(len(self.tiles), len(self.alphabet))
+        return fields(len(self.tiles), len(self.alphabet))
 
     def most_points(self) -> int:
         return sum(tile["length"] + MAX_BONUS for tile in self.tiles)
 
     def name_actions(self) -> list[str]:
-        return text.action_names(self.shown_tiles)
+        return action_names(self.shown_tiles)
 
     def bonus(self, before: int, tile: int) -> int:
         """The points that a tile earns for its letter behind the tile `before`, which may be NONE."""
@@ -109,38 +183,38 @@ class WagonDice(TileGame):
         return int(params.letter_bonus) if inspect.unwrap(rules.joins)(params, before, tile) else 0  # not compiled
 
     def describe_action(self, state: Record, action: int) -> str:
-        return text.action_at(state, action, self.shown_tiles, self.bonus) or self.action_names[action]
+        return action_at(state, action, self.shown_tiles, self.bonus) or self.action_names[action]
 
     def kind_of_decision(self, played: Array, better: Array) -> Array:
         return ((played >= rules.FIRST_TAKE) & (better >= rules.FIRST_TAKE)).astype(int)
 
     def write_position(self, state: Record) -> Position:
-        return position.write(state, self.num_players)
+        return write(state, self.num_players)
 
     def read_position(self, given: Position, state: Record) -> None:
-        position.read(given, state, self.num_players, len(self.tiles))
+        read(given, state, self.num_players, len(self.tiles))
 
     def check_has_move(self, state: Array) -> None:
         if not self.legal_actions(state):
             raise ValueError("three rolls are made and the dice can take nothing, so the turn would be over")
 
     def describe_board(self, state: Record) -> list[str]:
-        return text.board(state, self.shown_tiles, self.num_players)
+        return board(state, self.shown_tiles, self.num_players)
 
     def describe_event(self, state: Record) -> str:
-        return text.event(state, self.shown_tiles, self.num_players)
+        return event(state, self.shown_tiles, self.num_players)
 
     def describe_roll(self, state: Record) -> str:
-        return text.roll(state)
+        return roll(state)
 
     def explain_rules(self) -> list[str]:
-        return text.explain_rules(self.options["letters"], self.options["letter_bonus"])
+        return explain_rules(self.options["letters"], self.options["letter_bonus"])
 
     def subtitle(self) -> str:
         return f"{self.options['letters']} letters" if self.with_letters else ""
 
     def draw(self, canvas: Canvas, state: Record, scene: Scene) -> None:
-        drawing.draw(canvas, self.shown_tiles, self.num_players, state, scene, self.bonus)
+        draw(canvas, self.shown_tiles, self.num_players, state, scene, self.bonus)
 
     def tiles_left(self, state: Record) -> Any:
         return len(self.tiles) - state["num_won"].astype(int)
@@ -149,7 +223,7 @@ class WagonDice(TileGame):
         # One player takes a longest tile; the others take the longest that do not exceed some cap.
         longest, *rest = sorted((tile["length"] for tile in self.tiles), reverse=True)
         bonus, total = int(self.params["letter_bonus"][0]), int(self.params["total_points"][0])
-        for cap in range(components.LONGEST + 1):
+        for cap in range(LONGEST + 1):
             others = [length for length in rest if length <= cap][: turns - 1]
             left = total - sum(length + bonus for length in [longest, *others])
             if longest - max(others, default=0) > left:

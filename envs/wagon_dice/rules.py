@@ -1,14 +1,25 @@
-"""The rules of Wagon Dice. docs/wagon_dice.md says the same in words."""
+"""The rules of Wagon Dice, and what a player sees. docs/wagon_dice.md says the same in words."""
 
 import numpy as np
 
 from railgym.envs.core import bits
 from railgym.envs.core.bits import MAX_TILES
 from railgym.envs.core.jit import inlined_rule, rule
-from railgym.envs.core.layout import offsets_dtype
-from railgym.envs.core.state import MAX_PLAYERS, NONE, PARAMS_FIELDS, STATE_FIELDS, award, end_turn
-from railgym.utils.arrays import Record, record
+from railgym.envs.core.state import (
+    MAX_PLAYERS,
+    NONE,
+    PARAMS_FIELDS,
+    STATE_FIELDS,
+    Field,
+    award,
+    end_turn,
+    observe_scores,
+    offsets_dtype,
+    seat_after,
+)
+from railgym.utils.arrays import Array, Record, record
 
+COLOUR_NAMES = ("red", "blue", "green", "yellow", "purple")
 COLOURS = 5
 FACES = 6
 JOKER = STOP = 5  # the sixth face: a joker on dice 0 to 2, Stop on the last die
@@ -206,3 +217,43 @@ def clear_drawing(params: Record, state: Record) -> None:
     if state.rolls == 0:
         for die in range(DICE):
             state.dice[die] = 0
+
+
+def fields(num_tiles: int, num_letters: int) -> list[Field]:
+    return [
+        Field("pool", num_tiles, "1 for each tile in the pool"),
+        Field("dice", DICE * FACES, "one-hot face of each die; zeros before the first roll"),
+        Field("values", COLOURS, f"each colour's value ÷ {DICE}"),
+        Field("rolls", MAX_ROLLS + 1, "one-hot: rolls made this turn, 0 to 3"),
+        Field("last_letters", MAX_PLAYERS * num_letters, "with letters on, one-hot last letter of each seat"),
+        Field("letters", 2, 'one-hot: `"next"`, `"ascending"`; zeros with letters off'),
+    ]
+
+
+@inlined_rule
+def observe(params: Record, state: Record, seat: int, out: Array) -> None:
+    """Write the observation of `seat` into an array of zeros."""
+    at, pool = params.at, state.pool
+    start = at.pool
+    for tile in range(params.num_tiles):
+        out[start + tile] = bits.has(pool, tile)
+    out[at.rolls + state.rolls] = 1
+    if state.rolls:
+        values = colour_values(state.dice[0], state.dice[1], state.dice[2], state.dice[3])
+        for die in range(DICE):
+            out[at.dice + die * FACES + state.dice[die]] = 1
+        for colour in range(COLOURS):
+            out[at.values + colour] = np.float32(value_of(values, colour)) * np.float32(1 / DICE)
+    if params.letters != OFF:
+        out[at.letters + params.letters - 1] = 1
+        for steps in range(params.num_players):
+            tile = state.last_tile[seat_after(params, seat, steps)]
+            if tile != NONE:
+                out[at.last_letters + steps * params.num_letters + params.letter_rank[tile]] = 1
+    observe_scores(params, state, seat, out)
+
+
+def trains(state: Record, num_players: int) -> list[list[int]]:
+    owner = state["owner"].tolist()
+    won = state["won"][: state["num_won"]].tolist()
+    return [[tile for tile in won if owner[tile] == player] for player in range(num_players)]

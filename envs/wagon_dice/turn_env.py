@@ -9,11 +9,11 @@ import gymnasium
 import numpy as np
 
 from railgym.envs.adapters.aec import NotReset
-from railgym.envs.adapters.spaces import Actions, KeepsActions
-from railgym.envs.adapters.user_warnings import warn_of_no_render_mode
-from railgym.envs.core.outcomes import list_outcomes
+from railgym.envs.adapters.common import Actions, KeepsActions, warn_of_no_render_mode
+from railgym.envs.core.positions import list_outcomes
 from railgym.envs.rendering.renderer import METADATA, Renderer
-from railgym.envs.wagon_dice import drawing, rules, text
+from railgym.envs.wagon_dice import rules
+from railgym.envs.wagon_dice.display import action_names, draw_turn, face_name
 from railgym.envs.wagon_dice.game import WagonDice
 from railgym.envs.wagon_dice.rules import COLOURS, FACES, FIRST_TAKE, GIVE_UP, JOKER, MAX_ROLLS
 from railgym.utils.validation import check_action
@@ -77,7 +77,7 @@ class _TurnRenderer(Renderer):
         from railgym.envs.rendering.pixels import PixelCanvas
 
         canvas = PixelCanvas(240)
-        drawing.draw_turn(canvas, *state)
+        draw_turn(canvas, *state)
         return canvas
 
 
@@ -104,8 +104,8 @@ class DiceTurn(KeepsActions, gymnasium.Env[Any, Any]):
         self.P = {state: {action: list(row) for action, row in rows.items()} for state, rows in model.items()}
         self.observation_space = gymnasium.spaces.Discrete(len(model))
         self.action_space = Actions(FIRST_TAKE)
-        self.action_names = (*text.action_names([])[:GIVE_UP], "take the longest tile")
-        faces = [f"roll {rolls}: {' '.join(map(text.face_name, range(4), dice))}" for rolls, dice in states[1:]]
+        self.action_names = (*action_names([])[:GIVE_UP], "take the longest tile")
+        faces = [f"roll {rolls}: {' '.join(map(face_name, range(4), dice))}" for rolls, dice in states[1:]]
         self.state_names = ("start", *faces, "end")
         self._state: int | None = None
 

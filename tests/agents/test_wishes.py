@@ -8,7 +8,8 @@ import pytest
 from support import LOPSIDED_CHOO, TINY, choo_at, choo_endgame, python, started
 
 from railgym import agents, arena, envs
-from railgym.agents.choo_choo import solver, wishes, wishes_table
+from railgym.agents.choo_choo import solver, wishes
+from railgym.agents.choo_choo import wishes as wishes_table
 from railgym.agents.planning import cache
 from railgym.agents.planning.optimal import is_costly_to_solve
 from railgym.envs.core.state import LIVE

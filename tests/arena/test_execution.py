@@ -15,8 +15,7 @@ import pytest
 from support import ROOT, TINY, wait_for
 
 from railgym import agents, arena
-from railgym.arena.execution.journal import Journal
-from railgym.arena.execution.tally import Tally
+from railgym.arena.execution.tally import Journal, Tally
 from railgym.evaluate import main
 from railgym.train import main as train_main
 
@@ -232,7 +231,7 @@ def test_a_journal_is_read_whole_or_not_at_all(tmp_path):
 @pytest.mark.parametrize(("can_fork", "hang"), [(True, "re.match('(a*)*b', 'a' * 99)"), (False, "time.sleep(99)")])
 def test_a_hang_names_its_line_and_ends_with_its_children(tmp_path, monkeypatch, can_fork, hang):
     """The regular expression holds the interpreter's lock, so no thread could report it."""
-    monkeypatch.setattr("railgym.arena.execution.launch.CAN_FORK", can_fork and sys.platform == "linux")
+    monkeypatch.setattr("railgym.arena.execution.host.CAN_FORK", can_fork and sys.platform == "linux")
     line = f"import re, subprocess; print(subprocess.Popen(['sleep', '99']).pid); {hang}"
     entrant = submit(tmp_path / "Zoë 火车.py", line)
     feedback = arena.evaluate("choo_choo", [entrant, "random"], 2, move_seconds=0.5, **RULES).agents[0].feedback

@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 
 from railgym import agents, arena, envs
-from railgym.agents.planning import luck
 from railgym.agents.planning.optimal import solver
 from railgym.agents.pretrained import find_planner
-from railgym.envs.core.outcomes import find_outcomes
-from railgym.envs.core.positions import check_positions
+from railgym.arena.execution import trackers as luck
+from railgym.envs.core.positions import check_positions, find_outcomes
 from railgym.evaluate import main
 
 WISHES = {"mode": "wishes"}
@@ -217,7 +216,7 @@ def test_the_benchmark_starts_a_costly_solve_only_when_asked(monkeypatch):
     def solve(*arguments):
         raise Solving
 
-    monkeypatch.setattr("railgym.arena.benchmarking.plan.is_costly_to_solve", lambda game: True)
+    monkeypatch.setattr("railgym.arena.benchmarking.benchmark.is_costly_to_solve", lambda game: True)
     monkeypatch.setattr(solver(agents.tasks()["dice-2p"].rules()), "q_values", solve)
     results = arena.benchmark("greedy", 2, tasks=["dice-2p"], opponents=["random"])
     assert [line["measure"] for line in results["lines"]] == ["score against random"] and "--regret" in str(results)

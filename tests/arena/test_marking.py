@@ -310,7 +310,7 @@ def test_a_flood_of_memory_costs_only_that_student(tmp_path):
 
 def test_without_fork_the_marks_are_the_same(tmp_path, monkeypatch):
     forked = marked(tmp_path, {"a.py": LOTS})
-    monkeypatch.setattr("railgym.arena.execution.launch.CAN_FORK", False)
+    monkeypatch.setattr("railgym.arena.execution.host.CAN_FORK", False)
     assert marked(tmp_path, {}) == forked
 
 

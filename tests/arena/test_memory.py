@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 from railgym import agents, arena, envs
 from railgym.agents.baselines import Greedy
 from railgym.training import SelfPlayEnv
-from railgym.ui.seating import parse_players, start_session
+from railgym.ui.session import parse_players, start_session
 
 SMALL = {"mode": "wishes", "components": "mini"}
 TILES = [{"passengers": n, "tickets": t} for n, t in ((1, [0, 1]), (2, [1, 2]), (2, [0, 2]), (3, [0, 1, 2]))]

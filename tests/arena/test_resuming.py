@@ -6,8 +6,8 @@ import pytest
 from support import DATA
 
 from railgym import agents, arena
-from railgym.agents.networks.mlp import ACTIVATIONS
-from railgym.arena.execution.journal import Journal
+from railgym.agents.networks import ACTIVATIONS
+from railgym.arena.execution.tally import Journal
 from railgym.evaluate import main
 
 RULES = {"mode": "wishes", "components": "small"}
@@ -42,7 +42,7 @@ def stop_at_the_end(play):
         raise KeyboardInterrupt
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("railgym.arena.api.jobs.results_of", interrupt)
+        patch.setattr("railgym.arena.results.results_of", interrupt)
         with pytest.raises(KeyboardInterrupt):
             play()
             raise KeyboardInterrupt  # the command has caught it

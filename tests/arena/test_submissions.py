@@ -100,7 +100,7 @@ def test_what_one_student_sets_holds_for_that_student_and_for_no_other(tmp_path)
 
 def test_a_bad_zip_writes_nothing_and_an_sb3_zip_needs_trust(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(write(tmp_path / "temp", {"kept": ""})))
-    monkeypatch.setattr("railgym.utils.archives.MAX_BYTES", 10**6)
+    monkeypatch.setattr("railgym.arena.classroom.choice.MAX_BYTES", 10**6)
     link = zipfile.ZipInfo("link.py")
     link.external_attr = 0o120777 << 16
     bad = {

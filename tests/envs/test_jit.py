@@ -7,8 +7,7 @@ import pytest
 from support import ROOT, python, started
 
 from railgym import agents
-from railgym.envs.core.fingerprint import fingerprint
-from railgym.envs.core.jit import KERNELS
+from railgym.envs.core.jit import KERNELS, fingerprint
 
 # A whole game takes seconds to compile. This kernel reaches its rules and constants in the same way.
 ROLL = """

@@ -13,8 +13,8 @@ from PIL import Image
 from support import RULE_SETS, advance, dice_at, label, started
 
 from railgym import envs
+from railgym.envs.rendering.canvas import SvgCanvas
 from railgym.envs.rendering.renderer import draw
-from railgym.envs.rendering.svg import SvgCanvas
 
 
 @pytest.mark.parametrize("rule_set", RULE_SETS, ids=label)

@@ -10,9 +10,9 @@ from stable_baselines3.common.callbacks import BaseCallback
 from support import TINY
 
 from railgym import agents, arena, envs
-from railgym.envs.core.seats import by_seat
 from railgym.train import train
 from railgym.training import compute_gae
+from railgym.training.gae import by_seat
 
 # Three players. Seat 0 moves twice, the second time handing 2 points to seat 2. Seat 1 then wins 3 and ends the game.
 MOVERS = np.array([[0], [0], [1]])

@@ -14,7 +14,7 @@ from PIL import Image, ImageGrab
 from support import DATA, LOPSIDED_CHOO, ROOT, wait_for
 
 from railgym import arena
-from railgym.envs.rendering.svg import SvgCanvas
+from railgym.envs.rendering.canvas import SvgCanvas
 from railgym.play import main
 
 

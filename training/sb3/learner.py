@@ -6,6 +6,7 @@ A callback steers a run by changing the SB3 model, so the learners read their co
 import contextlib
 import io
 import json
+import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -18,23 +19,57 @@ import torch
 from stable_baselines3.common.utils import update_learning_rate
 from torch import Tensor, nn
 
-from railgym.agents.networks.mlp import SYMMETRIC, SYMMETRIC_V1
+from railgym.agents.networks import SYMMETRIC, SYMMETRIC_V1
 from railgym.agents.runs import MODEL, storage
-from railgym.agents.sb3.models import snapshot
-from railgym.agents.sb3.weights import load_weights
+from railgym.agents.sb3 import load_weights, snapshot
 from railgym.envs.adapters.sb3_vec import RailVecEnv
 from railgym.envs.core.rng import derive_seed
+from railgym.envs.core.state import TRUNCATED
 from railgym.envs.registry import load_game
+from railgym.training.learner import OPPONENTS_MEANING, Settings, setting
 from railgym.training.muon import Muon
-from railgym.training.sb3 import policy_choice
-from railgym.training.sb3.episodes import EpisodeMonitor
-from railgym.training.sb3.models import SelfPlayDQN
+from railgym.training.sb3.models import SelfPlayDQN, choose_policy, choose_q_policy, is_users_class
 from railgym.training.self_play import REWARDS, SelfPlayEnv
-from railgym.training.settings import OPPONENTS_MEANING, Settings, setting
 from railgym.utils import files
 from railgym.utils.arrays import Array
 from railgym.utils.memory import check_memory
 from railgym.utils.validation import check_choice
+
+
+class EpisodeMonitor:
+    """A step's reward is its mover's. An episode's return is that of the seat that made its last decision."""
+
+    def __init__(self, env: SelfPlayEnv) -> None:
+        self.env, self._began = env, time.time()
+        self._returns = np.zeros((env.num_games, env.num_players), np.float32)
+        self._lengths = np.zeros(env.num_games, np.int64)
+
+    def record(self, movers: Array, rewards: Array) -> dict[str, Any]:
+        """Count a step. Returns the figures of the games that it ended."""
+        self._returns += rewards
+        self._lengths += 1
+        ended, finals = self.env.ended_rows, self.env.finals
+        figures = {"ep_rew_mean": self._returns[ended, movers[ended]], "ep_len_mean": self._lengths[ended]}
+        self._returns[ended] = self._lengths[ended] = 0
+        return figures | {"turns_per_game": finals["turn"], "truncated_share": finals["status"] == TRUNCATED}
+
+    def step_locals(self, movers: Array, rewards: Array, figures: dict[str, Array]) -> dict[str, Any]:
+        """The `locals` of the step for which `record` gave these figures."""
+        env, game, rows = self.env, self.env.batch.game, np.arange(len(movers))
+        infos: list[dict[str, Any]] = [{} for _ in movers]
+        last_observations = game.observe(env.finals, movers[env.ended_rows])[0]
+        for index, row in enumerate(env.ended_rows):
+            total, length = float(figures["ep_rew_mean"][index]), int(figures["ep_len_mean"][index])
+            infos[row] = {
+                "seat": int(movers[row]),
+                "scores": game.scores(env.finals[index]).tolist(),
+                "episode": {"r": total, "l": length, "t": time.time() - self._began},
+                "terminal_observation": last_observations[index],
+                "TimeLimit.truncated": bool(figures["truncated_share"][index]),
+            }
+        dones = np.isin(rows, env.ended_rows)
+        return {"new_obs": env.batch.observe()[0], "rewards": rewards[rows, movers], "dones": dones, "infos": infos}
+
 
 ADAM: dict[str, Any] = {"eps": 1e-5, "fused": True}
 
@@ -135,10 +170,10 @@ class SB3Learner(ABC):
         if given.get("network_class") and given.keys() & {"net_arch", "activation_fn"}:
             raise ValueError("network_class decides the layers, so leave out net_arch and activation_fn")
         if kind is SelfPlayDQN:
-            policy, policy_kwargs = policy_choice.choose_q_policy(self._rules, settings, policy, given)
+            policy, policy_kwargs = choose_q_policy(self._rules, settings, policy, given)
         else:
-            policy, policy_kwargs = policy_choice.choose_policy(self._rules, settings, policy, given, start_from)
-        if "optimizer_class" not in given and not policy_choice.is_users_class(policy):
+            policy, policy_kwargs = choose_policy(self._rules, settings, policy, given, start_from)
+        if "optimizer_class" not in given and not is_users_class(policy):
             policy_kwargs = {"optimizer_kwargs": ADAM} | policy_kwargs
         keywords |= {name: getattr(settings, name) for name in ("learning_rate", "batch_size", "gamma")}
         spaces = RailVecEnv(self._rules, settings.num_envs, seat=0, seed=self.seed)  # no game is played in it

@@ -1,0 +1,308 @@
+"""Running a job of the arena, and its outcome: a plain, versioned JSON document with a few conveniences."""
+
+import contextlib
+import copy
+import os
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, Protocol
+
+from railgym.arena.execution.workers import Workers
+from railgym.arena.reports.report import Report, as_text, csv_report
+from railgym.arena.tournament import report as tournament
+from railgym.arena.tournament.report import MAX_BYTES, RESULTS_VERSION, TournamentResults
+from railgym.utils import files
+from railgym.utils.arrays import Array
+from railgym.utils.files import Struct, from_plain, to_plain
+from railgym.utils.progress import counting, progress_bar
+from railgym.utils.validation import check_choice, error_context
+
+Record = Struct  # of any job
+_FORMATS = {
+    "TournamentResults": "results",
+    "BenchmarkResults": "benchmark",
+    "ExploitabilityResults": "exploitability",
+    "MarkingResults": "marks",
+}
+
+
+def _job(kind: str) -> tuple[Any, Callable[[Any], Report]]:
+    """The record and the report of a format. A job's code is imported only for its results."""
+    if kind == "benchmark":
+        from railgym.arena.benchmarking import report as benchmark
+
+        return benchmark.BenchmarkResults, benchmark.report
+    if kind == "exploitability":
+        from railgym.arena.exploitation import report as exploitability
+
+        return exploitability.ExploitabilityResults, exploitability.report
+    if kind == "marks":
+        from railgym.arena.classroom import report as marking
+
+        return marking.MarkingResults, marking.report
+    return TournamentResults, tournament.report
+
+
+class Results(Mapping[str, Any]):
+    """The results of a tournament, a benchmark, marking, or a measure of exploitability. Printing gives the report.
+
+    They read like their JSON, as in `results["agents"][0]["score"]`.
+
+    In a tournament, `agents` is in the order of entry, and other keys name an agent by its index there, from 0. Each
+    agent has these keys:
+
+    - `score`, `low` and `high` are its mean share of the win, with the 95% interval. `seats` has its figures by seat.
+    - `wins` and `ties` count the games that it won alone, and those in which it shared the win.
+    - `points` is its mean points at the end of a game.
+    - `rating` is its strength on the Elo scale. The ratings of all who played have a mean of 0.
+    - `not_told_apart_from` lists the agents whose ratings may be equal to its own.
+    - `versus` says for each rival how often it finished `ahead`. A tie counts half.
+    - `truncated` and `forfeits` count games. Those still count in the score.
+    - `feedback` has its first fault, with the file, the line, the position and a likely fix.
+    - `luck_adjusted` can lie a little outside 0 to 1. Only the text and the page cut it to that range, because a mean
+      of cut numbers is biased. There is none by seat, since the luck of the set-up cancels only within a deal.
+    - `regret` and `estimated_regret` have a `mean`, the five `worst_moves`, and parts `by_kind`. The kinds are `switch`
+      and `station` in Choo Choo. In Wagon Dice, `tile` is taking one tile when another was better, and `keep` is every
+      other choice.
+
+    With a folder of submissions, `skipped` lists each skipped item with its reason, `submissions` has the indices of
+    the students, and `walkovers` has those that cannot play. The totals count only games that were played.
+
+    Args:
+        data: The JSON document. `evaluate`, `benchmark` and `load_results` make it for you.
+    """
+
+    def __init__(self, data: dict[str, Any]) -> None:
+        named = data.get("format") if isinstance(data, dict) else None
+        self._kind = next((kind for kind in _FORMATS.values() if named == f"railgym-{kind}"), "results")
+        files.check_format(data, self._kind, RESULTS_VERSION)
+        record_class, self._report = _job(self._kind)
+        self._data, self._record = data, from_plain(data, record_class)
+
+    def __getitem__(self, key: str) -> Any:
+        return self._data[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._data)
+
+    def __len__(self) -> int:
+        return len(self._data)
+
+    @property
+    def agents(self) -> list[SimpleNamespace]:
+        """A tournament's agents in the order given, with `name`, `score`, `low`, `high` and the rest as attributes."""
+        return [SimpleNamespace(**agent) for agent in self._data.get("agents", [])]
+
+    def to_dict(self) -> dict[str, Any]:
+        """A copy of the JSON document, which you are free to change."""
+        return copy.deepcopy(self._data)
+
+    def save_json(self, path: files.PathLike) -> None:
+        """Save everything as JSON, which `load_results` reads.
+
+        Args:
+            path: The file to write. Missing folders are made, and an existing file is replaced.
+        """
+        files.write_json(path, self._data, indent=1 if len(self._data.get("agents", [])) <= 100 else None)
+
+    def save_csv(self, path: files.PathLike) -> None:
+        """Save a CSV file with a row for each agent, or for each run of a benchmark.
+
+        In a tournament, `number` counts the rows from 1, in the order of entry. The benchmark of one agent has a row
+        for each task and opponent. A name that a spreadsheet would run as a formula gets an apostrophe.
+
+        Args:
+            path: The file to write. Missing folders are made, and an existing file is replaced.
+        """
+        files.write_text(path, csv_report(self._report(self._record).rows))
+
+    def save_html(self, path: files.PathLike) -> None:
+        """Save the report, with its plots, as one page that needs no other file.
+
+        If the tournament saved replays, the page links to reviews of twelve games of the best agents. For
+        `report.html`, those reviews are written into the folder `report-reviews`.
+
+        Args:
+            path: The file to write. Missing folders are made, and an existing file is replaced.
+        """
+        from railgym.arena.reports.report import as_html
+
+        files.write_text(path, as_html(self._report(self._record), Path(path)))
+
+    def save_marks(self, path: files.PathLike) -> None:
+        """Save the marks sheet of `mark` as CSV, with a row for each student.
+
+        - `student`, `id`, `late`, `attempt` and `files` are what the download says.
+        - `score`, `low` and `high` are the score with its 95% interval.
+        - `rank` is the place by that score, and `points` is the mark.
+        - `forfeits` counts games. `cause` is the first fault, with the file and the line, or says why nothing played.
+        - `file` is the file that played, and `doubt` is what you should look at.
+
+        Args:
+            path: The file to write. Missing folders are made, and an existing file is replaced.
+        """
+        self._check_marks()
+        self.save_csv(path)
+
+    def save_feedback(self, folder: files.PathLike) -> None:
+        """Save a text file for each submission and each skipped item, named `feedback-NAME.txt`.
+
+        Args:
+            folder: Where to write them. It is made if it is missing, and earlier files of those names are replaced.
+                A name that ends in .zip gets one zip instead. That is the one that the platform takes.
+        """
+        from railgym.arena.classroom.report import letters, save_letters
+
+        self._check_marks()
+        save_letters(letters(self._record), folder)
+
+    def save_gradebook(
+        self,
+        export: files.PathLike,
+        path: files.PathLike,
+        *,
+        column: str | None = None,
+        feedback_column: str | None = None,
+    ) -> list[str]:
+        """Save a copy of the platform's gradebook with the points filled in. Returns sentences on who was left out.
+
+        Args:
+            export: The gradebook or grading worksheet, as Moodle, Canvas or Blackboard exported it.
+            path: The file to write, and then to upload.
+            column: The heading of the column for the points. It is needed where several could take them.
+            feedback_column: The heading of a column that is to get a few sentences of feedback too.
+        """
+        from railgym.arena.classroom.gradebook import Gradebook
+
+        record = self._record
+        if self._kind != "marks" or record.points is None:
+            raise ValueError("a gradebook needs the results of mark(), with points")
+        if os.path.exists(path) and os.path.exists(export) and os.path.samefile(export, path):
+            raise ValueError(f"{path} is the export itself; give the new file another name")
+        students = [(student.platform, student.id) for student in record.students]
+        return Gradebook(export, students, column, feedback_column).save(record, path)
+
+    def save_plot(self, path: files.PathLike) -> None:
+        """Save the plot that compares the algorithms of a benchmark of runs.
+
+        Args:
+            path: The file to write, which ends in .png, .svg or .pdf. An existing file is replaced.
+        """
+        from railgym.arena.benchmarking.records import grid_of
+        from railgym.arena.reports.plots import names_as_text
+
+        grid_of(self._record)
+        with names_as_text(), files.atomic_write(path) as file:
+            from railgym.arena.benchmarking.plots import comparison  # after reports.plots, which imports matplotlib
+
+            comparison(self._record).savefig(file, format=plot_format(path), dpi=130)
+
+    def score_matrices(self, measure: str | None = None) -> dict[str, Array]:
+        """For rliable: each algorithm's figures, as an array of the shape (runs, tasks).
+
+        The tasks are in the order of `results["compared_tasks"]`. An uneven grid of runs raises a ValueError.
+
+        Args:
+            measure: "normalised_score" or "exploitability". By default it is the one that ranks the algorithms.
+        """
+        from railgym.arena.benchmarking.comparison import score_matrices
+
+        return score_matrices(self._exported_grid(), measure)
+
+    def save_marl_eval(self, path: files.PathLike) -> None:
+        """Save the benchmark of a sweep by steps as marl-eval's JSON, with the one metric "normalised_score".
+
+        All runs must have the same steps and the same number of evaluations. Those of `published-v2` had two.
+
+        Args:
+            path: The file to write. Missing folders are made, and an existing file is replaced.
+        """
+        from railgym.arena.benchmarking.comparison import as_marl_eval
+
+        files.write_json(path, as_marl_eval(self._exported_grid()))
+
+    def _exported_grid(self) -> Any:
+        """An export has no place for notes, so those on unlike runs become warnings."""
+        from railgym.arena.benchmarking.comparison import differences
+        from railgym.arena.benchmarking.records import grid_of
+
+        runs = grid_of(self._record)
+        for note in differences(runs):
+            warnings.warn(note, stacklevel=3)
+        return runs
+
+    def _check_marks(self) -> None:
+        if self._kind != "marks":
+            raise ValueError("only the results of mark() have marks and feedback")
+
+    def __repr__(self) -> str:
+        return as_text(self._report(self._record))
+
+
+def results_of(record: Record) -> Results:
+    return Results(files.format_header(_FORMATS[type(record).__name__], RESULTS_VERSION) | to_plain(record))
+
+
+def plot_format(path: files.PathLike) -> str:
+    return check_choice(f"the ending of {path}", Path(path).suffix.lower(), (".png", ".svg", ".pdf"))[1:]
+
+
+def load_results(path: files.PathLike) -> Results:
+    """Read saved results of any kind. A damaged file raises a ValueError.
+
+    It may have up to 256 MB. It has no checksum, so a number that someone changed is read as it stands.
+
+    Args:
+        path: A file that `Results.save_json` or `--json` wrote.
+    """
+    with error_context(path):
+        return Results(files.read_json(path, MAX_BYTES))
+
+
+class Job(Protocol):
+    num_games: int  # or other work that takes as long, for the progress bar
+
+    def solve(self) -> None:
+        """Do any long solve, before workers start."""
+
+    def play(self, workers: Workers, resume: bool, progress: Callable[[int], None]) -> Any:
+        """Returns the record of its results. `progress` is told of each number of new games."""
+
+    def remove_journal(self) -> None: ...
+
+
+_watched: ContextVar[tuple[bool, list[Job]] | None] = ContextVar("watched", default=None)
+
+
+@contextlib.contextmanager
+def watching(resume: bool) -> Iterator[list[Job]]:
+    """For a command: the next job shows a progress bar, and its journal stays unless this block ends well."""
+    jobs: list[Job] = []
+    token = _watched.set((resume, jobs))
+    try:
+        yield jobs
+    finally:
+        _watched.reset(token)
+    for job in jobs:
+        job.remove_journal()
+
+
+def run(job: Job, workers: Workers, title: str | None = None) -> Results:
+    """With a `title`, a progress bar is always shown."""
+    resume, watched = _watched.get() or (True, None)
+    if watched is not None:
+        _watched.set(None)  # an agent may run jobs of its own
+        watched.append(job)
+        title = title or "playing"
+    job.solve()
+    with contextlib.ExitStack() as stack:
+        if job.num_games:
+            stack.enter_context(workers)
+        show = stack.enter_context(progress_bar(title)) if title else lambda fraction: None
+        results = results_of(job.play(workers, resume, counting(show, job.num_games)))
+    if watched is None:
+        job.remove_journal()
+    return results
