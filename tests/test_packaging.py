@@ -32,7 +32,6 @@ EXTRA_OF = {
     "envs/openspiel.py": "openspiel",
     "envs/rendering/renderer.py": "notebook",
     "examples/openspiel_mcts.py": "openspiel",
-    "ui/console.py": "notebook",
     "ui/notebook.py": "notebook",
 }
 
