@@ -3,7 +3,6 @@
 A callback steers a run by changing the SB3 model, so the learners read their coefficients from it.
 """
 
-import contextlib
 import io
 import json
 import time
@@ -97,21 +96,6 @@ class SelfPlaySettings(Settings):
 
     def __post_init__(self) -> None:
         check_choice("encoder", self.encoder, (SYMMETRIC, SYMMETRIC_V1))
-
-
-@contextlib.contextmanager
-def _fast_matmul() -> Iterator[None]:
-    """Torch multiplies matrices with oneDNN only where bfloat16 is allowed, and with AVX-512 that can be twice as fast.
-
-    Of those CPUs, oneDNN rounds to bfloat16 only on one with AMX. So this leaves those, and all others, as they are.
-    """
-    cpu: Any = getattr(torch.cpu, "get_capabilities", dict)()  # an older torch does not tell
-    with contextlib.ExitStack() as stack:
-        if cpu.get("avx512_f") and not cpu.get("amx_tile"):
-            matmul: Any = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
-            stack.callback(setattr, matmul, "fp32_precision", matmul.fp32_precision)
-            matmul.fp32_precision = "bf16"
-        yield
 
 
 class _StoppedByCallback(Exception):
@@ -243,7 +227,6 @@ class SB3Learner(ABC):
     def on_training_end(self) -> None:
         self.callback.on_training_end()
 
-    @_fast_matmul()
     def update(self, fraction_done: float) -> dict[str, Any]:
         self.figures.clear()
         self.model._current_progress_remaining = 1 - fraction_done
