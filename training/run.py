@@ -149,14 +149,15 @@ def train(
     then needs `trust_zip`. To resume such a run, pass the same `policy` and `policy_kwargs` again. The same holds for
     agents that were given as objects. For "dqn", `policy` may be a subclass of `MaskedDQNPolicy`, or "MlpPolicy",
     which still masks. "klent" and "value" take no other policy, and only "ppo" takes `start_from`. Arguments that ask
-    for different networks, such as `start_from` and the setting `layers`, are refused.
+    for different networks, such as `start_from` and the setting `layers`, are refused. A policy class with a
+    constructor of its own gets only `policy_kwargs`, and also `game` and `options` if it is a subclass of ours.
 
     SB3's callbacks work with all four learners:
 
-    - With "ppo", "dqn" and "klent", `locals` has `actions`, `action_masks`, `obs_tensor`, `new_obs`, `rewards`, `dones`
-      and `infos`. With "klent" these are the encoder's. A reward is that of the seat that moved. The last info of a
-      game has `episode`, with the return of the seat that made the last decision.
-    - "value" calls a callback once for each update of 512 steps. Its `locals` have `dones` and empty `infos`.
+    - `locals` has `actions`, `action_masks`, `obs_tensor`, `new_obs`, `rewards`, `dones` and `infos`. With "klent" the
+      first three are the encoder's. A reward is that of the seat that moved. The last info of a game has `episode`,
+      with the return of the seat that made the last decision.
+    - "value" calls a callback once for each update of 512 steps.
     - A callback may set the model's `learning_rate` or `lr_schedule`. With "ppo" it may also set `ent_coef`,
       `clip_range`, `vf_coef`, `max_grad_norm`, `gamma`, `gae_lambda`, `n_epochs`, `n_steps` and `batch_size`. With
       "dqn" it may set `exploration_schedule`, `gamma`, `tau`, `max_grad_norm`, `gradient_steps` and `batch_size`. Its
@@ -167,8 +168,8 @@ def train(
     These things differ from SB3:
 
     - `training_env` has the right spaces and rules, but the games are not played in it.
-    - `model.learn()` is refused, since it would train against random play.
-    - `rollout_buffer` and `replay_buffer` stay empty. A resumed "dqn" fills its own buffer again.
+    - Do not call `model.learn()`, since it would train against random play.
+    - `rollout_buffer` stays empty, and `replay_buffer` is None. A resumed "dqn" fills its own buffer again.
     - "ppo" refuses `target_kl`, `clip_range_vf` and `normalize_advantage=False`. It calls a policy's modules, so it
       also refuses a policy class that overrides methods such as `forward`.
     - A run by minutes does not know its number of steps, so `total_timesteps` is 2**62.
