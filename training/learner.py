@@ -154,7 +154,6 @@ def _check_table(settings: Any) -> dict[str, Any]:
 
 
 METHODS = ("update", "agent", "state_dict", "load_state_dict")
-ARGUMENTS = ("game", "options", "seed", "settings", "device")
 
 
 class Learner(Protocol):
@@ -274,17 +273,6 @@ def find_algorithm(algorithm: object) -> Algorithm:
         found = Algorithm(factory.function, str(factory), factory)
     else:
         raise unknown_name("algorithm", algorithm, [*built_in, "file.py:Class", "a learner class"])
-    _check_interface(found.name, found.learner_class)
+    if missing := [method for method in METHODS if not getattr(found.learner_class, method, None)]:
+        raise ValueError(f"{found.name} is not a learner class: it has no method {', '.join(missing)}")
     return found
-
-
-def _check_interface(name: str, kind: Any) -> None:
-    missing = [method for method in METHODS if not callable(getattr(kind, method, None))]
-    if missing:
-        raise ValueError(f"{name} is not a learner class: it has no method {', '.join(missing)}")
-    if not isinstance(getattr(kind, "defaults", {}), dict):
-        raise ValueError(f"{name}.defaults must be a dict of settings, not {brief(kind.defaults)}")
-    try:
-        inspect.signature(kind).bind(**dict.fromkeys(ARGUMENTS))
-    except TypeError as error:
-        raise ValueError(f"{name}.__init__ must take the keywords {', '.join(ARGUMENTS)}: {error}") from None

@@ -34,11 +34,10 @@ from railgym.training.sb3.models import check_network
 from railgym.training.self_play import Count, counting_into
 from railgym.utils.cleanup import interrupts_deferred
 from railgym.utils.migrations import migrate_progress
-from railgym.utils.validation import brief, check_float, check_int, check_mapping, error_context
+from railgym.utils.validation import check_float, check_int, check_mapping, error_context
 
 CHECKPOINT_SECONDS = 60
 LOGGED_POINTS = 300  # in a run of any length
-MAX_IDLE_UPDATES = 10_000  # in a row without a step, in a run by steps
 
 
 @dataclass
@@ -80,7 +79,6 @@ class Trainer:
         self.pool: list[Any] = state["pool"] if state else []  # the weights of past selves
         self.best_weights: Any = state["best"] if state else None
         self._pool_agents: list[Any] = []
-        self._idle_updates = 0
         if state:
             self._restore(state["parts"])
 
@@ -149,14 +147,9 @@ class Trainer:
 
     def _update(self) -> bool:
         """Returns whether the learner wants to stop."""
-        name = f"the result of {self.config.algorithm.name}.update"
         with counting_into(self._count):
-            result = self.learner.update(self.fraction_done())
-        self._is_counted |= self._count.steps > 0
-        if not isinstance(result, Mapping | None):
-            raise ValueError(f"{name} must be a dict of figures, not {brief(result)}")
-        figures = dict(result or {})
-        self._add_steps(name, figures.pop("steps", None), figures.pop("simulator_calls", 0))
+            figures = dict(self.learner.update(self.fraction_done()) or {})
+        self._add_steps(figures.pop("steps", None), figures.pop("simulator_calls", 0))
         wants_to_stop = bool(figures.pop("finished", False))
         for key, value in figures.items():
             tag = key if "/" in key else f"train/{key}"
@@ -166,16 +159,14 @@ class Trainer:
                 self.logger.record(tag, str(value))
         return wants_to_stop
 
-    def _add_steps(self, name: str, claimed_steps: Any, claimed_calls: Any) -> None:
+    def _add_steps(self, claimed_steps: Any, claimed_calls: Any) -> None:
         """A learner's own count of steps holds only where no SelfPlayEnv has counted. It may know of more calls."""
         count, progress, steps = self._count, self.progress, self._count.steps
+        self._is_counted |= steps > 0
         if not self._is_counted:
-            steps = check_int(f"steps in {name}", claimed_steps, 0, 2**62)
+            steps = check_int("steps in the result of update", claimed_steps, 0, 2**62)
             progress.counts_itself |= steps > 0
-        calls = check_int(f"simulator_calls in {name}", claimed_calls, 0, 2**62)
-        self._idle_updates = 0 if steps else self._idle_updates + 1
-        if self._idle_updates > MAX_IDLE_UPDATES and self.config.steps:
-            raise ValueError(f"steps in {name} has been 0 for {MAX_IDLE_UPDATES:,} updates, so the run would never end")
+        calls = check_int("simulator_calls in the result of update", claimed_calls, 0, 2**62)
         progress.steps += steps
         progress.simulator_calls += max(calls, count.simulator_calls)
         count.steps = count.simulator_calls = 0
