@@ -24,7 +24,7 @@ from railgym.agents.runs import is_run, read_run_config
 from railgym.agents.runs.rebuilding import needs_trust
 from railgym.agents.tasks import LADDER, every_task, task_names
 from railgym.arena.execution.workers import Workers
-from railgym.training.config import DEFAULT_MINUTES, RunConfig, choose_algorithm, make_config
+from railgym.training.config import DEFAULT_MINUTES, choose_algorithm, make_config
 from railgym.training.evaluation import verdict
 from railgym.training.learner import (
     Algorithm,
@@ -170,26 +170,14 @@ def _train(flags: Any, asked: dict[str, Any], command: list[str]) -> None:
     if warning := config.game.luck_warning():
         cli.say(warning)
     trusts_run = flags.trust_zip or not RunFolder(out).is_finished()  # else this command will not write its files
-    try:
-        if workers.cluster and not stored:
-            list(sweep({out.resolve(): config}, workers, flags.resume, command, flags.device))
-        else:
-            with progress_bar("training") as show:
-                run_training(config, out, resume=flags.resume, device=flags.device, report=show, command=command)
-    except KeyboardInterrupt:
-        cli.say(f"Stopped. To carry on from the last checkpoint, add: --out {shlex.quote(str(out))} --resume")
-        raise
-    _say_result(config, out, trusts_run)
-
-
-def _say_result(config: RunConfig, out: Path, trusts_run: bool) -> None:
+    if workers.cluster and not stored:
+        list(sweep({out.resolve(): config}, workers, flags.resume, command, flags.device))
+    else:
+        with progress_bar("training") as show:
+            run_training(config, out, resume=flags.resume, device=flags.device, report=show, command=command)
     progress = RunFolder(out).progress()
-    best = progress["best"]
     cli.say(f"Finished: {progress['steps']:,} steps in {progress['seconds']:.0f} s.")
-    figures = f", which scored {best['opponents']:.3f} against its opponents" if "opponents" in best else ""
-    if "exploitability" in best:
-        figures += f", with exploitability {best['exploitability']:.4f}"
-    cli.say(f"Kept the checkpoint at step {best['steps']:,}{figures}.")
+    cli.say(f"Kept the checkpoint at step {progress['best']['steps']:,}. progress.json has its scores.")
     if trusts_run or not needs_trust(out):
         cli.say(verdict(config, out, trusts_run))
     else:

@@ -1,7 +1,6 @@
 """Starts or resumes a training run."""
 
 import contextlib
-import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from threadpoolctl import threadpool_limits
 
 from railgym.agents.networks import Network
 from railgym.agents.runs import read_run_config
-from railgym.agents.source import AgentSource, parse_agent
+from railgym.agents.source import parse_agent
 from railgym.envs.adapters.opponents import as_opponent
 from railgym.envs.registry import load_game
 from railgym.training.config import RunConfig, make_config
@@ -56,21 +55,15 @@ def load_agents(config: RunConfig) -> tuple[list[Any], Network | None]:
     """The opponents, and the network to start from. They are loaded where their files are."""
     opponents = []
     for opponent in config.opponents:
-        source = _parse(opponent, "opponents", config)
+        source = parse_agent(opponent, config.trust_zip)
         agent = source.load(config.seed % 2**32)
         as_opponent(agent, config.game, source.factory)  # it refuses rules that the agent cannot play
         opponents.append(source if source.factory else agent)  # a factory is called again for each game
     return opponents, None if config.start_from is None else _starting_network(config)
 
 
-def _parse(agent: Any, argument: str, config: RunConfig) -> AgentSource:
-    if isinstance(agent, str) and agent.startswith("<") and not os.path.exists(agent):
-        raise ValueError(f"{agent} was an object; to resume this run, pass {argument}= again")
-    return parse_agent(agent, config.trust_zip)
-
-
 def _starting_network(config: RunConfig) -> Network:
-    agent = _parse(config.start_from, "start_from", config).load(config.seed % 2**32)
+    agent = parse_agent(config.start_from, config.trust_zip).load(config.seed % 2**32)
     agent = agent.network_for(config.game) if hasattr(agent, "network_for") else agent
     if not isinstance(agent, Network):
         reason = getattr(agent, "why_not_storable", "it is not a plain network")

@@ -95,7 +95,7 @@ def test_resuming_restores_the_state_and_the_pool_on_a_new_seed(tmp_path):
         train(algorithm=Stopping, opponents=Last(), seed=7, **asked)
     for arguments, message in [
         ({}, "pass its algorithm 'Stopping' again"),
-        ({"algorithm": Stopping}, "pass opponents= again"),
+        ({"algorithm": Stopping}, "<Last>"),
         ({"algorithm": "ppo"}, "algorithm was 'Stopping'"),
     ]:
         with pytest.raises(ValueError, match=message):
