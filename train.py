@@ -26,14 +26,7 @@ from railgym.agents.tasks import LADDER, every_task, task_names
 from railgym.arena.execution.workers import Workers
 from railgym.training.config import DEFAULT_MINUTES, choose_algorithm, make_config
 from railgym.training.evaluation import verdict
-from railgym.training.learner import (
-    Algorithm,
-    TrainerSettings,
-    declared_settings,
-    describe_setting,
-    parse_value,
-    read_settings,
-)
+from railgym.training.learner import Algorithm, parse_value, read_settings
 from railgym.training.run import run_training, train
 from railgym.training.run_folder import RunFolder, new_run_folder
 from railgym.training.sweep import grid_points, place_run, sweep
@@ -152,11 +145,8 @@ def _help_settings(flags: Any, asked: dict[str, Any]) -> None:
         values = _user_settings(flags, algorithm, algorithms)
         if flags.game or flags.task:
             values = make_config(algorithm=algorithm, settings=values, **asked).to_dict()["settings"]
-        trainer_settings, learner_settings = algorithm.split_settings(values)
-        values = trainer_settings.to_dict() | learner_settings
         cli.say(f"Settings of {algorithm.name}. Change one with --set NAME=VALUE, or sweep it with --grid NAME=A,B.")
-        for name, field in (declared_settings(algorithm.learner_class) | TrainerSettings().declared()).items():
-            print(describe_setting(name, field, values.get(name)))
+        print("\n".join(algorithm.describe_settings(values)))
 
 
 def _train(flags: Any, asked: dict[str, Any], command: list[str]) -> None:

@@ -6,7 +6,7 @@ import json
 import math
 import textwrap
 import tomllib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import Field, dataclass
 from pathlib import Path
 from typing import Any, Protocol, Self
@@ -14,17 +14,8 @@ from typing import Any, Protocol, Self
 from railgym.agents.factories import Factory, find_factory
 from railgym.agents.runs import RUN_VERSION
 from railgym.training.algorithms import built_in_learners
-from railgym.utils import files
-from railgym.utils.validation import (
-    brief,
-    check_bool,
-    check_float,
-    check_int,
-    check_list,
-    check_str,
-    error_context,
-    unknown_name,
-)
+from railgym.utils import files, validation
+from railgym.utils.validation import check_float, check_int, check_list, check_str, unknown_name
 
 OPPONENTS_MEANING = "The names of agents to train against"
 _LARGEST = 10**18
@@ -103,18 +94,10 @@ def check_setting(name: str, field: Field[Any], value: Any) -> Any:
     if isinstance(field.default, tuple | list):
         return tuple(check_int(f"each of {name}", width, low, high) for width in check_list(name, value, 1, 8))
     if isinstance(field.default, bool):
-        return check_bool(name, value)
+        return validation.check_bool(name, value)
     if isinstance(field.default, int | float):
         return (check_int if isinstance(field.default, int) else check_float)(name, value, low, high)
     return check_str(name, value) if isinstance(field.default, str) else value
-
-
-def describe_setting(name: str, field: Field[Any], value: Any) -> str:
-    """Its entry in `--help-settings`: the value that is used, its range and its meaning."""
-    low, high = field.metadata.get("range", (-math.inf, math.inf))
-    limits = f"  (from {low} to {high})" if math.isfinite(low) or math.isfinite(high) else ""
-    meaning = textwrap.indent(textwrap.fill(field.metadata.get("meaning", "")), " " * 6)
-    return f"  {name} = {json.dumps(value)}{limits}\n{meaning}".rstrip()
 
 
 def parse_value(text: str) -> Any:
@@ -130,7 +113,7 @@ def read_settings(path: files.PathLike, algorithm: "Algorithm", others: Collecti
 
     A TOML file may also have tables for the built-in algorithms, and for the `others` of a sweep.
     """
-    with error_context(path):
+    with validation.error_context(path):
         if Path(path).suffix.lower() == ".json":
             run = files.read_json(path, files.MEGABYTE)
             files.check_format(run, "run", RUN_VERSION)
@@ -149,7 +132,7 @@ def read_settings(path: files.PathLike, algorithm: "Algorithm", others: Collecti
 
 def _check_table(settings: Any) -> dict[str, Any]:
     if not isinstance(settings, dict):
-        raise ValueError(f"the settings must be a table of names and values, not {brief(settings)}")
+        raise ValueError(f"the settings must be a table of names and values, not {validation.brief(settings)}")
     return settings
 
 
@@ -231,6 +214,16 @@ class Algorithm:
         """Of its own settings, and of those that every run has."""
         declared = declared_settings(self.learner_class)
         return TrainerSettings().to_dict() | {name: as_plain(field.default) for name, field in declared.items()}
+
+    def describe_settings(self, given: Mapping[str, Any]) -> Iterator[str]:
+        """The entries of `--help-settings`: the value that is used, its range and its meaning."""
+        trainer_settings, learner_settings = self.split_settings(given)
+        values = trainer_settings.to_dict() | learner_settings
+        for name, field in (declared_settings(self.learner_class) | trainer_settings.declared()).items():
+            low, high = field.metadata.get("range", (-math.inf, math.inf))
+            limits = f"  (from {low} to {high})" if math.isfinite(low) or math.isfinite(high) else ""
+            meaning = textwrap.indent(textwrap.fill(field.metadata.get("meaning", "")), " " * 6)
+            yield f"  {name} = {json.dumps(values.get(name))}{limits}\n{meaning}".rstrip()
 
     def has_setting(self, name: object) -> bool:
         """A learner that declares no settings takes any."""

@@ -9,17 +9,9 @@ from typing import Any
 
 import filelock
 
+from railgym.agents import runs
 from railgym.agents.networks import Network
-from railgym.agents.runs import (
-    CHECKPOINT,
-    MODEL,
-    PROGRESS,
-    RUN_VERSION,
-    SETTINGS,
-    read_progress,
-    read_run_config,
-    storage,
-)
+from railgym.agents.runs import CHECKPOINT, MODEL, PROGRESS, SETTINGS, storage
 from railgym.utils import files
 from railgym.utils.validation import brief
 
@@ -38,7 +30,7 @@ class RunFolder:
         self.path = Path(path)
 
     def progress(self) -> dict[str, Any]:
-        return read_progress(self.path) or {"steps": 0, "finished": False}
+        return runs.read_progress(self.path) or {"steps": 0, "finished": False}
 
     def has_begun(self) -> bool:
         """Whether the folder holds any fruit of training. Until it does, another run may take its place."""
@@ -50,7 +42,7 @@ class RunFolder:
     def check_available(self, config: dict[str, Any], resume: bool) -> None:
         """Refuse a folder in which this run would replace anything."""
         files.check_writable(self.path / SETTINGS)
-        stored = read_run_config(self.path)
+        stored = runs.read_run_config(self.path)
         if stored is None or not self.has_begun():
             ours = (LOCK,) if stored is None else (LOCK, SETTINGS, LOGS)
             others = [p for p in self.path.glob("*") if not p.name.startswith(ours) and p.suffix != ".partial"]
@@ -80,7 +72,7 @@ class RunFolder:
             self.check_available(config, resume)
             if not self.has_begun():
                 stack.callback(self._withdraw_if_not_begun, is_new)
-                files.write_json(self.path / SETTINGS, files.format_header("run", RUN_VERSION) | config)
+                files.write_json(self.path / SETTINGS, files.format_header("run", runs.RUN_VERSION) | config)
             for leftover in self.path.rglob(".*.partial"):
                 leftover.unlink()
             yield
@@ -95,7 +87,7 @@ class RunFolder:
                     self.path.rmdir()
 
     def write_progress(self, progress: dict[str, Any]) -> None:
-        files.write_json(self.path / PROGRESS, files.format_header("progress", RUN_VERSION) | progress)
+        files.write_json(self.path / PROGRESS, files.format_header("progress", runs.RUN_VERSION) | progress)
 
     def receive(self, config: dict[str, Any], contents: dict[str, bytes]) -> None:
         """Write the files of a run that was trained elsewhere. In this order, a kill leaves a run that resumes."""

@@ -11,14 +11,7 @@ import numpy as np
 
 from railgym.agents.base import check_temperature
 from railgym.agents.networks import Layers, encoder_for, make_encoder
-from railgym.agents.planning.planner import (
-    ALL,
-    Planner,
-    expected_values,
-    first_indices,
-    make_turn_model,
-    network_values,
-)
+from railgym.agents.planning import planner as planning
 from railgym.envs.adapters.batch import MAX_GAMES, Batch
 from railgym.envs.adapters.opponents import LEARNER, Opponent, ask_opponent, play_agents
 from railgym.envs.adapters.single_agent import load_opponent, rules_against
@@ -320,9 +313,9 @@ class AfterstateEnv:
         **options: Any,
     ) -> None:
         self._game, seed = load_game(game, **options), check_seed(seed)
-        self._model = make_turn_model(self._game, check_temperature(temperature))
+        self._model = planning.make_turn_model(self._game, check_temperature(temperature))
         self._deals, self.temperature = Batch(self._game, num_games, seed), self._model.temperature
-        self._samples = check_int("samples", samples, 1, ALL)
+        self._samples = check_int("samples", samples, 1, planning.ALL)
         self._exploration = check_float("exploration", exploration, 0, 1)
         self._generator, self._count = np.random.default_rng(seed), Count()
         self._afterstates = self._deals.states.copy()
@@ -351,16 +344,14 @@ class AfterstateEnv:
         revealed = model.reveal(self._afterstates, samples, generator.random(len(self._afterstates)))
         expansion = model.expand(revealed.states, samples, generator.random(len(revealed.states)))
         values = self._values(layers, expansion.afterstates)
-        rewards = from_mover(
-            expected_values(revealed, model.back_up(expansion, values)[1]), self._afterstates["player"]
-        )
-        shares = win_share(rewards, self.num_players).astype(np.float32)
+        rewards = planning.expected_values(revealed, model.back_up(expansion, values)[1])
+        shares = win_share(from_mover(rewards, self._afterstates["player"]), self.num_players).astype(np.float32)
 
         reached = model.play(expansion, values, generator.bit_generator.random_raw(len(revealed.states)))
-        first, counts = first_indices(expansion.rows), np.bincount(expansion.rows)
+        first, counts = planning.first_indices(expansion.rows), np.bincount(expansion.rows)
         explores = generator.random(len(reached)) < self._exploration
         reached = np.where(explores, first + generator.integers(counts), reached)
-        reached = reached[first_indices(revealed.rows)]
+        reached = reached[planning.first_indices(revealed.rows)]
         self._afterstates = expansion.afterstates.take(reached)
         self._restart_ended(values[reached])
         return shares
@@ -376,22 +367,21 @@ class AfterstateEnv:
         """
         if (batch.game.name, batch.game.play_options) != (self._game.name, self._game.play_options):
             raise ValueError(f"the batch plays {batch.game}, not {self._game}")
-        expansion = self._model.expand(batch.states, ALL, np.full(batch.num_games, 0.5))
+        expansion = self._model.expand(batch.states, planning.ALL, np.full(batch.num_games, 0.5))
         return self._model.back_up(expansion, self._values(layers, expansion.afterstates))[0]
 
-    def planner(self, layers: Layers) -> Planner:
+    def planner(self, layers: Layers) -> planning.Planner:
         """The network with look-ahead, as an agent that `agents.save` can store.
 
         Args:
             layers: The value network, which is copied.
         """
-        return Planner(
-            self._game, [(weight.copy(), bias.copy()) for weight, bias in layers], temperature=self.temperature
-        )
+        copies = [(weight.copy(), bias.copy()) for weight, bias in layers]
+        return planning.Planner(self._game, copies, temperature=self.temperature)
 
     def _values(self, layers: Layers, afterstates: Array) -> Array:
         add_to(self._count, 0, len(afterstates))
-        return network_values(self._model, layers, afterstates)
+        return planning.network_values(self._model, layers, afterstates)
 
     def _restart_ended(self, values: Array) -> None:
         """A game whose winner is certain has nothing more to teach."""

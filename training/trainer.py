@@ -15,15 +15,7 @@ from stable_baselines3.common.utils import set_random_seed
 
 from railgym.agents.factories import describe_error
 from railgym.agents.networks import Network
-from railgym.agents.runs import CHECKPOINT, MODEL, PROGRESS, storage
-from railgym.agents.runs.rebuilding import (
-    LEARNER_FILE,
-    agent_weights,
-    load_agent_weights,
-    read_checkpoint,
-    write_checkpoint,
-    write_learner,
-)
+from railgym.agents.runs import CHECKPOINT, MODEL, PROGRESS, rebuilding, storage
 from railgym.envs.adapters.players import as_batch_player
 from railgym.envs.adapters.single_agent import load_opponent
 from railgym.envs.core.rng import derive_seed
@@ -62,7 +54,7 @@ class Trainer:
         self, config: RunConfig, run: RunFolder, device: str, extras: Mapping[str, Any], command: list[str] | None
     ) -> None:
         self.config, self.run, self.settings, self.command = config, run, config.settings, command
-        state = read_checkpoint(run.path / CHECKPOINT) if (run.path / CHECKPOINT).exists() else None
+        state = rebuilding.read_checkpoint(run.path / CHECKPOINT) if (run.path / CHECKPOINT).exists() else None
         self.progress = Progress(**migrate_progress(state["progress"], bool(config.opponents))) if state else Progress()
         if self.progress.steps < run.progress()["steps"]:
             raise run.cannot_resume("is older than the run's other files")
@@ -191,11 +183,11 @@ class Trainer:
         keeps_last = evaluate is None or self.settings.keep_last
         is_best = keeps_last or progress.best is None or point["score"] >= progress.best["score"]
         if is_best:
-            progress.best, self.best_weights = point, agent_weights(self.learner)
+            progress.best, self.best_weights = point, rebuilding.agent_weights(self.learner)
         if isinstance(agent, Network):
             self.run.write_snapshot(self._with_record(agent, point), progress.steps)
         if size := self.settings.pool_size:
-            self.pool = [*self.pool, agent_weights(self.learner)][-size:]
+            self.pool = [*self.pool, rebuilding.agent_weights(self.learner)][-size:]
             self._pool_agents = [*self._pool_agents, agent][-size:]
         return is_best
 
@@ -215,7 +207,7 @@ class Trainer:
     def _checkpoint(self, is_best: bool = False) -> None:
         """The other files are written after the checkpoint. Until an agent has been scored, they hold the newest."""
         state = {"progress": vars(self.progress), "parts": self.learner.state_dict()}
-        write_checkpoint(self.run.path / CHECKPOINT, state | {"pool": self.pool, "best": self.best_weights})
+        rebuilding.write_checkpoint(self.run.path / CHECKPOINT, state | {"pool": self.pool, "best": self.best_weights})
         if is_best or self.best_weights is None:
             self._write_agent()
         self.run.write_progress(vars(self.progress) | {"pool": len(self.pool)})
@@ -225,24 +217,24 @@ class Trainer:
         if isinstance(agent, Network):
             storage.write(self._with_record(agent, self.progress.best or self.progress.point()), self.run.path)
         elif not (self.run.path / PROGRESS).exists():
-            where = MODEL if algorithm.is_built_in else f"{LEARNER_FILE} and {CHECKPOINT}"
+            where = MODEL if algorithm.is_built_in else f"{rebuilding.LEARNER_FILE} and {CHECKPOINT}"
             reason = getattr(agent, "why_not_storable", "it is not a plain network")
             warnings.warn(f"this run's agent is stored only as {where}, and needs trust_zip: {reason}", stacklevel=1)
         if not isinstance(agent, Network) and not algorithm.is_built_in:
-            write_learner(self.run.path, algorithm.origin, self.arguments)
+            rebuilding.write_learner(self.run.path, algorithm.origin, self.arguments)
         self._call_if_present("save", self.run.path)
 
     def _restore(self, parts: Any) -> None:
         try:
             for weights in self.pool:
-                load_agent_weights(self.learner, weights)
+                rebuilding.load_agent_weights(self.learner, weights)
                 self._pool_agents.append(self._agent())
             self.learner.load_state_dict(copy.deepcopy(parts))
         except Exception as error:
             reason = f"is damaged, or is for another policy or learner: {describe_error(error)}"
             raise ValueError(f"{self.run.path / CHECKPOINT} {reason}") from error
         if self.best_weights is not None:  # the run may have been killed between its checkpoint and its other files
-            load_agent_weights(self.learner, self.best_weights)
+            rebuilding.load_agent_weights(self.learner, self.best_weights)
             self._write_agent()
             self.learner.load_state_dict(parts)
             self.run.write_progress(vars(self.progress) | {"pool": len(self.pool)})
