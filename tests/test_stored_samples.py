@@ -35,10 +35,10 @@ def test_a_runs_zip_and_its_checkpoint_hold_its_agent(run, tmp_path):
 
 
 @pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="the sample holds code that Python 3.11 compiled")
-@pytest.mark.parametrize("run", ["learner-v1-class", "learner-v1-settings"])
-def test_a_pickled_learner_finds_the_public_functions_that_it_imported(run):
+@pytest.mark.parametrize("run", ["learner-v1-class", "learner-v1-settings", "learner-v1-agent"])
+def test_a_pickled_learner_finds_the_functions_and_classes_that_it_used(run):
     agent = agents.load(DATA / run, trust_zip=True)
-    assert agent.choose(started("choo_choo", mode="wishes")) == 7  # 4 + its three updates
+    assert agent.choose(started("choo_choo", mode="wishes")) == 7
 
 
 @pytest.mark.parametrize("name", ["benchmark-v1-comparison", "results-v1-marks"])

@@ -2,6 +2,7 @@
 
 import importlib
 import pickle
+import sys
 from typing import Any
 
 # A run that was stored without one of its algorithm's settings carries on with the value that it had then.
@@ -41,7 +42,7 @@ _PUBLIC_MODULES = ("envs", "agents", "arena", "training", "training.sb3", "train
 
 
 class LearnerUnpickler(pickle.Unpickler):
-    """A learner.pkl names the files that held what it uses. A public name is found wherever it is now."""
+    """A learner.pkl names the files that held what it uses. A class or a function is found wherever it is now."""
 
     def find_class(self, module: str, name: str) -> Any:
         if name == "subimport":
@@ -49,10 +50,19 @@ class LearnerUnpickler(pickle.Unpickler):
         try:
             return super().find_class(module, name)
         except (ImportError, AttributeError):
-            for public in _PUBLIC_MODULES if module.startswith("railgym.") else ():
-                if name in (package := importlib.import_module(f"railgym.{public}")).__all__:
-                    return getattr(package, name)
+            if module.startswith("railgym.") and len(found := _moved(module, name)) == 1:
+                return found.pop()
             raise
+
+
+def _moved(module: str, name: str) -> set[Any]:
+    """What has this name now: the public class or function, or else those in the package that held `module`."""
+    for public in _PUBLIC_MODULES:
+        if name in (package := importlib.import_module(f"railgym.{public}")).__all__:
+            return {getattr(package, name)}
+    prefix = ".".join(module.split(".")[:2])
+    candidates = [vars(loaded).get(name) for path, loaded in sys.modules.copy().items() if path.startswith(prefix)]
+    return set(filter(callable, candidates))
 
 
 def _import_if_there(name: str) -> Any:
