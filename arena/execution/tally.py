@@ -62,8 +62,7 @@ class Tally:
     deals: int = 0
     steps: int = 0
     feedback: dict[int, Feedback] = field(default_factory=dict)
-    worst: list[Move] = field(default_factory=list)
-    estimated_worst: list[Move] = field(default_factory=list)
+    worst: dict[str, list[Move]] = field(default_factory=dict)  # by the name of the regret
     records: list[tuple[int, list[int], list[int]]] = field(default_factory=list)  # game, entrants, actions
     games: tuple[Array, Array] | None = None  # for a game log: one chunk's seating and ended states
 
@@ -76,16 +75,8 @@ class Tally:
         self.steps += other.steps
         for entrant, feedback in other.feedback.items():
             self.feedback[entrant] = first_fault(self.feedback.get(entrant, {}), feedback)
-        self.worst = keep_worst(self.worst + other.worst)
-        self.estimated_worst = keep_worst(self.estimated_worst + other.estimated_worst)
-
-
-def sum_shapes(tables: Array, extra: list[str]) -> dict[str, tuple[int, ...]]:
-    """The shape of each of a whole tournament's sums. `extra` names the measures beyond METRICS."""
-    count, players = tables.shape
-    shapes = dict.fromkeys([*METRICS, *extra], (count, players, players + 1)) | {"ahead": (count, players, players)}
-    squares = {f"{name}_squared": shape for name, shape in shapes.items()}
-    return {**shapes, **squares, "score_products": (count, players, players), "turns": (count,), "ended": (count, 2)}
+        for name, moves in other.worst.items():
+            self.worst[name] = keep_worst(self.worst.get(name, []) + moves)
 
 
 def keep_worst(moves: list[Move]) -> list[Move]:
@@ -96,11 +87,6 @@ def keep_worst(moves: list[Move]) -> list[Move]:
         if len(worst) < WORST_MOVES and all(other.position != move.position for other in worst):
             worst.append(move)
     return [move for worst in kept.values() for move in worst]
-
-
-def first_chairs(tables: Array) -> Array:
-    """For each chair, the first one of the same entrant."""
-    return (tables[:, :, None] == tables[:, None, :]).argmax(axis=2)
 
 
 def count_games(
@@ -116,7 +102,8 @@ def count_games(
     measures = dict(zip(METRICS, (shares, shares == 1, tied, points, truncated, offender))) | extra
 
     # weight[deal, rotation, seat, chair]: the part that a seat in a game has in a chair's mean for that seat
-    counted_as = first_chairs(tables)[table_of_deal[:, None, None], chairs]
+    first_chairs = (tables[:, :, None] == tables[:, None, :]).argmax(axis=2)  # of the entrant in each chair
+    counted_as = first_chairs[table_of_deal[:, None, None], chairs]
     sits = counted_as[..., None] == np.arange(players)
     weight = sits / np.maximum(sits.sum(axis=1, keepdims=True), 1)
     starts = np.flatnonzero(np.diff(table_of_deal, prepend=-1))
@@ -142,13 +129,13 @@ def count_games(
 
 
 class _Rest(Struct):
-    """All of a tally but its sums."""
+    """All of a tally but the values of its sums."""
 
+    names: list[str]
     deals: Count
     steps: Count
     feedback: list[tuple[int, Feedback]]
-    worst: list[Move]
-    estimated_worst: list[Move]
+    worst: dict[str, list[Move]]
 
 
 def identity(entrant: Entrant) -> str | None:
@@ -168,14 +155,13 @@ class Journal:
         self.path = Path(folder) / f"tournament-{fingerprint}.npz"
         self._next_save = 0.0
 
-    def read(self, shapes: dict[str, tuple[int, ...]]) -> Tally:
-        """The tally so far, whose sums must have these shapes."""
+    def read(self) -> Tally:
         with contextlib.suppress(Exception), self.path.open("rb") as file:  # damage raises errors of many kinds
             stored = np.load(file)
-            sums = {name: stored[name] for name in shapes}
             rest = from_plain(json.loads(stored["rest"].item()), _Rest)
-            if stored.zip.testzip() is None and all(sums[name].shape == shapes[name] for name in shapes):
-                return Tally(sums, 0, rest.deals, rest.steps, dict(rest.feedback), rest.worst, rest.estimated_worst)
+            if stored.zip.testzip() is None:
+                sums = {name: stored[name] for name in rest.names}
+                return Tally(sums, 0, rest.deals, rest.steps, dict(rest.feedback), rest.worst)
         return Tally()
 
     def write(self, tally: Tally, now: bool = False) -> None:
@@ -183,7 +169,7 @@ class Journal:
         began = time.monotonic()
         if began < self._next_save and not now:
             return
-        rest = _Rest(tally.deals, tally.steps, list(tally.feedback.items()), tally.worst, tally.estimated_worst)
+        rest = _Rest(list(tally.sums), tally.deals, tally.steps, list(tally.feedback.items()), tally.worst)
         arrays: dict[str, Any] = tally.sums | {"rest": json.dumps(to_plain(rest)).encode()}
         try:
             with files.atomic_write(self.path) as file:

@@ -52,9 +52,6 @@ def _by_seat(states: Array, mover_values: Array) -> Array:
     return np.stack([first, -first], axis=1)
 
 
-LUCK_ADJUSTED = "luck_adjusted"  # its name in a tally and in the results
-
-
 class LuckTracker:
     """The luck in a batch of games, by game and seat. A step is valued once the position after it is known."""
 
@@ -80,16 +77,15 @@ class LuckTracker:
             )
             self._is_waiting[rows] = False
 
-    def measures(self, ended: Array) -> dict[str, Array]:
-        """The adjusted score by game and seat, once all games have ended."""
+    def adjusted_scores(self, ended: Array) -> Array:
+        """By game and seat, once all games have ended."""
         self.settle(np.arange(len(ended)), ended)
         players = self.game.num_players
         share_per_reward = (players - 1) / players
-        return {LUCK_ADJUSTED: self.game.shares(ended) - share_per_reward * self._luck}
+        return self.game.shares(ended) - share_per_reward * self._luck
 
 
 FORFEIT = "forfeit"
-REGRET, ESTIMATED_REGRET = "regret", "estimated_regret"  # their names in a tally and in the results
 
 QValues = Callable[[Array, Array], Array]
 
@@ -97,16 +93,6 @@ QValues = Callable[[Array, Array], Array]
 def kinds(game: Game) -> list[str]:
     """The names under which regret is counted."""
     return [*game.decision_kinds, FORFEIT]
-
-
-def measure_names(game: Game) -> list[str]:
-    """What regret adds to a tally: itself, the score that it implies, and its parts."""
-    return [*loss_names(game, REGRET), "implied_score"]
-
-
-def loss_names(game: Game, name: str) -> list[str]:
-    """The names in a tally of true or estimated regret, and of its parts."""
-    return [name, *(f"{name}_{kind}" for kind in kinds(game))]
 
 
 class RegretTracker:
@@ -152,60 +138,43 @@ class RegretTracker:
 
     def measures(self) -> dict[str, Array]:
         """The regret and its parts, each by game and seat."""
-        return dict(zip(loss_names(self.game, self.name), [self.losses.sum(axis=2), *np.moveaxis(self.losses, 2, 0)]))
-
-
-class TrueRegretTracker(RegretTracker):
-    """Asks the solver, unless `q_values` already has the exact values."""
-
-    def __init__(self, game: Game, openings: Array, q_values: QValues | None = None) -> None:
-        def solve(rows: Array, states: Array) -> Array:
-            return solver(game).q_values(game, states, False)[0]
-
-        super().__init__(game, REGRET, q_values or solve, len(openings))
-        first = self.q_values(np.arange(len(openings)), openings).max(axis=1)
-        self.start_values = np.stack([first, -first], axis=1)
-
-    def measures(self) -> dict[str, Array]:
-        """Adds the score that the regret implies."""
-        measures = super().measures()
-        return measures | {"implied_score": 0.5 + (self.start_values - measures[REGRET]) / 2}
-
-
-def tracked_names(game: Game, regret: bool, luck: bool) -> list[str]:
-    """The measures that `Trackers` adds to a tally."""
-    names = measure_names(game) if regret else []
-    if luck:
-        names.append(LUCK_ADJUSTED)
-        if find_planner(game):
-            names += loss_names(game, ESTIMATED_REGRET)
-    return names
+        parts = {f"{self.name}_{kind}": self.losses[:, :, index] for index, kind in enumerate(kinds(self.game))}
+        return {self.name: self.losses.sum(axis=2), **parts}
 
 
 class Trackers:
     """With regret, luck is by the exact values. Estimated regret comes with luck, wherever the planner fits."""
 
     def __init__(self, game: Game, openings: Array, regret: bool, luck: bool) -> None:
+        def solve(rows: Array, states: Array) -> Array:
+            return solver(game).q_values(game, states, False)[0]
+
         planner = find_planner(game) if luck else None
         planned = planned_luck(planner, game, len(openings)) if planner else None
         exact = ExactLuck(game, openings) if luck and regret else None
         model = exact or planned
         self.luck = LuckTracker(game, model, openings) if model else None
-        self.regret = TrueRegretTracker(game, openings, exact.q_values if exact else None) if regret else None
-        self.estimate = RegretTracker(game, ESTIMATED_REGRET, planned.q_values, len(openings)) if planned else None
-        self._regrets = [tracker for tracker in (self.regret, self.estimate) if tracker]
+        self.regrets: list[RegretTracker] = []
+        if regret:
+            q_values = exact.q_values if exact else solve
+            self.regrets.append(RegretTracker(game, "regret", q_values, len(openings)))
+            self._start_values = _by_seat(openings, q_values(np.arange(len(openings)), openings).max(axis=1))
+        if planned:
+            self.regrets.append(RegretTracker(game, "estimated_regret", planned.q_values, len(openings)))
 
     def note(self, entrant: int, rows: Array, states: Array, actions: Array) -> None:
         """Record one entrant's actions, NONE for a forfeit, before they are played."""
         if self.luck:
             self.luck.settle(rows, states)
             self.luck.note(rows, states, actions)
-        for tracker in self._regrets:
+        for tracker in self.regrets:
             tracker.note(entrant, rows, states, actions)
 
     def measures(self, ended: Array) -> dict[str, Array]:
         """Each measure by game and seat, once all games have ended."""
-        measures = self.luck.measures(ended) if self.luck else {}
-        for tracker in self._regrets:
+        measures = {"luck_adjusted": self.luck.adjusted_scores(ended)} if self.luck else {}
+        for tracker in self.regrets:
             measures |= tracker.measures()
+        if "regret" in measures:
+            measures["implied_score"] = 0.5 + (self._start_values - measures["regret"]) / 2
         return measures

@@ -10,8 +10,8 @@ from msgspec import structs
 from railgym.agents.planning.optimal import Optimal
 from railgym.agents.runs.storage import library_versions
 from railgym.arena.execution.entrant import Entrant, with_likely_fix
-from railgym.arena.execution.tally import Move, Tally
-from railgym.arena.execution.trackers import ESTIMATED_REGRET, LUCK_ADJUSTED, REGRET, kinds
+from railgym.arena.execution.tally import Tally
+from railgym.arena.execution.trackers import kinds
 from railgym.arena.stats.deals import Schedule
 from railgym.arena.stats.intervals import SHARE, Estimate, estimate
 from railgym.arena.stats.ratings import ELO, fit_ratings, rating_figures
@@ -35,7 +35,8 @@ class Standing:
     """One entrant's part of a tally."""
 
     def __init__(self, game: Game, schedule: Schedule, tally: Tally, entrant: int) -> None:
-        self.game, self.schedule, self.sums, self.entrant = game, schedule, tally.sums, entrant
+        self.game, self.schedule, self.entrant = game, schedule, entrant
+        self.sums, self.worst = tally.sums, tally.worst
         present = schedule.tables == entrant
         self.tables = np.flatnonzero(present.any(axis=1))
         self.chairs = present[self.tables].argmax(axis=1)
@@ -96,24 +97,24 @@ class Standing:
 
     def luck_adjusted(self) -> Score:
         """It is not cut to the range from 0 to 1, since that would bias it."""
-        score = self.mean(LUCK_ADJUSTED, bounds=(-math.inf, math.inf))
+        score = self.mean("luck_adjusted", bounds=(-math.inf, math.inf))
         if math.isinf(score.low):  # a single deal says nothing about the spread
             return Score(score.mean, min(score.mean, 0.0), max(score.mean, 1.0))
         return Score(score.mean, score.low, score.high)
 
-    def losses(self, name: str, worst: list[Move]) -> EstimatedRegret:
+    def losses(self, name: str) -> EstimatedRegret:
         """The mean of true or estimated regret in a game, with its parts and the entrant's worst moves."""
         mean = self.mean(name, bounds=_REGRET_BOUNDS)
         by_kind = {kind: self.mean(f"{name}_{kind}", bounds=_REGRET_BOUNDS).mean for kind in kinds(self.game)}
-        moves = [structs.replace(move, agent=None) for move in worst if move.agent == self.entrant]
+        moves = [structs.replace(move, agent=None) for move in self.worst[name] if move.agent == self.entrant]
         return EstimatedRegret(mean.mean, mean.low, mean.high, by_kind, moves)
 
-    def regret(self, worst: list[Move], is_optimal: list[bool]) -> Regret:
+    def regret(self, is_optimal: list[bool]) -> Regret:
         """True regret. The games against optimal, if none was truncated, also imply a score."""
         perfect = np.array(is_optimal)[self.schedule.tables[self.tables, 1 - self.chairs]]
         truncated = int(self.sums["ended"][self.tables[perfect], 0].sum())
         score = self.mean("implied_score", bounds=SHARE, only=perfect) if perfect.any() and not truncated else None
-        return Regret(**structs.asdict(self.losses(REGRET, worst)), score=score, voided_by_truncations=truncated)
+        return Regret(**structs.asdict(self.losses("regret")), score=score, voided_by_truncations=truncated)
 
 
 LISTED_PAIRS = 10
@@ -189,11 +190,11 @@ def _played(plan: Plan, tally: Tally) -> Iterator[AgentResult]:
         agent.not_told_apart_from = [plan.playing[other] for other in alike]
         agent.versus = standing.versus(plan.playing)
         if plan.regret:
-            agent.regret = standing.regret(tally.worst, [type(other.agent) is Optimal for other in plan.players])
+            agent.regret = standing.regret([type(other.agent) is Optimal for other in plan.players])
         if plan.luck:
             agent.luck_adjusted = standing.luck_adjusted()
         if plan.planner:
-            agent.estimated_regret = standing.losses(ESTIMATED_REGRET, tally.estimated_worst)
+            agent.estimated_regret = standing.losses("estimated_regret")
         yield agent
 
 

@@ -13,8 +13,7 @@ from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.local_agent import seeded_globals
 from railgym.arena.execution.match import Chunk, needs_a_process, play_chunk
 from railgym.arena.execution.subprocess_agent import MAX_PROCESSES, SubprocessAgent, stop_subprocesses
-from railgym.arena.execution.tally import Journal, Tally, identity, sum_shapes
-from railgym.arena.execution.trackers import tracked_names
+from railgym.arena.execution.tally import Journal, Tally, identity
 from railgym.arena.execution.workers import Workers
 from railgym.arena.replay.record import Replay
 from railgym.arena.results import Results, run
@@ -42,9 +41,8 @@ class Tournament:
         self.num_games = plan.schedule.num_games if plan.playing else 0
         digests = {submission.entrant: submission.digest for submission in course.submissions} if course else {}
         identities = {entrant: digests.get(entrant) or identity(entrant) for entrant in plan.players}
-        self.may_change = [entrant.name for entrant, known in identities.items() if known is None]
         fingerprint = _fingerprint(plan, identities)
-        self.journal = None if journal is None or self.may_change else Journal(journal, fingerprint)
+        self.journal = None if journal is None or None in identities.values() else Journal(journal, fingerprint)
         self.log = None
         if plan.game_log is not None:
             self.log = GameLog(plan.game_log, plan.game, [entrant.name for entrant in plan.players], fingerprint)
@@ -56,11 +54,8 @@ class Tournament:
 
     def play(self, workers: Workers, resume: bool, progress: Callable[[int], None]) -> TournamentResults:
         """`progress` is told of each number of new games. The journal stays until `remove_journal` is called."""
-        plan, players, tally = self.plan, self.plan.game.num_players, Tally()
-        if self.journal and resume and plan.playing:
-            tally = self.journal.read(
-                sum_shapes(plan.schedule.tables, tracked_names(plan.game, plan.regret, plan.luck))
-            )
+        plan, players = self.plan, self.plan.game.num_players
+        tally = self.journal.read() if self.journal and resume else Tally()
         if self.log and not (tally.deals and self.log.resume(tally.deals)):
             tally = Tally()  # the games that the log lacks are played again
             self.log.start()
@@ -97,10 +92,9 @@ class Tournament:
 def _fingerprint(plan: Plan, identities: Mapping[Entrant, str | None]) -> str:
     entrants = [(e.name, identities[e], e.factory and e.factory.source, e.defect) for e in plan.players]
     schedule = (plan.schedule.tables.tolist(), plan.schedule.deals, plan.schedule.sampled)
-    settings: tuple[object, ...] = (plan.game.name, plan.game.options, plan.seed, plan.regret, plan.move_seconds)
-    if plan.luck:
-        settings += ("luck", plan.planner and storage.checksum(plan.planner.weights()))
-    return f"{derive_seed(repr((entrants, schedule, settings))):016x}"
+    planner = plan.planner and storage.checksum(plan.planner.weights())
+    settings = (plan.game.name, plan.game.options, plan.seed, plan.regret, plan.luck, planner, plan.move_seconds)
+    return f"{derive_seed(repr((entrants, schedule, settings, storage.library_versions()))):016x}"
 
 
 def _chunks(plan: Plan, first_deal: int) -> Iterator[Chunk]:

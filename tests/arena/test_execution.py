@@ -212,17 +212,17 @@ def test_only_resume_reads_the_journal(tmp_path, monkeypatch, resume):
 
 @pytest.mark.filterwarnings("error")
 def test_a_journal_is_read_whole_or_not_at_all(tmp_path):
-    journal, shapes = Journal(tmp_path, "0"), {"score": (2,)}
+    journal = Journal(tmp_path, "0")
     journal.write(Tally({"score": np.array([1.5, 2.0])}, deals=4, steps=9, feedback={1: {"fault": "é\udce9"}}))
     whole = journal.path.read_bytes()
 
-    def read(data, shapes=shapes):
+    def read(data):
         journal.path.write_bytes(data)
-        tally = journal.read(shapes)
+        tally = journal.read()
         return [values.tolist() for values in tally.sums.values()], tally.deals, tally.steps, tally.feedback
 
     good, empty = ([[1.5, 2.0]], 4, 9, {1: {"fault": "é\udce9"}}), ([], 0, 0, {})
-    assert read(whole) == good and read(whole, {"score": (3,)}) == read(whole, {"wins": (2,)}) == empty
+    assert read(whole) == good
     for at in range(len(whole)):
         assert read(whole[:at]) == empty
         assert read(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :]) in (good, empty)
