@@ -125,8 +125,8 @@ LISTED_REPLAYS = 200  # in the results
 
 
 class Plan:
-    """`entrants` are all that were named. `playing` has the numbers of those that can play; the schedule and the tally
-    count only these. `admissions` spares the trial of entrants that have had one.
+    """`entrants` are all that were named. `players` are those that can play, and `playing` has their numbers. The
+    schedule and the tally count only these.
     """
 
     def __init__(
@@ -134,7 +134,6 @@ class Plan:
         game: Game,
         entrants: Sequence[Entrant],
         games: int | None = None,
-        *,
         total_games: int | None = None,
         field: bool = False,
         seed: int | None = 0,
@@ -143,8 +142,6 @@ class Plan:
         move_seconds: float | None = None,
         replays: files.PathLike | None = None,
         replay_games: int = 1,
-        game_log: files.PathLike | None = None,
-        admissions: Sequence[Admission] = (),
     ) -> None:
         self.game, self.entrants, self.seed = game, entrants, check_seed(seed)
         self.field, self.regret = check_bool("field", field), check_bool("regret", regret)
@@ -152,7 +149,6 @@ class Plan:
         self.move_seconds = None if move_seconds is None else check_float("move_seconds", move_seconds, 0.001, 86_400)
         players = self.game.num_players
         self.schedule = make_schedule(len(self.entrants), players, games, total_games, field, self.seed)
-        self.game_log = game_log
         self.replays = None if replays is None else Path(replays)
         wanted = math.ceil(check_int("replay_games", replay_games, 1, MAX_GAMES) / players)
         self.recorded_deals = 0 if replays is None else wanted
@@ -169,7 +165,7 @@ class Plan:
                 "where the game is solved, add --regret (regret=True) to use the exact values"
             )
         try:
-            self.admissions = admissions or [admit(entrant, self.game, self.move_seconds) for entrant in self.entrants]
+            self.admissions = [admit(entrant, self.game, self.move_seconds) for entrant in self.entrants]
         finally:
             stop_subprocesses()
         self.playing = [number for number, admission in enumerate(self.admissions) if admission.can_play]
@@ -177,10 +173,7 @@ class Plan:
             self.playing = []
         elif len(self.playing) < len(self.entrants):
             self.schedule = make_schedule(len(self.playing), players, games, total_games, field, self.seed)
-
-    @property
-    def players(self) -> list[Entrant]:
-        return [self.entrants[number] for number in self.playing]
+        self.players = [self.entrants[number] for number in self.playing]
 
     @property
     def num_replays(self) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 
 from railgym.agents.planning.optimal import solver
 from railgym.agents.runs import storage
-from railgym.agents.source import AgentSource, Kind, choose_rules, parse_agents
+from railgym.agents.source import choose_rules, parse_agents
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.local_agent import seeded_globals
 from railgym.arena.execution.match import Chunk, needs_a_process, play_chunk
@@ -36,16 +36,15 @@ QUICK_CHUNK, SLOW_CHUNK, SMALLEST_CHUNK = 2048, 256, 24  # games
 class Tournament:
     """`course` is the `Class` that its submissions come from. Any other code of a user's gets no journal."""
 
-    def __init__(self, plan: Plan, journal: files.PathLike | None = None, course: Any = None) -> None:
+    def __init__(self, plan: Plan, journal: files.PathLike | None = None, course: Any = None, log: Any = None) -> None:
         self.plan, self.course, self.lost_its_log = plan, course, False
         self.num_games = plan.schedule.num_games if plan.playing else 0
         digests = {submission.entrant: submission.digest for submission in course.submissions} if course else {}
         identities = {entrant: digests.get(entrant) or identity(entrant) for entrant in plan.players}
         fingerprint = _fingerprint(plan, identities)
         self.journal = None if journal is None or None in identities.values() else Journal(journal, fingerprint)
-        self.log = None
-        if plan.game_log is not None:
-            self.log = GameLog(plan.game_log, plan.game, [entrant.name for entrant in plan.players], fingerprint)
+        names = [entrant.name for entrant in plan.players]
+        self.log = None if log is None else GameLog(log, plan.game, names, fingerprint)
 
     def solve(self) -> None:
         """Call this before workers start, so that any solve that regret needs happens here, with its progress bar."""
@@ -60,8 +59,9 @@ class Tournament:
             tally = Tally()  # the games that the log lacks are played again
             self.log.start()
         progress(tally.deals * players)
+        chunks = _chunks(plan, tally.deals, self.log is not None) if plan.playing else []
         try:
-            for part in workers.map(play_chunk, _chunks(plan, tally.deals) if plan.playing else []):
+            for part in workers.map(play_chunk, chunks):
                 for record in part.records:
                     _save_replay(plan, *record)
                 if self.log and part.games:
@@ -80,7 +80,7 @@ class Tournament:
             self.log.finish()
             self.lost_its_log = self.log.has_failed
         results = summarise(plan, tally)
-        if self.course:
+        if self.course and self.course.submissions:
             self.course.annotate(results, plan.entrants)
         return results
 
@@ -97,7 +97,7 @@ def _fingerprint(plan: Plan, identities: Mapping[Entrant, str | None]) -> str:
     return f"{derive_seed(repr((entrants, schedule, settings, storage.library_versions()))):016x}"
 
 
-def _chunks(plan: Plan, first_deal: int) -> Iterator[Chunk]:
+def _chunks(plan: Plan, first_deal: int, logs_games: bool) -> Iterator[Chunk]:
     """The deals, cut in a way that does not depend on the number of workers."""
     schedule, players = plan.schedule, plan.players
     quick = all(entrant.is_built_in and not entrant.agent.slow for entrant in players)
@@ -109,7 +109,7 @@ def _chunks(plan: Plan, first_deal: int) -> Iterator[Chunk]:
         deals = range(start, min(start + size, schedule.num_deals))
         tables = schedule.tables[start // schedule.deals : deals[-1] // schedule.deals + 1]
         present = {number: players[number] for number in np.unique(tables).tolist()}
-        settings = (plan.regret, plan.luck, plan.move_seconds, plan.recorded_deals, plan.game_log is not None)
+        settings = (plan.regret, plan.luck, plan.move_seconds, plan.recorded_deals, logs_games)
         yield Chunk(plan.game, plan.seed, deals, schedule.deals, tables, present, *settings)
 
 
@@ -132,31 +132,6 @@ def _ask_hosts_for_rules(entrants: Sequence[Entrant], game: Game, move_seconds: 
                 entrant.rules = SubprocessAgent(entrant, game, 0, move_seconds).rules
     finally:
         stop_subprocesses()
-
-
-def make_tournament(
-    game: str,
-    sources: Sequence[AgentSource],
-    options: dict[str, Any],
-    *,
-    journal: files.PathLike | None = None,
-    **settings: Any,
-) -> Tournament:
-    """`settings` are those of a `Plan`."""
-    kind = game_class(game)
-    found = None
-    if any(source.kind is Kind.COLLECTION for source in sources):
-        from railgym.arena.classroom.submissions import Class, enter
-
-        entrants = enter(sources, found := Class([], []))
-    else:
-        entrants = [Entrant.of(source) for source in sources]
-    named = [entrant for entrant in entrants if not entrant.submitted]  # no student's file may set the rules
-    if settings["move_seconds"] is not None:
-        _ask_hosts_for_rules(named, kind(options), check_float("move_seconds", settings["move_seconds"], 0.001, 86_400))
-    with seeded_globals(0):
-        rules = choose_rules(kind, named, options)
-    return Tournament(Plan(rules, entrants, **settings), journal, found if found and found.submissions else None)
 
 
 def evaluate(
@@ -225,12 +200,19 @@ def evaluate(
         cluster: The address of a Dask scheduler, to use instead of `workers`.
         **options: The game's rule options. The default is what the agents were trained for.
     """
-    settings: dict[str, Any] = {"games": games, "total_games": total_games, "field": field, "seed": seed}
-    settings |= {"regret": regret, "luck": luck, "move_seconds": move_seconds, "journal": journal, "game_log": game_log}
-    settings |= {"replays": replays, "replay_games": replay_games}
+    from railgym.arena.classroom.submissions import Class, enter
+
     with cleanup_on_signals():
-        pool = Workers(workers, cluster)
-        return run(make_tournament(game, parse_agents(agents, trust_zip), options, **settings), pool)
+        pool, kind, course = Workers(workers, cluster), game_class(game), Class([], [])
+        entrants = enter(parse_agents(agents, trust_zip), course)
+        named = [entrant for entrant in entrants if not entrant.submitted]  # no student's file may set the rules
+        if move_seconds is not None:
+            move_seconds = check_float("move_seconds", move_seconds, 0.001, 86_400)
+            _ask_hosts_for_rules(named, kind(options), move_seconds)
+        with seeded_globals(0):
+            rules = choose_rules(kind, named, options)
+        plan = Plan(rules, entrants, games, total_games, field, seed, regret, luck, move_seconds, replays, replay_games)
+        return run(Tournament(plan, journal, course, game_log), pool)
 
 
 MAX_TURNS = 2000  # an agent that has yet to learn how to finish must not hold up its own training
