@@ -63,6 +63,7 @@ class Tally:
     steps: int = 0
     feedback: dict[int, Feedback] = field(default_factory=dict)
     worst: dict[str, list[Move]] = field(default_factory=dict)  # by the name of the regret
+    replays: list[tuple[str, list[str]]] = field(default_factory=list)  # each saved file, with its players' names
     records: list[tuple[int, list[int], list[int]]] = field(default_factory=list)  # game, entrants, actions
     games: tuple[Array, Array] | None = None  # for a game log: one chunk's seating and ended states
 
@@ -136,6 +137,7 @@ class _Rest(Struct):
     steps: Count
     feedback: list[tuple[int, Feedback]]
     worst: dict[str, list[Move]]
+    replays: list[tuple[str, list[str]]]
 
 
 def identity(entrant: Entrant) -> str | None:
@@ -161,7 +163,7 @@ class Journal:
             rest = from_plain(json.loads(stored["rest"].item()), _Rest)
             if stored.zip.testzip() is None:
                 sums = {name: stored[name] for name in rest.names}
-                return Tally(sums, 0, rest.deals, rest.steps, dict(rest.feedback), rest.worst)
+                return Tally(sums, 0, rest.deals, rest.steps, dict(rest.feedback), rest.worst, rest.replays)
         return Tally()
 
     def write(self, tally: Tally, now: bool = False) -> None:
@@ -169,7 +171,9 @@ class Journal:
         began = time.monotonic()
         if began < self._next_save and not now:
             return
-        rest = _Rest(list(tally.sums), tally.deals, tally.steps, list(tally.feedback.items()), tally.worst)
+        rest = _Rest(
+            list(tally.sums), tally.deals, tally.steps, list(tally.feedback.items()), tally.worst, tally.replays
+        )
         arrays: dict[str, Any] = tally.sums | {"rest": json.dumps(to_plain(rest)).encode()}
         try:
             with files.atomic_write(self.path) as file:

@@ -15,8 +15,7 @@ from railgym.arena.execution.entrant import Entrant, Feedback
 from railgym.arena.execution.local_agent import RunningAgent, seeded_globals
 from railgym.arena.execution.match import start_agent
 from railgym.arena.execution.subprocess_agent import stop_subprocesses
-from railgym.arena.stats.deals import Schedule, seat_chairs
-from railgym.arena.tournament.report import ListedReplay
+from railgym.arena.stats.deals import Schedule
 from railgym.envs.adapters.batch import Batch
 from railgym.envs.adapters.players import RandomPlayer
 from railgym.envs.core.game import Game
@@ -121,9 +120,6 @@ def _makes_a_move(agent: RunningAgent, game: Game) -> bool:
     return agent.fault is None
 
 
-LISTED_REPLAYS = 200  # in the results
-
-
 class Plan:
     """`entrants` are all that were named. `players` are those that can play, and `playing` has their numbers. The
     schedule and the tally count only these.
@@ -174,26 +170,3 @@ class Plan:
         elif len(self.playing) < len(self.entrants):
             self.schedule = make_schedule(len(self.playing), players, games, total_games, field, self.seed)
         self.players = [self.entrants[number] for number in self.playing]
-
-    @property
-    def num_replays(self) -> int:
-        return min(self.recorded_deals, self.schedule.deals) * self.schedule.tables.size
-
-    def name_replay(self, number: int, seated: list[int]) -> tuple[Path, list[str]]:
-        assert self.replays is not None
-        entrants = [self.playing[player] for player in seated]
-        path = self.replays / f"game-{number:07d}-{'-'.join(str(entrant + 1) for entrant in entrants)}.json"
-        return path, [self.entrants[entrant].name for entrant in entrants]
-
-    def list_replays(self) -> list[ListedReplay]:
-        """The file and the players of the first replays."""
-        listed: list[ListedReplay] = []
-        players, deals = self.game.num_players, self.schedule.deals
-        for table, first in itertools.product(range(len(self.schedule.tables)), range(min(self.recorded_deals, deals))):
-            deal = table * deals + first
-            for rotation, chairs in enumerate(seat_chairs(np.array([deal]), players, self.seed)[0]):
-                path, names = self.name_replay(deal * players + rotation, self.schedule.tables[table, chairs].tolist())
-                listed.append(ListedReplay(str(path), names))
-            if len(listed) >= LISTED_REPLAYS:
-                break
-        return listed

@@ -20,6 +20,7 @@ from railgym.arena.tournament.report import (
     AgentResult,
     EstimatedRegret,
     Figures,
+    ListedReplay,
     Regret,
     Score,
     TournamentResults,
@@ -118,6 +119,7 @@ class Standing:
 
 
 LISTED_PAIRS = 10
+LISTED_REPLAYS = 200
 ENOUGH_GAMES = 1000  # for the interval of a measure that rare, large mistakes decide
 NARROW_NOTE = (
     f"With fewer than {ENOUGH_GAMES:,} games, the intervals of regret and of what follows from it, and those of "
@@ -154,8 +156,8 @@ def summarise(plan: Plan, tally: Tally) -> TournamentResults:
         mean_turns=float(tally.sums["turns"].sum() / schedule.num_games) if played else 0.0,
         agents=agents,
         versions=dict(library_versions()),
-        replays=plan.list_replays() if plan.replays and played else None,
-        saved_replays=plan.num_replays if plan.replays and played else None,
+        replays=[ListedReplay(*replay) for replay in tally.replays[:LISTED_REPLAYS]] or None,
+        saved_replays=len(tally.replays) or None,
         notes=[],
     )
     if submissions := [number for number, entrant in enumerate(plan.entrants) if entrant.submitted]:

@@ -62,8 +62,7 @@ class Tournament:
         chunks = _chunks(plan, tally.deals, self.log is not None) if plan.playing else []
         try:
             for part in workers.map(play_chunk, chunks):
-                for record in part.records:
-                    _save_replay(plan, *record)
+                tally.replays += [_save_replay(plan, *record) for record in part.records]
                 if self.log and part.games:
                     self.log.add(tally.deals, *part.games)
                 tally.add(part, len(plan.schedule.tables))
@@ -91,7 +90,13 @@ class Tournament:
 
 def _fingerprint(plan: Plan, identities: Mapping[Entrant, str | None]) -> str:
     entrants = [(e.name, identities[e], e.factory and e.factory.source, e.defect) for e in plan.players]
-    schedule = (plan.schedule.tables.tolist(), plan.schedule.deals, plan.schedule.sampled)
+    schedule = (
+        plan.schedule.tables.tolist(),
+        plan.schedule.deals,
+        plan.schedule.sampled,
+        plan.replays,
+        plan.recorded_deals,
+    )
     planner = plan.planner and storage.checksum(plan.planner.weights())
     settings = (plan.game.name, plan.game.options, plan.seed, plan.regret, plan.luck, planner, plan.move_seconds)
     return f"{derive_seed(repr((entrants, schedule, settings, storage.library_versions()))):016x}"
@@ -113,8 +118,11 @@ def _chunks(plan: Plan, first_deal: int, logs_games: bool) -> Iterator[Chunk]:
         yield Chunk(plan.game, plan.seed, deals, schedule.deals, tables, present, *settings)
 
 
-def _save_replay(plan: Plan, number: int, seated: list[int], actions: list[int]) -> None:
-    path, names = plan.name_replay(number, seated)
+def _save_replay(plan: Plan, number: int, seated: list[int], actions: list[int]) -> tuple[str, list[str]]:
+    """Returns the file, and the names of its players."""
+    assert plan.replays is not None
+    path = plan.replays / f"game-{number:07d}-{'-'.join(str(plan.playing[player] + 1) for player in seated)}.json"
+    names = [plan.players[player].name for player in seated]
     replay = Replay(plan.game, names, plan.seed, slot=number // plan.game.num_players)
     for action in actions:
         replay.play(None if action == NONE else action)
@@ -122,6 +130,7 @@ def _save_replay(plan: Plan, number: int, seated: list[int], actions: list[int])
         replay.save(path)
     except OSError as error:  # the same text each time, so that Python shows it once
         warnings.warn(f"a replay cannot be saved in {plan.replays}: {error.strerror or error}", stacklevel=1)
+    return str(path), names
 
 
 def _ask_hosts_for_rules(entrants: Sequence[Entrant], game: Game, move_seconds: float) -> None:
