@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import importlib
 import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -11,39 +12,21 @@ from types import SimpleNamespace
 from typing import Any, Protocol
 
 from railgym.arena.execution.workers import Workers
-from railgym.arena.reports.report import Report, as_text, csv_report
-from railgym.arena.tournament import report as tournament
-from railgym.arena.tournament.report import MAX_BYTES, RESULTS_VERSION, TournamentResults
+from railgym.arena.reports.report import as_html, as_text, csv_report
+from railgym.arena.tournament.report import MAX_BYTES, RESULTS_VERSION
 from railgym.utils import files
 from railgym.utils.arrays import Array
 from railgym.utils.files import Struct, from_plain, to_plain
 from railgym.utils.progress import counting, progress_bar
 from railgym.utils.validation import check_choice, error_context
 
-Record = Struct  # of any job
-_FORMATS = {
-    "TournamentResults": "results",
-    "BenchmarkResults": "benchmark",
-    "ExploitabilityResults": "exploitability",
-    "MarkingResults": "marks",
+# For each format: the folder whose report.py has its record and its report, and the name of the record.
+_JOBS = {
+    "results": ("tournament", "TournamentResults"),
+    "benchmark": ("benchmarking", "BenchmarkResults"),
+    "exploitability": ("exploitation", "ExploitabilityResults"),
+    "marks": ("classroom", "MarkingResults"),
 }
-
-
-def _job(kind: str) -> tuple[Any, Callable[[Any], Report]]:
-    """The record and the report of a format. A job's code is imported only for its results."""
-    if kind == "benchmark":
-        from railgym.arena.benchmarking import report as benchmark
-
-        return benchmark.BenchmarkResults, benchmark.report
-    if kind == "exploitability":
-        from railgym.arena.exploitation import report as exploitability
-
-        return exploitability.ExploitabilityResults, exploitability.report
-    if kind == "marks":
-        from railgym.arena.classroom import report as marking
-
-        return marking.MarkingResults, marking.report
-    return TournamentResults, tournament.report
 
 
 class Results(Mapping[str, Any]):
@@ -77,10 +60,12 @@ class Results(Mapping[str, Any]):
 
     def __init__(self, data: dict[str, Any]) -> None:
         named = data.get("format") if isinstance(data, dict) else None
-        self._kind = next((kind for kind in _FORMATS.values() if named == f"railgym-{kind}"), "results")
+        self._kind = next((kind for kind in _JOBS if named == f"railgym-{kind}"), "results")
         files.check_format(data, self._kind, RESULTS_VERSION)
-        record_class, self._report = _job(self._kind)
-        self._data, self._record = data, from_plain(data, record_class)
+        folder, record = _JOBS[self._kind]
+        job = importlib.import_module(f"railgym.arena.{folder}.report")
+        self._data, self._record = data, from_plain(data, getattr(job, record))
+        self._report = job.report
 
     def __getitem__(self, key: str) -> Any:
         return self._data[key]
@@ -128,8 +113,6 @@ class Results(Mapping[str, Any]):
         Args:
             path: The file to write. Missing folders are made, and an existing file is replaced.
         """
-        from railgym.arena.reports.report import as_html
-
         files.write_text(path, as_html(self._report(self._record), Path(path)))
 
     def save_marks(self, path: files.PathLike) -> None:
@@ -242,8 +225,9 @@ class Results(Mapping[str, Any]):
         return as_text(self._report(self._record))
 
 
-def results_of(record: Record) -> Results:
-    return Results(files.format_header(_FORMATS[type(record).__name__], RESULTS_VERSION) | to_plain(record))
+def results_of(record: Struct) -> Results:
+    kind = next(kind for kind, (_, name) in _JOBS.items() if name == type(record).__name__)
+    return Results(files.format_header(kind, RESULTS_VERSION) | to_plain(record))
 
 
 def plot_format(path: files.PathLike) -> str:
@@ -259,7 +243,12 @@ def load_results(path: files.PathLike) -> Results:
         path: A file that `Results.save_json` or `--json` wrote.
     """
     with error_context(path):
-        return Results(files.read_json(path, MAX_BYTES))
+        results = Results(files.read_json(path, MAX_BYTES))
+        try:
+            str(results)
+        except LookupError as error:
+            raise ValueError(f"its parts do not fit together ({error!r})") from error
+    return results
 
 
 class Job(Protocol):

@@ -44,10 +44,6 @@ class Move(Struct):
     table: list[str]  # the board, as lines of text
     agent: Count | None = None  # in a tally, the entrant that made it
 
-    def __post_init__(self) -> None:
-        if "player" not in self.position:
-            raise ValueError("the position lacks the key 'player'")
-
 
 @dataclass
 class Tally:

@@ -34,13 +34,6 @@ from railgym.utils.files import MEGABYTE, Count, Real, Struct, Whole, to_plain
 RESULTS_VERSION = 1
 MAX_BYTES = 256 * MEGABYTE
 
-Curve = list[dict[str, Whole | Real]]  # as a run's progress.json has it
-
-
-def check_curve(curve: Curve) -> None:
-    if not all("steps" in point and "score" in point for point in curve):
-        raise ValueError("each point of a curve must have steps and a score")
-
 
 class Score(Struct):
     score: Real
@@ -102,7 +95,7 @@ class AgentResult(_Named, kw_only=True):
     seats: list[Figures]
     versus: list[Versus]
     fault: str | None
-    curve: Curve
+    curve: list[dict[str, Whole | Real]]  # as a run's progress.json has it
     regret: Regret | None = None
     luck_adjusted: Score | None = None
     estimated_regret: EstimatedRegret | None = None
@@ -112,7 +105,8 @@ class AgentResult(_Named, kw_only=True):
     doubts: list[str] | None = None
 
     def __post_init__(self) -> None:
-        check_curve(self.curve)
+        if not all("steps" in point and "score" in point for point in self.curve):
+            raise ValueError("each point of a curve must have steps and a score")
 
 
 class Skipped(Struct):
@@ -148,19 +142,6 @@ class TournamentResults(Struct, kw_only=True):
     replays: list[ListedReplay] | None = None  # the first of them
     saved_replays: Count | None = None
     notes: list[str]
-
-    def __post_init__(self) -> None:
-        agents = self.agents
-        if len(agents) < 2 or len({len(agent.seats) for agent in agents}) > 1 or not agents[0].seats:
-            raise ValueError("there must be two agents or more, and all must have the same seats")
-        if len({agent.luck_adjusted is None for agent in agents}) > 1:
-            raise ValueError("either all agents have a luck-adjusted score, or none has")
-        regrets = [regret for agent in agents for regret in (agent.regret, agent.estimated_regret) if regret]
-        if len({frozenset(regret.by_kind) for regret in regrets}) > 1:
-            raise ValueError("all agents must have the same kinds of regret")
-        rivals = [rival.agent for agent in agents for rival in agent.versus]
-        if max([0, *rivals, *(self.submissions or []), *(self.walkovers or [])]) >= len(agents):
-            raise ValueError("an agent's number in versus, submissions or walkovers is too high")
 
 
 MATRIX_UP_TO = 200  # agents
