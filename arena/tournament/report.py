@@ -182,7 +182,7 @@ def report(results: TournamentResults) -> Report:
 def _verdict(results: TournamentResults, agents: list[AgentResult]) -> tuple[str, str]:
     """Who won, and whether that is sure."""
     if not results.games:
-        return "Nobody won, since no game was played.", "The notes say why."
+        return "Nobody won, since no game was played.", "Too few of the entries can play."
     first, second, *_ = agents
     rivals = {rival.name for number, rival in enumerate(results.agents) if number in first.not_told_apart_from}
     alike = [agent.name for agent in agents if agent.name in rivals]
@@ -222,7 +222,7 @@ def _head_to_head(results: TournamentResults, agents: list[AgentResult]) -> Part
             ahead[results.agents[rival.agent].name] = Chance(rival.ahead.mean, sure)
         cells.append([ahead.get(other.name) for other in agents])
     title = "How often each finished ahead of each (? if they cannot be told apart)"
-    matrix = Matrix(title, [agent.name for agent in agents], cells, digits=3)
+    matrix = Matrix(title, [agent.name for agent in agents], cells)
     return Section("", [matrix], page_only=len(agents) == 2)
 
 

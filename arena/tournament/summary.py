@@ -118,7 +118,6 @@ class Standing:
         return Regret(**structs.asdict(self.losses("regret")), score=score, voided_by_truncations=truncated)
 
 
-LISTED_PAIRS = 10
 LISTED_REPLAYS = 200
 ENOUGH_GAMES = 1000  # for the interval of a measure that rare, large mistakes decide
 NARROW_NOTE = (
@@ -240,14 +239,6 @@ def _notes(plan: Plan, results: TournamentResults) -> list[str]:
     if players > 2 and plan.playing and (plan.field or len(plan.playing) == 2):
         first = agents[plan.playing[0]].name
         notes.append(f"{first} has one seat at each table, and one rival fills the other {players - 1}.")
-    pairs = [(a, b) for a, agent in enumerate(agents) for b in agent.not_told_apart_from if a < b]
-    if len(pairs) > LISTED_PAIRS:
-        notes.append(f"{len(pairs):,} pairs of agents cannot be told apart by these games.")
-    else:
-        names = [agent.name for agent in agents]
-        notes += [f"{names[a]} and {names[b]} cannot be told apart by these games." for a, b in pairs]
-    if not results.games:
-        notes.append("No game was played, because too few of the entries can play.")
     for agent, admission in zip(agents, plan.admissions):
         if admission.remark:
             notes.append(f"{agent.name} {admission.remark}.")
@@ -255,10 +246,6 @@ def _notes(plan: Plan, results: TournamentResults) -> list[str]:
             notes.append(f"{agent.name} forfeited {agent.forfeits:,} games. The first cause: {agent.fault}")
         if agent.regret and agent.regret.voided_by_truncations:
             notes.append(f"{agent.name} gets no score from its regret: truncated games against optimal void it.")
-    progresses = [(entrant.name, entrant.progress) for entrant in plan.entrants]
-    with_curves = [(name, log.get("counts_itself") is not False) for name, log in progresses if log.get("curve")]
-    if len(with_curves) > 1 and (own_counts := [name for name, counts_itself in with_curves if counts_itself]):
-        notes.append(f"These counted their own steps, so the learning curves may not compare: {', '.join(own_counts)}.")
     if results.truncated:
         notes.append(f"{results.truncated:,} games were truncated at max_turns, and count as even.")
     if warning := plan.game.luck_warning():
