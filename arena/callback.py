@@ -5,9 +5,8 @@ from typing import Any
 from stable_baselines3.common.callbacks import BaseCallback
 
 from railgym.agents.base import Agent
-from railgym.agents.planning.optimal import Optimal
 from railgym.agents.sb3 import from_sb3
-from railgym.arena.tournament.tournament import distance_from_perfect, scoring_options
+from railgym.arena.tournament.tournament import distance_from_perfect
 from railgym.envs.core.rng import check_seed
 from railgym.envs.registry import load_game
 from railgym.utils.validation import check_int
@@ -44,7 +43,6 @@ class RegretCallback(BaseCallback):
             raise ValueError(
                 "the training environment is not railgym's; name the game, as in RegretCallback('wagon_dice')"
             )
-        Optimal().check_rules(self.rules.with_options(**scoring_options(self.rules)))
         self._agent()  # a model that cannot play is refused now, and not at the first measurement
         distance_from_perfect("greedy", self.rules, 2, self.seed)  # any solving, or its refusal, comes before training
         self._next_step = self.model.num_timesteps + self.every

@@ -17,15 +17,8 @@ from railgym.agents.networks import TrainedAgent
 from railgym.agents.planning.planner import Planner
 from railgym.agents.source import rules_of
 from railgym.arena.execution.entrant import Entrant, Feedback, describe_position, place_of_error, place_of_function
-from railgym.envs.adapters.players import (
-    BatchPlayer,
-    CannotCopy,
-    ChooseAdapter,
-    Decisions,
-    another_player,
-    as_batch_player,
-    copy_player,
-)
+from railgym.envs.adapters import players
+from railgym.envs.adapters.players import BatchPlayer, ChooseAdapter, Decisions
 from railgym.envs.core.game import Game
 from railgym.envs.core.rng import derive_seed
 from railgym.envs.core.state import NONE
@@ -138,15 +131,15 @@ class LocalAgent(RunningAgent):
         try:
             agent = entrant.factory(seed) if entrant.factory else entrant.agent
             self.rules = rules_of(agent)
-            player = as_batch_player(agent, game)
+            player = players.as_batch_player(agent, game)
             if isinstance(player, ChooseAdapter):
                 seeds = [derive_seed(seed, seat) % 2**32 for seat in range(1, seats)]
-                player.players += [another_player(agent, entrant.factory, seat_seed) for seat_seed in seeds]
+                player.players += [players.another_player(agent, entrant.factory, seat_seed) for seat_seed in seeds]
                 self.takes_batches = False
             self._player, self._choose = player, agent.choose
             self.remark = agent.remark(game) if isinstance(agent, TrainedAgent | Planner) else None
         except (AgentFailed, ValueError) as error:
-            if isinstance(error, CannotCopy) and not entrant.submitted:
+            if isinstance(error, players.CannotCopy) and not entrant.submitted:
                 raise
             self._fail(str(error), place_of_error(entrant, error))
 
@@ -202,7 +195,7 @@ def keep_apart(agents: Iterable[RunningAgent | None], seed: int) -> None:
     seated: set[int] = set()
     for agent in agents:
         if isinstance(agent, LocalAgent) and isinstance(agent._player, ChooseAdapter):
-            players = agent._player.players
-            if id(players[0]) in seated:
-                players[0] = copy_player(players[0], derive_seed(seed, len(seated)))
-            seated.add(id(players[0]))
+            seats = agent._player.players
+            if id(seats[0]) in seated:
+                seats[0] = players.copy_player(seats[0], derive_seed(seed, len(seated)))
+            seated.add(id(seats[0]))

@@ -11,23 +11,8 @@ from msgspec import structs
 from railgym.arena.execution.entrant import Feedback
 from railgym.arena.execution.tally import Move
 from railgym.arena.replay.record import load_replay
-from railgym.arena.reports.report import (
-    Bar,
-    Bars,
-    Chance,
-    Listing,
-    Matrix,
-    Note,
-    Part,
-    Plot,
-    Report,
-    Review,
-    Section,
-    Table,
-    as_share,
-    interval,
-    mention,
-)
+from railgym.arena.reports import report as layout
+from railgym.arena.reports.report import Listing, Part, Section, Table, as_share, interval, mention
 from railgym.arena.stats.intervals import Estimate
 from railgym.utils.files import MEGABYTE, Count, Real, Struct, Whole, to_plain
 
@@ -150,16 +135,16 @@ SHOWN_FEEDBACK = 3  # agents; more would flood the terminal
 REVIEWED = 12  # replays; a review takes about a second
 
 
-def report(results: TournamentResults) -> Report:
+def report(results: TournamentResults) -> layout.Report:
     agents = sorted(results.agents, key=lambda agent: -agent.rating.mean)
     headline, reason = _verdict(results, agents)
     caption = "Scores with their 95% intervals, in the order of the ratings. The dotted line is a fair share."
-    scores = [Bar(agent.name, agent.score, agent.low, agent.high) for agent in agents]
+    scores = [layout.Bar(agent.name, agent.score, agent.low, agent.high) for agent in agents]
     seats = [f"player_{seat}" for seat in range(len(agents[0].seats))]
     by_seat = [[agent.name, *(f"{seat.score:.3f} ({interval(seat, 2)})" for seat in agent.seats)] for agent in agents]
     doubts = [[agent.name, agent.file or "", "; ".join(agent.doubts)] for agent in agents if agent.doubts]
     parts: list[Part] = [
-        Bars(caption, scores, 1 / len(seats), with_places=True),
+        layout.Bars(caption, scores, 1 / len(seats), with_places=True),
         _standings(agents),
         _head_to_head(results, agents),
         Table("Skipped", ["item", "reason"], [[item.name, item.reason] for item in results.skipped or []]),
@@ -174,9 +159,9 @@ def report(results: TournamentResults) -> Report:
         Section("Replays", _replays(results, agents), page_only=True),
     ]
     title = f"{results.rules}: {results.games:,} games, seed {results.seed}"
-    notes = [Note(reason, "answer"), *map(Note, results.notes)]
+    notes = [layout.Note(reason, "answer"), *map(layout.Note, results.notes)]
     settings = {"options": results.options, "versions": results.versions}
-    return Report(title, headline, parts, notes, settings, _rows(results))
+    return layout.Report(title, headline, parts, notes, settings, _rows(results))
 
 
 def _verdict(results: TournamentResults, agents: list[AgentResult]) -> tuple[str, str]:
@@ -219,10 +204,10 @@ def _head_to_head(results: TournamentResults, agents: list[AgentResult]) -> Part
         ahead = {}
         for rival in agent.versus:
             sure = rival.agent not in agent.not_told_apart_from
-            ahead[results.agents[rival.agent].name] = Chance(rival.ahead.mean, sure)
+            ahead[results.agents[rival.agent].name] = layout.Chance(rival.ahead.mean, sure)
         cells.append([ahead.get(other.name) for other in agents])
     title = "How often each finished ahead of each (? if they cannot be told apart)"
-    matrix = Matrix(title, [agent.name for agent in agents], cells)
+    matrix = layout.Matrix(title, [agent.name for agent in agents], cells)
     return Section("", [matrix], page_only=len(agents) == 2)
 
 
@@ -253,7 +238,7 @@ def _curves(agents: list[AgentResult]) -> list[Part]:
         return learning_curves(curves)
 
     curves = [(agent.name, agent.curve) for agent in agents if agent.curve]
-    return [Plot("Learning curves", draw)] if curves else []
+    return [layout.Plot("Learning curves", draw)] if curves else []
 
 
 def _worst_moves(agent: AgentResult) -> Iterator[Part]:
@@ -305,7 +290,7 @@ def _replays(results: TournamentResults, agents: list[AgentResult]) -> list[Part
     found = [replay for replay in results.replays if os.path.isfile(replay.file)]
     found.sort(key=lambda replay: sum(places.get(name, 0) for name in replay.names))
     reviews = [
-        Review(" against ".join(replay.names), Path(replay.file).stem, partial(_save_review, replay.file))
+        layout.Review(" against ".join(replay.names), Path(replay.file).stem, partial(_save_review, replay.file))
         for replay in found[:REVIEWED]
     ]
     saved = f"{results.saved_replays:,}" if results.saved_replays else f"At least {len(results.replays):,}"

@@ -15,17 +15,8 @@ from railgym.arena.execution.trackers import kinds
 from railgym.arena.stats.deals import Schedule
 from railgym.arena.stats.intervals import SHARE, Estimate, estimate
 from railgym.arena.stats.ratings import ELO, fit_ratings, rating_figures
+from railgym.arena.tournament import report
 from railgym.arena.tournament.plan import Plan
-from railgym.arena.tournament.report import (
-    AgentResult,
-    EstimatedRegret,
-    Figures,
-    ListedReplay,
-    Regret,
-    Score,
-    TournamentResults,
-    Versus,
-)
 from railgym.envs.core.game import Game
 
 ALL_SEATS = -1
@@ -60,10 +51,10 @@ class Standing:
         step = 0 if bounds else 1 / games_a_deal
         return estimate(self.schedule, self.copies[only], sums, squares, bounds or SHARE, step)
 
-    def figures(self, seat: int = ALL_SEATS) -> Figures:
+    def figures(self, seat: int = ALL_SEATS) -> report.Figures:
         games = round(self.copies.sum()) * self.schedule.deals * (self.game.num_players if seat == ALL_SEATS else 1)
         score, win_rate, tie_rate = (self.mean(name, seat) for name in ("score", "wins", "ties"))
-        return Figures(
+        return report.Figures(
             games=games,
             score=score.mean,
             low=score.low,
@@ -77,7 +68,7 @@ class Standing:
             points=self.mean("points", seat, (0, float(self.game.params["total_points"][0]))),
         )
 
-    def versus(self, numbers: list[int]) -> list[Versus]:
+    def versus(self, numbers: list[int]) -> list[report.Versus]:
         """For each rival that it met: how often it finished ahead, and its score at the tables they shared.
 
         `numbers` has each rival's number in the results.
@@ -93,29 +84,29 @@ class Standing:
             sums, squares = self.sums["ahead"][where], self.sums["ahead_squared"][where]
             ahead = estimate(schedule, np.ones(len(sums)), sums, squares, SHARE, 1 / self.game.num_players)
             games = len(sums) * schedule.deals * self.game.num_players
-            rows.append(Versus(numbers[rival], games, ahead, self.mean("score", only=met)))
+            rows.append(report.Versus(numbers[rival], games, ahead, self.mean("score", only=met)))
         return rows
 
-    def luck_adjusted(self) -> Score:
+    def luck_adjusted(self) -> report.Score:
         """It is not cut to the range from 0 to 1, since that would bias it."""
         score = self.mean("luck_adjusted", bounds=(-math.inf, math.inf))
         if math.isinf(score.low):  # a single deal says nothing about the spread
-            return Score(score.mean, min(score.mean, 0.0), max(score.mean, 1.0))
-        return Score(score.mean, score.low, score.high)
+            return report.Score(score.mean, min(score.mean, 0.0), max(score.mean, 1.0))
+        return report.Score(score.mean, score.low, score.high)
 
-    def losses(self, name: str) -> EstimatedRegret:
+    def losses(self, name: str) -> report.EstimatedRegret:
         """The mean of true or estimated regret in a game, with its parts and the entrant's worst moves."""
         mean = self.mean(name, bounds=_REGRET_BOUNDS)
         by_kind = {kind: self.mean(f"{name}_{kind}", bounds=_REGRET_BOUNDS).mean for kind in kinds(self.game)}
         moves = [structs.replace(move, agent=None) for move in self.worst[name] if move.agent == self.entrant]
-        return EstimatedRegret(mean.mean, mean.low, mean.high, by_kind, moves)
+        return report.EstimatedRegret(mean.mean, mean.low, mean.high, by_kind, moves)
 
-    def regret(self, is_optimal: list[bool]) -> Regret:
+    def regret(self, is_optimal: list[bool]) -> report.Regret:
         """True regret. The games against optimal, if none was truncated, also imply a score."""
         perfect = np.array(is_optimal)[self.schedule.tables[self.tables, 1 - self.chairs]]
         truncated = int(self.sums["ended"][self.tables[perfect], 0].sum())
         score = self.mean("implied_score", bounds=SHARE, only=perfect) if perfect.any() and not truncated else None
-        return Regret(**structs.asdict(self.losses("regret")), score=score, voided_by_truncations=truncated)
+        return report.Regret(**structs.asdict(self.losses("regret")), score=score, voided_by_truncations=truncated)
 
 
 LISTED_REPLAYS = 200
@@ -127,7 +118,7 @@ NARROW_NOTE = (
 ESTIMATE_NOTE = "Estimated regret is by the values of planner-v0, which are not exact; even perfect play gets some."
 
 
-def summarise(plan: Plan, tally: Tally) -> TournamentResults:
+def summarise(plan: Plan, tally: Tally) -> report.TournamentResults:
     game, schedule = plan.game, plan.schedule
     played = dict(zip(plan.playing, _played(plan, tally)))
     agents = [played.get(n) or _unplayed(plan, n, list(played.values())) for n in range(len(plan.entrants))]
@@ -138,7 +129,7 @@ def summarise(plan: Plan, tally: Tally) -> TournamentResults:
             feedback["printed"] = printed
         agent.fault, agent.feedback = feedback.get("fault"), with_likely_fix(feedback) or None
     truncated, forfeited = tally.sums["ended"].sum(axis=0).astype(int).tolist() if played else (0, 0)
-    results = TournamentResults(
+    results = report.TournamentResults(
         game=game.name,
         game_version=0,
         options=game.options,
@@ -155,7 +146,7 @@ def summarise(plan: Plan, tally: Tally) -> TournamentResults:
         mean_turns=float(tally.sums["turns"].sum() / schedule.num_games) if played else 0.0,
         agents=agents,
         versions=dict(library_versions()),
-        replays=[ListedReplay(*replay) for replay in tally.replays[:LISTED_REPLAYS]] or None,
+        replays=[report.ListedReplay(*replay) for replay in tally.replays[:LISTED_REPLAYS]] or None,
         saved_replays=len(tally.replays) or None,
         notes=[],
     )
@@ -166,8 +157,10 @@ def summarise(plan: Plan, tally: Tally) -> TournamentResults:
     return results
 
 
-def _result(entrant: Entrant, figures: Figures, seats: list[Figures], rating: Estimate) -> AgentResult:
-    return AgentResult(
+def _result(
+    entrant: Entrant, figures: report.Figures, seats: list[report.Figures], rating: Estimate
+) -> report.AgentResult:
+    return report.AgentResult(
         entrant.name,
         entrant.version,
         **structs.asdict(figures),
@@ -180,7 +173,7 @@ def _result(entrant: Entrant, figures: Figures, seats: list[Figures], rating: Es
     )
 
 
-def _played(plan: Plan, tally: Tally) -> Iterator[AgentResult]:
+def _played(plan: Plan, tally: Tally) -> Iterator[report.AgentResult]:
     """The results of each entrant that played. Rivals get their numbers among all the entrants."""
     ratings, covariance = fit_ratings(plan.schedule, tally.sums, len(plan.playing))
     for player, entrant in enumerate(plan.players):
@@ -199,7 +192,7 @@ def _played(plan: Plan, tally: Tally) -> Iterator[AgentResult]:
         yield agent
 
 
-def _unplayed(plan: Plan, number: int, played: list[AgentResult]) -> AgentResult:
+def _unplayed(plan: Plan, number: int, played: list[report.AgentResult]) -> report.AgentResult:
     """One that cannot play forfeits as many games as the others play. Those games count for nobody else."""
     players, schedule = plan.game.num_players, plan.schedule
     if plan.admissions[number].can_play:  # it was left without a rival
@@ -213,18 +206,18 @@ def _unplayed(plan: Plan, number: int, played: list[AgentResult]) -> AgentResult
     seats = [_all_forfeited(games // players)] * players
     agent = _result(plan.entrants[number], _all_forfeited(games), seats, Estimate(rating, rating, rating))
     if plan.luck:
-        agent.luck_adjusted = Score(agent.score, agent.low, agent.high)
+        agent.luck_adjusted = report.Score(agent.score, agent.low, agent.high)
     return agent
 
 
-def _all_forfeited(games: int) -> Figures:
+def _all_forfeited(games: int) -> report.Figures:
     high = 0.0 if games else 1.0  # with no games, nothing is known of the score
     counts = {"games": games, "wins": 0, "ties": 0, "truncated": 0, "forfeits": games}
     zero = Estimate(0.0, 0.0, 0.0)
-    return Figures(**counts, score=0.0, low=0.0, high=high, win_rate=zero, tie_rate=zero, points=zero)
+    return report.Figures(**counts, score=0.0, low=0.0, high=high, win_rate=zero, tie_rate=zero, points=zero)
 
 
-def _notes(plan: Plan, results: TournamentResults) -> list[str]:
+def _notes(plan: Plan, results: report.TournamentResults) -> list[str]:
     players, agents = plan.game.num_players, results.agents
     notes = [f"Score is the mean share of the win; a fair share is {1 / players:.3f}. Ratings are on the Elo scale."]
     if plan.luck:
