@@ -167,9 +167,8 @@ class Journal:
         began = time.monotonic()
         if began < self._next_save and not now:
             return
-        rest = _Rest(
-            list(tally.sums), tally.deals, tally.steps, list(tally.feedback.items()), tally.worst, tally.replays
-        )
+        feedback = list(tally.feedback.items())
+        rest = _Rest(list(tally.sums), tally.deals, tally.steps, feedback, tally.worst, tally.replays)
         arrays: dict[str, Any] = tally.sums | {"rest": json.dumps(to_plain(rest)).encode()}
         try:
             with files.atomic_write(self.path) as file:

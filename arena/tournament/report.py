@@ -293,14 +293,8 @@ def _replays(results: TournamentResults, agents: list[AgentResult]) -> list[Part
         layout.Review(" against ".join(replay.names), Path(replay.file).stem, partial(_save_review, replay.file))
         for replay in found[:REVIEWED]
     ]
-    saved = f"{results.saved_replays:,}" if results.saved_replays else f"At least {len(results.replays):,}"
-    names = [f"{Path(replay.file).name}: {' against '.join(replay.names)}" for replay in results.replays]
-    return [
-        Listing(f"{saved} games were saved in {Path(results.replays[0].file).parent}. These have a review:"),
-        *reviews,
-        Listing("To review any other, run:", ["railgym-play --replay FILE --html OUT"]),
-        Listing(f"The files of the first {len(names):,}", names, folded=True),
-    ]
+    caption = f"Games were saved in {Path(results.replays[0].file).parent}. These have a review:"
+    return [Listing(caption), *reviews, Listing("To review any other, run:", ["railgym-play --replay FILE --html OUT"])]
 
 
 def _save_review(replay: str, page: Path) -> None:

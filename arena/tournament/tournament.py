@@ -8,7 +8,7 @@ import numpy as np
 
 from railgym.agents.planning.optimal import solver
 from railgym.agents.runs import storage
-from railgym.agents.source import choose_rules, parse_agents
+from railgym.agents.source import Kind, choose_rules, parse_agents
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.local_agent import seeded_globals
 from railgym.arena.execution.match import Chunk, needs_a_process, play_chunk
@@ -36,7 +36,9 @@ QUICK_CHUNK, SLOW_CHUNK, SMALLEST_CHUNK = 2048, 256, 24  # games
 class Tournament:
     """`course` is the `Class` that its submissions come from. Any other code of a user's gets no journal."""
 
-    def __init__(self, plan: Plan, journal: files.PathLike | None = None, course: Any = None, log: Any = None) -> None:
+    def __init__(
+        self, plan: Plan, journal: files.PathLike | None = None, course: Any = None, log: files.PathLike | None = None
+    ) -> None:
         self.plan, self.course, self.lost_its_log = plan, course, False
         self.num_games = plan.schedule.num_games if plan.playing else 0
         digests = {submission.entrant: submission.digest for submission in course.submissions} if course else {}
@@ -90,16 +92,10 @@ class Tournament:
 
 def _fingerprint(plan: Plan, identities: Mapping[Entrant, str | None]) -> str:
     entrants = [(e.name, identities[e], e.factory and e.factory.source, e.defect) for e in plan.players]
-    schedule = (
-        plan.schedule.tables.tolist(),
-        plan.schedule.deals,
-        plan.schedule.sampled,
-        plan.replays,
-        plan.recorded_deals,
-    )
-    planner = plan.planner and storage.checksum(plan.planner.weights())
-    settings = (plan.game.name, plan.game.options, plan.seed, plan.regret, plan.luck, planner, plan.move_seconds)
-    return f"{derive_seed(repr((entrants, schedule, settings, storage.library_versions()))):016x}"
+    schedule = (plan.schedule.tables.tolist(), plan.schedule.deals, plan.schedule.sampled)
+    measures = (plan.regret, plan.luck, plan.planner and storage.checksum(plan.planner.weights()))
+    settings = (plan.game.name, plan.game.options, plan.seed, plan.move_seconds, plan.replays, plan.recorded_deals)
+    return f"{derive_seed(repr((entrants, schedule, measures, settings, storage.library_versions()))):016x}"
 
 
 def _chunks(plan: Plan, first_deal: int, logs_games: bool) -> Iterator[Chunk]:
@@ -209,11 +205,16 @@ def evaluate(
         cluster: The address of a Dask scheduler, to use instead of `workers`.
         **options: The game's rule options. The default is what the agents were trained for.
     """
-    from railgym.arena.classroom.submissions import Class, enter
-
     with cleanup_on_signals():
-        pool, kind, course = Workers(workers, cluster), game_class(game), Class([], [])
-        entrants = enter(parse_agents(agents, trust_zip), course)
+        pool, kind, sources = Workers(workers, cluster), game_class(game), parse_agents(agents, trust_zip)
+        course = None
+        if any(source.kind is Kind.COLLECTION for source in sources):
+            from railgym.arena.classroom.submissions import Class, enter
+
+            course = Class([], [])
+            entrants = enter(sources, course)
+        else:
+            entrants = [Entrant.of(source) for source in sources]
         named = [entrant for entrant in entrants if not entrant.submitted]  # no student's file may set the rules
         if move_seconds is not None:
             move_seconds = check_float("move_seconds", move_seconds, 0.001, 86_400)

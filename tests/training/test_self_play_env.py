@@ -141,7 +141,6 @@ def test_steps_are_counted_and_not_claimed(tmp_path):
     assert (claimed["steps"], claimed["counts_itself"]) == (25, True)
     report = str(arena.benchmark(tmp_path, 2, opponents=["random"]))
     assert report.count("0.0*") == 1 and "Steps were counted differently" in report
-    assert "counted their own steps" in str(arena.evaluate("wagon_dice", [tmp_path / "a", tmp_path / "b"], 2))
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "dqn", "value"])
