@@ -5,11 +5,11 @@ import copy
 import importlib
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, Protocol
+from typing import Any
 
 from railgym.arena.execution.workers import Workers
 from railgym.arena.reports.report import as_html, as_text, csv_report
@@ -251,25 +251,13 @@ def load_results(path: files.PathLike) -> Results:
     return results
 
 
-class Job(Protocol):
-    num_games: int  # or other work that takes as long, for the progress bar
-
-    def solve(self) -> None:
-        """Do any long solve, before workers start."""
-
-    def play(self, workers: Workers, resume: bool, progress: Callable[[int], None]) -> Any:
-        """Returns the record of its results. `progress` is told of each number of new games."""
-
-    def remove_journal(self) -> None: ...
-
-
-_watched: ContextVar[tuple[bool, list[Job]] | None] = ContextVar("watched", default=None)
+_watched: ContextVar[tuple[bool, list[Any]] | None] = ContextVar("watched", default=None)
 
 
 @contextlib.contextmanager
-def watching(resume: bool) -> Iterator[list[Job]]:
+def watching(resume: bool) -> Iterator[list[Any]]:
     """For a command: the next job shows a progress bar, and its journal stays unless this block ends well."""
-    jobs: list[Job] = []
+    jobs: list[Any] = []
     token = _watched.set((resume, jobs))
     try:
         yield jobs
@@ -279,8 +267,13 @@ def watching(resume: bool) -> Iterator[list[Job]]:
         job.remove_journal()
 
 
-def run(job: Job, workers: Workers, title: str | None = None) -> Results:
-    """With a `title`, a progress bar is always shown."""
+def run(job: Any, workers: Workers, title: str | None = None) -> Results:
+    """Run a tournament or another job. With a `title`, a progress bar is always shown.
+
+    A job has `num_games` for that bar. Its `solve()` does any long solve before workers start. Its
+    `play(workers, resume, progress)` returns the record of its results, and tells `progress` of each number of new
+    games. `remove_journal()` is called once the results are safe.
+    """
     resume, watched = _watched.get() or (True, None)
     if watched is not None:
         _watched.set(None)  # an agent may run jobs of its own

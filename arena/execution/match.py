@@ -71,7 +71,7 @@ def play_chunk(chunk: Chunk, start: Callable[..., RunningAgent] = start_agent) -
         keep_apart(agents.values(), derive_seed("copies", chunk.seed, chunk.deals.start))
         reseed()
         played = _play_one_by_one(chunk, seating, agents)
-        steps = _play_out(batch, seating, agents, played, trackers if chunk.regret or chunk.luck else None, records)
+        steps = _play_out(batch, seating, agents, played, trackers, records)
     tally = count_games(game, batch.states, chunk.tables, table_of_deal, chairs, trackers.measures(batch.states))
     tally.worst = {tracker.name: tracker.worst for tracker in trackers.regrets}
     tally.first_table, tally.deals, tally.steps = first_table, len(deals), steps
@@ -109,7 +109,7 @@ def _play_out(
     seating: Array,
     agents: dict[int, RunningAgent],
     played: dict[int, Iterator[int]],
-    trackers: Trackers | None,
+    trackers: Trackers,
     records: dict[int, list[int]],
 ) -> int:
     """Play every game to its end. Those that are `played` repeat their actions. Returns the number of steps."""
@@ -122,7 +122,7 @@ def _play_out(
         actions[repeats] = [next(played[row]) for row in rows[repeats].tolist()]
         if not repeats.all():
             actions[~repeats] = agents[number].decide(batch.decisions(rows[~repeats]))
-        if trackers:
+        if trackers.luck or trackers.regrets:
             trackers.note(number, rows, batch.states.take(rows), actions)
         if records:
             for index in np.flatnonzero(np.isin(rows, list(records))):
