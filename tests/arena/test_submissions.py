@@ -115,7 +115,7 @@ def test_a_bad_zip_writes_nothing_and_an_sb3_zip_needs_trust(tmp_path, monkeypat
     folder = write(tmp_path / "class", {f"{name}.zip": data for name, (data, _) in bad.items()})
     results = arena.evaluate("choo_choo", [folder], 2, **RULES)
     assert all(cause in by_name(results)[name]["fault"] for name, (_, cause) in bad.items())
-    assert results["games"] == 0 and "No game was played" in str(results) and not list(tmp_path.rglob("escaped.py"))
+    assert results["games"] == 0 and "no game was played" in str(results) and not list(tmp_path.rglob("escaped.py"))
     assert os.listdir(tmp_path / "temp") == ["kept"]
 
 
