@@ -98,10 +98,9 @@ def test_a_log_that_fails_loses_no_other_output(tmp_path, monkeypatch, capsys, f
     if failing == "write":
         before_each_chunk(monkeypatch, lambda number: monkeypatch.setattr(csv, "writer", fail))
     else:
-        monkeypatch.setattr(os, "rename", fail)
         before_each_chunk(monkeypatch, lambda number: (tmp_path / "log.csv").mkdir())
     outputs = ["--json", tmp_path / "out.json", "--game-log", tmp_path / "log.csv"]
-    with pytest.warns(UserWarning, match="No space"):
+    with pytest.warns(UserWarning, match="game log .* cannot be written"):
         assert main(["wagon_dice", "greedy", "random", "--games", "10", *outputs]) == 2
     printed = capsys.readouterr()
     assert "greedy" in printed.out and "missing reports" in printed.err
