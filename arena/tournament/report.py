@@ -293,7 +293,8 @@ def _replays(results: TournamentResults, agents: list[AgentResult]) -> list[Part
         layout.Review(" against ".join(replay.names), Path(replay.file).stem, partial(_save_review, replay.file))
         for replay in found[:REVIEWED]
     ]
-    caption = f"Games were saved in {Path(results.replays[0].file).parent}. These have a review:"
+    saved = results.saved_replays or len(results.replays)
+    caption = f"{saved:,} games were saved in {Path(results.replays[0].file).parent}. These have a review:"
     return [Listing(caption), *reviews, Listing("To review any other, run:", ["railgym-play --replay FILE --html OUT"])]
 
 

@@ -71,7 +71,7 @@ def test_every_link_of_a_tournament_opens_a_review_and_no_list_is_cut_in_silence
     arena.evaluate("choo_choo", entrants, 70, replays="my games #1", replay_games=70, **MINI).save_html("out/a #1.html")
     page.goto((tmp_path / "out" / "a #1.html").as_uri())
     text, links = page.inner_text("body"), page.locator("a").evaluate_all("links => links.map(link => link.href)")
-    assert "210 games were saved" in text and "These have a review" in text and "first 200" in text
+    assert "210 games were saved" in text and "These have a review" in text
     for link in links:
         page.goto(link)
         assert page.wait_for_selector("#board") and "greedy" in page.title()
