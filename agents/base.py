@@ -115,8 +115,6 @@ class Agent(ABC):
         decisions = self.decision_in(env)
         if not isinstance(env, Batch):
             return compute(decisions)[0]
-        if len(decisions.states) == env.num_games:
-            return compute(decisions)
         answers = np.full((env.num_games, *np.shape(ended)), ended)
         if len(decisions.states):
             answers[_live_rows(env)] = compute(decisions)

@@ -61,18 +61,14 @@ class TrainedAgent(ValueAgent):
         """The critic's output for each observation, or None if it has no critic."""
         return None
 
-    def decide(self, decisions: Decisions) -> Array:
-        self.check_rules(decisions.game)  # also where the move is forced
-        return super().decide(decisions)
+    def decision_in(self, env: Any) -> Decisions:
+        self.check_rules(self.rules_in(env))  # also where the move is forced
+        return super().decision_in(env)
 
     def choose_among(self, decisions: Decisions) -> Array:
         if self.temperature:
             return super().choose_among(decisions)
         return self._legal_outputs(decisions).argmax(axis=1)
-
-    def odds(self, decisions: Decisions) -> Array:
-        self.check_rules(decisions.game)
-        return super().odds(decisions)
 
     def odds_among(self, decisions: Decisions) -> Array:
         if self.temperature:
@@ -80,7 +76,6 @@ class TrainedAgent(ValueAgent):
         return one_hot(decisions.game, self.choose_among(decisions))
 
     def q_values(self, decisions: Decisions) -> Array:
-        self.check_rules(decisions.game)
         return self._legal_outputs(decisions).astype(np.float64)
 
     def action_probabilities(self, env: Any) -> Array:
@@ -101,6 +96,7 @@ class TrainedAgent(ValueAgent):
         return self.answer_in(env, self._state_values, 0.0)
 
     def _legal_outputs(self, decisions: Decisions) -> Array:
+        self.check_rules(decisions.game)
         observations, masks = decisions.game.observe(decisions.states)
         return np.where(masks, np.nan_to_num(self.outputs(observations)), -np.inf)
 
@@ -110,7 +106,6 @@ class TrainedAgent(ValueAgent):
     def _state_values(self, decisions: Decisions) -> Array:
         if self.outputs_are_q_values:
             return self.q_values(decisions).max(axis=1)
-        self.check_rules(decisions.game)
         values = self.critic_values(decisions.game.observe(decisions.states)[0])
         if values is None:
             raise ValueError(f"{self.name} has no critic, so it has no state values")
@@ -184,25 +179,15 @@ class Network(TrainedAgent):
     learn other rules, or if its rules are unknown. With `outputs_are_q_values`, the actor is a Q-network.
     """
 
-    def __init__(
-        self,
-        game: Game,
-        encoder: str,
-        activation: str,
-        actor: Layers,
-        critic: Layers | None = None,
-        record: dict[str, Any] | None = None,
-        name: str = "network",
-        *,
-        outputs_are_q_values: bool = False,
-    ) -> None:
+    name = "network"
+
+    def __init__(self, game: Game, encoder: str, activation: str, actor: Layers, critic: Layers) -> None:
         super().__init__(0)
-        self.game, self.encoder_name, self.encoder = game, encoder, make_encoder(encoder, game)
+        self.game = self.trained_for = game
+        self.encoder_name, self.encoder = encoder, make_encoder(encoder, game)
         self.activation = check_choice("activation", activation, ACTIVATIONS)
-        self.actor, self.critic = actor, critic or []
-        self.record = record or {}  # how it was made: seed, steps, command, library versions
-        self.name, self.trained_for = name, game
-        self.outputs_are_q_values = check_bool("outputs_are_q_values", outputs_are_q_values)
+        self.actor, self.critic = actor, critic
+        self.record: dict[str, Any] = {}  # how it was made: seed, steps, command, library versions
         check_layers("actor", self.actor, self.encoder.num_features, self.encoder.num_outputs)
         if self.critic:
             check_layers("critic", self.critic, self.encoder.num_features, 1)

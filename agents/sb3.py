@@ -47,9 +47,8 @@ def export_weights(policy: Any, game: Game) -> Network:
     actor, critic = (_q_modules(policy.q_net), []) if is_dqn else _modules(policy)
     activation = shared_activation(actor[1::2] + critic[1::2])
     layout, encoder = (policy.game, policy.encoder_name) if is_ours else (game, PLAIN)
-    critic_layers = linear_layers(critic) if critic else None
-    agent = Network(layout, encoder, activation, linear_layers(actor), critic_layers, outputs_are_q_values=is_dqn)
-    agent.trained_for = game
+    agent = Network(layout, encoder, activation, linear_layers(actor), [] if is_dqn else linear_layers(critic))
+    agent.trained_for, agent.outputs_are_q_values = game, is_dqn
     return agent
 
 

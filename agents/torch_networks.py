@@ -204,11 +204,11 @@ def from_torch(
     try:
         stack = _flatten_stack(agent.module)
         layers = linear_layers(stack)
-        network = Network(agent.trained_for, encoder, shared_activation(stack[1::2]), layers, name=agent.name)
+        network = Network(agent.trained_for, encoder, shared_activation(stack[1::2]), layers, critic=[])
     except ValueError as error:
         agent.why_not_storable = str(error)
         return agent
-    network.temperature = agent.temperature
+    network.name, network.temperature = agent.name, agent.temperature
     return network
 
 

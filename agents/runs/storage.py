@@ -112,8 +112,8 @@ def read(folder: Path) -> Any:
         temperature = check_temperature(manifest.get("temperature", 0.0))
         if manifest["view"] in AFTERSTATE_ENCODERS:
             return Planner(game, critic, record, name=str(folder), temperature=temperature)
-        agent = Network(game, manifest["view"], manifest["activation"], actor, critic, record, name=str(folder))
-        agent.temperature = temperature
+        agent = Network(game, manifest["view"], manifest["activation"], actor, critic)
+        agent.record, agent.name, agent.temperature = record, str(folder), temperature
         agent.outputs_are_q_values = check_bool("outputs_are_q_values", manifest.get("outputs_are_q_values", False))
         if not check_bool("rules_known", manifest.get("rules_known", True)):
             agent.trained_for = None
