@@ -44,13 +44,6 @@ def _read(version: str, folder: Path) -> Any:
     return network
 
 
-def _network(version: str, game: Game) -> Any:
-    network = _find(version, game)
-    if network is None:
-        raise ValueError(f"{version} fits only the standard tiles, not {game}; train an agent, or use 'search'")
-    return network
-
-
 def find_planner(game: Game) -> Planner | None:
     """The network of `planner-v0` for these rules, or None if it has none."""
     return _find("planner-v0", game)
@@ -63,32 +56,41 @@ def shipped_checksums() -> dict[str, str]:
     return {json.loads(path.read_bytes())["sha256"]: f"network {path.parts[-3]}/{path.parts[-2]}" for path in manifests}
 
 
-class Pretrained(AgentWithOdds):
-    """Plays the network of the task that is nearest to the rules it meets."""
+class Shipped(AgentWithOdds):
+    """A version of a shipped agent. It passes each position on to its network for those rules."""
 
     def __init__(self, version: str, seed: int | None = None) -> None:
         super().__init__(seed)
         self.name = version
 
-    def network_for(self, game: Game) -> Network:
-        return _network(self.name, game)
+    def stored_for(self, game: Game) -> Any:
+        network = _find(self.name, game)
+        if network is None:
+            raise ValueError(f"{self.name} fits only the standard tiles, not {game}; train an agent, or use 'search'")
+        return network
 
     def check_rules(self, game: Game) -> None:
-        self.network_for(game)
+        self.stored_for(game)
 
     def temperature_in(self, game: Game) -> float:
-        return self.network_for(game).temperature
+        return self.stored_for(game).temperature
+
+    def decide(self, decisions: Decisions) -> Array:
+        return self.stored_for(decisions.game).decide(decisions)
+
+    def odds(self, decisions: Decisions) -> Array:
+        return self.stored_for(decisions.game).odds(decisions)
+
+
+class Pretrained(Shipped):
+    """Plays the network of the task that is nearest to the rules it meets."""
+
+    network_for = Shipped.stored_for
 
     def remark(self, game: Game) -> str | None:
         network = self.network_for(game)
         remark = network.remark(game)
         return remark and f"plays its nearest network, {network.record['task']}, which {remark}"
-
-    def decide(self, decisions: Decisions) -> Array:
-        return self.network_for(decisions.game).decide(decisions)
-
-    def odds(self, decisions: Decisions) -> Array:
-        return self.network_for(decisions.game).odds(decisions)
 
     def action_values(self, env: Any) -> Any:
         """The network's logit for each legal action in `env`, an environment or a batch."""
@@ -103,25 +105,11 @@ class Pretrained(AgentWithOdds):
         return self.network_for(self.rules_in(env)).state_values(env)
 
 
-class ShippedPlanner(PlanningAgent):
+class ShippedPlanner(Shipped, PlanningAgent):
     """Uses the network of the nearest task, which has also learned the modes and player counts around that task."""
 
-    def __init__(self, version: str, seed: int | None = None) -> None:
-        super().__init__(seed)
-        self.name = version
-
-    def check_rules(self, game: Game) -> None:
-        _network(self.name, game)
-
-    def temperature_in(self, game: Game) -> float:
-        return _network(self.name, game).temperature
-
-    def decision_in(self, env: Any) -> Decisions:
-        self.check_rules(self.rules_in(env))  # also where the move is forced
-        return super().decision_in(env)
-
     def plan(self, decisions: Decisions) -> tuple[Array, Array]:
-        return _network(self.name, decisions.game).plan(decisions)
+        return self.stored_for(decisions.game).plan(decisions)
 
     def q_values(self, decisions: Decisions) -> Array:
-        return _network(self.name, decisions.game).q_values(decisions)
+        return self.stored_for(decisions.game).q_values(decisions)
