@@ -24,10 +24,7 @@ _SB3_NETWORK = ("latent_dim_pi", "latent_dim_vf", "forward_actor", "forward_crit
 
 def _encode(encoder: Encoder, size: int, observations: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     if torch.jit.is_tracing() or torch.compiler.is_exporting():
-        raise ValueError(
-            "this policy cannot be traced or exported as a whole, because its encoder is not torch code; "
-            "export the network behind the encoder, as docs/frameworks.md shows"
-        )
+        raise ValueError("the encoder is not torch code, so export the network behind it, as docs/frameworks.md shows")
     if observations.ndim != 2 or observations.shape[1] != size:
         raise ValueError(f"observations must have the shape (n, {size}), not {tuple(observations.shape)}")
     if not observations.sum().isfinite():
@@ -36,21 +33,12 @@ def _encode(encoder: Encoder, size: int, observations: torch.Tensor) -> tuple[to
     return torch.from_numpy(features).to(observations.device), torch.from_numpy(order).to(observations.device)
 
 
+@torch.no_grad()
 def _latent_width(network: Callable[[torch.Tensor], Any], num_features: int) -> int:
-    try:
-        with torch.no_grad():
-            _, width = network(torch.zeros(3, num_features)).shape
-    except Exception as error:
-        wanted = f"features of the shape (n, {num_features}) to a tensor of the shape (n, width)"
-        raise ValueError(f"network_class must map {wanted}: {error}") from error
-    return width
-
-
-def _users_network(policy: Any, num_features: int) -> Any:
-    try:
-        return policy.network_class(num_features, **policy.network_kwargs)
-    except TypeError as error:
-        raise ValueError(f"network_class(num_features, **network_kwargs) failed: {error}") from error
+    latent = network(torch.zeros(3, num_features))
+    if not isinstance(latent, torch.Tensor) or latent.ndim != 2:
+        raise ValueError(f"network_class must map the shape (n, {num_features}) to one tensor of the shape (n, width)")
+    return latent.shape[1]
 
 
 class SymmetricBody(MlpExtractor):
@@ -62,11 +50,12 @@ class SymmetricBody(MlpExtractor):
         self.encoder, self.size = encoder, policy.game.layout.size
         self.both_nets: Any = None  # a user's network that holds the actor and the critic
         if policy.network_class is not None:
-            network = _users_network(policy, encoder.num_features)
+            network = policy.network_class(encoder.num_features, **policy.network_kwargs)
             if all(hasattr(network, name) for name in _SB3_NETWORK):
                 self.both_nets = network
             else:
-                self.policy_net, self.value_net = network, _users_network(policy, encoder.num_features)
+                self.policy_net = network
+                self.value_net = policy.network_class(encoder.num_features, **policy.network_kwargs)
             self.eval()  # so that the trial leaves no trace in running statistics
             self.latent_dim_pi = _latent_width(self._actor, encoder.num_features)
             self.latent_dim_vf = _latent_width(self._critic, encoder.num_features)
@@ -124,7 +113,7 @@ class MaskedQNetwork(BasePolicy):
         if policy.network_class is None:
             layers += create_mlp(width, 0, policy.net_arch, policy.activation_fn)
         else:
-            layers.append(_users_network(policy, width))
+            layers.append(policy.network_class(width, **policy.network_kwargs))
         self.body = nn.Sequential(*layers)
         self.latent_dim = _latent_width(self.body.eval(), self.encoder.num_features)
         self.head = _DuelingHead(self.latent_dim, self.encoder.num_outputs)
@@ -182,10 +171,7 @@ class SymmetricPolicy(MaskableActorCriticPolicy):
     ) -> None:
         extractor = kwargs.get("features_extractor_class", FlattenExtractor)
         if extractor is not FlattenExtractor or kwargs.get("features_extractor_kwargs"):
-            raise ValueError(
-                "SymmetricPolicy takes no features extractor, because its encoder reads the game's own observations; "
-                "put your network behind the encoder with network_class, or use 'MlpPolicy'"
-            )
+            raise ValueError("SymmetricPolicy takes no features extractor; give it a network_class, or use 'MlpPolicy'")
         if network_kwargs and network_class is None:
             raise ValueError("network_kwargs needs a network_class")
         if network_class is not None:

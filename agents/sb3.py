@@ -256,15 +256,9 @@ def to_sb3(agent: Any, env: Any = None, **arguments: Any) -> Any:
             raise ValueError("the agent's rules are unknown, so to_sb3 needs the env that it is to learn on")
         env = SingleEnv(agent.trained_for)
     check_fits("the environment's", env, agent.game)
-    given = arguments.get("policy_kwargs") or {}
-    if not isinstance(given, dict):
-        raise ValueError(f"policy_kwargs must be a dict, not {brief(given)}")
-    policy, arguments["policy_kwargs"] = policy_arguments(agent, _game_of(env), given)
+    policy, policy_kwargs = policy_arguments(agent, _game_of(env), arguments.pop("policy_kwargs", None) or {})
     arguments.setdefault("device", "cpu")
-    try:
-        model = MaskablePPO(policy, env, **arguments)
-    except TypeError as error:
-        raise ValueError(f"MaskablePPO cannot be made with these arguments: {error}") from error
+    model = MaskablePPO(policy, env, policy_kwargs=policy_kwargs, **arguments)
     check_no_wrapper(model.get_env())
     if getattr(model.get_vec_normalize_env(), "norm_obs", False):
         raise ValueError(f"{agent.name} cannot read normalised observations; use VecNormalize(env, norm_obs=False)")

@@ -168,10 +168,7 @@ def _copy_module(module: Any) -> Any:
         for value in vars(part).values():
             if isinstance(value, torch.Tensor) and not value.is_leaf:  # a kept result, which torch refuses to copy
                 replacements[id(value)] = value.detach().clone()
-    try:
-        return copy.deepcopy(module, replacements)
-    except (RuntimeError, TypeError) as error:
-        raise ValueError(f"an agent is a snapshot, but this network cannot be copied: {error}") from error
+    return copy.deepcopy(module, replacements)
 
 
 def from_torch(

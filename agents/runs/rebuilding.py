@@ -3,7 +3,6 @@
 import copy
 import io
 import pickle
-import re
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -28,11 +27,7 @@ def write_checkpoint(path: Path, state: dict[str, Any]) -> None:
     try:
         torch.load(io.BytesIO(data.getvalue()), map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
-        found = re.search(r"GLOBAL (\S+)", str(error))
-        held = f"something from {found[1]}" if found else "another kind of object"
-        raise ValueError(
-            f"a learner's state_dict may hold only tensors and plain values, but it holds {held}"
-        ) from None
+        raise ValueError("a learner's state_dict may hold only tensors and plain values") from error
     with files.atomic_write(path) as file:
         file.write(data.getbuffer())
 

@@ -130,8 +130,6 @@ def _split(numbers: np.ndarray[Any, Any], manifest: dict[str, Any]) -> list[Laye
         widths = [check_int(f"each of {key}", w, 1, 10**6) for w in check_list(key, manifest[key], 0, MAX_LAYERS + 1)]
         networks.append([])
         for inputs, outputs in zip(widths, widths[1:]):
-            if len(numbers) < outputs * (inputs + 1):
-                raise ValueError(f"{key} needs more weights than the file has")
             weight, bias, numbers = np.split(numbers, [outputs * inputs, outputs * (inputs + 1)])
             networks[-1].append((weight.reshape(outputs, inputs).astype(np.float32), bias.astype(np.float32)))
     if len(numbers):

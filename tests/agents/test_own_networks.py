@@ -1,6 +1,7 @@
 """Users' torch modules, alone and behind the symmetry encoder."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -96,7 +97,11 @@ def test_a_network_behind_the_encoder_learns_and_survives_a_zip(tmp_path, networ
 
 @pytest.mark.parametrize(
     "policy_kwargs",
-    [{"features_extractor_class": NatureCNN}, {"network_kwargs": {"width": 7}}, {"network_class": Body}],
+    [
+        {"features_extractor_class": NatureCNN},
+        {"network_kwargs": {"width": 7}},
+        {"network_class": partial(nn.LSTM, hidden_size=4)},
+    ],
 )
 def test_a_network_that_cannot_be_used_is_refused(policy_kwargs):
     with pytest.raises(ValueError, match="network_class"):

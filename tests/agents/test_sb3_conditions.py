@@ -180,9 +180,6 @@ def test_to_sb3_takes_what_leaves_the_network_as_it_is():
     ("arguments", "cause"),
     [
         ({"policy_kwargs": {"net_arch": [3]}}, "net_arch"),
-        ({"policy_kwargs": {"typo": 1}}, "typo"),
-        ({"policy_kwargs": 3}, "policy_kwargs"),
-        ({"policy": "MlpPolicy"}, "argument .policy"),
         ({"env": "choo_choo"}, "make_vec"),
     ],
 )
