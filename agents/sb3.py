@@ -6,24 +6,20 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
+import gymnasium
+import numpy as np
 from gymnasium.spaces import Box, Discrete, Space
 
 from railgym.agents.base import Agent, check_temperature
 from railgym.agents.networks import PLAIN, Network, TrainedAgent
-from railgym.agents.torch_networks import (
-    TorchPolicyAgent,
-    check_fits,
-    check_no_wrapper,
-    could_be_raw,
-    fits,
-    linear_layers,
-    shared_activation,
-    show_rules,
-)
+from railgym.agents.torch_networks import TorchPolicyAgent, check_fits, fits, linear_layers, shared_activation
+from railgym.envs.adapters.batch import Batch
 from railgym.envs.adapters.single_agent import SingleEnv
 from railgym.envs.core.game import Game
+from railgym.envs.core.state import POINTS_PER_UNIT
 from railgym.envs.core.tiles import TileGame
 from railgym.envs.registry import GAMES, game_class, stored_game
+from railgym.utils.arrays import Array
 from railgym.utils.validation import brief, error_context
 
 
@@ -169,6 +165,30 @@ def _recorded_rules(model: Any) -> Game | None:
     last = [model._last_obs, model._last_original_obs]  # the second is as it was before any VecNormalize
     raw = next((seen for seen in last if seen is not None and could_be_raw(seen, of_model)), None)
     return of_model if raw is None or show_rules(raw, of_model) else None
+
+
+def could_be_raw(observations: Array, game: Game) -> bool:
+    """Whether the game could have given these, under any options: the first seat is in use, and points are whole."""
+    fields = {name: observations[:, where] for name, where in game.layout.slices.items()}
+    points = np.hstack([fields["leads"], fields["points_left"]]) * POINTS_PER_UNIT
+    has_one_mover = (fields["mover"].sum(axis=1) == 1).all()
+    return bool(has_one_mover and (fields["seats"][:, 0] == 1).all() and (points == points.round()).all())
+
+
+def show_rules(observations: Array, game: Game) -> bool:
+    """Whether these have the seats of the game, and its value of each option that an observation shows."""
+    opening = game.observe(Batch(game, 1, seed=0).states)[0]
+    shown = [where for name, where in game.layout.slices.items() if name == "seats" or name in game.options]
+    return all((observations[:, where] == opening[:, where]).all() for where in shown)
+
+
+def check_no_wrapper(env: Any) -> None:
+    """Refuse a `DummyVecEnv` whose observations go through a wrapper of Gymnasium's."""
+    layer = getattr(getattr(env, "unwrapped", None), "envs", [None])[0]
+    while isinstance(layer, gymnasium.Wrapper):
+        if isinstance(layer, gymnasium.ObservationWrapper) and type(layer) is not gymnasium.wrappers.FlattenObservation:
+            raise ValueError(f"its environment has a {type(layer).__name__}, but an agent sees the game's observations")
+        layer = layer.env
 
 
 def fitting_game(policy: Any) -> Game | None:

@@ -5,22 +5,13 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-import gymnasium
 import numpy as np
 
+from railgym.agents import networks
 from railgym.agents.base import check_temperature
-from railgym.agents.networks import (
-    ACTIVATIONS,
-    Layers,
-    Network,
-    TrainedAgent,
-    check_game_and_tiles,
-    encoder_for,
-    make_encoder,
-)
+from railgym.agents.networks import ACTIVATIONS, Layers, Network, TrainedAgent
 from railgym.envs.adapters.batch import Batch
 from railgym.envs.core.game import Game
-from railgym.envs.core.state import POINTS_PER_UNIT
 from railgym.envs.registry import load_game
 from railgym.utils.arrays import Array
 from railgym.utils.validation import brief
@@ -35,34 +26,7 @@ def fits(owner: Any, game: Game) -> bool:
 def check_fits(whose: str, owner: Any, game: Game) -> None:
     if not fits(owner, game):
         found = f"{owner.observation_space.shape} and {owner.action_space}"
-        raise ValueError(
-            f"{whose} spaces are not those of {game}: they are {found}, not ({game.layout.size},) and "
-            f"Discrete({game.num_actions}). An agent sees only the present position, so it cannot stack frames"
-        )
-
-
-def could_be_raw(observations: Array, game: Game) -> bool:
-    """Whether the game could have given these, under any options: the first seat is in use, and points are whole."""
-    fields = {name: observations[:, where] for name, where in game.layout.slices.items()}
-    points = np.hstack([fields["leads"], fields["points_left"]]) * POINTS_PER_UNIT
-    has_one_mover = (fields["mover"].sum(axis=1) == 1).all()
-    return bool(has_one_mover and (fields["seats"][:, 0] == 1).all() and (points == points.round()).all())
-
-
-def show_rules(observations: Array, game: Game) -> bool:
-    """Whether these have the seats of the game, and its value of each option that an observation shows."""
-    opening = game.observe(Batch(game, 1, seed=0).states)[0]
-    shown = [where for name, where in game.layout.slices.items() if name == "seats" or name in game.options]
-    return all((observations[:, where] == opening[:, where]).all() for where in shown)
-
-
-def check_no_wrapper(env: Any) -> None:
-    """Refuse a `DummyVecEnv` whose observations go through a wrapper of Gymnasium's."""
-    layer = getattr(getattr(env, "unwrapped", None), "envs", [None])[0]
-    while isinstance(layer, gymnasium.Wrapper):
-        if isinstance(layer, gymnasium.ObservationWrapper) and type(layer) is not gymnasium.wrappers.FlattenObservation:
-            raise ValueError(f"its environment has a {type(layer).__name__}, but an agent sees the game's observations")
-        layer = layer.env
+        raise ValueError(f"{whose} spaces, {found}, are not those of {game}; an agent cannot stack frames")
 
 
 class TorchAgent(TrainedAgent):
@@ -98,10 +62,10 @@ class TorchModuleAgent(TorchAgent):
 
     def __init__(self, module: Any, game: Game, encoder: str, why_not_storable: str) -> None:
         super().__init__(module, why_not_storable)
-        self.trained_for, self.encoder = game, make_encoder(encoder, game)
+        self.trained_for, self.encoder = game, networks.make_encoder(encoder, game)
 
     def check_rules(self, game: Game) -> None:
-        check_game_and_tiles(self.name, self.trained_for, game)
+        networks.check_game_and_tiles(self.name, self.trained_for, game)
 
     def outputs(self, observations: Array) -> Array:
         features, order = self.encoder.encode(observations)
@@ -194,7 +158,7 @@ def from_torch(
 
     if not isinstance(module, torch.nn.Module):
         raise ValueError(f"from_torch needs a torch.nn.Module, not {brief(module)}")
-    encoder = encoder_for(encoded)
+    encoder = networks.encoder_for(encoded)
     agent = TorchModuleAgent(module, load_game(game, **options), encoder, why_not_storable="")
     agent.temperature = check_temperature(temperature)
     _check_shapes(agent)
