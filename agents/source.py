@@ -84,22 +84,19 @@ class AgentSource:
         return self.origin if self.kind is Kind.FACTORY else None
 
     def load(self, seed: int | None = None, **settings: Any) -> Any:
+        known = self.origin.settings if self.kind is Kind.BUILT_IN else ()
+        if settings and not known:
+            raise ValueError(f"the agent {self.name!r} takes no options, but got {', '.join(settings)}")
         if self.kind is Kind.BUILT_IN:
             loaded_built_in.add(self.origin.name)
-            if settings and not self.origin.settings:
-                raise ValueError(f"the agent {self.name!r} takes no options, but got {', '.join(settings)}")
-            return self.origin.make(seed, **check_mapping(f"agent {self.name!r}", settings, (), self.origin.settings))
-        if settings:
-            raise ValueError(f"only built-in agents take settings such as {next(iter(settings))!r}")
+            return self.origin.make(seed, **check_mapping(f"agent {self.name!r}", settings, (), known))
         if self.factory:
             return self.factory(seed)
         path = self.path
         if path is None:
             return self.origin
-        if self.kind is Kind.OTHER_FILE and path.suffix == ".py":
-            raise ValueError(f"name the function that makes the agent, as in {path}:make_agent")
         if self.kind is Kind.OTHER_FILE:
-            raise ValueError(f"{path} is not an agent: give a run folder or module:factory")
+            raise ValueError(f"{path} is not an agent: give a run folder, or a function as in agent.py:make_agent")
         if path.is_dir() and self.kind is not Kind.PICKLE:
             stored = storage.read(path)
             stored.reseed(seed if stored.temperature else 0)  # only lots are left to chance
@@ -216,12 +213,10 @@ def parse_agent(given: Any, trust_zip: bool = False) -> AgentSource:
     if isinstance(agent, str | Path):
         source = find_source(agent, trust_zip)
     elif isinstance(agent, type) or not callable(getattr(agent, "choose", None)):
-        raise ValueError(
-            f"an agent is a name, an SB3 model, or an object with a choose(env) method, not {brief(agent)}"
-        )
+        raise ValueError(f"an agent is a name, an SB3 model or an object with choose(env), not {brief(agent)}")
     else:
-        own_name = getattr(agent, "name", None)
-        source = AgentSource(own_name if isinstance(own_name, str) else type(agent).__name__, Kind.OBJECT, agent)
+        label = getattr(agent, "name", None)
+        source = AgentSource(label if isinstance(label, str) else type(agent).__name__, Kind.OBJECT, agent)
     if name is not None and check_str("an agent's name", name, MAX_NAME):
         source.name, source.has_own_name = name, True
     return source
