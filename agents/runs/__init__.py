@@ -62,8 +62,6 @@ def read_progress(folder: Path) -> dict[str, Any] | None:
         files.check_format(data, "progress", RUN_VERSION)
         check_mapping("the progress", data, ("steps", "seconds", "finished", "curve"), optional=list(data))
         for point in check_list("curve", data["curve"], 0, 100_000):
-            other_keys = point if isinstance(point, dict) else ()
-            check_mapping("a point of the curve", point, ("steps", "seconds", "score"), other_keys)
-            for name, value in point.items():
-                check_float(f"{name} in the curve", value, -1e18, 1e18)
+            numbers = files.from_plain(point, dict[str, files.Real])
+            check_mapping("a point of the curve", numbers, ("steps", "seconds", "score"), optional=list(numbers))
         return data

@@ -63,11 +63,8 @@ def write_learner(folder: Path, origin: type | Factory, arguments: dict[str, Any
 
 
 def needs_trust(folder: Path) -> bool:
-    return (
-        is_run(folder)
-        and not (folder / MANIFEST).exists()
-        and any((folder / name).exists() for name in (LEARNER_FILE, MODEL))
-    )
+    has_pickle = any((folder / name).exists() for name in (LEARNER_FILE, MODEL))
+    return is_run(folder) and has_pickle and not (folder / MANIFEST).exists()
 
 
 def rebuild_agent(folder: Path) -> Any:
@@ -92,9 +89,7 @@ def _from_learner(folder: Path) -> Any:
             load_agent_weights(learner, state["best"])
         return learner.agent()
     except Exception as error:
-        raise ValueError(
-            f"the agent cannot be rebuilt from {folder / LEARNER_FILE}: {describe_error(error)}"
-        ) from error
+        raise ValueError(f"{folder / LEARNER_FILE} gives no agent: {describe_error(error)}") from error
 
 
 def agent_weights(learner: Any) -> Any:

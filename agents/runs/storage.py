@@ -27,10 +27,9 @@ from railgym.utils.validation import brief, check_bool, check_int, check_list, c
 VERSION = 2
 MAX_WEIGHTS = 256 * files.MEGABYTE
 MAX_LAYERS = 64
-MAX_NOTES, MAX_NOTE_LENGTH = 16, 10_000
 
 _KEYS = ("format", "version", "game", "options", "view", "activation", "actor", "critic", "sha256")
-_OPTIONAL_KEYS = ("rules_known", "trained_options", "observation_notes", "outputs_are_q_values", "temperature")
+_OPTIONAL_KEYS = ("rules_known", "trained_options", "outputs_are_q_values", "temperature")
 _LIBRARIES = ("railgym", "numpy", "numba", "pettingzoo", "gymnasium", "torch", "stable-baselines3", "sb3-contrib")
 
 
@@ -80,8 +79,6 @@ def write(agent: Network | Planner, folder: Path) -> None:
         manifest["trained_options"] = agent.trained_for.options
     if isinstance(agent, Network) and agent.outputs_are_q_values:
         manifest["outputs_are_q_values"] = True
-    if isinstance(agent, Network) and agent.notes:
-        manifest["observation_notes"] = list(agent.notes)
     with files.atomic_write(folder / _weights_name(digest)) as file:
         file.write(data)
     files.write_json(folder / MANIFEST, manifest | agent.record)
@@ -119,8 +116,7 @@ def read(folder: Path) -> Any:
             agent.trained_for = None
         elif "trained_options" in manifest:
             agent.trained_for = stored_game({"game": game.name, "options": manifest["trained_options"]})
-        notes = check_list("observation_notes", manifest.get("observation_notes", []), 0, MAX_NOTES)
-        agent.notes = tuple(check_str("each of observation_notes", note, MAX_NOTE_LENGTH) for note in notes)
+        agent.notes = files.from_plain(record.get("observation_notes", []), tuple[str, ...])
         return agent
 
 
