@@ -85,7 +85,9 @@ class Shipped(AgentWithOdds):
 class Pretrained(Shipped):
     """Plays the network of the task that is nearest to the rules it meets."""
 
-    network_for = Shipped.stored_for
+    def network_for(self, game: Game) -> Network:
+        """Training can start from this network, which it cannot from a planner's."""
+        return self.stored_for(game)
 
     def remark(self, game: Game) -> str | None:
         network = self.network_for(game)

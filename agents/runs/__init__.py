@@ -6,7 +6,7 @@ from typing import Any
 
 from railgym.utils import files
 from railgym.utils.migrations import migrate_run
-from railgym.utils.validation import brief, check_float, check_list, check_mapping, error_context
+from railgym.utils.validation import brief, check_list, check_mapping, error_context
 
 RUN_VERSION = 1
 MANIFEST = "manifest.json"
