@@ -27,14 +27,6 @@ class Solver(Protocol):
         """Each action's exact value, and a second value that is higher where the game ends sooner."""
 
 
-class CostlyTable(Protocol):
-    def is_costly(self, game: Game) -> bool:
-        """Whether the solver needs this table for the two-player game with these rules."""
-
-    def is_cached(self, game: Game) -> bool:
-        """Whether the cache has it whole."""
-
-
 class GameAgents(NamedTuple):
     """Without its own, a game gets random play-outs for `greedy` and `search`, and its plain observation."""
 
@@ -44,7 +36,7 @@ class GameAgents(NamedTuple):
     solver: Solver | None = None
     turn_model: Callable[[Any, float, Any], Any] | None = None  # see `make_turn_model`
     read_masks: Callable[[Game, Array], Array] | None = None  # from observations
-    costly_table: CostlyTable | None = None
+    costly_table: Any = None  # a module with `is_costly(game)` and `is_cached(game)`
     response_model: Callable[[Any], Any] | None = None  # makes a `StepModel`
     second_encoder: Callable[[Any], Any] | None = None  # for "symmetric-v1", if that differs
 
