@@ -9,25 +9,8 @@ from railgym.agents.planning.optimal import Optimal, is_costly_to_solve
 from railgym.agents.runs.storage import library_versions
 from railgym.agents.source import find_source, parse_agent
 from railgym.agents.tasks import Task
-from railgym.arena.benchmarking.comparison import (
-    are_all_exact,
-    compare,
-    comparison_notes,
-    cross_pairs,
-    rank_cross_play,
-    shared_tasks,
-)
+from railgym.arena.benchmarking import comparison, runs
 from railgym.arena.benchmarking.records import BenchmarkResults, CrossPlay, Grid, RunExploitability, reference_on
-from railgym.arena.benchmarking.runs import (
-    Inputs,
-    Row,
-    choose_tasks,
-    describe_run,
-    make_lines,
-    name_algorithms,
-    read_inputs,
-    without_copies,
-)
 from railgym.arena.classroom.submissions import enter
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.workers import Workers
@@ -35,9 +18,7 @@ from railgym.arena.exploitation.measure import Measurement
 from railgym.arena.results import Results, run
 from railgym.arena.tournament.plan import Plan
 from railgym.arena.tournament.report import AgentResult
-from railgym.arena.tournament.summary import ENOUGH_GAMES, ESTIMATE_NOTE, NARROW_NOTE
 from railgym.arena.tournament.tournament import Tournament
-from railgym.envs.core.game import Game
 from railgym.envs.core.rng import check_seed
 from railgym.utils import files
 from railgym.utils.cleanup import cleanup_on_signals
@@ -51,10 +32,9 @@ GAMES_A_MEASURE = 50_000  # for the progress bar: about as many games take as lo
 
 @dataclass
 class Benchmark:
-    """`entrants` are the agents of `inputs`. `arena.benchmark` explains the other fields."""
+    """A row for each run on each task, and the matches that fill it in. `arena.benchmark` explains the fields."""
 
-    inputs: Inputs
-    entrants: list[Entrant]
+    inputs: runs.Inputs
     opponents: dict[str, list[Entrant]]
     games: int | None
     task_names: Sequence[str] | None
@@ -68,25 +48,25 @@ class Benchmark:
     cross_play: bool
 
     def __post_init__(self) -> None:
-        self.games_a_match = DEFAULT_GAMES if self.games is None else self.games
-        self.entrants, self.notes = without_copies(self.entrants)
-        self.tasks = choose_tasks(self.task_names, self.inputs, self.entrants)
-        self.rows = [Row(run, task, run.name) for task in self.tasks for run in self.entrants if self._plays(run, task)]
+        self.entrants, self.notes = runs.without_copies(enter(self.inputs.agents))
+        self.tasks = runs.choose_tasks(self.task_names, self.inputs, self.entrants)
+        self.rows = [runs.Row(run, task) for task in self.tasks for run in self.entrants if self._plays(run, task)]
         if not self.rows and (self.entrants or not self._with_stored({})):
             names = ", ".join(task.name for task in self.tasks)
             raise ValueError(" ".join([f"{self.inputs.name} fits none of the tasks {names}.", *self.notes]))
         if self.inputs.is_comparison:
-            name_algorithms(self.rows)
+            runs.name_algorithms(self.rows)
+        self.games_a_match = DEFAULT_GAMES if self.games is None else self.games
+        self.matches: list[Tournament] = []
         for row in self.rows:
             row.matches = {rival: self._match(row, rival) for rival in self._rivals(row.task)}
-        self.references = {row: self._reference_match(row) for row in self.rows if self.inputs.is_comparison}
-        self.cross_games = CROSS_GAMES if self.games is None else self.games
+            if self.inputs.is_comparison:
+                reference = reference_on(row.task.name)
+                row.reference = row.matches.get(reference) or self._match(row, reference)
         if self.cross_play and (self.rows or not self.inputs.cross_plays):
-            for row, rival in cross_pairs(self.rows):
+            for row, rival in comparison.cross_pairs(self.rows):
                 pair = [row.entrant, rival.entrant]
-                row.cross_matches[rival.algorithm] = self._tournament(row.task, pair, self.cross_games)
-        matches = [match for row in self.rows for match in (*row.matches.values(), *row.cross_matches.values())]
-        self.matches = list(dict.fromkeys([*matches, *self.references.values()]))
+                row.cross_matches[rival.algorithm] = self._add_match(row.task, pair, self.games or CROSS_GAMES)
         self.to_measure = [row for row in self.rows if self.exploitability or row.task.is_rung]
         self.games_played = sum(match.num_games for match in self.matches)
         self.num_games = self.games_played + GAMES_A_MEASURE * len(self.to_measure)
@@ -98,7 +78,7 @@ class Benchmark:
             return (trained_for.name, trained_for.play_options) == (rules.name, rules.play_options)
         if isinstance(entrant.agent, Optimal) and not self._may_solve(task):
             return False
-        return _fits(entrant.check_rules, task)
+        return _fits(entrant, task)
 
     def _may_solve(self, task: Task) -> bool:
         if self.regret or not is_costly_to_solve(task.rules()):
@@ -109,31 +89,27 @@ class Benchmark:
     def _rivals(self, task: Task) -> list[str]:
         rivals = list(self.opponents)
         if task.is_rung:
-            unfit = [name for name in rivals if not _fits(self.opponents[name][0].check_rules, task)]
+            unfit = [name for name in rivals if not _fits(self.opponents[name][0], task)]
             self.notes += [f"{name} cannot play the ladder's tiles, and was left out there." for name in unfit]
             rivals = [name for name in rivals if name not in unfit] or [reference_on(task.name)]
         if self._may_solve(task):
-            return [*rivals, "optimal"] if _fits(Optimal().check_rules, task) else rivals
+            return [*rivals, "optimal"] if _fits(Optimal(), task) else rivals
         if any(isinstance(table[0].agent, Optimal) for table in self.opponents.values()):
             raise ValueError(self.notes[-1])
         return rivals
 
-    def _match(self, row: Row, rival: str) -> Tournament:
+    def _match(self, row: runs.Row, rival: str) -> Tournament:
         entrants = [row.entrant, *(self.opponents.get(rival) or [Entrant.of(find_source(rival))])]
         regret = rival == "optimal"
         luck = self.luck and (regret or not row.task.is_rung)  # the planner, which measures luck, fits no rung
-        return self._tournament(row.task, entrants, self.games_a_match, regret=regret, luck=luck)
+        return self._add_match(row.task, entrants, self.games_a_match, regret=regret, luck=luck)
 
-    def _tournament(self, task: Task, entrants: list[Entrant], games: int, **measures: Any) -> Tournament:
+    def _add_match(self, task: Task, entrants: list[Entrant], games: int, **measures: Any) -> Tournament:
         plan = Plan(task.rules(), entrants, games, seed=self.seed, move_seconds=self.move_seconds, **measures)
-        return Tournament(plan, self.journal)
-
-    def _reference_match(self, row: Row) -> Tournament:
-        reference = reference_on(row.task.name)
-        return row.matches.get(reference) or self._match(row, reference)
+        self.matches.append(Tournament(plan, self.journal))
+        return self.matches[-1]
 
     def solve(self) -> None:
-        """Call this before workers start, so that any solve happens here, with its progress bar."""
         for match in self.matches:
             match.solve()
 
@@ -143,35 +119,30 @@ class Benchmark:
             row.exploitability = figure
             progress(GAMES_A_MEASURE)
         scores = {match: match.play(workers, resume, progress).agents[0] for match in self.matches}
-        played: Grid = {}
-        for row, match in self.references.items():
-            played.setdefault(row.algorithm, []).append(describe_run(row, match, scores[match], self.games_a_match))
-        grid = self._with_stored(played)
-        algorithms, cross_play = compare(grid), self._stored_cross_play(grid)
-        if any(row.cross_matches for row in self.rows):
-            cross_play = rank_cross_play(self.rows, scores, self.cross_games, algorithms)
-        notes = list(self._notes(scores))
-        if algorithms:
-            notes += comparison_notes(grid, algorithms, cross_play)
-        return BenchmarkResults(
+        grid = self._with_stored(runs.make_grid(self.rows, scores, self.games_a_match))
+        results = BenchmarkResults(
             agent=self.inputs.name,
             seed=self.seed,
             games=self.games_played,
             opponents=list(self.opponents),
-            lines=list(make_lines(self.rows, scores)),
+            lines=list(runs.make_lines(self.rows, scores)),
             versions=dict(library_versions()),
-            compared_tasks=shared_tasks(grid) if grid else None,
-            algorithms=algorithms or None,
-            ranked_by="exploitability" if are_all_exact(grid) else None,
-            cross_play=cross_play,
-            notes=list(dict.fromkeys(notes)),
+            compared_tasks=comparison.shared_tasks(grid) if grid else None,
+            algorithms=comparison.compare(grid) or None,
+            ranked_by="exploitability" if comparison.are_all_exact(grid) else None,
+            cross_play=self._stored_cross_play(grid),
+            notes=[],
         )
+        if self.cross_play and self.rows:
+            results.cross_play = comparison.rank_cross_play(self.rows, scores, self.games or CROSS_GAMES, results)
+        results.notes = list(dict.fromkeys(self._notes(scores, results)))
+        return results
 
     def _with_stored(self, played: Grid) -> Grid:
         grid, tasks = dict(sorted(played.items())), [task.name for task in self.tasks]
         for source, stored in self.inputs.stored.items():
-            for name, runs in stored.items():
-                if chosen := [run for run in runs if run.task in tasks]:
+            for name, stored_runs in stored.items():
+                if chosen := [run for run in stored_runs if run.task in tasks]:
                     grid[f"{name} ({source})" if name in grid else name] = chosen
         return grid
 
@@ -180,11 +151,11 @@ class Benchmark:
         names = [*{row.algorithm for row in self.rows}, *itertools.chain(*self.inputs.stored.values())]
         for stored in self.inputs.cross_plays:
             is_clear = all(names.count(algorithm.name) == 1 for algorithm in stored.algorithms)
-            if is_clear and sorted(stored.tasks) == shared_tasks(grid):
+            if is_clear and sorted(stored.tasks) == comparison.shared_tasks(grid):
                 return stored
         return None
 
-    def _notes(self, scores: dict[Tournament, AgentResult]) -> Iterator[str]:
+    def _notes(self, scores: dict[Tournament, AgentResult], results: BenchmarkResults) -> Iterator[str]:
         yield from self.notes
         for name in self.inputs.stored:
             yield f"The scores of {name} are stored ones, and its seconds are those of the machine that ran it."
@@ -194,44 +165,36 @@ class Benchmark:
         if played and (missed := [task.name for task in self.tasks if task.name not in played]):
             yield f"Not played, for want of an agent that fits: {', '.join(missed)}."
         for row in self.rows:
-            yield "With one run, an interval is over its games; with several, it is over the runs too."
-            for match in row.matches.values():
-                if self.games_a_match < ENOUGH_GAMES and (match.plan.luck or match.plan.regret):
-                    yield NARROW_NOTE
-                if scores[match].estimated_regret:
-                    yield ESTIMATE_NOTE
-                if remark := match.plan.admissions[0].remark:
-                    yield f"{row.task.name}: {row.entrant.name} {remark}."
+            if remark := row.entrant.check_rules(row.task.rules()):
+                yield f"{row.task.name}: {row.entrant.name} {remark}."
         yield from (f"{score.name} forfeited: {score.fault}" for score in scores.values() if score.fault)
+        if results.algorithms:
+            yield from comparison.notes(results)
 
     def remove_journal(self) -> None:
         for match in self.matches:
             match.remove_journal()
 
 
-def _fits(check_rules: Callable[[Game], object], task: Task) -> bool:
+def _fits(player: Entrant | Optimal, task: Task) -> bool:
     try:
-        check_rules(task.rules())
+        player.check_rules(task.rules())
     except ValueError:
         return False
     return True
 
 
-def measurement_on(rung: Task, entrant: Entrant, workers: int = 1) -> Measurement:
-    """Every agent gets the same openings, whatever the seed of the benchmark."""
-    return Measurement(
-        rung.rules(), entrant, endgame=WHOLE_GAME, games=rung.openings, seed=0, workers=workers, watched_games=0
-    )
+def measurement_on(task: Task, entrant: Entrant, **settings: Any) -> Measurement:
+    """On a rung it is exact, from the same openings whatever the seed. On the other tasks it is a lower bound."""
+    if task.is_rung:
+        settings |= {"endgame": WHOLE_GAME, "games": task.openings, "seed": 0}
+    return Measurement(task.rules(), entrant, watched_games=0, **settings)
 
 
 def _measure(subject: tuple[Task, Entrant, int | None, int, int]) -> RunExploitability:
-    """It is exact on the ladder, and a lower bound on the other tasks."""
     task, entrant, endgame, seed, workers = subject
     with error_context(f"{entrant.name} on {task.name}"):
-        if task.is_rung:
-            job = measurement_on(task, entrant, workers)
-        else:
-            job = Measurement(task.rules(), entrant, endgame=endgame, seed=seed, workers=workers, watched_games=0)
+        job = measurement_on(task, entrant, endgame=endgame, seed=seed, workers=workers)
         results = job.play(Workers(), False, lambda count: None)
     figure = results.exploitability
     return RunExploitability(figure.mean, figure.low, figure.high, figure.exact, results.endgame, results.games)
@@ -287,11 +250,9 @@ def benchmark(
     """
     pool = Workers(workers, cluster)
     with cleanup_on_signals():
-        inputs = read_inputs(agent, trust_zip)
         names = [check_str("each opponent", name) for name in check_list("opponents", opponents, 1, 99)]
         job = Benchmark(
-            inputs,
-            entrants=enter(inputs.agents),
+            runs.read_inputs(agent, trust_zip),
             opponents={name: enter([parse_agent(name, trust_zip)]) for name in names},
             games=games,
             task_names=tasks,

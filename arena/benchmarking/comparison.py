@@ -13,17 +13,8 @@ from typing import Any
 import numpy as np
 
 from railgym.agents.tasks import every_task, is_rung
-from railgym.arena.benchmarking.records import (
-    BY_EXPLOITABILITY,
-    BY_SCORE,
-    Algorithm,
-    CrossPlay,
-    CrossScore,
-    Figure,
-    Grid,
-    Run,
-    references_on,
-)
+from railgym.arena.benchmarking import records
+from railgym.arena.benchmarking.records import BY_EXPLOITABILITY, BY_SCORE, BenchmarkResults, Figure, Grid, Run
 from railgym.arena.benchmarking.runs import Row
 from railgym.arena.stats.aggregates import are_told_apart, iqm_over_tasks, mean_over_tasks, probability_of_improvement
 from railgym.arena.tournament.report import AgentResult
@@ -31,8 +22,6 @@ from railgym.arena.tournament.tournament import Tournament
 from railgym.utils.arrays import Array
 from railgym.utils.text import listing
 from railgym.utils.validation import check_choice
-
-OVERSHOOT = 1.1  # a run ends with a whole update; past this factor, its budget no longer describes it
 
 
 def on_task(runs: list[Run], task: str) -> list[Run]:
@@ -74,8 +63,6 @@ def describe_gaps(grid: Grid) -> str:
 
 
 def _budget(run: Run) -> str:
-    if run.step_budget and (run.steps or 0) > OVERSHOOT * run.step_budget:
-        return f"{run.step_budget:,} steps (and took about {float(f'{run.steps:.2g}'):,.0f})"
     if run.step_budget:
         return f"{run.step_budget:,} steps"
     return f"{run.minute_budget:g} min" if run.minute_budget else "an unknown budget"
@@ -105,9 +92,8 @@ def differences(grid: Grid) -> Iterator[str]:
 def score_matrices(grid: Grid, measure: str | None) -> dict[str, Array]:
     if gaps := describe_gaps(grid):
         raise ValueError(f"the grid of runs is uneven: {gaps}; train what is missing, or choose fewer tasks")
-    if measure is None:
-        measure = BY_EXPLOITABILITY if are_all_exact(grid) else BY_SCORE
-    check_choice("measure", measure, (BY_SCORE, BY_EXPLOITABILITY))
+    default = BY_EXPLOITABILITY if are_all_exact(grid) else BY_SCORE
+    measure = check_choice("measure", default if measure is None else measure, (BY_SCORE, BY_EXPLOITABILITY))
     figures = {name: [figures_on(runs, task, measure) for task in all_tasks(grid)] for name, runs in grid.items()}
     if not all(map(all, figures.values())):
         raise ValueError("exploitability was not measured for every run; pass exploitability=True to the benchmark")
@@ -149,7 +135,7 @@ def _has_several_seeds(runs: list[Run], tasks: Sequence[str]) -> bool:
     return bool(tasks) and all(len(figures_on(runs, task)) > 1 for task in tasks)
 
 
-def compare(grid: Grid) -> list[Algorithm]:
+def compare(grid: Grid) -> list[records.Algorithm]:
     """Over the tasks that every algorithm has."""
     tasks = shared_tasks(grid)
     scores = {name: [figures_on(runs, task) for task in tasks] for name, runs in grid.items()}
@@ -165,7 +151,7 @@ def compare(grid: Grid) -> list[Algorithm]:
         beats = {other: probability_of_improvement(merits[name], merits[other]) for other in others}
         alike = [other for other in others if not are_told_apart(*(merits[key] for key in sorted([name, other])))]
         exploitability = Figure(*mean_over_tasks(exploits[name])) if tasks and all(exploits[name]) else None
-        algorithms.append(Algorithm(name, iqm, low, high, beats, runs, alike, exploitability))
+        algorithms.append(records.Algorithm(name, iqm, low, high, beats, runs, alike, exploitability))
     return algorithms
 
 
@@ -185,42 +171,37 @@ def cross_pairs(rows: Sequence[Row]) -> Iterator[tuple[Row, Row]]:
 
 
 def rank_cross_play(
-    rows: Sequence[Row], results: Mapping[Tournament, AgentResult], games: int, algorithms: Sequence[Algorithm]
-) -> CrossPlay:
+    rows: Sequence[Row], played: Mapping[Tournament, AgentResult], games: int, results: BenchmarkResults
+) -> records.CrossPlay:
     scores: dict[str, dict[str, list[dict[str, float]]]] = defaultdict(dict)  # by algorithm, task, run and rival
     for row in rows:
         if row.cross_matches:
             players = row.task.rules().num_players
-            run = {rival: players * results[match].score for rival, match in row.cross_matches.items()}
+            run = {rival: players * played[match].score for rival, match in row.cross_matches.items()}
             scores[row.algorithm].setdefault(row.task.name, []).append(run)
     ranked = []
     for name, by_task in sorted(scores.items()):
         overall = mean_over_tasks([[fmean(run.values()) for run in runs] for runs in by_task.values()])
         rivals = sorted(scores.keys() - {name})
         against = {rival: fmean(fmean(run[rival] for run in runs) for runs in by_task.values()) for rival in rivals}
-        ranked.append(CrossScore(name, Figure(*overall), against))
+        ranked.append(records.CrossScore(name, Figure(*overall), against))
     ranked.sort(key=lambda algorithm: -algorithm.score.mean)
-    reversals = _reversals(ranked, {algorithm.name: algorithm for algorithm in algorithms})
-    return CrossPlay(games, list(by_task), ranked, list(reversals))
+    return records.CrossPlay(games, list(by_task), ranked, list(_reversals(ranked, results)))
 
 
-def _reversals(ranked: Sequence[CrossScore], algorithms: Mapping[str, Algorithm]) -> Iterator[str]:
+def _reversals(ranked: Sequence[records.CrossScore], results: BenchmarkResults) -> Iterator[str]:
+    """A sentence for each pair that the measure which ranks puts the other way round."""
+    order, measure = [algorithm.name for algorithm in results.best_first()], results.ranked_by or "score"
     for ahead, behind in itertools.combinations(ranked, 2):
-        first, second = algorithms[ahead.name], algorithms[behind.name]
-        measures = []
-        if first.exploitability and second.exploitability and second.exploitability.mean < first.exploitability.mean:
-            measures.append("by exploitability")
-        if (second.iqm or 0) > (first.iqm or 0):
-            measures.append("by score")
-        if measures and ahead.score.mean > behind.score.mean:
+        if ahead.score.mean > behind.score.mean and order.index(ahead.name) > order.index(behind.name):
             low, high = ahead.score.low, behind.score.high
             doubt = "" if low is not None and high is not None and low > high else " (which could be luck)"
-            lead = f"In cross-play {ahead.name} is ahead of {behind.name}{doubt}"
-            yield f"{lead}, but {' and '.join(measures)} it is behind."
+            yield f"In cross-play {ahead.name} is ahead of {behind.name}{doubt}, but by {measure} it is behind."
 
 
-def comparison_notes(grid: Grid, algorithms: Sequence[Algorithm], cross_play: CrossPlay | None) -> Iterator[str]:
-    tasks, reference = shared_tasks(grid), references_on(all_tasks(grid))
+def notes(results: BenchmarkResults) -> Iterator[str]:
+    grid = records.grid_of(results)
+    tasks, reference = shared_tasks(grid), records.references_on(all_tasks(grid))
     yield f"A normalised score is the score against {reference} divided by a fair share, so 1 is as good as it."
     yield "The interval of an algorithm covers the luck of its training seeds, and not that of the dice."
     if gaps := describe_gaps(grid):
@@ -228,18 +209,17 @@ def comparison_notes(grid: Grid, algorithms: Sequence[Algorithm], cross_play: Cr
     yield from differences(grid)
     if single := [name for name, runs in grid.items() if tasks and not _has_several_seeds(runs, tasks)]:
         yield f"With one run on a task, there is no interval and no chance to beat another for {listing(single)}."
-    if any(algorithm.not_told_apart_from for algorithm in algorithms):
+    if any(algorithm.not_told_apart_from for algorithm in results.best_first()):
         yield "A chance with a question mark could be luck: these runs cannot tell the two algorithms apart."
     for name, runs in grid.items():
         seeds = [(run.task, run.seed) for run in runs if run.seed is not None]
         if len(set(seeds)) < len(seeds):
             yield f"Some runs of {name} share a seed, so they are more alike than its interval assumes."
     yield from _notes_on_runs([run for runs in grid.values() for run in runs])
-    if cross_play:
-        yield f"In cross-play each run played {cross_play.games:,} games at a table of one run of each other algorithm."
+    if cross_play := results.cross_play:
         if absent := sorted(grid.keys() - {algorithm.name for algorithm in cross_play.algorithms}):
             yield f"Stored scores cannot play new runs, so cross-play lacks {listing(absent)}."
-        yield from cross_play.differences or ["Cross-play gives the same order as the other figures."]
+        yield from cross_play.differences or ["Cross-play gives the same order as the measure that ranks."]
 
 
 def _notes_on_runs(runs: Sequence[Run]) -> Iterator[str]:

@@ -39,15 +39,12 @@ class RunExploitability(Figure):
     starts: Count
 
 
-class Match(Struct, kw_only=True):
+class Match(Score, kw_only=True):
     """What one run scored against one opponent."""
 
     name: str
     agent: str
     games: Count
-    score: Real
-    low: Real
-    high: Real
     truncated: Count
     forfeits: Count
     fault: str | None

@@ -9,34 +9,22 @@ from msgspec import structs
 from railgym.agents.tasks import place_in_reports
 from railgym.arena.benchmarking.comparison import all_tasks, figures_on
 from railgym.arena.benchmarking.records import BY_EXPLOITABILITY, BY_SCORE, COSTS, BenchmarkResults, Line, grid_of
-from railgym.arena.reports.report import (
-    Bar,
-    Bars,
-    Chance,
-    Matrix,
-    Note,
-    Part,
-    Plot,
-    Report,
-    Table,
-    as_share,
-    interval,
-    mention,
-)
+from railgym.arena.reports import report as reports
+from railgym.arena.reports.report import Bar, Bars, Chance, Matrix, Note, Part, Table, interval, mention
 from railgym.utils.files import to_plain
 
 
-def report(results: BenchmarkResults) -> Report:
+def report(results: BenchmarkResults) -> reports.Report:
     played = f"{results.games:,} games, seed {results.seed}" if results.games else "stored scores"
     headline, *answers = _best_algorithm(results) if results.algorithms else _against_opponents(results)
     parts = _comparison(results) if results.algorithms else _scores(results)
-    return Report(
+    return reports.Report(
         title=f"{results.agent} on the task suite: {played}",
         headline=headline,
         parts=[*parts, _lines(results.lines)],
         notes=[*(Note(answer, "answer") for answer in answers), *map(Note, results.notes)],
         settings={"versions": results.versions},
-        rows=_run_rows(results) if results.algorithms else _opponent_rows(results.lines),
+        rows=_run_rows(results) if results.algorithms else _line_rows(results.lines),
     )
 
 
@@ -59,12 +47,9 @@ def _score_lines(results: BenchmarkResults) -> dict[str, list[Line]]:
     lines: dict[str, list[Line]] = {}
     for line in results.lines:
         if line.measure.startswith("score against "):
-            lines.setdefault(_opponent(line), []).append(line)
+            rival = line.measure.removeprefix("score against ").removesuffix(", by regret")
+            lines.setdefault(rival, []).append(line)
     return lines
-
-
-def _opponent(line: Line) -> str:
-    return line.measure.partition(" against ")[2].removesuffix(", by regret") or "optimal"
 
 
 def _against_opponents(results: BenchmarkResults) -> list[str]:
@@ -99,7 +84,7 @@ def _comparison(results: BenchmarkResults) -> Iterator[Part]:
     if len(ranked) > 1:
         yield chances_to_beat(results)
     if results.compared_tasks:
-        yield Plot("Algorithms compared", draw, wide=True)
+        yield reports.Plot("Algorithms compared", draw, wide=True)
     yield _by_task(results, BY_EXPLOITABILITY, 4)
     yield _by_task(results, BY_SCORE, 3)
     if results.cross_play:
@@ -149,6 +134,7 @@ def _by_task(results: BenchmarkResults, measure: str, digits: int) -> Table:
 
 
 def _lines(lines: Sequence[Line]) -> Table:
+    """The IQM is shown where there are several runs."""
     has_seeds = any(len(line.runs) > 1 for line in lines)
     names = ["task", "group", "measure"] if any(line.group for line in lines) else ["task", "measure"]
     rows = []
@@ -157,7 +143,7 @@ def _lines(lines: Sequence[Line]) -> Table:
         digits = 4 if "regret" in line.measure or "exploitability" in line.measure else 3
         for figure in (line.mean, line.iqm) if has_seeds else (line.mean,):
             plain = [f"{figure.mean:.{digits}f}", interval(figure, digits)]
-            row += as_share(figure.mean, figure) if line.measure.startswith("luck-adjusted") else plain
+            row += reports.as_share(figure.mean, figure) if line.measure.startswith("luck-adjusted") else plain
         rows.append([*row, *([len(line.runs)] if has_seeds else []), line.truncated, line.forfeits])
     header = [*names, "fair share", "mean", "95% interval", *(["IQM", "95% interval", "runs"] if has_seeds else [])]
     return Table("Results", [*header, "truncated", "forfeits"], rows, len(names))
@@ -169,20 +155,8 @@ def _run_rows(results: BenchmarkResults) -> Iterator[dict[str, Any]]:
             yield {"algorithm": algorithm} | structs.asdict(run) | {"exploitability": to_plain(run.exploitability)}
 
 
-def _opponent_rows(lines: Sequence[Line]) -> list[dict[str, Any]]:
-    """A row for each run and opponent, with a column for each measure. Exploitability has no opponent."""
-    rows: list[dict[str, Any]] = []
+def _line_rows(lines: Sequence[Line]) -> Iterator[dict[str, Any]]:
     for line in lines:
-        measure = line.measure.partition(" against ")[0].partition(" from ")[0]
-        column = measure.replace(",", "").replace("-", "_").replace(" ", "_")
-        for run in line.runs:
-            key = {"name": run.name, "task": line.task}
-            if not measure.startswith("exploitability"):
-                key["opponent"] = _opponent(line)
-            if measure == "score":
-                counts = {"games": run.games, "truncated": run.truncated, "forfeits": run.forfeits}
-                rows.append(key | {"agent": run.agent, "fair_share": line.fair_share} | counts)
-            for row in rows:
-                if key.items() <= row.items():
-                    row[column] = to_plain(run.value)
-    return rows
+        for match in line.runs:
+            row = {"name": match.name, "task": line.task, "measure": line.measure, "value": to_plain(match.value)}
+            yield row | {"fair_share": line.fair_share, "games": match.games, "forfeits": match.forfeits}

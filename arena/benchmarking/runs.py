@@ -14,26 +14,14 @@ from railgym.agents.runs import MANIFEST, SETTINGS, outermost
 from railgym.agents.runs.rebuilding import needs_trust
 from railgym.agents.source import AgentSource, Kind, parse_agent
 from railgym.agents.tasks import ALL, LADDER, Task, exact_task, find_task, task_names, tasks
-from railgym.arena.benchmarking.records import (
-    REFERENCE_KEY,
-    BenchmarkResults,
-    CrossPlay,
-    Figure,
-    Grid,
-    Line,
-    Match,
-    Point,
-    Run,
-    RunExploitability,
-    grid_of,
-)
+from railgym.arena.benchmarking import records
+from railgym.arena.benchmarking.records import Figure, Grid, Line, Match, Point, Run
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.stats.aggregates import across_seeds
 from railgym.arena.stats.intervals import SHARE
 from railgym.arena.tournament.report import MAX_BYTES, RESULTS_VERSION, AgentResult
 from railgym.arena.tournament.tournament import Tournament
 from railgym.utils import files
-from railgym.utils.files import from_plain
 from railgym.utils.migrations import migrate_benchmark
 from railgym.utils.validation import brief, check_list, error_context
 
@@ -47,7 +35,7 @@ class Inputs:
     name: str
     agents: list[AgentSource] = field(default_factory=list)  # those that are to play
     stored: dict[str, Grid] = field(default_factory=dict)  # by file; these are not played again
-    cross_plays: list[CrossPlay] = field(default_factory=list)  # among stored runs
+    cross_plays: list[records.CrossPlay] = field(default_factory=list)  # among stored runs
     is_comparison: bool = True  # folders or files of runs were given, not one agent
 
 
@@ -69,8 +57,7 @@ def read_inputs(given: Any, trust_zip: bool) -> Inputs:
         elif len(named) == 1:
             return Inputs(source.name, named, is_comparison=False)
         else:
-            comparable = "only folders of runs and stored benchmarks can be compared"
-            raise ValueError(f"{comparable}, and {brief(source.name)} is neither")
+            raise ValueError(f"only runs and stored benchmarks can be compared, and {brief(source.name)} is neither")
     inputs.agents = list({run.origin.resolve(): run for run in inputs.agents}.values())  # folders may overlap
     return inputs
 
@@ -101,9 +88,9 @@ def _published(name: Any) -> AgentSource | None:
 def _add_stored(inputs: Inputs, name: str, path: Path) -> None:
     data = files.read_json(path, MAX_BYTES)
     files.check_format(data, "benchmark", RESULTS_VERSION)
-    from_plain(data, BenchmarkResults)  # a damaged file is refused before it is migrated
-    results = from_plain(migrate_benchmark(data), BenchmarkResults)
-    for algorithm, runs in grid_of(results).items():
+    files.from_plain(data, records.BenchmarkResults)  # a damaged file is refused before it is migrated
+    results = files.from_plain(migrate_benchmark(data), records.BenchmarkResults)
+    for algorithm, runs in records.grid_of(results).items():
         known = inputs.stored.setdefault(name, {}).setdefault(algorithm, [])
         known += [run for run in runs if run not in known]  # a file that is named twice counts once
     inputs.cross_plays += filter(None, [results.cross_play])
@@ -126,10 +113,11 @@ _NOT_NEGATIVE = (0.0, math.inf)
 class Row:
     entrant: Entrant
     task: Task
-    algorithm: str
+    algorithm: str = ""
     matches: dict[str, Tournament] = field(default_factory=dict)  # by opponent
+    reference: Tournament | None = None  # in a comparison, the match that gives its normalised score
     cross_matches: dict[str, Tournament] = field(default_factory=dict)  # by the other algorithm
-    exploitability: RunExploitability | None = None
+    exploitability: records.RunExploitability | None = None
 
 
 def without_copies(entrants: Sequence[Entrant]) -> tuple[list[Entrant], list[str]]:
@@ -198,12 +186,20 @@ def _differences(values: dict[Row, str]) -> dict[Row, str]:
     return {row: "tuned" if is_tuned and value in particular else value for row, value in values.items() if value}
 
 
-def describe_run(row: Row, match: Tournament, result: AgentResult, games: int) -> Run:
-    """`result` is of its `match` against the reference, for which so many `games` were asked."""
+def make_grid(rows: Sequence[Row], scores: Mapping[Tournament, AgentResult], games: int) -> Grid:
+    """So many `games` were asked for each match."""
+    grid = defaultdict(list)
+    for row in rows:
+        if row.reference:
+            grid[row.algorithm].append(_describe_run(row, row.reference, scores[row.reference], games))
+    return grid
+
+
+def _describe_run(row: Row, match: Tournament, result: AgentResult, games: int) -> Run:
     config, progress, players = row.entrant.config or {}, row.entrant.progress, match.plan.game.num_players
     settings, score = config.get("settings", {}), (result.luck_adjusted or result).score
     kept = "the last" if settings.get("keep_last") or not settings.get("evaluations") else "the best"
-    key = "greedy" if row.task.is_rung else REFERENCE_KEY
+    key = "greedy" if row.task.is_rung else records.REFERENCE_KEY
     curve = [
         Point(at["steps"], at["seconds"], at.get("simulator_calls"), players * at[key], at.get("exploitability"))
         for at in progress.get("curve", [])

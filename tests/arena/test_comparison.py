@@ -138,17 +138,13 @@ def test_the_csv_has_a_row_for_each_run(tmp_path, suite):
     assert len(rows[0]) <= 25 and max(len(cell) for row in rows for cell in row.values()) < 40
 
 
-def test_the_csv_of_one_agent_has_a_row_for_each_task_and_opponent(tmp_path):
-    tasks, opponents = ["wishes-3p", "dice-small-2p"], ["random", "greedy"]
-    results = arena.benchmark("greedy", 12, tasks=tasks, opponents=opponents, luck=True)
-    rows = {(row["task"], row["opponent"]): row for row in csv_rows(results, tmp_path / "one.csv")}
-    assert list(rows) == [(task, rival) for task in tasks for rival in opponents] + [("dice-small-2p", "optimal")]
-    means = {(line["task"], line["measure"]): str(line["mean"]["mean"]) for line in results["lines"]}
-    wishes, dice = rows["wishes-3p", "random"], rows["dice-small-2p", "optimal"]
-    assert wishes["luck_adjusted_score"] == means["wishes-3p", "luck-adjusted score against random"]
-    assert wishes["score"] == means["wishes-3p", "score against random"] and not wishes["regret"]
-    assert dice["regret"] == means["dice-small-2p", "regret"] and len(dice) <= 25
-    assert rows["dice-small-2p", "random"]["exploitability"] == means["dice-small-2p", "exploitability"]
+def test_the_csv_of_one_agent_has_a_row_for_each_task_and_measure(tmp_path):
+    results = arena.benchmark("greedy", 12, tasks=["wishes-3p", "dice-small-2p"], opponents=["random"], luck=True)
+    rows = csv_rows(results, tmp_path / "one.csv")
+    assert [(row["task"], row["measure"], float(row["value"]), float(row["value_low"])) for row in rows] == [
+        (line["task"], line["measure"], line["mean"]["mean"], line["mean"]["low"]) for line in results["lines"]
+    ]
+    assert {"score against random", "regret", "exploitability"} <= {row["measure"] for row in rows}
 
 
 @pytest.mark.parametrize(
