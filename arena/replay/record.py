@@ -15,19 +15,10 @@ from railgym.envs.core.state import FORFEITED, LIVE, TRUNCATED
 from railgym.envs.registry import stored_game
 from railgym.envs.rendering.canvas import Canvas
 from railgym.envs.rendering.renderer import draw, paint
-from railgym.utils import files
+from railgym.utils import files, validation
 from railgym.utils.arrays import Array
 from railgym.utils.text import printable
-from railgym.utils.validation import (
-    brief,
-    check_action,
-    check_float,
-    check_int,
-    check_list,
-    check_mapping,
-    check_str,
-    error_context,
-)
+from railgym.utils.validation import brief, check_int, check_list, check_mapping, check_str, error_context
 
 VERSION = 1
 MAX_BYTES = 32 * files.MEGABYTE
@@ -173,7 +164,7 @@ class Replay:
         from PIL import Image
 
         width = check_int("width", width, 100, 1100)
-        delay = round(1000 * check_float("seconds", seconds, 0.02, 15))
+        delay = round(1000 * validation.check_float("seconds", seconds, 0.02, 15))
         if len(self.states) > MAX_FRAMES:
             raise ValueError(f"a GIF has at most {MAX_FRAMES:,} frames, but this game has {len(self.states):,}")
 
@@ -213,7 +204,7 @@ def load_replay(path: files.PathLike) -> Replay:
         for number, step in enumerate(check_list("steps", data["steps"], 0, MAX_STEPS), 1):
             with error_context(f"step {number}"):
                 action = check_mapping("it", step, ("action", "position"))["action"]
-                replay.play(None if action is None else check_action(action, game.num_actions))
+                replay.play(None if action is None else validation.check_action(action, game.num_actions))
                 _check_position("position", step["position"], replay)
         return replay
 

@@ -11,7 +11,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -24,22 +24,13 @@ from railgym.envs.rendering.renderer import draw
 from railgym.utils.arrays import Array
 from railgym.utils.text import listing, number_repeats, short_names
 
+if TYPE_CHECKING:
+    from railgym.arena.replay.record import Replay
+
 # The most that a move of each grade loses of the mover's chance. recipes/grades.py measures these limits.
 GRADES = {"best": 0.0001, "good": 0.008, "inaccuracy": 0.06, "mistake": 0.15, "blunder": 1.0}
 FORCED, DECIDED, FORFEIT, RANDOM = "forced", "decided", "forfeit", "illegal"
 CERTAIN = 0.005  # a game is decided for the mover if every move leaves its chance this near to 0, or to 1
-
-
-class Played(Protocol):
-    """What a review needs of a `Replay`."""
-
-    game: Game
-    names: list[str]
-    states: list[Array]
-    actions: list[int | None]
-
-    @property
-    def is_over(self) -> bool: ...
 
 
 class Move(NamedTuple):
@@ -80,7 +71,7 @@ class Review:
         return self.chances[-1] - self.chances[0] + self.own_losses - self.gifts
 
 
-def review_game(replay: Played) -> Review:
+def review_game(replay: "Replay") -> Review:
     game, players = replay.game, replay.game.num_players
     advice = [advise(game, state) for state in replay.states if state["status"][0] == LIVE]
     chances = [np.full(players, 1 / players)]
@@ -134,19 +125,14 @@ def _grade(game: Game, state: Array, action: int | None, advice: Advice) -> Move
 SHOWN_MOVES = 3
 
 
-class Moment(NamedTuple):
-    step: int
-    text: str
-
-
-def verdict(replay: Played, review: Review, names: Sequence[str]) -> tuple[str, list[Moment]]:
-    """A headline, and the moments to look at. Of several losers, it tells of the one that came nearest to winning."""
+def verdict(replay: "Replay", review: Review, names: Sequence[str]) -> tuple[str, list[tuple[int, str]]]:
+    """A headline, and the steps to look at. Of several losers, it tells of the one that came nearest to winning."""
     turns = [int(state["turn"][0]) + 1 for state in replay.states]
     worst = review.worst_steps()
 
-    def mistake(step: int) -> Moment:
+    def mistake(step: int) -> tuple[int, str]:
         move = review.moves[step]
-        return Moment(step, f"Turn {turns[step]}, {names[move.player]}: {move.played}. It cost {move.loss:.0%}.")
+        return step, f"Turn {turns[step]}, {names[move.player]}: {move.played}. It cost {move.loss:.0%}."
 
     moments = [mistake(step) for step in worst[:SHOWN_MOVES]]
     losers = np.flatnonzero(review.chances[-1] == 0).tolist()
@@ -158,24 +144,21 @@ def verdict(replay: Played, review: Review, names: Sequence[str]) -> tuple[str, 
     loser = max(losers, key=lambda seat: review.chances[:, seat].max())
     slip = next((step for step in worst if review.moves[step].player == loser), None)
     luck = review.luck_by_step(loser)
-    unlucky = int(luck.argmin())
+    unlucky, reason = int(luck.argmin()), "had hardly a chance"
     if slip is not None and slip not in worst[:SHOWN_MOVES]:
         moments[-1] = mistake(slip)
     if luck[unlucky] < -0.005:
-        moments.append(
-            Moment(unlucky, f"Turn {turns[unlucky]}, {names[loser]}: bad luck. It cost {-luck[unlucky]:.0%}.")
-        )
+        moments.append((unlucky, f"Turn {turns[unlucky]}, {names[loser]}: bad luck. It cost {-luck[unlucky]:.0%}."))
+        reason = f"lost mainly by bad luck, the worst in turn {turns[unlucky]}"
     if slip is not None and review.own_losses[loser] >= -luck.sum():
-        return f"{won} {names[loser]} lost by mistakes, the worst in turn {turns[slip]}.", moments
-    if luck[unlucky] < -0.005:
-        return f"{won} {names[loser]} lost mainly by bad luck, the worst in turn {turns[unlucky]}.", moments
-    return f"{won} {names[loser]} had hardly a chance.", moments
+        reason = f"lost by mistakes, the worst in turn {turns[slip]}"
+    return f"{won} {names[loser]} {reason}.", moments
 
 
 MAX_STEPS = 2000
 
 
-def review_page(replay: Played) -> str:
+def review_page(replay: "Replay") -> str:
     """Without scripts, the page still shows the first position, the graph, the table and the moves."""
     if len(replay.actions) > MAX_STEPS:
         raise ValueError(f"a review has at most {MAX_STEPS:,} steps, but this game has {len(replay.actions):,}")
