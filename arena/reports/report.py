@@ -1,6 +1,6 @@
 """A report, and its three renderers: the terminal's text, the page and the CSV.
 
-Each job has one function `report(record) -> Report`. `text.as_text`, `html.as_html` and `csv.csv_report` show it.
+Each job has one function `report(record) -> Report`. `as_text`, `as_html` and `csv_report` show it.
 Give them numbers and plain text: the renderers escape it. The class of a part is its kind.
 
     def report(results):
@@ -184,7 +184,6 @@ def as_cell(text: str) -> str:
 
 
 MATRIX_UP_TO = 12  # names; more would flood the terminal
-SHOWN_LINES = 30  # of a listing
 NAMED_COLUMNS_UP_TO = 50  # letters in all the names of a matrix; past that, its columns are numbered
 
 
@@ -205,10 +204,7 @@ def _lines(parts: Iterable[Part]) -> Iterator[str]:
             case Matrix():
                 yield from [f"{part.title}: see the page from --html.", ""]
             case Listing():
-                yield from [part.caption, *(f"    {line}" for line in part.lines[:SHOWN_LINES])]
-                if len(part.lines) > SHOWN_LINES:
-                    yield f"    ({len(part.lines) - SHOWN_LINES} more lines are in the HTML report)"
-                yield ""
+                yield from [part.caption, *(f"    {line}" for line in part.lines), ""]
 
 
 def _as_table(matrix: Matrix) -> Table:
