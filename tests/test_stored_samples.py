@@ -63,6 +63,15 @@ def test_a_learner_is_rebuilt_from_the_text_of_a_file_that_is_gone():
     assert agent.choose(started("choo_choo", mode="wishes")) == 7
 
 
+def test_a_learner_whose_base_class_is_gone_plays_the_policy_in_its_zip():
+    run = DATA / "learner-v1-sb3"
+    with pytest.warns(UserWarning, match="model.zip plays instead"):
+        odds = agents.load(run, trust_zip=True).action_probabilities(envs.make_batch("choo_choo", 4, seed=0, **MINI))
+    assert odds == pytest.approx(np.array(json.loads((run / "odds.json").read_text())), abs=1e-6)
+    with pytest.raises(ValueError, match="--trust-zip"):
+        agents.load(run)
+
+
 def progress(run):
     return json.loads((run / "progress.json").read_text())
 

@@ -3,6 +3,7 @@
 import copy
 import io
 import pickle
+import warnings
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -89,7 +90,11 @@ def _from_learner(folder: Path) -> Any:
             load_agent_weights(learner, state["best"])
         return learner.agent()
     except Exception as error:
-        raise ValueError(f"{folder / LEARNER_FILE} gives no agent: {describe_error(error)}") from error
+        problem = f"{folder / LEARNER_FILE} gives no agent: {describe_error(error)}"
+        if not (folder / MODEL).exists():
+            raise ValueError(problem) from error
+        warnings.warn(f"{problem}; the policy in its {MODEL} plays instead", stacklevel=1)
+        return open_zip(folder / MODEL)
 
 
 def agent_weights(learner: Any) -> Any:
