@@ -28,6 +28,7 @@ from railgym.utils.cleanup import interrupts_deferred
 from railgym.utils.migrations import migrate_progress
 from railgym.utils.validation import check_float, check_int, check_mapping, error_context
 
+MAX_IDLE_UPDATES = 10_000  # in a row without a step, in a run by steps
 CHECKPOINT_SECONDS = 60
 LOGGED_POINTS = 300  # in a run of any length
 
@@ -159,6 +160,9 @@ class Trainer:
             steps = check_int("steps in the result of update", claimed_steps, 0, 2**62)
             progress.counts_itself |= steps > 0
         calls = check_int("simulator_calls in the result of update", claimed_calls, 0, 2**62)
+        self._idle_updates = 0 if steps else self._idle_updates + 1
+        if self._idle_updates > MAX_IDLE_UPDATES and self.config.steps:
+            raise ValueError(f"the last {MAX_IDLE_UPDATES:,} updates made no step, so the run would never end")
         progress.steps += steps
         progress.simulator_calls += max(calls, count.simulator_calls)
         count.steps = count.simulator_calls = 0

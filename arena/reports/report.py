@@ -184,7 +184,7 @@ def as_cell(text: str) -> str:
 
 
 MATRIX_UP_TO = 12  # names; more would flood the terminal
-NAMED_COLUMNS_UP_TO = 50  # letters in all the names of a matrix; past that, its columns are numbered
+TERMINAL_WIDTH = 80  # the columns of a wider matrix are numbered
 
 
 def as_text(report: Report) -> str:
@@ -209,7 +209,7 @@ def _lines(parts: Iterable[Part]) -> Iterator[str]:
 
 def _as_table(matrix: Matrix) -> Table:
     columns, names = matrix.names, matrix.names
-    if len("".join(names)) > NAMED_COLUMNS_UP_TO:
+    if max(map(len, names)) + sum(max(len(name), 5) + 2 for name in names) > TERMINAL_WIDTH:
         columns = [str(number) for number in range(1, len(names) + 1)]
         names = [f"{number} {name}" for number, name in zip(columns, names)]
     rows = []

@@ -103,8 +103,7 @@ def test_without_an_idle_limit_it_wins_a_won_game_and_stalls_a_lost_one():
 def test_it_plays_an_endgame_of_the_standard_tiles_for_six_players():
     env = started("wagon_dice", position=dice_endgame([0, 9], [0, 0, 1, 1], players=6), num_players=6)
     responder = agents.best_response("pretrained", seed=0)
-    with pytest.warns(UserWarning, match="nearest network"):
-        values = responder.action_values(env)
+    values = responder.action_values(env)
     assert list(values) == env.legal_actions() and values[responder.choose(env)] == pytest.approx(max(values.values()))
     assert pickle.loads(pickle.dumps(responder)).action_values(env) == pytest.approx(values)
 

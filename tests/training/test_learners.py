@@ -117,6 +117,7 @@ def test_resuming_restores_the_state_and_the_pool_on_a_new_seed(tmp_path):
         ({}, {"device": "gpu"}, "gpu is not available"),
         ({}, {"device": "cuda:99"}, "not available"),
         ({"agent": None}, {}, "no method agent"),
+        ({}, {"settings": {"stride": 0, "evaluations": 0}, "steps": 1}, "never end"),
         ({"update": lambda self, fraction_done: {}}, {}, "steps in the result of update"),
         ({"agent": lambda self: 5}, {}, r"Mine.agent\(\)"),
         ({"state_dict": lambda self: {"a": np.zeros(2)}}, {}, "only tensors and plain values"),
