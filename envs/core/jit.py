@@ -10,14 +10,15 @@ import hashlib
 import importlib.util
 import linecache
 import pickle
-import pkgutil
 import sys
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
 from types import FunctionType, ModuleType
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 listeners: list[Callable[[int], None]] = []  # each is called with 1 as such work starts, and with -1 as it ends
 
@@ -50,9 +51,9 @@ def fingerprint(function: Callable[..., Any]) -> str:
 
 def _values_read_by(function: Callable[..., Any]) -> Iterator[Any]:
     """Its closure, the globals that it names, and what it names inside modules, as in `bits.count`."""
-    names, own = function.__code__.co_names, function.__globals__
+    names = function.__code__.co_names
     yield from (cell.cell_contents for cell in function.__closure__ or ())
-    scopes = [own]
+    scopes = [function.__globals__]
     for scope in scopes:
         for value in (scope[name] for name in names if name in scope):
             if not isinstance(value, ModuleType):
@@ -67,106 +68,41 @@ def _source_hash(code: Any) -> bytes:
     return hashlib.sha256("".join(linecache.getlines(code.co_filename)).encode() + code.co_code).digest()
 
 
-def _private(name: str) -> Any:
-    """The object called "module:attribute", or None if this Numba has no such thing."""
-    try:
-        return pkgutil.resolve_name(name)
-    except (ImportError, AttributeError):
-        return None
+_COMPILING = "compiling with Numba; the result is cached for later runs."
+_UNCACHED = "Numba's cache cannot be written, so each run compiles again. Set NUMBA_CACHE_DIR to a folder with room."
 
 
-_OPTIONS = _private("numba.core.cpu:CPUTargetOptions")
-_start_runtime = _private("numba.core.runtime:rtsys.initialize")
-_said: set[str] = set()
+@functools.cache
+def _say_once(message: str) -> None:
+    with contextlib.suppress(OSError):  # the log may be on the same full disk
+        print(f"railgym: {message}", file=sys.stderr)
 
 
-def _say_once(topic: str, message: str) -> None:
-    if topic not in _said:
-        _said.add(topic)
-        with contextlib.suppress(OSError):  # the log may be on the same full disk
-            print(f"railgym: {message}", file=sys.stderr)
-
-
-def _say_uncached(error: Exception) -> None:
-    advice = "Set NUMBA_CACHE_DIR to a folder with room."
-    _say_once("uncached", f"Numba's cache cannot be written ({error}), so each run compiles again. {advice}")
-
-
-def known_options(**options: bool) -> dict[str, bool]:
-    """Those of these compiler options that this Numba has."""
-    return {name: value for name, value in options.items() if hasattr(_OPTIONS, name)}
-
-
-def njit_cached(function: Callable[..., Any], **options: Any) -> Any:
-    """`numba.njit(cache=True)`, which goes on without the cache where that cannot be read or written."""
-    try:
-        compiled = numba.njit(function, cache=True, **options)
-    except (RuntimeError, OSError) as error:  # neither the package's folder nor the user's cache can be written
-        _say_uncached(error)
-        return numba.njit(function, **options)
-    cache = getattr(compiled, "_cache", None)
-    if all(hasattr(cache, name) for name in ("load_overload", "save_overload", "flush")):
-        compiled._cache = _TolerantCache(cache)
-    return compiled
-
-
-class _TolerantCache:
-    """Stands in front of one function's cache."""
-
-    def __init__(self, cache: Any) -> None:
-        self._inner = cache
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._inner, name)
+class _Cache(FunctionCache):
+    """One function's cache, which survives a damaged entry and a full disk."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        load = self._inner.load_overload
-        if _start_runtime and hasattr(self._inner, "_load_overload"):
-            # This way does not import Numba's whole compiler, and SciPy with it, which doubles the start-up.
-            _start_runtime(context)
-            load = self._inner._load_overload
+        # Numba's own method imports its whole compiler, and SciPy with it, which doubles the start-up.
+        rtsys.initialize(context)
         try:
-            return load(signature, context)
-        except (OSError, EOFError, pickle.UnpicklingError):  # a damaged entry is compiled again
+            compiled = self._load_overload(signature, context)
+        except (OSError, EOFError, pickle.UnpicklingError):
             self._forget()
-            return None
+            compiled = None
+        if compiled is None:
+            _say_once(_COMPILING)
+        return compiled
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         try:
-            self._inner.save_overload(signature, compiled)
-        except OSError as error:
+            super().save_overload(signature, compiled)
+        except OSError:
             self._forget()  # the index is written first, and may now point at older machine code
-            _say_uncached(error)
+            _say_once(_UNCACHED)
 
     def _forget(self) -> None:
         with contextlib.suppress(OSError):
-            self._inner.flush()
-
-
-def as_one_off_work(compiled: Any) -> Any:
-    """Mark a kernel's first call, which compiles it or loads it from the cache."""
-    if hasattr(compiled, "_compile_for_args"):
-        compiled._compile_for_args = one_off_work()(compiled._compile_for_args)
-    return compiled
-
-
-def announce_compiling(kernels: Container[Callable[..., Any]]) -> None:
-    """Explain, once per process, the pause that a cold cache causes."""
-    listener, register = _private("numba.core.event:Listener"), _private("numba.core.event:register")
-    if listener is None or register is None:
-        return
-
-    class Announcer(listener):  # type: ignore[misc, valid-type]
-        def on_start(self, started: Any) -> None:
-            with contextlib.suppress(AttributeError, KeyError):
-                if started.data["dispatcher"].py_func in kernels:
-                    kept = "" if "uncached" in _said else "; the result is cached for later runs"
-                    _say_once("compiling", f"compiling with Numba{kept}.")
-
-        def on_end(self, ended: Any) -> None:
-            pass
-
-    register("numba:compile", Announcer())
+            self.flush()
 
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -175,17 +111,17 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 int64: Any = np.int64
 
 KERNELS: list[Callable[..., Any]] = []  # the Python function of every kernel
-_SETTINGS = {"error_model": "numpy", **known_options(_nrt=False, no_cfunc_wrapper=True)}
+_SETTINGS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 def rule(function: Function) -> Function:
     """Compile a function that only other compiled code calls."""
-    return numba.njit(function, **known_options(no_cpython_wrapper=True), **_SETTINGS)
+    return numba.njit(function, no_cpython_wrapper=True, **_SETTINGS)
 
 
 def inlined_rule(function: Function) -> Function:
     """A `rule` on a hot path, which is copied into each of its callers."""
-    return numba.njit(function, **known_options(no_cpython_wrapper=True, forceinline=True), **_SETTINGS)
+    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_SETTINGS)
 
 
 def kernel(function: Function) -> Function:
@@ -196,7 +132,13 @@ def kernel(function: Function) -> Function:
     """
     function.__qualname__ += "_" + fingerprint(function)
     KERNELS.append(function)
-    return as_one_off_work(njit_cached(function, nogil=True, **_SETTINGS))
+    compiled = numba.njit(function, nogil=True, **_SETTINGS)
+    compiled._compile_for_args = one_off_work()(compiled._compile_for_args)  # a first call compiles or loads
+    try:
+        compiled._cache = _Cache(function)
+    except (RuntimeError, OSError):  # neither the package's folder nor the user's cache can be written
+        _say_once(_UNCACHED)
+    return compiled
 
 
 @functools.cache
@@ -210,6 +152,3 @@ def specialise(template: ModuleType, rules: Any) -> Any:
     vars(module.rules).update(rules._asdict())
     spec.loader.exec_module(module)
     return module
-
-
-announce_compiling(KERNELS)

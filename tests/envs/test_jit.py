@@ -37,7 +37,7 @@ def first_roll(site, **variables):
     inherited = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
     ran = python("-m", "railgym.envs.roll", cwd=site, env=inherited | {"PYTHONPATH": str(site)} | variables)
     assert ran.returncode == 0, ran.stderr
-    return ran.stdout, "compiling" in ran.stderr
+    return ran.stdout, "compil" in ran.stderr
 
 
 def test_the_cache_is_used_until_any_source_of_a_kernel_changes(site):
@@ -93,37 +93,3 @@ def test_a_full_quota_is_mentioned_once(tmp_path):
     ran = python("-B", tmp_path / "roll.py", env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)})
     assert ran.stdout == python("-c", ROLL).stdout != "", ran.stderr
     assert ran.stderr.count("cache cannot be written") == 1
-
-
-# Numba itself still needs these names, so they are gone only while railgym is imported, or else renamed.
-WITHOUT_PRIVATE_NAMES = """
-import numba, numba.extending
-from numba.core import caching, cpu, event, runtime
-numba.njit(lambda: 0)()
-load = caching.Cache._load_overload
-del caching.Cache._load_overload
-caching.Cache.load_overload = lambda self, signature, context: load(self, signature, context)
-names = [(runtime, "rtsys"), (event, "Listener"), (caching, "FunctionCache"), (cpu, "CPUTargetOptions")]
-hidden = [(owner, name, getattr(owner, name)) for owner, name in names]
-for owner, name in names:
-    delattr(owner, name)
-import railgym.envs.core.bits
-for entry in hidden:
-    setattr(*entry)
-"""
-GREEDY_VALUES = """
-from railgym import agents, envs
-env, greedy = envs.make("wagon_dice"), agents.load("greedy", seed=0)
-env.reset(seed=1)
-for _ in range(40):
-    print(greedy.action_values(env))
-    env.step(greedy.choose(env))
-"""
-
-
-@pytest.mark.slow
-def test_numbas_private_names_change_no_result(tmp_path):
-    ran = python("-c", WITHOUT_PRIVATE_NAMES + GREEDY_VALUES, env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)})
-    assert ran.returncode == 0, ran.stderr
-    assert ran.stdout == python("-c", GREEDY_VALUES).stdout
-    assert list(tmp_path.rglob("*.nbc"))
