@@ -1,4 +1,4 @@
-"""Choo Choo as a `Game`: its options, its tiles and its positions."""
+"""Choo Choo as a `Game`: its options, its tiles, its positions and its words."""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from railgym.envs.choo_choo import rules
-from railgym.envs.choo_choo.display import ACTION_NAMES, board, draw, event, explain_rules, track
-from railgym.envs.choo_choo.rules import COLOUR_NAMES, HOLES, NOTHING, PLATFORMS, STATIONS, fields, kinds, observe
+from railgym.envs.choo_choo.display import draw
+from railgym.envs.choo_choo.rules import COLOUR_NAMES, HOLES, NOTHING, PLATFORMS, STATIONS, SWITCH_NAMES, fields, kinds
 from railgym.envs.core import bits
 from railgym.envs.core.bits import MAX_TILES
 from railgym.envs.core.game import MAX_TURNS, Option, Position, Rules, common_options
@@ -32,12 +32,6 @@ TILE_SETS = {
 }
 
 
-def check_tiles(tiles: Sequence[Any]) -> list[dict[str, Any]]:
-    if not 4 <= len(tiles) <= MAX_TILES or len(tiles) % 4:
-        raise ValueError(f"Choo Choo needs 4 to {MAX_TILES} tiles, a multiple of four, not {len(tiles):,}")
-    return [_check_tile(f"tile {number}", tile) for number, tile in enumerate(tiles)]
-
-
 def _check_tile(name: str, tile: object) -> dict[str, Any]:
     given = check_mapping(name, tile, ("passengers", "tickets"))
     listed = check_list(f"{name}: tickets", given["tickets"], 1, len(COLOUR_NAMES))
@@ -46,59 +40,6 @@ def _check_tile(name: str, tile: object) -> dict[str, Any]:
         raise ValueError(f"{name}: tickets names a colour twice in {brief(listed)}")
     passengers = check_int(f"{name}: passengers", given["passengers"], 1, rules.MAX_PASSENGERS)
     return {"passengers": passengers, "tickets": sorted(tickets)}
-
-
-KEYS = ("idle", "holes", "switches", "heights", "tops", "carrying", "stations")
-
-
-def write(state: Record) -> dict[str, Any]:
-    return {
-        "idle": int(state["idle"]),
-        "holes": state["holes"].tolist(),
-        "switches": [int(state["switches"]) >> hole & 1 for hole in range(HOLES)],
-        "heights": state["heights"].tolist(),
-        "tops": [None if tile == NONE else tile for tile in state["tops"].tolist()],
-        "carrying": None if state["carrying"] == NONE else int(state["carrying"]),
-        "stations": [bits.unpack(tiles) for tiles in state["stations"].tolist()],
-    }
-
-
-def read(position: dict[str, Any], state: Record, tiles: Sequence[dict[str, Any]], face_down: bool) -> None:
-    def tile(key: str, value: object) -> int:
-        return check_int(f"a tile in {key}", value, 0, len(tiles) - 1)
-
-    def tile_or_none(key: str, value: object) -> int:
-        return NONE if value is None else tile(key, value)
-
-    idle = check_int("idle", position["idle"], 0, MAX_TURNS)
-    holes = check_ints("holes", position["holes"], HOLES, 0, HOLES - 1)
-    switches = check_ints("switches", position["switches"], HOLES, 0, 1)
-    heights = check_ints("heights", position["heights"], PLATFORMS, 0, len(tiles))
-    tops = [tile_or_none("tops", top) for top in check_list("tops", position["tops"], PLATFORMS, PLATFORMS)]
-    carrying = tile_or_none("carrying", position["carrying"])
-    stations = [
-        [tile("stations", number) for number in check_list("each of stations", station, 0, len(tiles))]
-        for station in check_list("stations", position["stations"], STATIONS, STATIONS)
-    ]
-    if len(set(holes)) < HOLES:
-        raise ValueError(f"holes must hold 0, 1 and 2 once each, not {holes}")
-    places = {
-        "tops": [top for top in tops if top != NONE],
-        "carrying": [] if carrying == NONE else [carrying],
-        "stations": [number for station in stations for number in station],
-    }
-    check_no_repeats(places)
-    total = sum(heights) + len(places["carrying"]) + len(places["stations"])
-    if total != len(tiles):
-        raise ValueError(f"heights, carrying and stations add up to {total} tiles, not {len(tiles)}")
-    _check_tops(tops, heights, face_down)
-    _check_tickets(stations, carrying, int(state["player"]), tiles)
-
-    state["pending"], state["idle"], state["holes"] = NOTHING, idle, holes
-    state["switches"] = sum(setting << hole for hole, setting in enumerate(switches))
-    state["heights"], state["tops"], state["carrying"] = heights, tops, carrying
-    state["stations"] = [bits.pack(station) for station in stations]
-    state["unseen"] &= ~bits.pack(number for place in places.values() for number in place)
 
 
 def _check_tops(tops: list[int], heights: list[int], face_down: bool) -> None:
@@ -116,6 +57,14 @@ def _check_tickets(stations: list[list[int]], carrying: int, player: int, tiles:
                 raise ValueError(f"stations[{colour}] holds tile {number}, which has no ticket for it")
     if carrying != NONE and (player in tiles[carrying]["tickets"] or len(tiles[carrying]["tickets"]) == 1):
         raise ValueError(f"carrying is tile {carrying}, which leaves player_{player} no choice of station")
+
+
+def _passengers(tile: dict[str, Any]) -> str:
+    return "1 passenger" if tile["passengers"] == 1 else f"{tile['passengers']} passengers"
+
+
+def _tile_name(tile: dict[str, Any]) -> str:
+    return f"{_passengers(tile)} for {'/'.join(COLOUR_NAMES[colour] for colour in tile['tickets'])}"
 
 
 class ChooChoo(TileGame):
@@ -137,22 +86,15 @@ class ChooChoo(TileGame):
         ),
     )
     tile_sets = TILE_SETS
-    position_keys = KEYS
+    position_keys = ("idle", "holes", "switches", "heights", "tops", "carrying", "stations")
     variant_options = ("mode",)
     decision_kinds = ("switch", "station")
-    compiled_rules = Rules(
-        rules.PARAMS,
-        rules.STATE,
-        rules.legal_actions,
-        rules.apply_action,
-        rules.num_chance_outcomes,
-        rules.apply_chance,
-        observe,
-        rules.restore,
-    )
+    compiled_rules = Rules.from_module(rules)
 
     def check_tiles(self, tiles: Sequence[Any]) -> list[Tile]:
-        return check_tiles(tiles)
+        if not 4 <= len(tiles) <= MAX_TILES or len(tiles) % 4:
+            raise ValueError(f"Choo Choo needs 4 to {MAX_TILES} tiles, a multiple of four, not {len(tiles):,}")
+        return [_check_tile(f"tile {number}", tile) for number, tile in enumerate(tiles)]
 
     def stations_from(self, seat: int) -> list[int]:
         """A seat's own station, the other players' in turn order, then the unowned ones."""
@@ -186,7 +128,12 @@ class ChooChoo(TileGame):
         return sum(tile["passengers"] for tile in self.tiles)
 
     def name_actions(self) -> list[str]:
-        return ACTION_NAMES
+        return [
+            "roll the die",
+            *(f"flip switch {hole}" for hole in range(HOLES)),
+            *(f"go to platform {platform}" for platform in range(PLATFORMS)),
+            *(f"deliver to {order} other station" for order in ("first", "second", "third")),
+        ]
 
     def describe_action(self, state: Record, action: int) -> str:
         if action >= rules.FIRST_DELIVERY:
@@ -202,25 +149,122 @@ class ChooChoo(TileGame):
         return (better >= rules.FIRST_DELIVERY).astype(int)
 
     def write_position(self, state: Record) -> Position:
-        return write(state)
+        return {
+            "idle": int(state["idle"]),
+            "holes": state["holes"].tolist(),
+            "switches": [int(state["switches"]) >> hole & 1 for hole in range(HOLES)],
+            "heights": state["heights"].tolist(),
+            "tops": [None if tile == NONE else tile for tile in state["tops"].tolist()],
+            "carrying": None if state["carrying"] == NONE else int(state["carrying"]),
+            "stations": [bits.unpack(tiles) for tiles in state["stations"].tolist()],
+        }
 
-    def read_position(self, given: Position, state: Record) -> None:
-        read(given, state, self.tiles, self.options["face_down"])
+    def read_position(self, position: Position, state: Record) -> None:
+        def tile(key: str, value: object) -> int:
+            return check_int(f"a tile in {key}", value, 0, len(self.tiles) - 1)
+
+        def tile_or_none(key: str, value: object) -> int:
+            return NONE if value is None else tile(key, value)
+
+        idle = check_int("idle", position["idle"], 0, MAX_TURNS)
+        holes = check_ints("holes", position["holes"], HOLES, 0, HOLES - 1)
+        switches = check_ints("switches", position["switches"], HOLES, 0, 1)
+        heights = check_ints("heights", position["heights"], PLATFORMS, 0, len(self.tiles))
+        tops = [tile_or_none("tops", top) for top in check_list("tops", position["tops"], PLATFORMS, PLATFORMS)]
+        carrying = tile_or_none("carrying", position["carrying"])
+        stations = [
+            [tile("stations", number) for number in check_list("each of stations", station, 0, len(self.tiles))]
+            for station in check_list("stations", position["stations"], STATIONS, STATIONS)
+        ]
+        if len(set(holes)) < HOLES:
+            raise ValueError(f"holes must hold 0, 1 and 2 once each, not {holes}")
+        places = {
+            "tops": [top for top in tops if top != NONE],
+            "carrying": [] if carrying == NONE else [carrying],
+            "stations": [number for station in stations for number in station],
+        }
+        check_no_repeats(places)
+        total = sum(heights) + len(places["carrying"]) + len(places["stations"])
+        if total != len(self.tiles):
+            raise ValueError(f"heights, carrying and stations add up to {total} tiles, not {len(self.tiles)}")
+        _check_tops(tops, heights, self.options["face_down"])
+        _check_tickets(stations, carrying, int(state["player"]), self.tiles)
+
+        state["pending"], state["idle"], state["holes"] = NOTHING, idle, holes
+        state["switches"] = sum(setting << hole for hole, setting in enumerate(switches))
+        state["heights"], state["tops"], state["carrying"] = heights, tops, carrying
+        state["stations"] = [bits.pack(station) for station in stations]
+        state["unseen"] &= ~bits.pack(number for place in places.values() for number in place)
 
     def open_platform(self, state: Record) -> int:
         return int(self.observe(np.array([state]))[0][0, self.layout.slices["open"]].argmax())
 
     def describe_board(self, state: Record) -> list[str]:
-        return board(state, self.tiles, self.num_players, self.open_platform(state))
+        route = self.open_platform(state)
+        switches = [
+            f"[{hole}] {SWITCH_NAMES[colour]} at {state['switches'] >> hole & 1}"
+            for hole, colour in enumerate(state["holes"])
+        ]
+        lines = [f"switches    {'  '.join(switches)}  (empty trips in a row: {state['idle']})"]
+        for platform, (height, top) in enumerate(zip(state["heights"], state["tops"])):
+            stack = f"{height} high, {'face down' if top == NONE else _tile_name(self.tiles[top])}"
+            arrow = "  <- open" if platform == route else ""
+            lines.append(f"platform {platform}  {stack if height else 'empty'}{arrow}")
+        if state["carrying"] != NONE:
+            lines.append(f"train       {_tile_name(self.tiles[state['carrying']])}")
+        for colour, name in enumerate(COLOUR_NAMES):
+            arrived = sum(self.tiles[tile]["passengers"] for tile in bits.unpack(state["stations"][colour]))
+            owner = f"player_{colour}" if colour < self.num_players else "nobody"
+            lines.append(f"{name:12}{arrived:2} arrived  {owner}")
+        return lines
 
     def describe_event(self, state: Record) -> str:
-        return event(state, self.tiles, self.num_players)
+        if state["visited"] == NONE and state["delivered"] == NONE:
+            return ""
+        driver = state["player"] if state["carrying"] != NONE else (state["player"] - 1) % self.num_players
+        who = f"player_{driver}"
+        if state["rolled"] != NONE:
+            who += f" rolled {SWITCH_NAMES[state['holes'][state['rolled']]]} and"
+        if state["carrying"] != NONE:
+            return f"{who} picked up {_passengers(self.tiles[state['carrying']])} at platform {state['visited']}"
+        if state["delivered"] == NONE:
+            return f"{who} found platform {state['visited']} empty"
+        return f"{who} brought {_passengers(self.tiles[state['delivered']])} to {COLOUR_NAMES[state['delivered_to']]}"
 
     def sketch(self, state: Record) -> list[str]:
-        return track(state, self.open_platform(state))
+        """The open way is drawn with =."""
+        route = self.open_platform(state)
+
+        def rail(is_open: bool) -> str:
+            return "===" if is_open else "- -"
+
+        def platform(number: int) -> str:
+            return f"{'':32}+{rail(route == number)} platform {number}{'  <- open' if route == number else ''}"
+
+        def branch(number: int) -> str:
+            return f"{'':18}+{rail(route // 2 == number)} switch {number + 1} +"
+
+        return [platform(0), branch(0), platform(1), "train == switch 0 +", platform(2), branch(1), platform(3)]
 
     def explain_rules(self) -> list[str]:
-        return explain_rules(self.options["mode"], self.options["face_down"], self.options["idle_limit"])
+        mode, idle_limit = self.options["mode"], self.options["idle_limit"]
+        first_step = {
+            "die": "On your turn you roll a die. It picks one of the three switches, and that switch flips.",
+            "wishes": "On your turn you choose a platform that still has a tile.",
+            "switcher": "On your turn you flip one of the three switches.",
+        }
+        sentences = [
+            "Each player owns a station: the first player red, then blue, green and yellow.",
+            first_step[mode],
+            "The train drives to the open platform, and the top tile there boards. An empty platform ends your turn.",
+            "A tile shows its passengers, and the stations that they have tickets for.",
+            "If it has a ticket for your station, the passengers go there. If not, you choose among its tickets.",
+        ]
+        if self.options["face_down"]:
+            sentences.append("The tiles lie face down, so you see a tile only when it boards.")
+        if mode == "switcher" and idle_limit:
+            sentences.append(f"After {idle_limit} empty trips in a row, a die picks the switch until a tile boards.")
+        return [*sentences, "When all tiles are delivered, the player with the most passengers wins."]
 
     def subtitle(self) -> str:
         mode = {"die": "with the die", "wishes": "Switch Wishes", "switcher": "Switcher"}[self.options["mode"]]

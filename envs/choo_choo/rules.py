@@ -8,18 +8,10 @@ from typing import Any
 import numpy as np
 
 from railgym.envs.core import bits
+from railgym.envs.core import state as common
 from railgym.envs.core.bits import MAX_TILES
 from railgym.envs.core.jit import inlined_rule, rule
-from railgym.envs.core.state import (
-    NONE,
-    PARAMS_FIELDS,
-    STATE_FIELDS,
-    Field,
-    award,
-    end_turn,
-    observe_scores,
-    offsets_dtype,
-)
+from railgym.envs.core.state import NONE, Field, award, end_turn, observe_scores
 from railgym.utils.arrays import Array, Record, record
 
 COLOUR_NAMES = ("red", "blue", "green", "yellow")
@@ -44,12 +36,12 @@ _SETTINGS = 1 << HOLES
 _SET_UPS = len(_HOLE_ORDERS) * _SETTINGS
 
 PARAMS = record(
-    **PARAMS_FIELDS,
+    **common.PARAMS_FIELDS,
     num_tiles=np.int32,
     mode=np.int32,
     face_down=np.int32,
     idle_limit=np.int32,  # 0 for none
-    at=offsets_dtype(["switches", "open", "heights", "tops", "carrying", "unseen", "idle", "mode", "face_down"]),
+    at=common.offsets_dtype(["switches", "open", "heights", "tops", "carrying", "unseen", "idle", "mode", "face_down"]),
     stack=np.float32,  # the height of each stack at set-up
     passengers=(np.int8, MAX_TILES),
     tickets=(np.int8, MAX_TILES),  # a set of colours
@@ -62,7 +54,7 @@ STATE = record(
     unseen=np.int64,
     stations=(np.int64, STATIONS),
     idle=np.int32,
-    **STATE_FIELDS,
+    **common.STATE_FIELDS,
     pending=np.int8,
     switches=np.int8,  # bit `h` is the setting of the switch in hole `h`
     carrying=np.int8,

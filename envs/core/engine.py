@@ -10,24 +10,10 @@ from typing import Any
 import numpy as np
 
 from railgym.envs.core import bits
+from railgym.envs.core import state as common
 from railgym.envs.core.jit import inlined_rule, kernel, rule
 from railgym.envs.core.rng import agent_noise, find_or_add, random_int, random_word, start_game, start_turn, to_range
-from railgym.envs.core.state import (
-    FINISHED,
-    FORFEIT,
-    FORFEITED,
-    LIVE,
-    MARGIN,
-    NONE,
-    POINTS,
-    RAISE,
-    TRUNCATED,
-    WIN,
-    lead,
-    margin_reward,
-    share,
-    win_reward,
-)
+from railgym.envs.core.state import FINISHED, FORFEIT, FORFEITED, LIVE, MARGIN, NONE, POINTS, RAISE, TRUNCATED, WIN
 from railgym.utils.arrays import Array, Record
 
 rules: Any = globals().get("rules")
@@ -84,7 +70,7 @@ def update_status(params: Record, state: Record) -> None:
         state.status = TRUNCATED
     if params.end_when_decided:
         for seat in range(params.num_players):
-            if lead(params, state, seat) > state.points_left:
+            if common.lead(params, state, seat) > state.points_left:
                 state.status = FINISHED
 
 
@@ -132,12 +118,12 @@ def add_rewards(params: Record, state: Record, rewards: Array) -> bool:
         rewards[state.player] -= 1 if params.reward == WIN else params.total_points
     elif params.reward == WIN and state.status == FINISHED:
         for seat in range(players):
-            rewards[seat] += win_reward(players, share(params, state, seat), 1)
+            rewards[seat] += common.win_reward(players, common.share(params, state, seat), 1)
     elif params.reward == POINTS and state.gain:
         rewards[state.gainer] += state.gain
     elif params.reward == MARGIN and state.gain:
         for seat in range(players):
-            rewards[seat] += margin_reward(players, state.gain if seat == state.gainer else 0, state.gain)
+            rewards[seat] += common.margin_reward(players, state.gain if seat == state.gainer else 0, state.gain)
     else:
         return False
     return True
@@ -383,4 +369,4 @@ def write_shares(params_array: Array, states: Array, out: Array) -> None:
             elif states[row].status == FORFEITED:
                 out[row, seat] = 0 if seat == states[row].player else 1 / (params.num_players - 1)
             else:
-                out[row, seat] = share(params, states[row], seat)
+                out[row, seat] = common.share(params, states[row], seat)

@@ -9,25 +9,16 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import gymnasium
 import numpy as np
 
 from railgym.envs.core import engine
+from railgym.envs.core import state as common
 from railgym.envs.core.jit import rule, specialise
-from railgym.envs.core.state import (
-    FINISHED,
-    FORFEITED,
-    LIVE,
-    NONE,
-    POINTS_PER_UNIT,
-    TRUNCATED,
-    Field,
-    Layout,
-    score_fields,
-    win_reward,
-)
+from railgym.envs.core.state import FINISHED, FORFEITED, LIVE, NONE, TRUNCATED, Field
 from railgym.utils.arrays import Array, Record
 from railgym.utils.validation import check_bool, check_choice, check_int, check_mapping, unknown_name
 
@@ -68,18 +59,6 @@ def common_options(max_players: int) -> tuple[Option, ...]:
     )
 
 
-def check_options(known: Sequence[Option], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Every option's value, with the defaults filled in."""
-    names = [option.name for option in known]
-    for name in given:
-        if name not in names:
-            raise unknown_name("option", name, names)
-    values = {option.name: option.check(given.get(option.name, option.default)) for option in known}
-    if values["end_when_decided"] and values["reward"] != "win":
-        raise ValueError(f"end_when_decided needs reward='win', not {values['reward']!r}")
-    return values
-
-
 def unused_options(known: Sequence[Option], values: Mapping[str, Any]) -> dict[str, str]:
     """The options that the other options leave without effect, each with the reason."""
     unused = {}
@@ -117,6 +96,12 @@ class Rules(NamedTuple):
     # Clears what a state keeps only for drawing, so that chance outcomes with equal positions have equal states.
     clear_drawing: Callable[[Record, Record], None] = _do_nothing
 
+    @classmethod
+    def from_module(cls, module: ModuleType) -> "Rules":
+        """The module has `PARAMS`, `STATE`, and functions with the names of these fields."""
+        functions = {name: value for name, value in vars(module).items() if name in cls._fields}
+        return cls(module.PARAMS, module.STATE, **functions)
+
 
 class Game(ABC):
     name: ClassVar[str]
@@ -132,7 +117,8 @@ class Game(ABC):
     def __init__(self, options: Mapping[str, Any]) -> None:
         self.options = self.check_options(options)
         self.num_players: int = self.options["num_players"]
-        self.layout = Layout([*self.observed_fields(), *score_fields(self.max_players, self.most_points())])
+        score_fields = common.score_fields(self.max_players, self.most_points())
+        self.layout = common.Layout([*self.observed_fields(), *score_fields])
         self.action_names = tuple(self.name_actions())
         self.num_actions = len(self.action_names)
         self.engine = specialise(engine, self.compiled_rules)
@@ -167,7 +153,15 @@ class Game(ABC):
     # A game may override the methods below. Their defaults are enough to play it.
 
     def check_options(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        return check_options(self.known_options, given)
+        """Every option's value, with the defaults filled in."""
+        names = [option.name for option in self.known_options]
+        for name in given:
+            if name not in names:
+                raise unknown_name("option", name, names)
+        values = {option.name: option.check(given.get(option.name, option.default)) for option in self.known_options}
+        if values["end_when_decided"] and values["reward"] != "win":
+            raise ValueError(f"end_when_decided needs reward='win', not {values['reward']!r}")
+        return values
 
     def describe_action(self, state: Record, action: int) -> str:
         """A legal action in the words of this position. Actions with the same effect get the same words."""
@@ -225,7 +219,7 @@ class Game(ABC):
         for name, value in self.options.items():
             if name in params.dtype.names and value is not None:
                 params[name] = choices[name].index(value) if choices[name] else value
-        params["point"] = 1 / POINTS_PER_UNIT
+        params["point"] = 1 / common.POINTS_PER_UNIT
         for name, where in self.layout.slices.items():
             params["at"][name] = where.start
 
@@ -294,10 +288,8 @@ class Game(ABC):
         return bool(state["status"][0] == LIVE) and len(self.legal_actions(state)) > 1
 
     def explain_illegal(self, state: Array, action: int) -> str:
-        return (
-            f"action {action} ({self.action_names[action]}) is illegal for player_{state['player'][0]}; "
-            f"the legal actions are {self.legal_actions(state)}"
-        )
+        name, player, legal = self.action_names[action], state["player"][0], self.legal_actions(state)
+        return f"action {action} ({name}) is illegal for player_{player}; the legal actions are {legal}"
 
     def scores(self, states: Array) -> Array:
         return states["scores"][..., : self.num_players].astype(np.int64)
@@ -310,7 +302,7 @@ class Game(ABC):
 
     def win_rewards(self, states: Array) -> Array:
         """The "win" reward of each seat in finished games."""
-        return win_reward(self.num_players, self.shares(states), 1)
+        return common.win_reward(self.num_players, self.shares(states), 1)
 
     def position(self, state: Record) -> Position:
         return {"player": int(state["player"]), "turn": int(state["turn"]), **self.write_position(state)}

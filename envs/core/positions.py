@@ -3,7 +3,7 @@
 The kernels trust every state. So a `Positions` is only ever filled from games, or from checked position dicts.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,9 +66,7 @@ class Positions:
         """The numbers that an index picks. The cost of an array of numbers does not grow with `len(self)`."""
         if isinstance(index, slice):
             return np.arange(*index.indices(len(self)))
-        if isinstance(index, int | np.integer | list) and np.asarray(index).dtype.kind == "i":
-            index = np.atleast_1d(index)
-        is_numbers = isinstance(index, np.ndarray) and index.dtype.kind == "i"
+        is_numbers = not isinstance(index, tuple) and np.asarray(index).dtype.kind == "i"
         places = np.atleast_1d(index if is_numbers else np.arange(len(self))[index])
         if places.ndim != 1:
             raise ValueError(f"positions have one dimension, but this index has the shape {places.shape}")
@@ -78,15 +76,15 @@ class Positions:
 def check_positions(game: Game, positions: Any) -> Array:
     """The states of a `Positions`, or of a list of these and of position dicts."""
     if isinstance(positions, Positions):
-        _check_same_rules(game, positions._game)
+        other = positions._game
+        if type(other) is not type(game) or other.options != game.options:
+            raise ValueError(f"these positions belong to other rules or tiles: to {other}, not to {game}")
         return positions._states
     if not isinstance(positions, list | tuple):
         raise ValueError(f"positions must be Positions or a list of position dicts, not {brief(positions)}")
     parts = [game.initial_state[:0]]
     for number, item in enumerate(positions):
         with error_context(f"positions[{number}]"):
-            if not isinstance(item, Positions | Mapping):
-                raise ValueError(f"a position must be a dict or Positions, not {brief(item)}")
             parts.append(check_positions(game, item) if isinstance(item, Positions) else game.state_at(item))
     return np.concatenate([as_raw(part) for part in parts]).view(game.initial_state.dtype)
 
@@ -94,15 +92,6 @@ def check_positions(game: Game, positions: Any) -> Array:
 def as_raw(states: Array) -> Array:
     """A view of states as blocks of bytes, which NumPy copies whole and not field by field."""
     return states.view(f"V{states.itemsize}")
-
-
-def _check_same_rules(game: Game, other: Game) -> None:
-    if type(other) is type(game) and other.options == game.options:
-        return
-    message = f"these positions belong to other rules: to {other}, not to {game}"
-    if str(other) == str(game):
-        message += "; the tiles differ"
-    raise ValueError(message)
 
 
 MAX_OUTCOMES = 2_000_000  # of one call; they take about 450 MB in Wagon Dice
@@ -154,10 +143,7 @@ def find_outcomes(game: Game, states: Array, actions: Array, active: Array) -> O
             raise ValueError(f"game {row}: action {actions[row]} has more than {limits}")
         row, total = stopped_at, total + count
         if total > MAX_OUTCOMES:
-            raise ValueError(
-                f"these actions have more than the limit of {MAX_OUTCOMES:,} outcomes; "
-                "ask about fewer games at a time, with a smaller batch or with active="
-            )
+            raise ValueError(f"there are more than {MAX_OUTCOMES:,} outcomes; ask about fewer games at a time")
         state_parts.append(as_raw(reached[:count]))
         outcome_parts.append(outcomes[:count])
     after: Array = np.concatenate(state_parts).view(states.dtype)

@@ -2,7 +2,7 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from railgym.envs.core.game import Game, Option
@@ -58,21 +58,21 @@ class TileGame(Game):
         is_word = isinstance(components, str) and components.isalnum() and not os.path.exists(components)
         if is_word or not isinstance(components, str | os.PathLike):
             raise unknown_name("components", components, [*self.tile_sets, "the path of a TOML file"])
-        return read_tiles(components, self.check_tiles)
+        with error_context(components):
+            return self.check_tiles(_read_tiles(components))
 
 
-def read_tiles(path: files.PathLike, check: Callable[[Sequence[Any]], list[Any]]) -> list[Any]:
-    """The file's tiles, once the game's `check` has passed them. Letter case matters nowhere in the file."""
-    with error_context(path):
-        data = files.read_toml(path, MAX_BYTES, lower=True)
-        tiles = check_mapping("the file", data, ["tiles"])["tiles"]
-        if not isinstance(tiles, list):
-            raise ValueError("each tile must start with the line [[tiles]], with double brackets")
-        tidy = []
-        for number, tile in enumerate(tiles):
-            with error_context(f"tile {number}"):
-                tidy.append(files.lower_keys(tile, _SPELLINGS) if isinstance(tile, dict) else tile)
-        return check(tidy)
+def _read_tiles(path: files.PathLike) -> list[Any]:
+    """Letter case matters nowhere in the file."""
+    data = files.read_toml(path, MAX_BYTES, lower=True)
+    tiles = check_mapping("the file", data, ["tiles"])["tiles"]
+    if not isinstance(tiles, list):
+        raise ValueError("each tile must start with the line [[tiles]], with double brackets")
+    tidy = []
+    for number, tile in enumerate(tiles):
+        with error_context(f"tile {number}"):
+            tidy.append(files.lower_keys(tile, _SPELLINGS) if isinstance(tile, dict) else tile)
+    return tidy
 
 
 def check_colour(name: str, value: object, names: tuple[str, ...]) -> int:

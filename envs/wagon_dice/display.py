@@ -1,132 +1,30 @@
-"""How Wagon Dice is shown: in words, and as a picture."""
+"""The picture of Wagon Dice."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from railgym.envs.core import bits
 from railgym.envs.core.state import LIVE, NONE
 from railgym.envs.core.tiles import Tile
-from railgym.envs.rendering.canvas import (
-    ACCENT,
-    ALARM,
-    COLOURS,
-    FAINT,
-    INK,
-    MUTED,
-    WHITE,
-    WIDTH,
-    Box,
-    Canvas,
-    Scene,
-    regular,
-    tint,
-)
+from railgym.envs.rendering import canvas as drawing
+from railgym.envs.rendering.canvas import ACCENT, ALARM, COLOURS, FAINT, INK, MUTED, WHITE, Box, Canvas, Scene, tint
 from railgym.envs.wagon_dice import rules
-from railgym.envs.wagon_dice.rules import COLOUR_NAMES, trains
+from railgym.envs.wagon_dice.rules import trains
 from railgym.utils.arrays import Record
 
-Tiles = Sequence[dict[str, Any]]
+Tiles = Sequence[Tile]
 Bonus = Callable[[int, int], int]  # the points that the second tile earns behind the first
-
-
-def tile_name(tile: dict[str, Any]) -> str:
-    return f"{COLOUR_NAMES[tile['colour']]} {tile['length']}{tile['letter']}"
-
-
-def face_name(die: int, face: int) -> str:
-    if face < rules.COLOURS:
-        return COLOUR_NAMES[face]
-    return "Stop" if die == rules.STOP_DIE else "joker"
-
-
-def action_names(tiles: Tiles) -> list[str]:
-    kept = [bits.unpack(action) for action in range(1, rules.GIVE_UP)]
-    return [
-        "roll all",
-        *(f"keep {'die' if len(dice) == 1 else 'dice'} {' '.join(map(str, dice))}" for dice in kept),
-        "give up",
-        *(f"take {tile_name(tile)} (tile {number})" for number, tile in enumerate(tiles)),
-    ]
-
-
-def action_at(state: Record, action: int, tiles: Tiles, bonus: Bonus) -> str | None:
-    if action >= rules.FIRST_TAKE:
-        extra = bonus(state["last_tile"][state["player"]], action - rules.FIRST_TAKE)
-        return f"take {tile_name(tiles[action - rules.FIRST_TAKE])}" + (f" (bonus {extra})" if extra else "")
-    if action in (rules.ROLL_ALL, rules.GIVE_UP):
-        return None
-    faces = [face_name(die, state["dice"][die]) for die in bits.unpack(action)]
-    if rules.STOP_DIE in bits.unpack(action):
-        faces[-1] += " (Stop die)"
-    return f"keep {' '.join(faces)}"
-
-
-def event(state: Record, tiles: Tiles, num_players: int) -> str:
-    last = f"player_{(state['player'] - 1) % num_players}"
-    match int(state["event"]):
-        case rules.ROLLED:
-            return f"player_{state['player']} made roll {state['rolls']} of {rules.MAX_ROLLS}"
-        case rules.STOPPED:
-            return f"{last} rolled Stop: no tile"
-        case rules.MISSED:
-            return f"{last} missed on the last roll: no tile"
-        case rules.GAVE_UP:
-            return f"{last} gave up: no tile"
-        case rules.TOOK:
-            tile = tiles[state["won"][state["num_won"] - 1]]
-            bonus = state["gain"] - tile["length"]
-            return f"{last} took {tile_name(tile)}" + (f", bonus {bonus}" if bonus > 0 else "")
-    return ""
-
-
-def board(state: Record, tiles: Tiles, num_players: int) -> list[str]:
-    lines = []
-    if state["rolls"]:
-        faces = [f"[{die}] {face_name(die, face)}" for die, face in enumerate(state["dice"])]
-        lines.append(f"dice      {'  '.join(faces)}  (rolls left: {rules.MAX_ROLLS - state['rolls']})")
-    pool = [tiles[tile] for tile in bits.unpack(state["pool"])]
-    for colour, name in enumerate(COLOUR_NAMES):
-        left = [tile_name(tile).split()[1] for tile in pool if tile["colour"] == colour]
-        lines.append(f"{'' if colour else 'pool':10}{name:7}{' '.join(left) or '-'}")
-    for player, train in enumerate(trains(state, num_players)):
-        wagons = ", ".join(tile_name(tiles[tile]) for tile in train)
-        lines.append(f"player_{player}  {state['scores'][player]:2} points  {wagons}".rstrip())
-    return lines
-
-
-def roll(state: Record) -> str:
-    if state["event"] not in (rules.ROLLED, rules.STOPPED, rules.MISSED):
-        return ""
-    *alike, last = (face_name(die, face) for die, face in enumerate(state["dice"]))
-    return f"The dice show {', '.join(alike)}, and {last} on the Stop die."
-
-
-def explain_rules(letters: str, bonus: int) -> list[str]:
-    sentences = [
-        "On your turn you roll four dice. You may roll twice more, and keep any dice each time.",
-        "Three dice have a joker, which counts for every colour. The last die has Stop in its place.",
-        "If you roll Stop, your turn ends with no tile. Keeping the Stop die avoids that risk.",
-        "To take a tile, count the dice of its colour and the jokers. The tile must have that many wagons.",
-        "If the pool has no such tile, you may take a shorter one of that colour. Taking a tile ends your turn.",
-        "After the third roll you must take a tile if you can. Each wagon is a point.",
-    ]
-    if letters != "off":
-        which = "is the very next one after" if letters == "next" else "comes later in the alphabet than"
-        sentences.append(f"A tile earns a bonus of {bonus} if its letter {which} the letter of your last tile.")
-    return [*sentences, "When the pool is empty, the player with the most points wins."]
 
 
 _DIE = 76
 _POOL = (432, 108, 644, 268)
-_TRAINS_TOP, _TRAINS_HEIGHT = 388, 300
+_TRAINS_TOP, _TRAINS_WIDTH, _TRAINS_HEIGHT = 388, 1052, 300
 
 
-def draw(canvas: Canvas, tiles: Sequence[Tile], num_players: int, state: Record, scene: Scene, bonus: Bonus) -> None:
+def draw(canvas: Canvas, tiles: Tiles, num_players: int, state: Record, scene: Scene, bonus: Bonus) -> None:
     _dice(canvas, state, scene)
     _pool(canvas, tiles, state, scene, bonus)
-    height = min(_TRAINS_HEIGHT / num_players, 150)
-    for seat, train in enumerate(trains(state, num_players)):
-        _train(canvas, tiles, state, seat, train, scene, height, bonus)
+    for seat in range(num_players):
+        _train(canvas, tiles, num_players, state, seat, scene, bonus)
 
 
 def _face(canvas: Canvas, box: Box, die: int, face: int) -> None:
@@ -134,10 +32,10 @@ def _face(canvas: Canvas, box: Box, die: int, face: int) -> None:
     if face < rules.COLOURS:
         canvas.symbol(face, centre, 23)
     elif die == rules.STOP_DIE:
-        canvas.polygon(regular(8, 0.5), centre, 34, ALARM)
+        canvas.polygon(drawing.regular(8, 0.5), centre, 34, ALARM)
         canvas.text("STOP", centre, 18, WHITE, "center")
     else:
-        for colour, (x, y) in enumerate(regular(rules.COLOURS, size=22)):
+        for colour, (x, y) in enumerate(drawing.regular(rules.COLOURS, size=22)):
             canvas.symbol(colour, (centre[0] + x, centre[1] + y + 2), 8)
         canvas.text("J", (centre[0], centre[1] + 2), 19, INK, "center")
 
@@ -244,19 +142,12 @@ def _pool(canvas: Canvas, tiles: Sequence[Tile], state: Record, scene: Scene, bo
         _show_bonus(canvas, box, bonus(state["last_tile"][state["player"]], number))
 
 
-def _train(
-    canvas: Canvas,
-    tiles: Sequence[Tile],
-    state: Record,
-    seat: int,
-    train: list[int],
-    scene: Scene,
-    height: float,
-    bonus: Bonus,
-) -> None:
+def _train(canvas: Canvas, tiles: Tiles, players: int, state: Record, seat: int, scene: Scene, bonus: Bonus) -> None:
+    train = trains(state, players)[seat]
+    height = min(_TRAINS_HEIGHT / players, 150)
     top, moving = _TRAINS_TOP + seat * height, state["status"] == LIVE and state["player"] == seat
     middle = top + height / 2 - 2
-    canvas.box((24, top, WIDTH - 48, height - 5), WHITE, ACCENT if moving else FAINT, width=3 if moving else 1.5)
+    canvas.box((24, top, _TRAINS_WIDTH, height - 5), WHITE, ACCENT if moving else FAINT, width=3 if moving else 1.5)
     canvas.text(scene.names[seat], (38, middle), 18, ACCENT if moving else INK, room=112)
     canvas.text(str(state["scores"][seat]), (205, middle), 26, INK, "midright")
     canvas.locomotive(218, middle + 17, 46, ACCENT if moving else MUTED, facing=-1)

@@ -1,4 +1,4 @@
-"""Wagon Dice as a `Game`: its options, its tiles and its positions."""
+"""Wagon Dice as a `Game`: its options, its tiles, its positions and its words."""
 
 import functools
 import inspect
@@ -15,8 +15,8 @@ from railgym.envs.core.state import MAX_PLAYERS, NONE, Field
 from railgym.envs.core.tiles import COMPONENTS, Tile, TileGame, check_colour, check_no_repeats
 from railgym.envs.rendering.canvas import Canvas, Scene
 from railgym.envs.wagon_dice import rules
-from railgym.envs.wagon_dice.display import action_at, action_names, board, draw, event, explain_rules, roll
-from railgym.envs.wagon_dice.rules import COLOUR_NAMES, DICE, FACES, MAX_ROLLS, STOP, STOP_DIE, fields, observe, trains
+from railgym.envs.wagon_dice.display import draw
+from railgym.envs.wagon_dice.rules import COLOUR_NAMES, DICE, FACES, MAX_ROLLS, STOP, STOP_DIE, fields, trains
 from railgym.utils.arrays import Array, Record
 from railgym.utils.validation import brief, check_int, check_ints, check_list, check_mapping
 
@@ -41,12 +41,6 @@ TILE_SETS = {
 }
 
 
-def check_tiles(tiles: Sequence[Any], need_letters: bool) -> list[dict[str, Any]]:
-    if not 1 <= len(tiles) <= MAX_TILES:
-        raise ValueError(f"Wagon Dice needs 1 to {MAX_TILES} tiles, not {len(tiles):,}")
-    return [_check_tile(f"tile {number}", tile, need_letters) for number, tile in enumerate(tiles)]
-
-
 def _check_tile(name: str, tile: object, need_letter: bool) -> dict[str, Any]:
     required = ("colour", "length", "letter") if need_letter else ("colour", "length")
     given = check_mapping(name, tile, required, () if need_letter else ("letter",))
@@ -62,33 +56,14 @@ def _check_tile(name: str, tile: object, need_letter: bool) -> dict[str, Any]:
     return checked
 
 
-KEYS = ("rolls", "dice", "trains")
+def tile_name(tile: dict[str, Any]) -> str:
+    return f"{COLOUR_NAMES[tile['colour']]} {tile['length']}{tile['letter']}"
 
 
-def write(state: Record, num_players: int) -> dict[str, Any]:
-    dice = state["dice"].tolist() if state["rolls"] else []
-    return {"rolls": int(state["rolls"]), "dice": dice, "trains": trains(state, num_players)}
-
-
-def read(position: dict[str, Any], state: Record, num_players: int, num_tiles: int) -> None:
-    rolls = state["rolls"] = check_int("rolls", position["rolls"], 0, MAX_ROLLS)
-    dice = check_ints(f"dice (with rolls={rolls})", position["dice"], DICE if rolls else 0, 0, FACES - 1)
-    if dice:
-        if dice[STOP_DIE] == STOP:
-            raise ValueError("the last of the dice shows Stop, which would have ended the turn")
-        if dice[:STOP_DIE] != sorted(dice[:STOP_DIE]):
-            raise ValueError(f"the first three dice must be in ascending order, not {dice[:STOP_DIE]}")
-        state["dice"] = dice
-    won = [
-        (player, check_int("each tile in trains", tile, 0, num_tiles - 1))
-        for player, train in enumerate(check_list("trains", position["trains"], num_players, num_players))
-        for tile in check_list("each of trains", train, 0, num_tiles)
-    ]
-    check_no_repeats({"trains": [tile for _, tile in won]})
-    state["num_won"] = len(won)
-    for index, (player, tile) in enumerate(won):
-        state["won"][index] = tile
-        state["owner"][tile] = player
+def face_name(die: int, face: int) -> str:
+    if face < rules.COLOURS:
+        return COLOUR_NAMES[face]
+    return "Stop" if die == rules.STOP_DIE else "joker"
 
 
 MAX_BONUS = 100
@@ -101,9 +76,7 @@ class WagonDice(TileGame):
     known_options = (
         *common_options(max_players),
         COMPONENTS,
-        Option(
-            "letters", "off", "which joins of letters earn a bonus", choices=("off", "next", "ascending"), weight=100
-        ),
+        Option("letters", "off", "which joins of letters earn a bonus", ("off", "next", "ascending"), weight=100),
         Option(
             "letter_bonus",
             1,
@@ -113,20 +86,10 @@ class WagonDice(TileGame):
         ),
     )
     tile_sets = TILE_SETS
-    position_keys = KEYS
+    position_keys = ("rolls", "dice", "trains")
     variant_options = ("letters", "num_players")
     decision_kinds = ("keep", "tile")
-    compiled_rules = Rules(
-        rules.PARAMS,
-        rules.STATE,
-        rules.legal_actions,
-        rules.apply_action,
-        rules.num_chance_outcomes,
-        rules.apply_chance,
-        observe,
-        rules.restore,
-        rules.clear_drawing,
-    )
+    compiled_rules = Rules.from_module(rules)
 
     @property
     def with_letters(self) -> bool:
@@ -143,7 +106,9 @@ class WagonDice(TileGame):
         return self.tiles if self.with_letters else [tile | {"letter": ""} for tile in self.tiles]
 
     def check_tiles(self, tiles: Sequence[Any]) -> list[Tile]:
-        return check_tiles(tiles, self.with_letters)
+        if not 1 <= len(tiles) <= MAX_TILES:
+            raise ValueError(f"Wagon Dice needs 1 to {MAX_TILES} tiles, not {len(tiles):,}")
+        return [_check_tile(f"tile {number}", tile, self.with_letters) for number, tile in enumerate(tiles)]
 
     def set_up(self, params: Record, initial_state: Record) -> None:
         alphabet = self.alphabet
@@ -173,7 +138,13 @@ class WagonDice(TileGame):
         return sum(tile["length"] + MAX_BONUS for tile in self.tiles)
 
     def name_actions(self) -> list[str]:
-        return action_names(self.shown_tiles)
+        kept = [bits.unpack(action) for action in range(1, rules.GIVE_UP)]
+        return [
+            "roll all",
+            *(f"keep {'die' if len(dice) == 1 else 'dice'} {' '.join(map(str, dice))}" for dice in kept),
+            "give up",
+            *(f"take {tile_name(tile)} (tile {number})" for number, tile in enumerate(self.shown_tiles)),
+        ]
 
     def bonus(self, before: int, tile: int) -> int:
         """The points that a tile earns for its letter behind the tile `before`, which may be NONE."""
@@ -183,32 +154,99 @@ class WagonDice(TileGame):
         return int(params.letter_bonus) if inspect.unwrap(rules.joins)(params, before, tile) else 0  # not compiled
 
     def describe_action(self, state: Record, action: int) -> str:
-        return action_at(state, action, self.shown_tiles, self.bonus) or self.action_names[action]
+        if action >= rules.FIRST_TAKE:
+            tile = action - rules.FIRST_TAKE
+            extra = self.bonus(state["last_tile"][state["player"]], tile)
+            return f"take {tile_name(self.shown_tiles[tile])}" + (f" (bonus {extra})" if extra else "")
+        if action in (rules.ROLL_ALL, rules.GIVE_UP):
+            return self.action_names[action]
+        faces = [face_name(die, state["dice"][die]) for die in bits.unpack(action)]
+        if rules.STOP_DIE in bits.unpack(action):
+            faces[-1] += " (Stop die)"
+        return f"keep {' '.join(faces)}"
 
     def kind_of_decision(self, played: Array, better: Array) -> Array:
         return ((played >= rules.FIRST_TAKE) & (better >= rules.FIRST_TAKE)).astype(int)
 
     def write_position(self, state: Record) -> Position:
-        return write(state, self.num_players)
+        dice = state["dice"].tolist() if state["rolls"] else []
+        return {"rolls": int(state["rolls"]), "dice": dice, "trains": trains(state, self.num_players)}
 
-    def read_position(self, given: Position, state: Record) -> None:
-        read(given, state, self.num_players, len(self.tiles))
+    def read_position(self, position: Position, state: Record) -> None:
+        rolls = state["rolls"] = check_int("rolls", position["rolls"], 0, MAX_ROLLS)
+        dice = check_ints(f"dice (with rolls={rolls})", position["dice"], DICE if rolls else 0, 0, FACES - 1)
+        if dice:
+            if dice[STOP_DIE] == STOP:
+                raise ValueError("the last of the dice shows Stop, which would have ended the turn")
+            if dice[:STOP_DIE] != sorted(dice[:STOP_DIE]):
+                raise ValueError(f"the first three dice must be in ascending order, not {dice[:STOP_DIE]}")
+            state["dice"] = dice
+        won = [
+            (player, check_int("each tile in trains", tile, 0, len(self.tiles) - 1))
+            for player, train in enumerate(check_list("trains", position["trains"], self.num_players, self.num_players))
+            for tile in check_list("each of trains", train, 0, len(self.tiles))
+        ]
+        check_no_repeats({"trains": [tile for _, tile in won]})
+        state["num_won"] = len(won)
+        for index, (player, tile) in enumerate(won):
+            state["won"][index] = tile
+            state["owner"][tile] = player
 
     def check_has_move(self, state: Array) -> None:
         if not self.legal_actions(state):
             raise ValueError("three rolls are made and the dice can take nothing, so the turn would be over")
 
     def describe_board(self, state: Record) -> list[str]:
-        return board(state, self.shown_tiles, self.num_players)
+        lines = []
+        if state["rolls"]:
+            faces = [f"[{die}] {face_name(die, face)}" for die, face in enumerate(state["dice"])]
+            lines.append(f"dice      {'  '.join(faces)}  (rolls left: {rules.MAX_ROLLS - state['rolls']})")
+        pool = [self.shown_tiles[tile] for tile in bits.unpack(state["pool"])]
+        for colour, name in enumerate(COLOUR_NAMES):
+            left = [tile_name(tile).split()[1] for tile in pool if tile["colour"] == colour]
+            lines.append(f"{'' if colour else 'pool':10}{name:7}{' '.join(left) or '-'}")
+        for player, train in enumerate(trains(state, self.num_players)):
+            wagons = ", ".join(tile_name(self.shown_tiles[tile]) for tile in train)
+            lines.append(f"player_{player}  {state['scores'][player]:2} points  {wagons}".rstrip())
+        return lines
 
     def describe_event(self, state: Record) -> str:
-        return event(state, self.shown_tiles, self.num_players)
+        last = f"player_{(state['player'] - 1) % self.num_players}"
+        match int(state["event"]):
+            case rules.ROLLED:
+                return f"player_{state['player']} made roll {state['rolls']} of {rules.MAX_ROLLS}"
+            case rules.STOPPED:
+                return f"{last} rolled Stop: no tile"
+            case rules.MISSED:
+                return f"{last} missed on the last roll: no tile"
+            case rules.GAVE_UP:
+                return f"{last} gave up: no tile"
+            case rules.TOOK:
+                tile = self.shown_tiles[state["won"][state["num_won"] - 1]]
+                bonus = state["gain"] - tile["length"]
+                return f"{last} took {tile_name(tile)}" + (f", bonus {bonus}" if bonus > 0 else "")
+        return ""
 
     def describe_roll(self, state: Record) -> str:
-        return roll(state)
+        if state["event"] not in (rules.ROLLED, rules.STOPPED, rules.MISSED):
+            return ""
+        *alike, last = (face_name(die, face) for die, face in enumerate(state["dice"]))
+        return f"The dice show {', '.join(alike)}, and {last} on the Stop die."
 
     def explain_rules(self) -> list[str]:
-        return explain_rules(self.options["letters"], self.options["letter_bonus"])
+        letters, bonus = self.options["letters"], self.options["letter_bonus"]
+        sentences = [
+            "On your turn you roll four dice. You may roll twice more, and keep any dice each time.",
+            "Three dice have a joker, which counts for every colour. The last die has Stop in its place.",
+            "If you roll Stop, your turn ends with no tile. Keeping the Stop die avoids that risk.",
+            "To take a tile, count the dice of its colour and the jokers. The tile must have that many wagons.",
+            "If the pool has no such tile, you may take a shorter one of that colour. Taking a tile ends your turn.",
+            "After the third roll you must take a tile if you can. Each wagon is a point.",
+        ]
+        if letters != "off":
+            which = "is the very next one after" if letters == "next" else "comes later in the alphabet than"
+            sentences.append(f"A tile earns a bonus of {bonus} if its letter {which} the letter of your last tile.")
+        return [*sentences, "When the pool is empty, the player with the most points wins."]
 
     def subtitle(self) -> str:
         return f"{self.options['letters']} letters" if self.with_letters else ""

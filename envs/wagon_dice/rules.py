@@ -3,20 +3,10 @@
 import numpy as np
 
 from railgym.envs.core import bits
+from railgym.envs.core import state as common
 from railgym.envs.core.bits import MAX_TILES
 from railgym.envs.core.jit import inlined_rule, rule
-from railgym.envs.core.state import (
-    MAX_PLAYERS,
-    NONE,
-    PARAMS_FIELDS,
-    STATE_FIELDS,
-    Field,
-    award,
-    end_turn,
-    observe_scores,
-    offsets_dtype,
-    seat_after,
-)
+from railgym.envs.core.state import MAX_PLAYERS, NONE, Field, award, end_turn, observe_scores, seat_after
 from railgym.utils.arrays import Array, Record, record
 
 COLOUR_NAMES = ("red", "blue", "green", "yellow", "purple")
@@ -37,11 +27,11 @@ OFF, NEXT, ASCENDING = range(3)  # params.letters
 NOTHING, ROLLED, STOPPED, MISSED, GAVE_UP, TOOK = range(6)  # state.event
 
 PARAMS = record(
-    **PARAMS_FIELDS,
+    **common.PARAMS_FIELDS,
     num_tiles=np.int32,
     letters=np.int32,
     letter_bonus=np.int32,  # 0 with letters off
-    at=offsets_dtype(["pool", "dice", "values", "rolls", "last_letters", "letters"]),
+    at=common.offsets_dtype(["pool", "dice", "values", "rolls", "last_letters", "letters"]),
     num_letters=np.int32,
     colour=(np.int8, MAX_TILES),
     length=(np.int8, MAX_TILES),
@@ -56,7 +46,7 @@ STATE = record(
     pool=np.int64,
     offered=np.int64,  # the pool without the tiles that wait behind a lower-numbered twin
     takeable=np.int64,
-    **STATE_FIELDS,
+    **common.STATE_FIELDS,
     rolls=np.int8,
     rolling=np.int8,  # the dice that are in the air, as bits
     kept=np.int8,  # the dice that the last roll left alone, as bits

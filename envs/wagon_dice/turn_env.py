@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Any
 import gymnasium
 import numpy as np
 
-from railgym.envs.adapters.aec import NotReset
-from railgym.envs.adapters.common import Actions, KeepsActions, warn_of_no_render_mode
+from railgym.envs.adapters.common import Actions, KeepsActions, NotReset
 from railgym.envs.core.positions import list_outcomes
 from railgym.envs.rendering.renderer import METADATA, Renderer
 from railgym.envs.wagon_dice import rules
-from railgym.envs.wagon_dice.display import action_names, draw_turn, face_name
-from railgym.envs.wagon_dice.game import WagonDice
+from railgym.envs.wagon_dice.display import draw_turn
+from railgym.envs.wagon_dice.game import WagonDice, face_name
 from railgym.envs.wagon_dice.rules import COLOURS, FACES, FIRST_TAKE, GIVE_UP, JOKER, MAX_ROLLS
 from railgym.utils.validation import check_action
 
@@ -104,7 +103,7 @@ class DiceTurn(KeepsActions, gymnasium.Env[Any, Any]):
         self.P = {state: {action: list(row) for action, row in rows.items()} for state, rows in model.items()}
         self.observation_space = gymnasium.spaces.Discrete(len(model))
         self.action_space = Actions(FIRST_TAKE)
-        self.action_names = (*action_names([])[:GIVE_UP], "take the longest tile")
+        self.action_names = (*WagonDice({}).action_names[:GIVE_UP], "take the longest tile")
         faces = [f"roll {rolls}: {' '.join(map(face_name, range(4), dice))}" for rolls, dice in states[1:]]
         self.state_names = ("start", *faces, "end")
         self._state: int | None = None
@@ -131,9 +130,6 @@ class DiceTurn(KeepsActions, gymnasium.Env[Any, Any]):
         return self._state, reward, terminated, False, {}
 
     def render(self) -> Any:
-        if self.render_mode is None:
-            warn_of_no_render_mode()
-            return None
         state = self._state or 0
         return self._renderer.render((self.state_names[state], self._dice[state]))
 
