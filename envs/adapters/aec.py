@@ -7,25 +7,47 @@ import gymnasium
 import numpy as np
 from pettingzoo import AECEnv, ParallelEnv
 
-from railgym.envs.adapters.common import Actions, KeepsActions, ShowsTiles, masked_observations, warn_of_forfeit
+from railgym.envs.adapters.common import Actions, NotReset, OneGame, warn_of_forfeit
 from railgym.envs.core.engine import REFUSED
 from railgym.envs.core.game import Game, Position
 from railgym.envs.core.positions import list_outcomes
 from railgym.envs.core.rng import check_seed, new_rngs
 from railgym.envs.core.state import FORFEITED, LIVE, TRUNCATED
-from railgym.envs.rendering.renderer import METADATA, Renderer
+from railgym.envs.rendering.renderer import METADATA
 from railgym.utils.arrays import Array
 from railgym.utils.validation import check_action, check_mapping, unknown_name
 
 _FIRST_SLOT = np.zeros(1, np.int64)
-_SET_BY_RESET = ("agents", "agent_selection", "rewards", "terminations", "truncations", "infos")
 
 
-class NotReset(RuntimeError, AssertionError, AttributeError, gymnasium.error.ResetNeeded):
-    """An environment was used before `reset`. It is each of the errors that other libraries raise for that."""
+class _AllSeats(OneGame):
+    """What the two PettingZoo views share."""
+
+    def __init__(self, game: Game, render_mode: str | None, num_actions: int) -> None:
+        super().__init__(game, render_mode)
+        self.metadata = {**METADATA, "name": f"{game.name}_v0", "is_parallelizable": False}
+        self.possible_agents = [f"player_{seat}" for seat in range(game.num_players)]
+        self.state_space = game.observation_box()
+        self.action_spaces: dict[str, Any] = {agent: Actions(num_actions) for agent in self.possible_agents}
+        self.observation_spaces = {agent: _masked_observations(game, num_actions) for agent in self.possible_agents}
+
+    def observation_space(self, agent: str) -> gymnasium.spaces.Space[Any]:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> gymnasium.spaces.Space[Any]:
+        return self.action_spaces[agent]
+
+    def state(self) -> Array:
+        """The whole position, which is player_0's observation: nothing is hidden in these games."""
+        return self.game.observe(self.current_state(), np.array([0]))[0][0]
 
 
-class RailEnv(KeepsActions, ShowsTiles, AECEnv):
+def _masked_observations(game: Game, num_actions: int) -> gymnasium.spaces.Dict:
+    mask = gymnasium.spaces.Box(0, 1, (num_actions,), np.int8)
+    return gymnasium.spaces.Dict({"observation": game.observation_box(), "action_mask": mask})
+
+
+class RailEnv(_AllSeats, AECEnv):
     """One game as a PettingZoo AEC environment, as `envs.make` gives it.
 
     It checks the order of calls itself, since PettingZoo's wrappers would cost more than a step. `copy.deepcopy` and
@@ -38,16 +60,7 @@ class RailEnv(KeepsActions, ShowsTiles, AECEnv):
     """
 
     def __init__(self, game: Game, render_mode: str | None = None) -> None:
-        self.game = game
-        self.metadata = {**METADATA, "name": f"{game.name}_v0", "is_parallelizable": False}
-        self._renderer = Renderer(game, render_mode)
-        self.render_mode = render_mode
-        self.possible_agents = [f"player_{seat}" for seat in range(game.num_players)]
-        self.action_names = game.action_names
-        self.observation_slices = dict(game.layout.slices)
-        self.state_space = game.observation_box()
-        self.action_spaces: dict[str, Any] = {agent: Actions(game.num_actions) for agent in self.possible_agents}
-        self.observation_spaces = {agent: masked_observations(game, game.num_actions) for agent in self.possible_agents}
+        super().__init__(game, render_mode, game.num_actions)
         self._seats = {agent: seat for seat, agent in enumerate(self.possible_agents)}
         self._state = game.initial_state.copy()
         self._rngs = new_rngs(0, _FIRST_SLOT)  # the first reset seeds it, so copies made before that differ
@@ -56,12 +69,6 @@ class RailEnv(KeepsActions, ShowsTiles, AECEnv):
         self._started = False
         self._live = False
         self._steps = 0
-
-    def observation_space(self, agent: str) -> gymnasium.spaces.Space[Any]:
-        return self.observation_spaces[agent]
-
-    def action_space(self, agent: str) -> gymnasium.spaces.Space[Any]:
-        return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         """Start a game.
@@ -144,9 +151,7 @@ class RailEnv(KeepsActions, ShowsTiles, AECEnv):
             warn_of_forfeit(self.game.explain_illegal(self._state, action))
 
     def _step_finished(self, action: Any) -> None:
-        self._need_reset("step")
-        if not self.agents:
-            raise NotReset("the game is over and every player has left; call reset() before step()")
+        self._need_players("step")
         self.rewards = dict(self.rewards)  # the caller may have kept the final rewards
         self._was_dead_step(action)
         self._steps += 1
@@ -165,17 +170,8 @@ class RailEnv(KeepsActions, ShowsTiles, AECEnv):
 
     def last(self, observe: bool = True) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if not self._live:
-            self._need_reset("last")
-            if not self.agents:
-                raise NotReset("the game is over and every player has left; call reset() before last()")
-        agent = self.agent_selection
-        return (
-            self.observe(agent) if observe else None,
-            self._cumulative_rewards[agent],
-            self.terminations[agent],
-            self.truncations[agent],
-            self.infos[agent],
-        )
+            self._need_players("last")
+        return AECEnv.last(self, observe)
 
     def agent_iter(self, max_iter: int = 2**63) -> Any:
         self._need_reset("agent_iter")
@@ -188,20 +184,6 @@ class RailEnv(KeepsActions, ShowsTiles, AECEnv):
                 raise RuntimeError("call step() or reset() in every pass of a loop over agent_iter()")
             steps, max_iter = self._steps, max_iter - 1
             yield self.agent_selection
-
-    def state(self) -> Array:
-        """The whole position, which is player_0's observation: nothing is hidden in these games."""
-        return self.observe(self.possible_agents[0])["observation"]
-
-    def position(self) -> Position:
-        """The position as a JSON-ready dict. Each game's page lists its keys."""
-        self._need_reset("position")
-        return self.game.position(self._state[0])
-
-    def scores(self) -> list[int]:
-        """Each seat's points."""
-        self._need_reset("scores")
-        return self.game.scores(self._state)[0].tolist()
 
     def legal_actions(self) -> list[int]:
         """The legal actions of the player to move. There are none once the game has ended."""
@@ -225,43 +207,16 @@ class RailEnv(KeepsActions, ShowsTiles, AECEnv):
         self._need_reset("asking for the position")
         return self._state.copy()
 
-    def live_state(self) -> Array:
-        state = self.current_state()
-        if not self._live:
-            raise ValueError("the game is over, so nobody is to move; a finished player steps None")
-        return state
-
-    def render(self) -> Any:
-        self._need_reset("render")
-        return self._renderer.render(self._state[0])
-
-    def _repr_png_(self) -> bytes | None:
-        """A notebook shows the environment as its picture."""
-        return self._renderer.png(self.current_state()[0]) if self._started else None
-
-    def close(self) -> None:
-        self._renderer.close()
-
     def _need_reset(self, call: str) -> None:
         if not self._started:
             raise NotReset(f"call reset() before {call}")
 
-
-class _SetByReset:
-    """Stands in for an attribute until `reset` sets it on the instance."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    def __get__(self, env: object, owner: object) -> Any:
-        raise NotReset(f"call reset() before reading {self.name}")
+    def _need_players(self, call: str) -> None:
+        if not self._started or not self.agents:
+            raise NotReset(f"no player is in a game; call reset() before {call}()")
 
 
-for _name in _SET_BY_RESET:
-    setattr(RailEnv, _name, _SetByReset(_name))
-
-
-class RailParallelEnv(KeepsActions, ShowsTiles, ParallelEnv):
+class RailParallelEnv(_AllSeats, ParallelEnv):
     """One game as a PettingZoo Parallel environment, as `envs.make_parallel` gives it.
 
     There is one more action, the last: "wait". It is the only one that a waiting player's mask allows, and is played
@@ -269,21 +224,12 @@ class RailParallelEnv(KeepsActions, ShowsTiles, ParallelEnv):
     """
 
     def __init__(self, game: Game, render_mode: str | None = None) -> None:
-        self.game, self._aec = game, RailEnv(game, render_mode)
-        self.metadata, self.render_mode, self.state_space = self._aec.metadata, render_mode, self._aec.state_space
-        self.possible_agents: list[str] = self._aec.possible_agents.copy()
+        super().__init__(game, render_mode, game.num_actions + 1)
+        self._aec = RailEnv(game, render_mode)
+        self._renderer = self._aec._renderer
         self.agents: list[str] = []
         self.action_names = (*game.action_names, "wait")
-        self.observation_slices = self._aec.observation_slices
         self._wait = game.num_actions
-        self.action_spaces = {agent: Actions(self._wait + 1) for agent in self.possible_agents}
-        self.observation_spaces = {agent: masked_observations(game, self._wait + 1) for agent in self.possible_agents}
-
-    def observation_space(self, agent: str) -> gymnasium.spaces.Space[Any]:
-        return self.observation_spaces[agent]
-
-    def action_space(self, agent: str) -> gymnasium.spaces.Space[Any]:
-        return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
         self._aec.reset(seed, options)
@@ -313,22 +259,5 @@ class RailParallelEnv(KeepsActions, ShowsTiles, ParallelEnv):
             seen["action_mask"] = np.append(seen["action_mask"], np.int8(not seen["action_mask"].any()))
         return observations
 
-    def state(self) -> Array:
-        return self._aec.state()
-
-    def live_state(self) -> Array:
-        return self._aec.live_state()
-
-    def position(self) -> Position:
-        """The position as a JSON-ready dict."""
-        return self._aec.position()
-
-    def scores(self) -> list[int]:
-        """Each seat's points."""
-        return self._aec.scores()
-
-    def render(self) -> Any:
-        return self._aec.render()
-
-    def close(self) -> None:
-        self._aec.close()
+    def current_state(self) -> Array:
+        return self._aec.current_state()

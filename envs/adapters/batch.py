@@ -4,6 +4,7 @@ The kernels release the GIL, so plain Python threads do. Unlike Numba's thread p
 """
 
 import functools
+import itertools
 import math
 import os
 import weakref
@@ -13,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from railgym.envs.adapters.common import ShowsTiles, warn_of_forfeit
+from railgym.envs.adapters.common import View, warn_of_forfeit
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game, Position
 from railgym.envs.core.positions import Outcomes, Positions, check_positions, find_outcomes
@@ -81,18 +82,15 @@ def run_in_slices(kernel: Callable[..., Any], arguments: tuple[Any, ...], size: 
     if threads == 1:
         return [kernel(*arguments, 0, size)]
     length = max(size // (8 * threads), SHORTEST_SLICE)
-    starts = list(range(0, size, length))
+    starts = itertools.count(0, length)
 
     def work() -> list[Any]:
-        results: list[Any] = []
-        while True:
-            try:
-                start = starts.pop()
-            except IndexError:
-                return results
+        results = []
+        while (start := next(starts)) < size:
             results.append(kernel(*arguments, start, min(start + length, size)))
+        return results
 
-    helpers = [_pool(os.getpid()).submit(work) for _ in range(min(threads, len(starts)) - 1)]
+    helpers = [_pool(os.getpid()).submit(work) for _ in range(min(threads, math.ceil(size / length)) - 1)]
     try:
         results = work()
     finally:
@@ -103,7 +101,7 @@ def run_in_slices(kernel: Callable[..., Any], arguments: tuple[Any, ...], size: 
 MAX_GAMES = 1_000_000
 
 
-class Batch(ShowsTiles):
+class Batch(View):
     """Many games under one rule set, as `envs.make_batch` gives them.
 
     Each game has a place, called its slot. A game's dice depend only on the seed, on its slot, and on how many games
@@ -123,15 +121,13 @@ class Batch(ShowsTiles):
     def __init__(
         self, game: Game, num_games: int, seed: int | None = None, autoreset: bool = True, threads: int = 1
     ) -> None:
-        self.game = game
+        super().__init__(game)
         size = check_int("num_games", num_games, 1, MAX_GAMES)
         self.autoreset = check_bool("autoreset", autoreset)
         self.threads = check_int("threads", threads, 1, MAX_THREADS)
         self.num_players = game.num_players
         self.num_actions = game.num_actions
-        self.action_names = game.action_names
         self.observation_space = game.observation_box()
-        self.observation_slices = dict(game.layout.slices)
         self._rows = np.arange(size, dtype=np.int64)
         self._movers = np.full(size, NONE, np.int64)
         self._everyone = np.ones(size, np.bool_)
@@ -282,9 +278,8 @@ class Batch(ShowsTiles):
 
     def reset_rows(self, rows: Array) -> None:
         """Start the next game in these slots."""
-        self.game.engine.reset_games(
-            self.game.params, self.game.initial_state, self._states, self._rngs, self._rows.take(rows)
-        )
+        game = self.game
+        game.engine.reset_games(game.params, game.initial_state, self._states, self._rngs, self._rows.take(rows))
 
     def play_forced(self, rows: Array) -> None:
         """Play these games on to their next real choice, or their end. No rewards are reported."""

@@ -1,4 +1,4 @@
-"""What all views share: their spaces, their tiles, and warnings at the user's own line."""
+"""What all views share: their action space, their base classes, and warnings at the user's own line."""
 
 import copy
 import inspect
@@ -9,14 +9,16 @@ from typing import Any, ClassVar
 import gymnasium
 import numpy as np
 
-from railgym.envs.core.game import Game
+from railgym.envs.core.game import Game, Position
+from railgym.envs.core.state import LIVE
+from railgym.envs.rendering.renderer import Renderer
+from railgym.utils.arrays import Array
 
 _MASK_TYPES = (np.dtype(np.int8), np.dtype(np.bool_))
 
 
-def masked_observations(game: Game, num_actions: int) -> gymnasium.spaces.Dict:
-    mask = gymnasium.spaces.Box(0, 1, (num_actions,), np.int8)
-    return gymnasium.spaces.Dict({"observation": game.observation_box(), "action_mask": mask})
+class NotReset(RuntimeError, AssertionError, AttributeError, gymnasium.error.ResetNeeded):
+    """An environment was used before `reset`. It is each of the errors that other libraries raise for that."""
 
 
 class Actions(gymnasium.spaces.Discrete):
@@ -69,8 +71,13 @@ class KeepsActions:
                 space.__class__ = Actions  # in place, since wrappers may hold the same object
 
 
-class ShowsTiles:
-    game: Game
+class View:
+    """Any way to step a game."""
+
+    def __init__(self, game: Game) -> None:
+        self.game = game
+        self.action_names = game.action_names
+        self.observation_slices = dict(game.layout.slices)
 
     @property
     def tiles(self) -> list[dict[str, Any]]:
@@ -78,19 +85,55 @@ class ShowsTiles:
         return copy.deepcopy(list(self.game.tiles))
 
 
+class OneGame(KeepsActions, View):
+    """A view of one game at a time."""
+
+    def __init__(self, game: Game, render_mode: str | None) -> None:
+        super().__init__(game)
+        self._renderer = Renderer(game, render_mode)
+        self.render_mode = render_mode
+
+    def current_state(self) -> Array:
+        """A copy of the state, as a one-element array. Before the first `reset`, it raises `NotReset`."""
+        raise NotImplementedError
+
+    def live_state(self) -> Array:
+        state = self.current_state()
+        if state["status"][0] != LIVE:
+            raise ValueError("the game is over, so nobody is to move; in an AEC game, a finished player steps None")
+        return state
+
+    def position(self) -> Position:
+        """The position as a JSON-ready dict. Each game's page lists its keys."""
+        return self.game.position(self.current_state()[0])
+
+    def scores(self) -> list[int]:
+        """Each seat's points."""
+        return self.game.scores(self.current_state())[0].tolist()
+
+    def render(self) -> Any:
+        return self._renderer.render(self.current_state()[0])
+
+    def _repr_png_(self) -> bytes | None:
+        """A notebook shows the environment as its picture."""
+        try:
+            return self._renderer.png(self.current_state()[0])
+        except NotReset:
+            return None
+
+    def close(self) -> None:
+        self._renderer.close()
+
+
 _LIBRARIES = ("railgym.envs.", "gymnasium.", "pettingzoo.", "stable_baselines3.", "sb3_contrib.", "supersuit.")
 
 
-def warn_user(message: str) -> None:
+def warn_of_forfeit(reason: str) -> None:
     """Warn at the nearest line that is neither in the environments nor in a library that steps them."""
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_back and frame.f_globals.get("__name__", "").startswith(_LIBRARIES):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
-
-
-def warn_of_forfeit(reason: str) -> None:
-    warn_user(f"game forfeited: {reason}")
+    warnings.warn(f"game forfeited: {reason}", stacklevel=level)
 
 
 class LearnerWarning:
@@ -109,8 +152,3 @@ class LearnerWarning:
             advice = 'Use action_masks(), as MaskablePPO does, or make the environment with on_illegal="random".'
             warn_of_forfeit(f"{reason}. {advice} Later forfeits show only as info['illegal_action'].")
             self._unwarned.clear()
-
-
-def warn_of_no_render_mode() -> None:
-    """Gymnasium's own environments only warn when they are asked to render without a mode."""
-    warn_user('render() draws nothing unless the environment is made with a render_mode, such as "rgb_array"')

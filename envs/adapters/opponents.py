@@ -6,16 +6,10 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from railgym.envs.adapters import players
 from railgym.envs.adapters.aec import RailEnv
 from railgym.envs.adapters.batch import Batch
-from railgym.envs.adapters.players import (
-    BatchPlayer,
-    CannotCopy,
-    ChooseAdapter,
-    another_player,
-    as_batch_player,
-    copy_player,
-)
+from railgym.envs.adapters.players import BatchPlayer, ChooseAdapter
 from railgym.envs.core.game import Game
 from railgym.envs.core.state import LIVE
 from railgym.utils.arrays import Array
@@ -37,11 +31,11 @@ class Copies:
         self._slots: dict[tuple[Batch, int], ChooseAdapter] = {}
         self._unseated = [agent]
         if factory is None:
-            with contextlib.suppress(CannotCopy):
-                self._agent, self._unseated = copy_player(agent, 0), []  # as it is now, whatever it plays later
+            with contextlib.suppress(players.CannotCopy):
+                self._agent, self._unseated = players.copy_player(agent, 0), []  # as it is now, whatever it plays later
 
     def _another(self, seed: int) -> Any:
-        return self._unseated.pop() if self._unseated else another_player(self._agent, self._factory, seed)
+        return self._unseated.pop() if self._unseated else players.another_player(self._agent, self._factory, seed)
 
     def decide_in(self, batch: Batch, rows: Array) -> Array:
         decisions, actions = batch.decisions(rows), np.zeros(len(rows), np.int64)
@@ -51,7 +45,7 @@ class Copies:
             slot = self._slots[batch, row]
             had_it_last = self._last_asked_by.get(id(self._agent), id(slot)) == id(slot)
             if slot.game_number == number and slot.players[0] is self._agent and not had_it_last:
-                slot.players[0] = copy_player(self._agent, row)  # another environment has it too
+                slot.players[0] = players.copy_player(self._agent, row)  # another environment has it too
             actions[index] = slot.decide(decisions.subset([index]), number)[0]
             if slot.players[0] is self._agent:
                 self._last_asked_by[id(self._agent)] = id(slot)
@@ -71,18 +65,15 @@ Opponent = BatchPlayer | Copies
 
 def as_opponent(agent: Any, game: Game, factory: Callable[[int], Any] | None = None) -> Opponent:
     """Any agent, checked against the rules and ready for many games at once. `factory` is what made it."""
-    if isinstance(agent, Copies) or as_batch_player(agent, game) is agent:
+    if isinstance(agent, Copies) or players.as_batch_player(agent, game) is agent:
         return agent
     return Copies(agent, game, factory)
 
 
-def play_agents(
-    batch: Batch,
-    rows: Array,
-    seating: Array,
-    ask: Callable[[int, Array], Array],
-    forced: Literal["nobody", "learner", "everyone"],
-) -> Array:
+Forced = Literal["nobody", "learner", "everyone"]
+
+
+def play_agents(batch: Batch, rows: Array, seating: Array, ask: Callable[[int, Array], Array], forced: Forced) -> Array:
     """Step the games in `rows` until each has ended or waits for the learner. Returns the rewards by game and seat.
 
     Args:

@@ -16,13 +16,6 @@ from railgym.utils.arrays import Array
 from railgym.utils.validation import brief, check_action
 
 
-class Player(Protocol):
-    """All that a user's own agent needs. If it also has `restart()`, that is called before each of its games."""
-
-    def choose(self, env: Any) -> int:
-        """An action for the player to move in a PettingZoo environment."""
-
-
 @dataclass(frozen=True)
 class Decisions:
     """Live positions that await an action. They are copies, and say nothing of the dice to come."""
@@ -48,7 +41,7 @@ class RandomPlayer:
 
 
 class ChooseAdapter:
-    """Shows `Player`s one game at a time, on a scratch environment, which has the real position but other dice.
+    """Shows `choose(env)` agents one game at a time, on a scratch environment with the real position but other dice.
 
     Each seat that it fills in a game has a player of its own. If `players` are too few, `another` makes one by a seed.
     """

@@ -1,16 +1,15 @@
 """One seat of many games as a native Stable-Baselines3 `VecEnv`. Importing this module imports torch."""
 
-import functools
 import time
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices
 
-from railgym.envs.adapters.aec import NotReset
 from railgym.envs.adapters.batch import MAX_GAMES
-from railgym.envs.adapters.common import Actions, KeepsActions, ShowsTiles, warn_of_no_render_mode, warn_user
+from railgym.envs.adapters.common import Actions, KeepsActions, NotReset, View
 from railgym.envs.adapters.single_agent import SingleAgentBatch
 from railgym.envs.core.game import Game, Position
 from railgym.envs.core.rng import check_seed
@@ -18,20 +17,8 @@ from railgym.envs.rendering.renderer import METADATA, Renderer
 from railgym.utils.arrays import Array
 from railgym.utils.validation import check_int
 
-_SHARED_ATTRIBUTES = (
-    "game",
-    "render_mode",
-    "metadata",
-    "spec",
-    "observation_space",
-    "action_space",
-    "action_names",
-    "observation_slices",
-    "tiles",
-)
 
-
-class RailVecEnv(KeepsActions, ShowsTiles, VecEnv):
+class RailVecEnv(KeepsActions, View, VecEnv):
     """An SB3 `VecEnv`, as `envs.make_vec` gives it.
 
     It behaves like a `DummyVecEnv` over `make_single` in a `Monitor`, with these differences:
@@ -40,7 +27,7 @@ class RailVecEnv(KeepsActions, ShowsTiles, VecEnv):
     - `render()` shows only the first game for "human" and "ansi".
     - `env_method` has `action_masks`, `position`, `scores`, `render`, `set_opponents`, `get_wrapper_attr` and
       `set_wrapper_attr`. One slot cannot be reset or stepped alone.
-    - With `set_attr`, only `opponents` changes the games. A new name is kept, with a warning.
+    - `set_attr` can set only `opponents`.
 
     An action space that is pickled by itself becomes a plain `Discrete`, so a saved model holds no railgym class. That
     includes `SubprocVecEnv.action_space`, whose `sample` therefore needs `mask.astype("int8")`.
@@ -56,20 +43,17 @@ class RailVecEnv(KeepsActions, ShowsTiles, VecEnv):
         render_mode: str | None = None,
     ) -> None:
         num_envs = check_int("num_envs", num_envs, 1, MAX_GAMES)
-        self.game = game
+        View.__init__(self, game)
         self._renderer = Renderer(game, render_mode)
         self._games = SingleAgentBatch(game, num_envs, opponents, seat, seed)
         self.render_mode = render_mode
         self.spec = None
-        self.action_names = game.action_names
-        self.observation_slices = dict(game.layout.slices)
         self._masks: Array | None = None
         self._actions: Any = None
         self._returns = np.zeros(num_envs)
         self._lengths = np.zeros(num_envs, np.int64)
-        self._notes: dict[str, dict[int, Any]] = {}  # the user's own attributes, by name and slot
         self._began = time.time()
-        super().__init__(num_envs, game.observation_box(), Actions(game.num_actions))
+        VecEnv.__init__(self, num_envs, game.observation_box(), Actions(game.num_actions))
         self.metadata = dict(METADATA)
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
@@ -139,34 +123,23 @@ class RailVecEnv(KeepsActions, ShowsTiles, VecEnv):
             masks = self.action_masks()
             return list(masks if indices is None else masks[list(rows)])
         if method_name == "set_opponents":  # one pool for all these slots, so that they decide in one batch
-            functools.partial(self._games.set_opponents, rows=rows)(*args, **kwargs)
+            self._games.set_opponents(*args, **kwargs | {"rows": rows})
             return [None] * len(rows)
         return [method(*args, **kwargs) for method in self.get_attr(method_name, rows)]
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         rows = self._rows(indices)
-        if attr_name in _SHARED_ATTRIBUTES:
-            return [getattr(self, attr_name)] * len(rows)
         if attr_name in _SLOT_ATTRIBUTES:
             return [getattr(_Slot(self, row), attr_name) for row in rows]
-        try:
-            return [self._notes[attr_name][row] for row in rows]
-        except KeyError:
-            known = ", ".join([*_SLOT_ATTRIBUTES, *_SHARED_ATTRIBUTES])
-            raise AttributeError(f"these environments have no attribute {attr_name!r}; they have {known}") from None
+        shared = getattr(self, attr_name)
+        if callable(shared):
+            raise AttributeError(f"one game has no method {attr_name!r}; it has {', '.join(_SLOT_ATTRIBUTES)}")
+        return [shared] * len(rows)
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        rows = self._rows(indices)
-        if attr_name == "opponents":
-            self._games.set_opponents(value, rows)
-        elif attr_name in (*_SHARED_ATTRIBUTES, *_SLOT_ATTRIBUTES):
-            raise AttributeError(
-                f"{attr_name!r} cannot be set; of the environments' own attributes only 'opponents' can"
-            )
-        else:
-            if attr_name not in self._notes:
-                warn_user(f"{attr_name!r} is kept for get_attr, but only 'opponents' changes the games")
-            self._notes.setdefault(attr_name, {}).update(dict.fromkeys(rows, value))
+        if attr_name != "opponents":
+            raise AttributeError(f"only 'opponents' can be set, not {attr_name!r}")
+        self._games.set_opponents(value, self._rows(indices))
 
     def env_is_wrapped(self, wrapper_class: type, indices: VecEnvIndices = None) -> list[bool]:
         # The final infos carry what a Monitor would add, so SB3's evaluation may rely on them.
@@ -174,7 +147,7 @@ class RailVecEnv(KeepsActions, ShowsTiles, VecEnv):
 
     def get_images(self) -> Sequence[Array | None]:
         if self.render_mode != "rgb_array":
-            warn_user(f"images need render_mode='rgb_array', not {self.render_mode!r}")
+            warnings.warn(f"images need render_mode='rgb_array', not {self.render_mode!r}", stacklevel=2)
             return [None] * self.num_envs
         return self.env_method("render")
 
@@ -215,9 +188,6 @@ class _Slot:
         return self._vec.game.scores(self._games.batch.states[self._row]).tolist()
 
     def render(self) -> Any:
-        if self._vec.render_mode is None:
-            warn_of_no_render_mode()
-            return None
         return self._vec._renderer.render(self._games.batch.states[self._row])
 
     def get_wrapper_attr(self, name: str) -> Any:

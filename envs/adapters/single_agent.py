@@ -2,21 +2,20 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
 
-from railgym.envs.adapters.aec import NotReset
 from railgym.envs.adapters.batch import Batch
-from railgym.envs.adapters.common import Actions, KeepsActions, LearnerWarning, ShowsTiles, warn_of_no_render_mode
-from railgym.envs.adapters.opponents import LEARNER, Opponent, as_opponent, ask_opponent, play_agents
+from railgym.envs.adapters.common import Actions, LearnerWarning, NotReset, OneGame
+from railgym.envs.adapters.opponents import LEARNER, Forced, Opponent, as_opponent, ask_opponent, play_agents
 from railgym.envs.adapters.players import RandomPlayer
-from railgym.envs.core.game import Game, Position
+from railgym.envs.core.game import Game
 from railgym.envs.core.rng import check_seed
 from railgym.envs.core.state import FORFEITED, LIVE, TRUNCATED
 from railgym.envs.registry import game_class, load_game
-from railgym.envs.rendering.renderer import METADATA, Renderer
+from railgym.envs.rendering.renderer import METADATA
 from railgym.utils.arrays import Array
 from railgym.utils.validation import check_action, check_int
 
@@ -145,7 +144,7 @@ class SingleAgentBatch:
         self._seating[rows] = self._pool_starts[pools] + self._draws[rows] % self._pool_sizes[pools]
         self._seating[rows, self.seats[rows]] = LEARNER
 
-    def _play_until_learner(self, rows: Array, forced: Literal["nobody", "learner"]) -> None:
+    def _play_until_learner(self, rows: Array, forced: Forced) -> None:
         ask = functools.partial(ask_opponent, self.batch, self._opponents)
         self._owed += play_agents(self.batch, rows, self._seating, ask, forced)[self._rows, self.seats]
 
@@ -171,7 +170,7 @@ def _check_learner_moves(game: Game, seat: int, start: Array | None = None) -> N
         raise ValueError(f"with {cause} the game can end before a learner in seat {seat} has moved")
 
 
-class SingleEnv(KeepsActions, ShowsTiles, gymnasium.Env[Array, Any]):
+class SingleEnv(OneGame, gymnasium.Env[Array, Any]):
     """One seat of a game as a Gymnasium environment, as `envs.make_single` gives it.
 
     - When the learner has only one legal action, the environment plays it. The one exception is its first step of each
@@ -189,14 +188,10 @@ class SingleEnv(KeepsActions, ShowsTiles, gymnasium.Env[Array, Any]):
     def __init__(
         self, game: Game, opponents: Any = None, seat: int | None = None, render_mode: str | None = None
     ) -> None:
-        self.game = game
-        self._renderer = Renderer(game, render_mode)
-        self.render_mode = render_mode
+        super().__init__(game, render_mode)
         self._games = SingleAgentBatch(game, 1, opponents, seat, seed=None)
         self.observation_space = game.observation_box()
         self.action_space = Actions(game.num_actions)
-        self.action_names = game.action_names
-        self.observation_slices = dict(game.layout.slices)
         self._mask: Array | None = None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
@@ -253,29 +248,3 @@ class SingleEnv(KeepsActions, ShowsTiles, gymnasium.Env[Array, Any]):
     def current_state(self) -> Array:
         self.action_masks()
         return self._games.batch.states.copy()
-
-    def live_state(self) -> Array:
-        if not np.any(self.action_masks()):
-            raise ValueError("the game is over, so nobody is to move")
-        return self.current_state()
-
-    def position(self) -> Position:
-        """The position as a JSON-ready dict."""
-        return self.game.position(self.current_state()[0])
-
-    def scores(self) -> list[int]:
-        """Each seat's points."""
-        return self.game.scores(self.current_state())[0].tolist()
-
-    def render(self) -> Any:
-        if self.render_mode is None:
-            warn_of_no_render_mode()
-            return None
-        return self._renderer.render(self.current_state()[0])
-
-    def _repr_png_(self) -> bytes | None:
-        """A notebook shows the environment as its picture."""
-        return self._renderer.png(self.current_state()[0]) if self._mask is not None else None
-
-    def close(self) -> None:
-        self._renderer.close()

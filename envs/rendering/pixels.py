@@ -27,8 +27,7 @@ def _font(size: int) -> pygame.font.Font:
 class PixelCanvas(Canvas):
     def __init__(self, height: int = HEIGHT) -> None:
         super().__init__(height)
-        if not pygame.font.get_init():  # also after someone's pygame.quit(), which spoils old fonts
-            pygame.font.init()
+        pygame.font.init()  # also after someone's pygame.quit(), which spoils old fonts
         _font.cache_clear()
         self.surface = pygame.Surface((WIDTH * _ZOOM, height * _ZOOM), depth=32)
         self.surface.fill(PAPER)
@@ -68,16 +67,10 @@ class PixelCanvas(Canvas):
         return np.frombuffer(pygame.image.tobytes(picture, "RGB"), np.uint8).reshape(*self.size[::-1], 3).copy()
 
 
-_WRONG_PYGAME = (
-    "a window needs pygame-ce, but pygame was installed over it; "
-    "run `pip uninstall -y pygame pygame-ce` and then `pip install pygame-ce`"
-)
-
-
 class Window:
     def __init__(self, title: str, size: tuple[int, int]) -> None:
         if not hasattr(pygame, "IS_CE"):
-            raise ValueError(_WRONG_PYGAME)
+            raise ValueError("a window needs pygame-ce: run `pip uninstall pygame pygame-ce`, `pip install pygame-ce`")
         os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")  # Ctrl-C and SIGTERM stay the program's
         os.environ.setdefault("SDL_MOUSE_FOCUS_CLICKTHROUGH", "1")
         try:

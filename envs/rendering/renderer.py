@@ -4,6 +4,7 @@ import io
 import re
 import sys
 import time
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -72,7 +73,9 @@ class Renderer:
 
     def render(self, state: Any) -> Any:
         if self.mode is None:
-            raise ValueError(f"to render, make the environment with a render_mode: {', '.join(RENDER_MODES)}")
+            # The environments of Gymnasium and PettingZoo only warn, too.
+            warnings.warn(f"to render, make the environment with a render_mode of {RENDER_MODES}", stacklevel=3)
+            return None
         if self.mode == "ansi":
             return self.describe(state)
         if self.mode == "rgb_array":

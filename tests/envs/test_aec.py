@@ -99,7 +99,7 @@ def test_an_illegal_action_can_be_replaced_at_random():
 def test_use_before_reset_and_a_loop_without_a_step():
     env = envs.make("choo_choo", render_mode="ansi")
     calls = [env.last, env.state, env.position, env.scores, env.render, env.agent_iter]
-    for call in [*calls, lambda: env.step(0), lambda: env.observe("player_0"), lambda: env.agents]:
+    for call in [*calls, lambda: env.step(0), lambda: env.observe("player_0")]:
         with pytest.raises(RuntimeError, match="reset"):
             call()
     env.reset()

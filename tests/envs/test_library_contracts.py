@@ -177,8 +177,7 @@ def test_make_vec_is_like_dummy_vec_env(mode, monkeypatch):
         seen += [outcome(vec.render, "ansi"), vec.env_is_wrapped(Monitor, [1]), vec.env_is_wrapped(wrappers.TimeLimit)]
         vec.env_method("set_opponents", ["random"], indices=1)
         vec.env_method("set_wrapper_attr", "opponents", None, indices=2)
-        outcome(vec.set_attr, "level", 2, [0, 2])
-        seen += [vec.get_attr("opponents"), vec.get_attr("level", [0, 2]), vec.has_attr("level")]
+        seen += [vec.get_attr("opponents"), vec.has_attr("level")]
         vec.set_options({"position": started("choo_choo", 8, mode="wishes", components="mini").position()})
         seen += [vec.reset(), copy.deepcopy(vec.reset_infos)]
         given = {"position": started("choo_choo", 9, mode="wishes", components="mini").position()}
@@ -211,6 +210,15 @@ def test_opponents_can_be_changed_in_some_slots(kind):
     old.calls = 0
     vec.reset()
     assert old.calls == 0
+
+
+def test_make_vec_refuses_what_one_slot_cannot_do():
+    vec = envs.make_vec("choo_choo", 2)
+    with pytest.raises(AttributeError, match="only 'opponents'"):
+        vec.set_attr("level", 2)
+    with pytest.raises(AttributeError, match="no method 'reset'"):
+        vec.env_method("reset")
+    assert vec.get_attr("tiles") == [vec.tiles] * 2
 
 
 def test_a_name_plays_like_its_agent():
