@@ -44,7 +44,6 @@ class Board(anywidget.AnyWidget):
     def __init__(self, session: GameSession, pause: float) -> None:
         super().__init__()
         self._game_session, self._pause = session, pause
-        self._serial = 0  # of the view
         self.replay = session.replay
         self.on_msg(lambda widget, message, buffers: self._handle(message))
         self._update()
@@ -52,7 +51,7 @@ class Board(anywidget.AnyWidget):
     def _handle(self, message: dict[str, Any]) -> None:
         """A message names the view that it was sent from. One from an earlier view does nothing."""
         session = self._game_session
-        if message.get("serial") != self._serial:
+        if message.get("serial") != self.view["serial"]:
             return
         if "hints" in message:
             session.with_hints = bool(message["hints"])
@@ -77,9 +76,8 @@ class Board(anywidget.AnyWidget):
             lines, moves = [f"Your moves, {hints.heading()}:"], hints.best_first()
         else:
             lines = ["Click a ring or a button, or use the arrow keys and Enter."]
-        self._serial += 1
         self.view = {
-            "serial": self._serial,
+            "serial": self.view.get("serial", 0) + 1,
             "step": len(self.replay.actions),
             "frame": SvgCanvas().svg(),
             "elements": elements,

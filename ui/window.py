@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from railgym.arena.replay.record import Replay
-from railgym.envs.rendering.canvas import HEIGHT, INK, WHITE, WIDTH, Box, Point
+from railgym.envs.rendering.canvas import HEIGHT, INK, WHITE, WIDTH
 from railgym.envs.rendering.pixels import PixelCanvas, Window, pygame
 from railgym.ui.session import GameSession, Hints, hints_for
 
@@ -89,10 +89,6 @@ class _Screen:
         return time.monotonic() - when > DOUBLE_CLICK or math.dist(where, event.pos) > 4
 
 
-def _hit(boxes: Sequence[Box], point: Point) -> Box | None:
-    return next((box for box in boxes if pygame.FRect(box).collidepoint(point)), None)
-
-
 def play(session: GameSession, pause: float) -> None:
     """Agents wait `pause` seconds before each step, unless hurried by a click or a key."""
     with _opened(session.game.title) as screen:
@@ -127,7 +123,8 @@ def _take_a_move(screen: _Screen, session: GameSession) -> None:
         event, is_new = screen.show(canvas, lines, is_new=is_new), False
         key, chosen = getattr(event, "key", None), None
         if key is None:
-            chosen = _hit(boxes, screen.window.on_canvas(event.pos))
+            point = screen.window.on_canvas(event.pos)
+            chosen = next((box for box in boxes if pygame.FRect(box).collidepoint(point)), None)
         elif key == pygame.K_u:
             return session.undo()
         elif key in _ARROWS:
