@@ -131,10 +131,9 @@ class RailVecEnv(KeepsActions, View, VecEnv):
         rows = self._rows(indices)
         if attr_name in _SLOT_ATTRIBUTES:
             return [getattr(_Slot(self, row), attr_name) for row in rows]
-        shared = getattr(self, attr_name)
-        if callable(shared):
+        if callable(getattr(self, attr_name, None)):
             raise AttributeError(f"one game has no method {attr_name!r}; it has {', '.join(_SLOT_ATTRIBUTES)}")
-        return [shared] * len(rows)
+        return [getattr(self, attr_name) for _ in rows]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         if attr_name != "opponents":
