@@ -4,11 +4,10 @@ from railgym.agents.base import GAME_AGENTS, GameAgents
 from railgym.agents.wagon_dice import search, solver
 from railgym.agents.wagon_dice.encoder import WagonDiceEncoder, masks_from_observations
 from railgym.agents.wagon_dice.planning import DiceTurns, WholeTurns
-from railgym.agents.wagon_dice.search import greedy_values
 from railgym.envs.wagon_dice.game import WagonDice
 
 GAME_AGENTS[WagonDice] = GameAgents(
-    greedy=greedy_values,
+    greedy=search.greedy_values,
     search=search.search_values,
     encoder=WagonDiceEncoder,
     solver=solver,

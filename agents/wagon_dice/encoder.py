@@ -5,6 +5,8 @@ Each colour has a row of *slots*, one for each tile it can have, by length.
 The network answers in those terms, and `order` maps each public action to the network's output.
 """
 
+from typing import Any
+
 import numpy as np
 
 from railgym.agents.networks import num_score_features, write_score_features
@@ -63,7 +65,7 @@ class WagonDiceEncoder:
         features = np.zeros((len(observations), self.num_features), np.float32)
         order = np.empty((len(observations), self.num_actions), np.int64)
         scratch = (self.slots.copy(), np.zeros(self.slots.shape), np.zeros((3, FACES)), np.zeros((3, _LETTERS)))
-        _encode(self.params, self.slots, self.lengths, observations, scratch, features, order)
+        _encode(self.params, (self.slots, self.lengths), observations, scratch, features, order)
         return features, order
 
 
@@ -74,8 +76,7 @@ def _read_letters(params: Record, observation: Array, letters: Array) -> None:
     at = params.at
     own = following = NONE
     tiles_left = 1e-9
-    for letter in range(_LETTERS):
-        letters[0, letter] = letters[1, letter] = letters[2, letter] = 0
+    letters[:] = 0
     for tile in range(params.num_tiles):
         if observation[at.last_letters + params.letter_rank[tile]]:
             own = tile
@@ -132,15 +133,8 @@ def _order_keeps(params: Record, observation: Array, rank: Array, order: Array) 
 
 
 @kernel
-def _encode(
-    params_array: Array,
-    slots: Array,
-    lengths: Array,
-    observations: Array,
-    scratch: tuple[Array, ...],
-    features: Array,
-    order: Array,
-) -> None:
+def _encode(params_array: Array, layout: Any, observations: Array, scratch: Any, features: Array, order: Array) -> None:
+    slots, lengths = layout
     params, width = params_array[0], slots.shape[1]
     at = params.at
     placed, keys, by_face, letters = scratch

@@ -12,19 +12,11 @@ from typing import Any
 import numpy as np
 
 from railgym.agents.base import empty_values
-from railgym.agents.planning.planner import (
-    POINT_BONUS,
-    Evaluate,
-    Expansion,
-    Revealed,
-    num_standing_features,
-    write_priors,
-    write_standings,
-)
+from railgym.agents.planning import planner
+from railgym.agents.planning.planner import Evaluate, Expansion, Revealed
 from railgym.agents.responses.graph import Graph
 from railgym.agents.responses.solver import Compiled, Edges, StepModel, certain_shares
 from railgym.agents.wagon_dice import turn
-from railgym.agents.wagon_dice.turn import write_followers
 from railgym.envs.core import bits
 from railgym.envs.core.jit import inlined_rule, int64, kernel, rule
 from railgym.envs.core.rng import random_word, to_range
@@ -34,14 +26,14 @@ from railgym.envs.wagon_dice.game import WagonDice
 from railgym.envs.wagon_dice.rules import COLOURS, DICE, FACES, FIRST_TAKE, GIVE_UP, MAX_ROLLS, OFF, STOP, STOP_DIE
 from railgym.utils.arrays import Array, Record
 
-_MISS = bits.MAX_TILES  # in a row of links, which has the afterstate for each tile and then this one
+_MISS = 0  # a turn's *endings* are a miss and then each tile. A row of links has the afterstate of each
 _EPSILON = 1e-7
 # Luck is valued one turn deeper with at most this many tiles left, and then one more. There the network errs most, and
 # a turn has few endings.
 _ENDGAMES = (6, 3)
 
 # Where each group of features starts. A pile's kind is its number of 2s (up to 3), of 3s (up to 2) and of 4s (up to 1).
-_PILES = num_standing_features(MAX_PLAYERS)
+_PILES = planner.num_standing_features(MAX_PLAYERS)
 _LENGTHS = _PILES + 4 * 3 * 2
 _TILES_LEFT = _LENGTHS + 3
 _FEW_TILES = 10
@@ -59,7 +51,7 @@ class DiceTurns:
         self.game, self.depth = game, 0 if game.with_letters else 1
         self.num_features = _LETTERS + (1 + _PER_TRAIN * MAX_PLAYERS if game.with_letters else 0)
         self._followers = np.zeros(bits.MAX_TILES, np.int64)
-        _list_followers(game.params, self._followers)
+        turn.write_followers(game.params, self._followers)
 
     def encode(self, afterstates: Array) -> tuple[Array, Array]:
         features = np.zeros((len(afterstates), self.num_features), np.float32)
@@ -77,7 +69,7 @@ class DiceTurns:
     def expand(self, states: Array, samples: int, offsets: Array) -> Expansion:
         room = len(states) * (len(self.game.tiles) + 1)
         afterstates, rows = np.empty(room, states.dtype), np.empty(room, np.int64)
-        links = np.zeros((len(states), _MISS + 1), np.int64)
+        links = np.zeros((len(states), 1 + len(self.game.tiles)), np.int64)
         count = _expand(self.game.params, states, afterstates, rows, links)
         return Expansion(states, afterstates[:count], rows[:count], links)
 
@@ -87,14 +79,9 @@ class DiceTurns:
         _back_up(self.game.params, states, expansion.links, values, _new_scratch(self.game), q_values, seat_values)
         return q_values, seat_values
 
-    def plain_values(self, expansion: Expansion, values: Array) -> Array:
-        return self.back_up(expansion, values)[0]
-
     def play(self, expansion: Expansion, values: Array, noise: Array) -> Array:
-        reached = np.empty(len(noise), np.int64)
-        _play(
-            self.game.params, expansion.states.copy(), expansion.links, values, _new_scratch(self.game), noise, reached
-        )
+        states, reached = expansion.states.copy(), np.empty(len(noise), np.int64)
+        _play(self.game.params, states, expansion.links, values, _new_scratch(self.game), noise, reached)
         return reached
 
     def luck_model(self, evaluate: Evaluate, num_games: int) -> "DiceLuck":
@@ -107,27 +94,32 @@ class DiceLuck:
     def __init__(self, model: DiceTurns, evaluate: Evaluate, num_games: int) -> None:
         self.game, self._model, self._evaluate = model.game, model, evaluate
         self._turns = np.full(num_games, NONE)  # the turn that each game's endings belong to
-        self._endings = np.zeros((num_games, len(self.game.tiles) + 1, self.game.num_players))  # each tile, and a miss
-        self._scratch = _new_scratch(self.game)
+        self._endings = np.zeros((num_games, 1 + len(self.game.tiles), self.game.num_players))
 
     def q_values(self, rows: Array, states: Array) -> Array:
         self._value_endings(rows, states)
-        q_values = empty_values(self.game, states)
-        _write_plain_q_values(self.game.params, rows, states, self._endings, self._scratch, q_values)
-        return q_values
+        return _action_values(self.game, states, self._endings[rows, :, states["player"]])
 
     def luck(self, rows: Array, before: Array, actions: Array, after: Array) -> Array:
+        """The other seats' luck is found by a nudge, as in `_back_up`. The luck of all seats adds up to zero."""
         self._value_endings(rows, before)
-        luck = np.zeros((len(rows), self.game.num_players))
-        _write_luck(self.game.params, rows, before, actions, after, self._endings, self._scratch, luck)
+        players, rolled = self.game.num_players, np.flatnonzero((actions != NONE) & (actions < GIVE_UP))
+        rolls = self.game, before.take(rolled), actions[rolled], after.take(rolled)
+        seats = (before["player"][rolled] + np.arange(players)[:, None]) % players  # by steps from the mover
+        endings, luck = self._endings[rows[rolled], :, seats], np.zeros((len(rows), players))
+        luck[rolled, seats[0]] = movers_luck = _roll_luck(*rolls, endings[0])
+        luck[rolled, seats[-1]] = -movers_luck
+        for steps in range(1, players - 1):
+            nudged = _roll_luck(*rolls, endings[0] + _EPSILON * endings[steps])
+            luck[rolled, seats[steps]] = (nudged - movers_luck) / _EPSILON
+            luck[rolled, seats[-1]] -= luck[rolled, seats[steps]]
         return luck
 
     def _value_endings(self, rows: Array, states: Array) -> None:
         new = np.flatnonzero(self._turns[rows] != states["turn"])
         if len(new):
             expansion = self._model.expand(states.take(new), 1, np.zeros(len(new)))
-            links = expansion.links[:, [*range(len(self.game.tiles)), _MISS]]
-            self._endings[rows[new]] = self._values(expansion.afterstates, _ENDGAMES)[links]
+            self._endings[rows[new]] = self._values(expansion.afterstates, _ENDGAMES)[expansion.links]
             self._turns[rows[new]] = states["turn"][new]
 
     def _values(self, afterstates: Array, endgames: tuple[int, ...]) -> Array:
@@ -141,13 +133,22 @@ class DiceLuck:
         return values
 
 
+def _action_values(game: WagonDice, states: Array, endings: Array) -> Array:
+    """With no taste for quick play. So a roll's value is exactly the mean of what it can lead to."""
+    q_values = empty_values(game, states)
+    _write_action_values(game.params, states, np.ascontiguousarray(endings), turn.new_workspace(), q_values)
+    return q_values
+
+
+def _roll_luck(game: WagonDice, before: Array, actions: Array, after: Array, endings: Array) -> Array:
+    """A roll can end a turn only with a miss."""
+    expected = _action_values(game, before, endings)[np.arange(len(actions)), actions]
+    reached = _action_values(game, after, endings).max(axis=1)
+    return np.where(after["turn"] == before["turn"], reached, endings[:, _MISS]) - expected
+
+
 def _new_scratch(game: WagonDice) -> tuple[Any, ...]:
-    return turn.new_workspace(), turn.new_payoffs(), np.zeros(bits.MAX_TILES), np.zeros(game.num_actions)
-
-
-@kernel
-def _list_followers(params_array: Array, followers: Array) -> None:
-    write_followers(params_array[0], followers)
+    return turn.new_workspace(), np.zeros(bits.MAX_TILES), np.zeros(game.num_actions)
 
 
 @inlined_rule
@@ -200,10 +201,10 @@ def _encode(
         out[_POOL + 2], out[_POOL + 3] = left % 2, wagons % 2
         for steps in range(params.num_players):
             scores[steps], reach[steps] = state.scores[seat_after(params, state.player, steps)], state.points_left
-        write_standings(params.num_players, scores, 1.0, spread, out)
+        planner.write_standings(params.num_players, scores, 1.0, spread, out)
         if params.letters != OFF:
             _write_letters(params, followers, state, scores, out[_LETTERS:])
-        write_priors(params, state, scores, reach, spread, priors[row])
+        planner.write_priors(params, state, scores, reach, spread, priors[row])
 
 
 @rule
@@ -235,29 +236,12 @@ def _expand(params_array: Array, states: Array, afterstates: Array, rows: Array,
                     tile = bits.lowest(tiles)
                     tiles &= tiles - 1
                     if twin != colour:
-                        links[row, tile] = links[row, bits.lowest(state.offered & params.exactly[twin, length])]
+                        links[row, 1 + tile] = links[row, 1 + bits.lowest(state.offered & params.exactly[twin, length])]
                         continue
-                    afterstates[count], rows[count], links[row, tile] = state, row, count
+                    afterstates[count], rows[count], links[row, 1 + tile] = state, row, count
                     rules.apply_action(params, afterstates[count], FIRST_TAKE + tile)
                     count += 1
     return count
-
-
-@inlined_rule
-def _write_q_values(params: Record, state: Record, scratch: Any, miss: float, out: Array) -> None:
-    """From the tiles' payoffs in `scratch`. Illegal actions get -inf."""
-    workspace, payoffs, tiles, _ = scratch
-    for action in range(len(out)):
-        out[action] = -np.inf
-    turn.write_q_values(params, state, workspace, payoffs, tiles, miss, out)
-
-
-@inlined_rule
-def _largest(values: Array) -> float:
-    best = -np.inf
-    for value in values:
-        best = value if value > best else best
-    return best
 
 
 @rule
@@ -265,17 +249,22 @@ def _solve(
     params: Record, state: Record, links: Array, values: Array, scratch: Any, seat: int, nudge: float, out: Array
 ) -> float:
     """Write the mover's action values, with `nudge` times the value for `seat` added. Returns the best."""
-    tiles = scratch[2]
+    workspace, tiles, _ = scratch
     mover, offered = state.player, state.offered
     while offered:
         tile = bits.lowest(offered)
         offered &= offered - 1
-        tiles[tile] = values[links[tile], mover] + nudge * values[links[tile], seat]
-        tiles[tile] += POINT_BONUS * rules.tile_points(params, state, mover, tile)
+        tiles[tile] = values[links[1 + tile], mover] + nudge * values[links[1 + tile], seat]
+        tiles[tile] += planner.POINT_BONUS * rules.tile_points(params, state, mover, tile)
     miss = values[links[_MISS], mover] + nudge * values[links[_MISS], seat]
-    _write_q_values(params, state, scratch, miss, out)
+    for action in range(len(out)):
+        out[action] = -np.inf
+    turn.write_q_values(params, state, workspace, tiles, miss, out)
     turn.prefer_stopping(out)
-    return _largest(out)
+    best = -np.inf
+    for value in out:
+        best = value if value > best else best
+    return best
 
 
 @kernel
@@ -292,7 +281,7 @@ def _back_up(
         seat_values[row, last] = 0
         for steps in range(params.num_players - 1):
             seat = int64(seat_after(params, mover, steps))
-            nudged = _solve(params, states[row], links[row], values, scratch, seat, _EPSILON, scratch[3])
+            nudged = _solve(params, states[row], links[row], values, scratch, seat, _EPSILON, scratch[2])
             seat_values[row, seat] = (nudged - best) / _EPSILON
             seat_values[row, last] -= seat_values[row, seat]  # the rewards add up to zero
 
@@ -301,7 +290,7 @@ def _back_up(
 def _play(
     params_array: Array, states: Array, links: Array, values: Array, scratch: Any, noise: Array, reached: Array
 ) -> None:
-    params, q_values = params_array[0], scratch[3]
+    params, q_values = params_array[0], scratch[2]
     for row in range(len(states)):
         state = states[row]
         turn_number, action = state.turn, int64(0)
@@ -315,67 +304,7 @@ def _play(
             outcomes = rules.num_chance_outcomes(params, state)
             if outcomes:
                 rules.apply_chance(params, state, to_range(random_word(noise[row], np.uint64(state.rolls)), outcomes))
-        reached[row] = links[row, action - FIRST_TAKE if action >= FIRST_TAKE else _MISS]
-
-
-@rule
-def _solve_plainly(
-    params: Record, state: Record, endings: Array, scratch: Any, seat: int, nudge: float, out: Array
-) -> float:
-    """As `_solve`, with no taste for quick play. So a roll's value is exactly the mean of what it can lead to."""
-    tiles = scratch[2]
-    for tile in range(params.num_tiles):
-        tiles[tile] = endings[tile, state.player] + nudge * endings[tile, seat]
-    miss = endings[params.num_tiles, state.player] + nudge * endings[params.num_tiles, seat]
-    _write_q_values(params, state, scratch, miss, out)
-    return _largest(out)
-
-
-@kernel
-def _write_plain_q_values(
-    params_array: Array, rows: Array, states: Array, endings: Array, scratch: Any, q_values: Array
-) -> None:
-    for index in range(len(rows)):
-        _solve_plainly(params_array[0], states[index], endings[rows[index]], scratch, int64(0), 0.0, q_values[index])
-
-
-@rule
-def _roll_luck(
-    params: Record, before: Record, action: int, after: Record, endings: Array, scratch: Any, seat: int, nudge: float
-) -> float:
-    """The mover's luck in one roll, with `nudge` times the luck of `seat` added."""
-    _solve_plainly(params, before, endings, scratch, seat, nudge, scratch[3])
-    expected = scratch[3][action]
-    if after.turn != before.turn:  # a roll can end a turn only with a miss
-        return endings[params.num_tiles, before.player] + nudge * endings[params.num_tiles, seat] - expected
-    return _solve_plainly(params, after, endings, scratch, seat, nudge, scratch[3]) - expected
-
-
-@kernel
-def _write_luck(
-    params_array: Array,
-    rows: Array,
-    before: Array,
-    actions: Array,
-    after: Array,
-    endings: Array,
-    scratch: Any,
-    luck: Array,
-) -> None:
-    """The other seats' luck is found by a nudge, as in `_back_up`. The luck of all seats adds up to zero."""
-    params = params_array[0]
-    for index in range(len(rows)):
-        state, action, own_endings = before[index], actions[index], endings[rows[index]]
-        if action == NONE or action >= GIVE_UP:
-            continue
-        own = _roll_luck(params, state, action, after[index], own_endings, scratch, int64(0), 0.0)
-        last = seat_after(params, state.player, params.num_players - 1)
-        luck[index, state.player], luck[index, last] = own, -own
-        for steps in range(1, params.num_players - 1):
-            seat = int64(seat_after(params, state.player, steps))
-            nudged = _roll_luck(params, state, action, after[index], own_endings, scratch, seat, _EPSILON)
-            luck[index, seat] = (nudged - own) / _EPSILON
-            luck[index, last] -= luck[index, seat]
+        reached[row] = links[row, max(action - GIVE_UP, _MISS)]
 
 
 _THROWN = FACES  # in place of the face of a die that is not kept
@@ -414,7 +343,7 @@ def _dice_tables() -> tuple[Array, Array, Array]:
 def _best_turn(params: Record, graph: Graph, start: int, stop: int, values: Array, scratch: Any) -> tuple[float, int]:
     """The first edge is the miss, and the others are tiles."""
     workspace, payoffs = scratch
-    turn.clear(payoffs)
+    payoffs[:] = turn.ABSENT
     for edge in range(start + 1, stop):
         tile = graph.actions[edge] - FIRST_TAKE
         colour, length = params.colour[tile], params.length[tile]
@@ -474,9 +403,7 @@ class WholeTurns(StepModel):
     def q_values(self, states: Array, edges: Edges, values: Array) -> Array:
         endings = np.zeros((len(states), 1 + bits.MAX_TILES))
         endings[edges.rows, edges.actions - GIVE_UP] = values
-        q_values = empty_values(self.game, states)
-        _q_values_of_endings(self.game.params, states, endings, self.scratch, q_values)
-        return q_values
+        return _action_values(self.game, states, endings)
 
 
 @kernel
@@ -493,8 +420,6 @@ def _read_dice(params_array: Array, states: Array) -> None:
 
 
 @kernel
-def _q_values_of_endings(params_array: Array, states: Array, endings: Array, scratch: Any, q_values: Array) -> None:
-    workspace, payoffs = scratch
+def _write_action_values(params_array: Array, states: Array, endings: Array, workspace: Any, out: Array) -> None:
     for row in range(len(states)):
-        tiles, miss = endings[row, 1:], endings[row, 0]
-        turn.write_q_values(params_array[0], states[row], workspace, payoffs, tiles, miss, q_values[row])
+        turn.write_q_values(params_array[0], states[row], workspace, endings[row, 1:], endings[row, _MISS], out[row])

@@ -13,7 +13,6 @@ import numpy as np
 from railgym.agents.base import empty_values
 from railgym.agents.planning.search import estimate_rewards
 from railgym.agents.wagon_dice import turn
-from railgym.agents.wagon_dice.turn import write_followers
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core import bits
 from railgym.envs.core.game import Game
@@ -32,20 +31,18 @@ _RISK_BONUS = 3e-8
 def greedy_values(game: Game, states: Array) -> Array:
     """For each state, the points that every action is expected to bring this turn; -inf where it is illegal."""
     values, tiles = empty_values(game, states), np.zeros(bits.MAX_TILES)
-    _greedy_values(game.params, states, turn.new_workspace(), turn.new_payoffs(), tiles, values)
+    _greedy_values(game.params, states, turn.new_workspace(), tiles, values)
     return values
 
 
 @kernel
-def _greedy_values(
-    params_array: Array, states: Array, workspace: turn.Workspace, payoffs: Array, tiles: Array, values: Array
-) -> None:
+def _greedy_values(params_array: Array, states: Array, workspace: turn.Workspace, tiles: Array, values: Array) -> None:
     params = params_array[0]
     for row in range(len(states)):
         state = states[row]
         for tile in range(params.num_tiles):
             tiles[tile] = rules.tile_points(params, state, state.player, tile) + _RISK_BONUS * params.length[tile] ** 2
-        turn.write_q_values(params, state, workspace, payoffs, tiles, 0.0, values[row])
+        turn.write_q_values(params, state, workspace, tiles, 0.0, values[row])
         turn.prefer_stopping(values[row])
 
 
@@ -70,7 +67,6 @@ class _Search(NamedTuple):
     followers: Array  # for each tile, the tiles that earn a bonus behind it
     tiles: Array
     takes: Array  # by mover and seat: what the turn's tiles are expected to bring; then the odds of a miss
-    turn_payoffs: Array
     workspace: turn.Workspace
 
 
@@ -88,9 +84,9 @@ def search_values(decisions: Decisions, nodes: int) -> Array:
         np.zeros(bits.MAX_TILES, np.int64),
         np.zeros(bits.MAX_TILES),
         np.zeros((players, players + 1)),
-        turn.new_payoffs(),
         turn.new_workspace(),
     )
+    turn.write_followers(game.params, search.followers)
     values = empty_values(game, decisions.states)
     _search_values(game.params, decisions.states, search, values)
     return values
@@ -130,18 +126,18 @@ def _key(params: Record, state: Record, depth: int) -> np.uint64:
 def _solve_turn(params: Record, search: _Search, offered: int, mover: int, payoffs: Array, miss: float) -> None:
     """Fill the mover's row of `takes`. A turn's value is linear in its payoffs while the play stays the same, so
     a nudge to them shows the odds of a miss, and what the mover's play brings to each other seat."""
-    players, takes = params.num_players, search.takes[mover]
-    turn.gather(params, offered, payoffs[mover], search.turn_payoffs)
-    value = turn.solve(search.workspace, search.turn_payoffs, miss, MAX_ROLLS)
-    nudged = turn.solve(search.workspace, search.turn_payoffs, miss + _EPSILON, MAX_ROLLS)
+    players, takes, turn_payoffs = params.num_players, search.takes[mover], search.workspace[-1]
+    turn.gather(params, offered, payoffs[mover], turn_payoffs)
+    value = turn.solve(search.workspace, turn_payoffs, miss, MAX_ROLLS)
+    nudged = turn.solve(search.workspace, turn_payoffs, miss + _EPSILON, MAX_ROLLS)
     takes[players] = min((nudged - value) / _EPSILON, 0.9999)
     rest = takes[mover] = value - takes[players] * miss
     for steps in range(1, players - 1):
         seat = seat_after(params, mover, steps)
         for tile in range(params.num_tiles):
             search.tiles[tile] = payoffs[mover, tile] + _EPSILON * payoffs[seat, tile]
-        turn.gather(params, offered, search.tiles, search.turn_payoffs)
-        takes[seat] = (turn.solve(search.workspace, search.turn_payoffs, miss, MAX_ROLLS) - value) / _EPSILON
+        turn.gather(params, offered, search.tiles, turn_payoffs)
+        takes[seat] = (turn.solve(search.workspace, turn_payoffs, miss, MAX_ROLLS) - value) / _EPSILON
         rest += takes[seat]
     takes[seat_after(params, mover, players - 1)] = -rest  # rewards add up to zero
     search.spent[0] += TURN_NODES * players
@@ -206,20 +202,17 @@ def _expand(params: Record, search: _Search, level: int, depth: int) -> bool:
 @kernel
 def _search_values(params_array: Array, states: Array, search: _Search, values: Array) -> None:
     params = params_array[0]
-    write_followers(params, search.followers)
     for row in range(len(states)):
         state, mover = states[row], states[row].player
         search.states[0] = state
         search.spent[0] = 0
-        for slot in range(len(search.keys)):
-            search.keys[slot] = 0
+        search.keys[:] = 0
         for depth in range(1, min(bits.count(state.pool), MAX_DEPTH) + 1):
             before = search.spent[0]
             if not _expand(params, search, int64(0), depth):
                 break
             miss = search.values[0, seat_after(params, mover, 1), mover]
-            tiles = search.payoffs[0, mover, mover]
-            turn.write_q_values(params, state, search.workspace, search.turn_payoffs, tiles, miss, values[row])
+            turn.write_q_values(params, state, search.workspace, search.payoffs[0, mover, mover], miss, values[row])
             least_growth = max(params.num_players * bits.count(state.offered) / (depth + 1) ** 2, 1.0)
             if search.spent[0] + least_growth * (search.spent[0] - before) > search.spent[1]:
                 break

@@ -6,6 +6,8 @@ leads to a smaller pool, which is already solved. A missed turn hands the same p
 lead and its opposite form a fixed point in one unknown.
 """
 
+from typing import Any
+
 import numpy as np
 
 from railgym.agents.base import NotSolved, empty_values
@@ -15,7 +17,7 @@ from railgym.envs.core import bits
 from railgym.envs.core.game import Game
 from railgym.envs.core.jit import inlined_rule, kernel, rule
 from railgym.envs.wagon_dice.rules import COLOURS, MAX_ROLLS
-from railgym.utils.arrays import Array, Record
+from railgym.utils.arrays import Array
 from railgym.utils.progress import progress_bar
 
 SOLVER_VERSION = 1
@@ -37,10 +39,8 @@ def _counts(game: Game) -> Array:
 
 
 def check_rules(game: Game) -> None:
-    if game.options["letters"] != "off":
-        raise NotSolved(game, "Wagon Dice is solved only with letters off")
-    if isinstance(game.options["components"], list):
-        solve(game)  # only listing the pools shows whether they are too many
+    if game.options["letters"] != "off" or isinstance(game.options["components"], list):
+        solve(game)  # it refuses letters at once, but only listing the pools shows whether they are too many
 
 
 check_whole_game = check_rules
@@ -48,7 +48,7 @@ check_whole_game = check_rules
 
 def solve(game: Game) -> Solution:
     if game.options["letters"] != "off":
-        check_rules(game)
+        raise NotSolved(game, "Wagon Dice is solved only with letters off")
     counts = _counts(game)
     question = [SOLVER_VERSION, sorted(counts.tolist())]
     if str(question) in _refusals:
@@ -97,7 +97,7 @@ def _solve(game: Game, counts: Array) -> Solution:
     scratch = (turn.new_workspace(), turn.new_payoffs(), turn.new_payoffs(), np.zeros((COLOURS + 1, COLOURS), np.int64))
     with progress_bar("solving Wagon Dice") as show:
         for first in range(1, len(pools), 1000):
-            _solve_pools(_arrays(solved), *scratch, first, min(first + 1000, len(pools)))
+            _solve_pools(_arrays(solved), scratch, first, min(first + 1000, len(pools)))
             show(starts[first] / starts[-1])
     return solved
 
@@ -110,8 +110,8 @@ def q_values(game: Game, states: Array, with_tie_break: bool) -> tuple[Array, Ar
     """Each action's expected "win" reward, and minus the turns that it takes to empty the pool at the quickest."""
     values = empty_values(game, states)
     tie_break = empty_values(game, states if with_tie_break else states[:0])  # the kernel skips it if it has no rows
-    scratch = (turn.new_workspace(), turn.new_payoffs(), np.zeros((2, bits.MAX_TILES)), np.zeros(COLOURS, np.int64))
-    _q_values(game.params, states, _arrays(solve(game)), *scratch, values, tie_break)
+    scratch = (turn.new_workspace(), np.zeros((2, bits.MAX_TILES)), np.zeros(COLOURS, np.int64))
+    _q_values(game.params, states, _arrays(solve(game)), scratch, values, tie_break)
     return values, tie_break
 
 
@@ -138,26 +138,22 @@ def _value(starts: Array, values: Array, pool: int, lead: int) -> float:
     return values[starts[pool] + (lead + reach) // 2]
 
 
-@inlined_rule
-def _round(
-    workspace: turn.Workspace, own: Array, other: Array, guess: float, counting_turns: bool
-) -> tuple[float, float]:
-    """The mover's and the other's value, if `guess` is the mover's when both have missed."""
-    if counting_turns:
-        return 1 - turn.solve(workspace, own, -guess, MAX_ROLLS), 0.0
-    reply = turn.solve(workspace, other, -guess, MAX_ROLLS)
-    return turn.solve(workspace, own, -reply, MAX_ROLLS), reply
-
-
 @rule
 def _fixed_point(
-    workspace: turn.Workspace, own: Array, other: Array, guess: float, counting_turns: bool
+    workspace: turn.Workspace, mover: Array, rival: Array, guess: float, counting_turns: bool
 ) -> tuple[float, float]:
-    """`_round` is an increasing, piecewise linear contraction, which secant steps solve in a few tries."""
+    """The mover's value and the rival's. `guess` is the mover's once both have missed.
+
+    A round is an increasing, piecewise linear contraction of the guess, which secant steps solve in a few tries.
+    """
     low, high, slope = -1.0, 1e6 if counting_turns else 1.0, -1.0
     last_guess = last_gap = 0.0
     for attempt in range(200):
-        value, reply = _round(workspace, own, other, guess, counting_turns)
+        if counting_turns:
+            value, reply = 1 - turn.solve(workspace, mover, -guess, MAX_ROLLS), 0.0
+        else:
+            reply = turn.solve(workspace, rival, -guess, MAX_ROLLS)
+            value = turn.solve(workspace, mover, -reply, MAX_ROLLS)
         gap = value - guess
         if abs(gap) <= _PRECISION * max(1.0, abs(value)):
             break
@@ -172,17 +168,15 @@ def _fixed_point(
 
 
 @kernel
-def _solve_pools(
-    solved: tuple[Array, ...], workspace: turn.Workspace, own: Array, other: Array, ints: Array, first: int, stop: int
-) -> None:
-    """Solve the pools from `first` up to `stop`. `own` and `other` are scratch space for the two players' payoffs."""
+def _solve_pools(solved: tuple[Array, ...], scratch: Any, first: int, stop: int) -> None:
+    """Solve the pools from `first` up to `stop`. `mover` and `rival` hold the two players' payoffs."""
+    workspace, mover, rival, ints = scratch
     units, pools, starts, turns, values = solved
     stocks, smaller = ints[COLOURS], ints  # `smaller` is the pool left by taking a colour and length
     for pool in range(first, stop):
         for colour in range(COLOURS):
             stocks[colour] = pools[pool] >> _STOCK_BITS * colour & _STOCK
-        turn.clear(own)
-        turn.clear(other)
+        mover[:] = rival[:] = turn.ABSENT
         for colour in range(COLOURS):
             for length in _LENGTHS:
                 smaller[colour, length] = -1
@@ -190,46 +184,32 @@ def _solve_pools(
                     stocks[colour] -= units[length]
                     smaller[colour, length] = _find_pool(pools, stocks)
                     stocks[colour] += units[length]
-                    own[colour, length] = -turns[smaller[colour, length]]
-        turns[pool] = _fixed_point(workspace, own, other, turns[pool - 1], True)[0]
+                    mover[colour, length] = -turns[smaller[colour, length]]
+        turns[pool] = _fixed_point(workspace, mover, rival, turns[pool - 1], True)[0]
         reach, guess = starts[pool + 1] - starts[pool] - 1, 0.1
         for lead in range(reach % 2, reach + 1, 2):
             for colour in range(COLOURS):
                 for length in _LENGTHS:
                     if smaller[colour, length] >= 0:
-                        own[colour, length] = -_value(starts, values, smaller[colour, length], -lead - length)
-                        other[colour, length] = -_value(starts, values, smaller[colour, length], lead - length)
-            guess, reply = _fixed_point(workspace, own, other, guess, False)
+                        mover[colour, length] = -_value(starts, values, smaller[colour, length], -lead - length)
+                        rival[colour, length] = -_value(starts, values, smaller[colour, length], lead - length)
+            guess, reply = _fixed_point(workspace, mover, rival, guess, False)
             values[starts[pool] + (reach - lead) // 2] = reply
             values[starts[pool] + (reach + lead) // 2] = guess
 
 
-@inlined_rule
-def _count_stocks(params: Record, state: Record, units: Array, stocks: Array) -> None:
-    for colour in range(COLOURS):
-        stocks[colour] = 0
-        for length in _LENGTHS:
-            stocks[colour] += units[length] * bits.count(state.pool & params.exactly[colour, length])
-
-
 @kernel
-def _q_values(
-    params_array: Array,
-    states: Array,
-    solved: tuple[Array, ...],
-    workspace: turn.Workspace,
-    payoffs: Array,
-    tiles: Array,
-    stocks: Array,
-    out: Array,
-    tie_break: Array,
-) -> None:
+def _q_values(params_array: Array, states: Array, solved: Any, scratch: Any, out: Array, tie_break: Array) -> None:
+    workspace, tiles, stocks = scratch
     params = params_array[0]
     units, pools, starts, turns, values = solved
     for row in range(len(states)):
         state = states[row]
         lead = state.scores[state.player] - state.scores[1 - state.player]
-        _count_stocks(params, state, units, stocks)
+        stocks[:] = 0
+        for colour in range(COLOURS):
+            for length in _LENGTHS:
+                stocks[colour] += units[length] * bits.count(state.pool & params.exactly[colour, length])
         pool = _find_pool(pools, stocks)
         for tile in range(params.num_tiles):
             if bits.has(state.offered, tile):
@@ -238,7 +218,7 @@ def _q_values(
                 smaller = _find_pool(pools, stocks)
                 stocks[colour] += units[length]
                 tiles[0, tile], tiles[1, tile] = -_value(starts, values, smaller, -lead - length), -turns[smaller]
-        turn.write_q_values(params, state, workspace, payoffs, tiles[0], -_value(starts, values, pool, -lead), out[row])
+        turn.write_q_values(params, state, workspace, tiles[0], -_value(starts, values, pool, -lead), out[row])
         if len(tie_break):
-            turn.write_q_values(params, state, workspace, payoffs, tiles[1], -turns[pool], tie_break[row])
+            turn.write_q_values(params, state, workspace, tiles[1], -turns[pool], tie_break[row])
             turn.prefer_stopping(tie_break[row])

@@ -12,20 +12,9 @@ import numpy as np
 
 from railgym.agents.wagon_dice import lanes
 from railgym.envs.core import bits
-from railgym.envs.core.jit import inlined_rule, rule
-from railgym.envs.wagon_dice.rules import (
-    COLOURS,
-    DICE,
-    FACES,
-    FIRST_TAKE,
-    GIVE_UP,
-    JOKER,
-    MAX_ROLLS,
-    ROLL_ALL,
-    STOP,
-    STOP_DIE,
-    joins,
-)
+from railgym.envs.core.jit import inlined_rule, kernel, rule
+from railgym.envs.wagon_dice import rules
+from railgym.envs.wagon_dice.rules import COLOURS, DICE, FACES, FIRST_TAKE, GIVE_UP, JOKER, MAX_ROLLS, STOP, STOP_DIE
 from railgym.utils.arrays import Array, Record
 
 ABSENT = -np.inf
@@ -50,26 +39,19 @@ _DISTINCT = sorted({claims for row in _THROWS for claims in row})
 _CLAIMS = np.array(_DISTINCT, np.uint8)
 _CLAIMS_OF = np.array([[_DISTINCT.index(claims) for claims in row] for row in _THROWS], np.uint8)
 
-Workspace = tuple[Array, Array, Array, Array]
+Workspace = tuple[Array, Array, Array, Array, Array]
 
 
 def new_workspace() -> Workspace:
-    """Scratch space: the value of each hand, the best of its parts, and the payoff of each claim and each throw."""
+    """Scratch space: the value of each hand, the best of its parts, and the payoffs by claim, throw and tile kind."""
     raw = np.zeros((2 * _ROWS + 1) * lanes.WIDTH)
     # Start at a multiple of 64 bytes, so that each row fills exactly one cache line.
     aligned = raw[-raw.ctypes.data % 64 // 8 :][: 2 * _ROWS * lanes.WIDTH].reshape(2, _ROWS, lanes.WIDTH)
-    return aligned[0], aligned[1], np.zeros(COLOURS * LENGTHS), np.zeros(len(_CLAIMS))
+    return aligned[0], aligned[1], np.zeros(COLOURS * LENGTHS), np.zeros(len(_CLAIMS)), new_payoffs()
 
 
 def new_payoffs() -> Array:
     return np.full((COLOURS, LENGTHS), ABSENT)
-
-
-@inlined_rule
-def clear(payoffs: Array) -> None:
-    for colour in range(COLOURS):
-        for length in range(LENGTHS):
-            payoffs[colour, length] = ABSENT
 
 
 @inlined_rule
@@ -80,7 +62,7 @@ def _larger(first: float, second: float) -> float:
 @inlined_rule
 def _stop_here(workspace: Workspace, payoffs: Array, miss: float) -> None:
     """Fill the full hands with their values when no roll is left."""
-    hands, _, claim, throw = workspace
+    hands, _, claim, throw, _ = workspace
     for colour in range(COLOURS):
         shorter = ABSENT
         for length in range(LENGTHS):
@@ -135,7 +117,7 @@ def _held_value(hands: Array, hand: int, last: int) -> float:
 @rule
 def solve(workspace: Workspace, payoffs: Array, miss: float, rolls: int) -> float:
     """The value of throwing all four dice with `rolls` rolls in hand, that one included."""
-    hands, best, _, _ = workspace
+    hands, best, _, _, _ = workspace
     _stop_here(workspace, payoffs, miss)
     _throw_the_rest(hands)
     for _ in range(rolls - 1):
@@ -145,9 +127,7 @@ def solve(workspace: Workspace, payoffs: Array, miss: float, rolls: int) -> floa
 
 
 @rule
-def write_q_values(
-    params: Record, state: Record, workspace: Workspace, payoffs: Array, tiles: Array, miss: float, out: Array
-) -> None:
+def write_q_values(params: Record, state: Record, workspace: Workspace, tiles: Array, miss: float, out: Array) -> None:
     """Write each legal action's value, given the payoff of each offered tile in `tiles`."""
     takeable = state.takeable
     while takeable:
@@ -155,8 +135,9 @@ def write_q_values(
         takeable &= takeable - 1
     if state.rolls == MAX_ROLLS:
         return
+    payoffs = workspace[-1]
     gather(params, state.offered, tiles, payoffs)
-    out[ROLL_ALL] = solve(workspace, payoffs, miss, MAX_ROLLS - state.rolls)
+    out[rules.ROLL_ALL] = solve(workspace, payoffs, miss, MAX_ROLLS - state.rolls)
     if state.rolls == 0:
         return
     for kept in range(1, GIVE_UP):
@@ -179,7 +160,9 @@ def prefer_stopping(out: Array) -> None:
 @inlined_rule
 def gather(params: Record, offered: int, tiles: Array, payoffs: Array) -> None:
     """Fill `payoffs` from the payoff of each offered tile."""
-    clear(payoffs)
+    for colour in range(COLOURS):
+        for length in range(LENGTHS):
+            payoffs[colour, length] = ABSENT
     while offered:
         tile = bits.lowest(offered)
         colour, length = params.colour[tile], params.length[tile]
@@ -187,10 +170,11 @@ def gather(params: Record, offered: int, tiles: Array, payoffs: Array) -> None:
         offered &= offered - 1
 
 
-@rule
-def write_followers(params: Record, followers: Array) -> None:
+@kernel
+def write_followers(params_array: Array, followers: Array) -> None:
     """For each tile, the set of tiles that earn the letter bonus behind it."""
+    params = params_array[0]
     for before in range(params.num_tiles):
         for tile in range(params.num_tiles):
-            if joins(params, before, tile):
+            if rules.joins(params, before, tile):
                 followers[before] |= 1 << tile
