@@ -4,11 +4,10 @@ from railgym.agents.base import GAME_AGENTS, GameAgents
 from railgym.agents.choo_choo import search, wishes
 from railgym.agents.choo_choo.encoder import ChooChooEncoder, EncoderWithGaps, masks_from_observations
 from railgym.agents.choo_choo.planning import ChooChooSteps, ChooChooTurns
-from railgym.agents.choo_choo.search import greedy_values
 from railgym.envs.choo_choo.game import ChooChoo
 
 GAME_AGENTS[ChooChoo] = GameAgents(
-    greedy=greedy_values,
+    greedy=search.greedy_values,
     search=search.search_values,
     encoder=ChooChooEncoder,
     second_encoder=EncoderWithGaps,

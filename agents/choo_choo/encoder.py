@@ -4,7 +4,7 @@ With switches to flip, the order is: the open platform, its neighbour, the one t
 the last. In Switch Wishes, where the track does not matter, the best platform comes first. The network answers
 in those terms, and `order` maps each public action to the network's output.
 
-They are added to the first encoders, of observations and of afterstates, to make the second version of each.
+The second version of each encoder, of observations and of afterstates, also shows the gaps between the scores.
 """
 
 import math
@@ -14,16 +14,7 @@ import numpy as np
 from railgym.agents.networks import num_score_features, write_score_features
 from railgym.envs.choo_choo import rules
 from railgym.envs.choo_choo.game import ChooChoo
-from railgym.envs.choo_choo.rules import (
-    FIRST_FLIP,
-    FIRST_WISH,
-    NUM_ACTIONS,
-    PASSENGER_UNIT,
-    PLATFORMS,
-    STATIONS,
-    TILE_SIZE,
-    kinds,
-)
+from railgym.envs.choo_choo.rules import FIRST_FLIP, NUM_ACTIONS, PLATFORMS, STATIONS, TILE_SIZE
 from railgym.envs.core import bits
 from railgym.envs.core.game import Game
 from railgym.envs.core.jit import inlined_rule, kernel, rule
@@ -54,13 +45,13 @@ _CARRYING, _TILES_LEFT, _IDLE, _IDLE_IS_ODD, _LAST_FLIP, _ROUND_OF_IDLE, _TRIP =
 class ChooChooEncoder:
     def __init__(self, game: ChooChoo) -> None:
         self.params = game.params
-        self.kinds = np.array(kinds(game.tiles), np.int64)
+        self.kinds = np.array(rules.kinds(game.tiles), np.int64)
         self.num_features = _SCORES + _TRIP + 2 * _TILE + PLATFORMS * _PLATFORM + len(self.kinds)
         self.num_outputs = NUM_ACTIONS
 
     def encode(self, observations: Array) -> tuple[Array, Array]:
         features = np.zeros((len(observations), self.num_features), np.float32)
-        order = np.empty((len(observations), NUM_ACTIONS), np.int64)
+        order = np.arange(NUM_ACTIONS, dtype=np.int64)[None].repeat(len(observations), axis=0)
         _encode(self.params, self.kinds, observations, np.zeros((2, PLATFORMS)), features, order)
         return features, order
 
@@ -80,7 +71,7 @@ def read_tile(observation: Array, start: int) -> tuple[int, float]:
     tickets = 0
     for station in range(STATIONS):
         tickets |= (observation[start + station] > 0) << station
-    return tickets, observation[start + STATIONS] * (PASSENGER_UNIT / 2)
+    return tickets, observation[start + STATIONS] * (rules.PASSENGER_UNIT / 2)
 
 
 @inlined_rule
@@ -96,10 +87,10 @@ def _rank_platforms(params: Record, observation: Array, players: int, priority: 
     for platform in range(PLATFORMS):
         tickets, passengers = read_tile(observation, at.tops + platform * TILE_SIZE)
         loss = 0.0 if tickets >> players else -passengers
-        own, following = passengers if tickets & 1 else loss, passengers if tickets & 2 else loss
+        gain, following = passengers if tickets & 1 else loss, passengers if tickets & 2 else loss
         height = observation[at.heights + platform]
-        # The order is by own gain, then the next seat's gain, then height, then number. Empty platforms come last.
-        priority[platform] = (1000 * own + 20 * following + height if height else -1e6) - 1e-4 * platform
+        # The order is by the mover's gain, then the next seat's, then height, then number. Empty platforms come last.
+        priority[platform] = (1000 * gain + 20 * following + height if height else -1e6) - 1e-4 * platform
     for platform in range(PLATFORMS):
         rank[platform] = 0
         for other in range(PLATFORMS):
@@ -118,8 +109,6 @@ def _encode(
         write_score_features(params, observation, STATIONS, out)
         players = 2 + int(observation[at.seats + 2] > 0) + int(observation[at.seats + 3] > 0)
         branch = _rank_platforms(params, observation, players, scratch[0], rank)
-        for action in range(NUM_ACTIONS):
-            order[row, action] = action
         order[row, FIRST_FLIP + 1], order[row, FIRST_FLIP + 2] = (FIRST_FLIP + 1 + branch, FIRST_FLIP + 2 - branch)
 
         trip, carried, average = out[_SCORES:], out[_SCORES + _TRIP :], out[_SCORES + _TRIP + _TILE :]
@@ -128,7 +117,7 @@ def _encode(
         trip[_CARRYING] = tickets > 0
         tiles_left = 0
         for platform in range(PLATFORMS):
-            order[row, FIRST_WISH + platform] = FIRST_WISH + int(rank[platform])
+            order[row, rules.FIRST_WISH + platform] = rules.FIRST_WISH + int(rank[platform])
             block = average[_TILE + int(rank[platform]) * _PLATFORM :]
             tickets, passengers = read_tile(observation, at.tops + platform * TILE_SIZE)
             _add_tile(players, tickets, passengers, block)
@@ -174,10 +163,6 @@ class EncoderWithGaps(ChooChooEncoder):
         return features, order
 
 
-def write_for_afterstates(game: ChooChoo, afterstates: Array, features: Array, first: int) -> None:
-    _from_states(game.params, afterstates, np.empty((2, STATIONS), np.int64), features, first)
-
-
 @inlined_rule
 def _add_tiles(
     players: int, tickets: int, passengers: int, count: int, is_unseen: int, reach: Array, out: Array
@@ -193,9 +178,7 @@ def _add_tiles(
 
 @inlined_rule
 def _write_gaps(players: int, scores: Array, reach: Array, out: Array) -> None:
-    at, leading = 2 << players, scores[0]
-    for seat in range(players):
-        leading = max(leading, scores[seat])
+    at, leading = 2 << players, max(scores[:players])
     for seat in range(players):
         for level in range(_SLACK):
             out[at + level] = reach[seat] - leading <= level
@@ -208,7 +191,7 @@ def _write_gaps(players: int, scores: Array, reach: Array, out: Array) -> None:
 
 
 @kernel
-def _from_states(params_array: Array, states: Array, scratch: Array, features: Array, first: int) -> None:
+def write_gaps_of_states(params_array: Array, states: Array, scratch: Array, features: Array, first: int) -> None:
     params, scores, reach = params_array[0], scratch[0], scratch[1]
     for row in range(len(states)):
         state, out = states[row], features[row, first:]

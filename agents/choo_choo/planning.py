@@ -13,18 +13,10 @@ from typing import Any
 import numpy as np
 
 from railgym.agents.base import empty_values, one_hot, softmax
-from railgym.agents.choo_choo.encoder import num_gap_features, write_for_afterstates
+from railgym.agents.choo_choo.encoder import num_gap_features, write_gaps_of_states
 from railgym.agents.choo_choo.search import flips_to_a_tile
-from railgym.agents.planning.planner import (
-    POINT_BONUS,
-    Evaluate,
-    Expansion,
-    Revealed,
-    first_indices,
-    num_standing_features,
-    write_priors,
-    write_standings,
-)
+from railgym.agents.planning import planner
+from railgym.agents.planning.planner import Evaluate, Expansion, Revealed, first_indices
 from railgym.agents.responses.solver import StepModel
 from railgym.envs.choo_choo import rules
 from railgym.envs.choo_choo.game import ChooChoo
@@ -48,7 +40,7 @@ _HEIGHTS = 6
 _PLATFORM = _TILE + _HEIGHTS + 2
 
 # Where each group of features starts.
-_STACKS = num_standing_features(STATIONS)
+_STACKS = planner.num_standing_features(STATIONS)
 _UNSEEN = _STACKS + PLATFORMS * _PLATFORM  # the mean unseen tile, and then their sum
 _LAST_DRIVER = _UNSEEN + 2 * _TILE
 _TILES_LEFT = _LAST_DRIVER + STATIONS
@@ -82,13 +74,6 @@ def tile_table(game: ChooChoo) -> Array:
     return table
 
 
-def encode(game: ChooChoo, table: Array, afterstates: Array, features: Array) -> Array:
-    """Write into `features`, which are all 0, and return the priors."""
-    priors = np.empty((len(afterstates), STATIONS), np.float32)
-    _encode(game.params, table, afterstates, np.empty((3, _ROW), np.float32), features, priors)
-    return priors
-
-
 @inlined_rule
 def _place(params: Record, state: Record, priority: Array, platform: int) -> int:
     """In Switch Wishes the best platform comes first. Otherwise: the open one, its neighbour, the one that flipping
@@ -96,9 +81,7 @@ def _place(params: Record, state: Record, priority: Array, platform: int) -> int
     if params.mode == rules.WISHES:
         place = 0
         for other in range(PLATFORMS):
-            place += priority[other] > priority[platform] or (
-                priority[other] == priority[platform] and other < platform
-            )
+            place += priority[other] >= priority[platform] if other < platform else priority[other] > priority[platform]
         return place
     near, far = rules.open_platform(state.switches), rules.open_platform(state.switches ^ 1)
     return platform ^ near if platform >> 1 == near >> 1 else 2 + (platform ^ far)
@@ -131,8 +114,7 @@ def _encode(params_array: Array, table: Array, states: Array, scratch: Array, fe
     for row in range(len(states)):
         state, out = states[row], features[row]
         tiles, unseen = table[state.player], state.unseen
-        for feature in range(_ROW):
-            total[feature] = 0
+        total[:] = 0
         while unseen:
             tile = bits.lowest(unseen)
             unseen &= unseen - 1
@@ -159,8 +141,8 @@ def _encode(params_array: Array, table: Array, states: Array, scratch: Array, fe
         out[_REST + 3] = params.mode == rules.DIE
         for steps in range(players):
             scores[steps] = state.scores[seat_after(params, state.player, steps)] + total[_MEANS + steps]
-        write_standings(players, scores, 0.5, spread, out)
-        write_priors(params, state, scores, total[_MOST:], spread, priors[row])
+        planner.write_standings(players, scores, 0.5, spread, out)
+        planner.write_priors(params, state, scores, total[_MOST:], spread, priors[row])
 
 
 # After this many empty trips in a row the planner heads for the nearest tile, whatever that costs. So it never stalls.
@@ -182,9 +164,7 @@ class ChooChooTurns:
     def __init__(self, game: ChooChoo, temperature: float, trained_for: ChooChoo) -> None:
         self.game, self._trained_for = game, trained_for
         self.temperature = temperature if trained_for.num_players > 2 else 0.0
-        self.num_features = NUM_FEATURES
-        if self.temperature:
-            self.num_features += num_gap_features(trained_for.num_players)
+        self.num_features = NUM_FEATURES + (num_gap_features(trained_for.num_players) if self.temperature else 0)
         self.depth = 0 if game.options["face_down"] else 1
         self._table = tile_table(game)
         # Tiles of one kind are the same to the players. In this order, evenly spaced samples are of all sorts.
@@ -194,9 +174,12 @@ class ChooChooTurns:
 
     def encode(self, afterstates: Array) -> tuple[Array, Array]:
         features = np.zeros((len(afterstates), self.num_features), np.float32)
+        priors = np.empty((len(afterstates), STATIONS), np.float32)
+        _encode(self.game.params, self._table, afterstates, np.empty((3, _ROW), np.float32), features, priors)
         if self.temperature:
-            write_for_afterstates(self._trained_for, afterstates, features, NUM_FEATURES)
-        return features, encode(self.game, self._table, afterstates, features)
+            scratch = np.empty((2, STATIONS), np.int64)
+            write_gaps_of_states(self._trained_for.params, afterstates, scratch, features, NUM_FEATURES)
+        return features, priors
 
     def is_planned_to_the_end(self, afterstates: Array) -> Array:
         """Only in Switch Wishes does every turn take a tile."""
@@ -205,8 +188,8 @@ class ChooChooTurns:
 
     def reveal(self, afterstates: Array, samples: int, offsets: Array) -> Revealed:
         room = len(afterstates) * min(samples, len(self.game.tiles))
-        found = Revealed(np.empty(room, afterstates.dtype), np.empty(room, np.int64), np.empty(room))
-        count = _reveal(self.game.params, afterstates, self._sampler(), samples, offsets, *found)
+        found = np.empty(room, afterstates.dtype), np.empty(room, np.int64), np.empty(room)
+        count = _reveal(self.game.params, afterstates, self._sampler(), samples, offsets, found)
         return Revealed(*(array[:count] for array in found))
 
     def expand(self, states: Array, samples: int, offsets: Array) -> Expansion:
@@ -218,8 +201,7 @@ class ChooChooTurns:
 
     def back_up(self, expansion: Expansion, values: Array) -> tuple[Array, Array]:
         q_values, weights = self._weigh(expansion, values)
-        firsts = first_indices(expansion.rows)
-        return q_values, np.add.reduceat(weights[:, None] * values, firsts)
+        return q_values, np.add.reduceat(weights[:, None] * values, first_indices(expansion.rows))
 
     def plain_values(self, expansion: Expansion, values: Array) -> Array:
         q_values, weights = self._choose_stations(expansion, values)
@@ -244,13 +226,13 @@ class ChooChooTurns:
 
     def _choose_stations(self, expansion: Expansion, values: Array) -> tuple[Array, Array]:
         """Each action's value, and the probability of each afterstate once its action is chosen."""
-        tastes, players = np.full((len(expansion.states), 2), POINT_BONUS), self.game.num_players
+        tastes, players = np.full((len(expansion.states), 2), planner.POINT_BONUS), self.game.num_players
         if self.temperature:
             best = np.maximum.reduceat(_movers_values(expansion, values), first_indices(expansion.rows))
             share = (best * (players - 1) + 1) / players
             tastes = self.temperature * (_TASTES + _TASTES_WHEN_DECIDED * (1 - 2 * share[:, None]) ** 8)
         q_values, weights = empty_values(self.game, expansion.states), np.zeros(len(values))
-        _choose_stations(self.game.params, *expansion, values, self.temperature, tastes, q_values, weights)
+        _choose_stations(self.game.params, expansion, values, self.temperature, tastes, (q_values, weights))
         return q_values, weights
 
     def _sampler(self) -> tuple[Array, ...]:
@@ -329,16 +311,8 @@ def _sample_tiles(unseen: int, sampler: tuple[Array, ...], samples: int, offset:
 
 
 @kernel
-def _reveal(
-    params_array: Array,
-    afterstates: Array,
-    sampler: tuple[Array, ...],
-    samples: int,
-    offsets: Array,
-    states: Array,
-    rows: Array,
-    probabilities: Array,
-) -> int:
+def _reveal(params_array: Array, afterstates: Array, sampler: Any, samples: int, offsets: Array, found: Any) -> int:
+    states, rows, probabilities = found
     count = 0
     for row in range(len(afterstates)):
         after, hidden = afterstates[row], NONE
@@ -416,27 +390,17 @@ def _bonus(params: Record, state: Record, after: Record, tastes: Array) -> float
                 empty |= 1 << platform
         cost = 4.0 if state.idle >= PATIENCE and not rules.die_decides(params, state.idle) else tastes[1]
         return -cost * flips_to_a_tile(empty, after.switches)
-    gained = 0
-    for seat in range(params.num_players):
-        gained += after.scores[seat] - state.scores[seat]
-    own = after.scores[state.player] - state.scores[state.player]
-    return tastes[0] * margin_reward(params.num_players, own, gained)
+    movers_gain = after.scores[state.player] - state.scores[state.player]
+    return tastes[0] * margin_reward(params.num_players, movers_gain, sum(after.scores) - sum(state.scores))
 
 
 @kernel
 def _choose_stations(
-    params_array: Array,
-    states: Array,
-    afterstates: Array,
-    rows: Array,
-    links: Array,
-    values: Array,
-    temperature: float,
-    tastes: Array,
-    q_values: Array,
-    weights: Array,
+    params_array: Array, expansion: Expansion, values: Array, temperature: float, tastes: Array, out: Any
 ) -> None:
     """Share each branch's probability among its afterstates as the mover would, and add its value to its action's."""
+    states, afterstates, rows, links = expansion
+    q_values, weights = out
     best = 0
     for index in range(len(afterstates)):
         row, link = rows[index], links[index]

@@ -6,6 +6,7 @@ and the rest of the budget goes on more passes with other samples.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -104,11 +105,11 @@ _DEEPEN_BELOW = 1 / 24  # of the budget
 
 def search_values(decisions: Decisions, nodes: int) -> Array:
     """For each decision, the mover's estimated reward after every action, from a budget of `nodes` nodes."""
-    game, values = decisions.game, empty_values(decisions.game, decisions.states)
+    game, values = decisions.game, np.zeros((len(decisions.states), rules.NUM_ACTIONS))
     line = np.zeros(_LEVELS, game.initial_state.dtype)  # the states along the line of play that is being searched
     workspace = (line, np.zeros((_LEVELS, game.num_players)), np.zeros(rules.NUM_ACTIONS))
     _search_values(game.params, decisions.states, decisions.noise, nodes, workspace, values)
-    return values
+    return np.where(game.observe(decisions.states)[1], values, -np.inf)
 
 
 @rule
@@ -143,8 +144,7 @@ def _expectimax(
         if revealing:
             samples = min(outcomes, _SAMPLES[min(reveals, len(_SAMPLES) - 1)])
             start, child_reveals = to_range(seed, outcomes), reveals + 1
-        for seat in range(players):
-            out[seat] = 0
+        out[:] = 0
         for sample in range(samples):
             states[level + 1] = state
             rules.apply_chance(params, child, (start + sample * outcomes // samples) % outcomes)
@@ -183,9 +183,7 @@ def _one_pass(params: Record, state: Record, workspace: tuple[Array, ...], depth
 
 
 @kernel
-def _search_values(
-    params_array: Array, states: Array, noise: Array, budget: int, workspace: tuple[Array, ...], out: Array
-) -> None:
+def _search_values(params_array: Array, states: Array, noise: Array, budget: int, workspace: Any, out: Array) -> None:
     params, totals = params_array[0], workspace[2]
     for row in range(len(states)):
         state, spent, passes, nodes, depth = states[row], 0, 0, 0, 0
@@ -193,13 +191,10 @@ def _search_values(
             before = nodes
             if passes == 0 or (nodes < budget * _DEEPEN_BELOW and depth < MAX_DEPTH):
                 depth, passes = depth + 1, 0
-                for action in range(rules.NUM_ACTIONS):
-                    totals[action] = 0
+                totals[:] = 0
             nodes = _one_pass(params, state, workspace, depth, random_word(noise[row], np.uint64(passes)))
             spent, passes = spent + nodes, passes + 1
             if passes == 1 and nodes == before and bits.count(state.unseen) <= 2:
                 break  # every line has reached the end of the game, with every tile tried
-        legal = rules.legal_actions(params, state)[0]
         for action in range(rules.NUM_ACTIONS):
-            if bits.has(legal, action):
-                out[row, action] = totals[action] / passes
+            out[row, action] = totals[action] / passes

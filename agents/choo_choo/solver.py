@@ -89,10 +89,8 @@ class _Solver:
         kind_bits = [0, *(bits.pack(range(end - count, end)) for end, count in zip(ends, counts.tolist()))]
         self.constants = (kind_of.ravel() + 1, effects, np.vstack([[0, 0], kinds]), np.array(kind_bits), _die_odds())
         self.width = 1 if game.options["mode"] == "wishes" else _SETTINGS
-        self.opening: Solution = {
-            "keys": np.zeros((3, 2), np.int64),
-            "values": np.repeat([[1.0], [-1.0], [0.0]], self.width, 1),
-        }
+        results = np.repeat([[1.0], [-1.0], [0.0]], self.width, axis=1)  # won, lost and drawn
+        self.opening: Solution = {"keys": np.zeros((3, 2), np.int64), "values": results}
         if len(game.tiles) <= WHOLE_GAME_TILES:
             question = [SOLVER_VERSION, game.play_options, game.tiles]
             self.opening = cached("choo_choo", question, self._solve_whole_game)
@@ -125,19 +123,18 @@ class _Solver:
         return {"keys": table.keys[: table.used[0]], "values": table.values[: table.used[0]]}
 
     def q_values(self, states: Array) -> tuple[Array, Array]:
-        values, tie_break, done = empty_values(self.game, states), empty_values(self.game, states), 0
+        values, ties, done = empty_values(self.game, states), empty_values(self.game, states), 0
         with self.lock:
             while done < len(states):
                 if len(self.table.keys) - self.table.used[0] < self.budget:
                     self.table = self._new_table(self.budget + NODES_PER_MOVE)
-                solved = _q_values(
-                    self.game.params, states[done:], self.table, self.budget, values[done:], tie_break[done:]
-                )
+                rest = slice(done, None)
+                solved = _q_values(self.game.params, states[rest], self.table, self.budget, values[rest], ties[rest])
                 if solved == 0:
                     left = self.game.tiles_left(states[done])
                     raise NotSolved(self.game, f"with {left} tiles left, this endgame takes more than a second")
                 done += solved
-        return values, tie_break
+        return values, ties
 
 
 @functools.lru_cache(maxsize=2)
@@ -405,11 +402,8 @@ def _q_values(
     """Fill in Q-values until `budget` new nodes are used up. Returns how many states are done."""
     table.used[1] = min(table.used[0] + budget, len(table.keys))
     for row in range(len(states)):
-        state, tiles_left = states[row], 0
-        for platform in range(PLATFORMS):
-            tiles_left += state.heights[platform]
-        if tiles_left > MAX_TILES_LEFT:
+        if sum(states[row].heights) > MAX_TILES_LEFT:
             return row
-        if not _solve_position(params_array[0], table, state, values[row], tie_break[row]):
+        if not _solve_position(params_array[0], table, states[row], values[row], tie_break[row]):
             return row
     return len(states)

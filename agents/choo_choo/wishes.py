@@ -16,7 +16,6 @@ denominator, which the table holds without loss. So a table that is already open
 sooner, and the same to the last bit.
 """
 
-import functools
 import itertools
 import math
 import sys
@@ -28,7 +27,6 @@ import numpy as np
 from railgym.agents.base import NotSolved, empty_values
 from railgym.agents.choo_choo import solver
 from railgym.agents.planning import cache
-from railgym.agents.planning.cache import Solution
 from railgym.envs.choo_choo.rules import FIRST_DELIVERY, FIRST_WISH, PLATFORMS
 from railgym.envs.core.game import Game
 from railgym.envs.core.jit import inlined_rule, int64, kernel, rule
@@ -38,6 +36,7 @@ from railgym.utils.memory import GIGABYTE, check_disk, check_memory
 from railgym.utils.progress import progress_bar
 
 MAX_SCALE = np.iinfo(np.int16).max
+ENDGAME_TILES = 14  # on the platforms
 
 
 class Index(NamedTuple):
@@ -151,12 +150,7 @@ class _Workspace(NamedTuple):
     best: Array
 
 
-def open_table(solution: Solution) -> Table:
-    index = Index(*(solution[name] for name in Index._fields))
-    return Table(index, Rows(solution["offsets"], solution["values"]), solution["layer_starts"])
-
-
-def solve(swings: Array, counts: Array, show: Callable[[float], None], most_tiles: int | None = None) -> Solution:
+def solve(swings: Array, counts: Array, show: Callable[[float], None], most_tiles: int | None = None) -> cache.Solution:
     """Solve the game with `counts` tiles of each of `swings`, or only its positions of up to `most_tiles` tiles."""
     index, sizes = make_index(swings, counts)
     layers = int(counts.sum()) if most_tiles is None else most_tiles  # a lookup starts in the layer below its own
@@ -339,18 +333,16 @@ def _search(table: Table, tiles: int, unseen: int, afterstate: int, need: int, t
 
 
 @kernel
-def look_up(
-    table: Table, tiles: Array, unseen: Array, afterstates: Array, needs: Array, totals: Array, exact: Array, out: Array
-) -> None:
+def _look_up(table: Table, questions: Array, out: Array) -> None:
     """Fill `out` with each afterstate's value for its next mover."""
-    for at in range(len(out)):
-        out[at] = _known_value(table, tiles[at], unseen[at], afterstates[at], needs[at], totals[at], exact[at])
-        if np.isnan(out[at]):
-            out[at] = _search(table, tiles[at], unseen[at], afterstates[at], needs[at], totals[at], exact[at])
+    for row in range(len(out)):
+        tiles, unseen, afterstate, need, total = questions[row]
+        out[row] = _known_value(table, tiles, unseen, afterstate, need, total, tiles < ENDGAME_TILES)
+        if np.isnan(out[row]):
+            out[row] = _search(table, tiles, unseen, afterstate, need, total, tiles < ENDGAME_TILES)
 
 
 TABLE_VERSION = 1
-ENDGAME_TILES = 14  # on the platforms
 MEMORY, DISK = 2.2 * GIGABYTE, 0.9 * GIGABYTE
 
 _NAME = "wishes"
@@ -390,18 +382,13 @@ def q_values(game: Game, states: Array, with_tie_break: bool) -> tuple[Array, Ar
     values = empty_values(game, states)
     is_too_high = states["heights"].max(axis=1) > len(game.tiles) // PLATFORMS
     if is_too_high.any():
-        values[is_too_high] = _values_of_high_stacks(game, states[is_too_high])
-    if not is_too_high.all():
-        values[~is_too_high] = _values(game, states[~is_too_high])
+        try:
+            values[is_too_high] = solver.endgame_values(game, states[is_too_high])
+        except NotSolved:
+            reason = f"a stack is higher than the {len(game.tiles) // PLATFORMS} tiles of a deal"
+            raise NotSolved(game, f"{reason}, and too many tiles are left for an endgame") from None
+    values[~is_too_high] = _values(game, states[~is_too_high])
     return values, np.where(np.isfinite(values), 0.0, -np.inf)
-
-
-def _values_of_high_stacks(game: Game, states: Array) -> Array:
-    try:
-        return solver.endgame_values(game, states)
-    except NotSolved:
-        reason = f"a stack is higher than the {len(game.tiles) // PLATFORMS} tiles of a deal"
-        raise NotSolved(game, f"{reason}, and too many tiles are left for an endgame") from None
 
 
 def _values(game: Game, states: Array) -> Array:
@@ -416,7 +403,7 @@ def _values(game: Game, states: Array) -> Array:
     if is_endgame.all():
         solution = cache.already_open(_NAME, _question(game))
     else:
-        solution = cache.cached(_NAME, _question(game), functools.partial(solve_whole_game, game))
+        solution = cache.cached(_NAME, _question(game), lambda: solve_whole_game(game))
     found = solver.endgame_values(game, states) if solution is None else table_values(game, states, solution)
     orders = count_orders(hidden)[:, None]
     values[is_open] = np.where(is_endgame[:, None], np.rint(found * orders) / orders, found)
@@ -462,11 +449,11 @@ def read_positions(game: Game, states: Array) -> Positions:
 def _sure_results(game: Game, positions: Positions) -> Array:
     """For both needs: the chooser's result if it is the same with any half of the tiles, and else NaN."""
     swings, waiting = tile_kinds(game)[0], positions.waiting
-    own_tiles = (waiting.sum(axis=1, keepdims=True) + 1) // 2
+    choosers_tiles = (waiting.sum(axis=1, keepdims=True) + 1) // 2
 
     def collected(copies: Array, swings: Array) -> Array:
         earlier = copies.cumsum(axis=1) - copies
-        return (np.clip(own_tiles - earlier, 0, copies) @ swings)[:, None]
+        return (np.clip(choosers_tiles - earlier, 0, copies) @ swings)[:, None]
 
     worst = np.sign(collected(waiting, swings) - positions.needs)
     best = np.sign(collected(waiting[:, ::-1], swings[::-1]) - positions.needs)
@@ -475,8 +462,9 @@ def _sure_results(game: Game, positions: Positions) -> Array:
 
 def table_values(game: Game, states: Array, solution: cache.Solution) -> Array:
     """Each action's value by a table for this game's tiles. No stack may be higher than those of a deal."""
-    table, positions = open_table(solution), read_positions(game, states)
-    index, tiles_left = table.index, states["heights"].sum(axis=1)
+    index = Index(*(solution[name] for name in Index._fields))
+    table = Table(index, Rows(solution["offsets"], solution["values"]), solution["layer_starts"])
+    positions, tiles_left = read_positions(game, states), states["heights"].sum(axis=1)
     stacks = stack_numbers(states["heights"].astype(np.int64), positions.top_kinds, len(index.swings))
     places = (stacks[:, :, None] > stacks[:, None, :]).sum(axis=2)  # of each platform in its sorted layout
     layouts, totals = multiset_numbers(stacks), positions.waiting @ index.swings
@@ -484,16 +472,9 @@ def table_values(game: Game, states: Array, solution: cache.Solution) -> Array:
     is_asked = np.stack([np.ones(len(states), bool), states["carrying"] != NONE], axis=1)
     row, case, platform = np.nonzero(is_asked[:, :, None] & (stacks > 0)[:, None, :])
     move, replies = (layouts[row], places[row, platform]), np.empty(len(row))
-    look_up(
-        table,
-        tiles_left[row].astype(np.int64) - 1,
-        (positions.hidden @ index.strides)[row],
-        index.afterstates[move].astype(np.int64),
-        totals[row] - positions.needs[row, case],
-        totals[row] - index.taken[move],
-        tiles_left[row] <= ENDGAME_TILES,
-        replies,
-    )
+    unseen, needs = positions.hidden @ index.strides, totals[row] - positions.needs[row, case]
+    questions = tiles_left[row] - 1, unseen[row], index.afterstates[move], needs, totals[row] - index.taken[move]
+    _look_up(table, np.stack(questions, axis=1, dtype=np.int64), replies)
     wishes = np.full((len(states), 2, PLATFORMS), -np.inf)
     wishes[row, case, platform] = -replies
     results = np.where(tiles_left[:, None] == 0, -np.sign(positions.needs), wishes.max(axis=2))

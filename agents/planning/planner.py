@@ -80,7 +80,7 @@ class TurnModel(Protocol):
         """From the afterstates' values by seat: each action's value, and each seat's value under its play."""
 
     def plain_values(self, expansion: Expansion, values: Array) -> Array:
-        """Each action's value, without the tastes by which a model that samples tells near ties apart."""
+        """Each action's value, without the tastes that tell near ties apart. Only a model that samples needs it."""
 
     def play(self, expansion: Expansion, values: Array, noise: Array) -> Array:
         """Play each turn as `back_up` expects, on random dice. Returns the index of the afterstate that it reaches."""
@@ -122,8 +122,7 @@ def write_priors(params: Record, state: Record, scores: Array, reach: Array, spr
     for steps in range(params.num_players):
         leading = max(leading, state.scores[steps])
         mean += scores[steps] / params.num_players
-    for steps in range(len(out)):
-        out[steps] = CANNOT_WIN
+    out[:] = CANNOT_WIN
     for steps in range(params.num_players):
         if state.scores[seat_after(params, state.player, steps)] + reach[steps] >= leading:
             out[steps] = min(max((scores[steps] - mean) / spread, -20.0), 20.0) if state.points_left else 0.0
@@ -192,8 +191,7 @@ def look_ahead(model: TurnModel, layers: Layers, states: Array, depth: int) -> t
 
 def expected_values(revealed: Revealed, values: Array) -> Array:
     """The afterstates' values, from those of the states that they become."""
-    firsts = first_indices(revealed.rows)
-    return np.add.reduceat(revealed.probabilities[:, None] * values, firsts)
+    return np.add.reduceat(revealed.probabilities[:, None] * values, first_indices(revealed.rows))
 
 
 class PlanningAgent(ValueAgent):
@@ -277,9 +275,8 @@ class Planner(PlanningAgent):
 
     def _look_ahead(self, model: TurnModel, states: Array) -> Iterator[tuple[Expansion, Array]]:
         size = 64  # positions at a time, which bounds the memory
-        return (
-            look_ahead(model, self.critic, states[at : at + size], model.depth) for at in range(0, len(states), size)
-        )
+        for start in range(0, len(states), size):
+            yield look_ahead(model, self.critic, states[start : start + size], model.depth)
 
     def weights(self) -> bytes:
         return layers_as_bytes(self.critic)
