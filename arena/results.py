@@ -97,7 +97,7 @@ class Results(Mapping[str, Any]):
         """Save a CSV file with a row for each agent, or for each run of a benchmark.
 
         In a tournament, `number` counts the rows from 1, in the order of entry. The benchmark of one agent has a row
-        for each task and opponent. A name that a spreadsheet would run as a formula gets an apostrophe.
+        for each task and measure. A name that a spreadsheet would run as a formula gets an apostrophe.
 
         Args:
             path: The file to write. Missing folders are made, and an existing file is replaced.

@@ -72,6 +72,7 @@ class Trainer:
         self.pool: list[Any] = state["pool"] if state else []  # the weights of past selves
         self.best_weights: Any = state["best"] if state else None
         self._pool_agents: list[Any] = []
+        self._idle_updates = 0
         if state:
             self._restore(state["parts"])
 
