@@ -32,8 +32,9 @@ def cache_folder() -> Path:
 
 def cached(name: str, question: object, compute: Callable[[], Solution]) -> Solution:
     """The table for `question`, which must be JSON and name the rules and the solver's version."""
-    folder, solution = _folder(name, question), load(name, question)
+    solution = already_open(name, question) or load(name, question)
     if solution is None:
+        folder = _folder(name, question)
         try:
             with one_off_work(), filelock.FileLock(folder.with_suffix(".lock")):
                 solution = _open(folder)
