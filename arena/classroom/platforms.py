@@ -32,6 +32,7 @@ class Upload:
     late: bool | None = None
     reply_to: str | None = None  # the name of its feedback in the zip that the platform takes
     is_work: bool = True  # else the platform made it, such as a receipt
+    other_ids: tuple[str, ...] = ()  # what else `id` could be, where the name of the file has several readings
     doubts: list[str] = field(default_factory=list)
 
 
