@@ -79,7 +79,8 @@ _FIXES = {
     r"MemoryError": "It used more memory than is allowed. Look for a list or a table that grows without end.",
     r"choose\(\) (takes|missing)": "Define the method as choose(self, env), and return an object, not its class.",
     r"more than .* while it was loaded": "Do not train when the file is imported. Train once, and load the weights.",
-    r"more than .* for a move": "Look for a loop that never ends, or search less deeply.",
+    r"more than .* for a move": "If choose loads a model, load it in make_agent instead, which has more time. "
+    "Otherwise look for a long wait or a loop that never ends, or search less deeply.",
     r"SystemExit|ended its process": "Do not exit. Put a script's own commands under if __name__ == '__main__'.",
     r"--trust-zip": "Hand in the folder that agents.save(agents.from_sb3(model), folder) writes.",
 }

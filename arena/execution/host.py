@@ -9,6 +9,7 @@ Either kind of process leads a process group, so that whatever an entrant starts
 """
 
 import contextlib
+import ctypes
 import faulthandler
 import importlib
 import io
@@ -99,6 +100,8 @@ class Host:
 CAN_FORK = sys.platform == "linux"
 _SETTINGS = ONE_THREAD | {"PYTHONIOENCODING": "utf-8:backslashreplace", "PYTHONUNBUFFERED": "1", "MPLBACKEND": "Agg"}
 _SETTINGS["PYTHONHASHSEED"] = "0"  # so that the order of a set is the same in every process
+# A library's idle threads must sleep. If they spun, they would use the more CPU time the busier the machine is.
+_SETTINGS |= {"OMP_WAIT_POLICY": "PASSIVE", "KMP_BLOCKTIME": "0", "OPENBLAS_THREAD_TIMEOUT": "4"}
 _local = threading.local()
 
 
@@ -135,7 +138,7 @@ def _forward(pipe: Any, target: socket.socket) -> None:
 class _Started:
     def __init__(self, marker: str) -> None:
         self._process = _python(_serve_started, os.getpid(), marker)
-        self.requests = self._process.stdin
+        self.pid, self.requests = self._process.pid, self._process.stdin
         self.output, its_end = socket.socketpair()
         threading.Thread(target=_forward, args=(self._process.stdout, its_end), daemon=True).start()
 
@@ -146,7 +149,7 @@ class _Started:
         self.requests.close()
 
     def end(self) -> None:
-        kill_group(self._process.pid)
+        kill_group(self.pid)
         self._process.kill()
         self._process.wait()
 
@@ -167,19 +170,19 @@ class _Forked:
         (its_input, to_it), (self.output, its_output) = os.pipe(), socket.socketpair()
         self.requests = os.fdopen(to_it, "wb")
         with its_output, os.fdopen(its_input):
-            self._server, self._id = server, server.ask("fork", marker, its_input, its_output.fileno())
-        if not self._id:
+            self._server, self.pid = server, server.ask("fork", marker, its_input, its_output.fileno())
+        if not self.pid:
             raise OSError(f"the process for an entrant does not start: {server.process.stdout.read().decode()}")
 
     def has_ended(self) -> bool:
-        return not self._server.ask("poll", self._id)
+        return not self._server.ask("poll", self.pid)
 
     def interrupt(self) -> None:
         if not self.has_ended():
-            os.kill(self._id, signal.SIGUSR1)
+            os.kill(self.pid, signal.SIGUSR1)
 
     def end(self) -> None:
-        self._server.ask("end", self._id)
+        self._server.ask("end", self.pid)
 
 
 class _Server:
@@ -243,6 +246,7 @@ def _fork(connection: socket.socket, marker: str, its_input: int, its_output: in
         return child
     try:
         os.setsid()
+        ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER: it adopts orphans, so their CPU time counts
         connection.close()
         os.dup2(its_output, 1)
         os.dup2(its_output, 2)

@@ -10,6 +10,7 @@ import time
 from typing import Any
 
 import numpy as np
+import psutil
 
 from railgym.arena.execution.entrant import Entrant, Feedback, Printed, describe_position, place_of_hang
 from railgym.arena.execution.host import launch, stop_servers
@@ -20,16 +21,29 @@ from railgym.envs.core.game import Game
 from railgym.envs.core.state import NONE
 from railgym.utils.arrays import Array
 
-LOAD_SECONDS = 30.0  # for importing an entrant and calling its factory, unless a move may take longer
+LOAD_SECONDS = 30.0  # of CPU time, for importing an entrant and calling its factory, unless a move may take longer
 STRIKES = 2  # hangs or exits in a row, after which an entrant forfeits the rest of its chunk of games
 MAX_LOSSES = 8  # the same, where they are not in a row
 MAX_PROCESSES = 16  # that each thread of the arena keeps
-_POLL_SECONDS = 0.5
+_POLL_SECONDS = 0.2
+_ROUNDING_SECONDS = 0.02  # the system counts user time and system time in hundredths of a second
 _local = threading.local()
 
 
 class _Lost(Exception):
     """The host did not answer, and has been ended. Its arguments are the cause, and the stack that the host wrote."""
+
+
+def _cpu_use(pid: int) -> tuple[float, bool]:
+    """The CPU seconds of a process and its descendants, living or ended, and whether one of them wants a core now."""
+    seconds, wants_a_core = 0.0, False
+    with contextlib.suppress(psutil.Error):
+        host = psutil.Process(pid)
+        for process in [host, *host.children(recursive=True)]:
+            with contextlib.suppress(psutil.Error):  # it has just ended
+                seconds += sum(process.cpu_times()[:4])  # its threads, and the children that it has waited for
+                wants_a_core |= psutil.LINUX and process.status() == psutil.STATUS_RUNNING  # elsewhere a sleeper "runs"
+    return seconds, wants_a_core
 
 
 class _Subprocess:
@@ -50,22 +64,31 @@ class _Subprocess:
             self._process.requests.flush()
 
     def answer(self, seconds: float, printed: Printed) -> dict[str, Any]:
-        """The next answer. The time that railgym spends on compiling or solving does not count, nor what it prints."""
-        used, one_off_depth = 0.0, 0
+        """The next answer, within `seconds` of CPU time. Time in which the entrant sleeps or waits has a longer limit.
+
+        Neither limit counts the wait for a core, or railgym's own compiling and solving, whose prints are dropped too.
+        Reading the CPU time costs more than a quick move, so it begins only after a fiftieth of the limit.
+        """
+        used, idle, one_off_depth = -_ROUNDING_SECONDS, 0.0, 0
+        last_reading, read_at, pause = None, time.monotonic(), min(seconds / 50, _POLL_SECONDS)
         try:
             while True:
-                began = time.monotonic()
-                self._process.output.settimeout(min(max(seconds - used, 0.001), _POLL_SECONDS))
+                self._process.output.settimeout(pause)
                 message = self._receive(Printed() if one_off_depth else printed)
-                if not one_off_depth:
-                    used += time.monotonic() - began
+                if time.monotonic() - read_at >= pause or (message and last_reading is not None):
+                    reading, wants_a_core = _cpu_use(self._process.pid)
+                    if last_reading is not None and not one_off_depth:
+                        used += reading - last_reading
+                        idle += 0 if message or wants_a_core or reading > last_reading else pause
+                    last_reading, read_at = reading, time.monotonic()
+                    pause = min(max(seconds - used, _ROUNDING_SECONDS), _POLL_SECONDS)
+                if used > seconds or idle > 2 * seconds + 3:
+                    printed.write(self._unread)
+                    raise _Lost(f"took more than {seconds:g} s", self._stack())
                 if message and "one_off" in message:
                     one_off_depth += message["one_off"]
                 elif message:
                     return message
-                elif used > seconds:
-                    printed.write(self._unread)
-                    raise _Lost(f"took more than {seconds:g} s", self._stack())
         except (EOFError, ValueError):  # the latter if an entrant's thread cut into a message
             printed.write(self._unread)
             self.end()

@@ -12,15 +12,12 @@ import signal
 import sys
 import threading
 import time
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, wait
 from typing import Any, NoReturn
 
 import cloudpickle
 import loky.process_executor
-from loky.backend.context import LokyContext
-from loky.backend.process import LokyProcess
 from threadpoolctl import threadpool_limits
 
 from railgym.utils.cleanup import cleanup_on_signals
@@ -103,15 +100,13 @@ class Workers:
         return self
 
     def _start_processes(self) -> Executor:
-        # Loky warns if it cannot look for a worker's children. Ours end by themselves.
-        warnings.filterwarnings("ignore", "Failed to kill subprocesses", module="loky")
         lifeline, _ = map(self._stack.enter_context, multiprocessing.Pipe(duplex=False))
         # A random.py in the current folder must not hide the library from a worker or a resource tracker as it starts.
         before = os.environ.get("PYTHONSAFEPATH", "")  # Python takes an empty value as none
         os.environ["PYTHONSAFEPATH"] = "1"
         self._stack.callback(os.environ.update, PYTHONSAFEPATH=before)
         start = {"initializer": _start_worker, "initargs": (os.getpid(), lifeline, before)}
-        pool = loky.ProcessPoolExecutor(self.count, context=_Context(), env=ONE_THREAD, **start)
+        pool = loky.ProcessPoolExecutor(self.count, env=ONE_THREAD, **start)
         self._stack.callback(pool.shutdown, kill_workers=True)
         return pool
 
@@ -169,15 +164,6 @@ class Workers:
             if self._client.status != "running":
                 raise CancelledError
         return future.result()
-
-
-class _Context(LokyContext):
-    class Process(LokyProcess):
-        def kill(self) -> None:
-            """Loky falls back on this where it finds neither psutil nor pgrep, but its own does not work."""
-            if self.is_alive():
-                with contextlib.suppress(OSError):
-                    os.kill(self.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
 
 
 def _start_worker(parent: int, lifeline: Any, safe_path: str) -> None:

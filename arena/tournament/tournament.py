@@ -172,8 +172,9 @@ def evaluate(
     agent object keeps state between games, if a script draws random numbers at its top level, or if an agent on a
     cluster draws from the global `random`.
 
-    With `move_seconds`, loading an entrant may take 30 seconds. After two hangs or exits in a row, or eight in all, it
-    forfeits the rest of its chunk.
+    `move_seconds` limits the CPU time of an entrant, its threads and its children, so a busy machine changes no result.
+    Loading may then take 30 seconds of CPU time. Besides, an entrant may sleep or wait for twice the limit plus three
+    seconds. After two hangs or exits in a row, or eight in all, it forfeits the rest of its chunk.
 
     An agent with `choose(env)` plays its games one after another, and its optional `restart()` is called before each. A
     further seat in the same game gets a copy, or another call of its factory.
@@ -198,7 +199,7 @@ def evaluate(
             `agent`, `score`, `points`, `turns` and `ending`, which is finished, truncated or forfeited. The games of
             one deal share their dice. The rows grow in a file that ends in `.partial`, until the log is whole.
         seed: Fixes the dice and the agents' ties. None picks a new seed, which the results record.
-        move_seconds: A time limit for each move of users' agents, which then each run in a process of their own.
+        move_seconds: The CPU time for each move of users' agents, which then each run in a process of their own.
         trust_zip: Allows SB3 zips, which can run any code when they are opened.
         journal: A folder for saving progress. The same call then carries on where it was interrupted.
         workers: How many processes play the games. The results do not depend on it.

@@ -46,8 +46,8 @@ def starting_with(folder, code):
 
 
 @pytest.mark.parametrize(("line", "code", "error_lines"), [("pass", 0, 0), ("os._exit(1)", 2, 1)])
-def test_workers_need_neither_psutil_nor_pgrep(tmp_path, line, code, error_lines):
-    env = starting_with(tmp_path, "import sys; sys.modules['psutil'] = None") | {"PATH": ""}
+def test_workers_need_no_other_program(tmp_path, line, code, error_lines):
+    env = os.environ | {"PATH": ""}
     arguments = ["choo_choo", entrant(tmp_path, line), "random", *FLAGS, "--games", "48", "--workers", "2"]
     done = python(ROOT / "evaluate.py", *arguments, env=env)
     assert (done.returncode, len(complaints(done.stderr))) == (code, error_lines), done.stderr
