@@ -97,14 +97,15 @@ def autograde(root, programs):
     return json.loads((root / "results" / "results.json").read_text())
 
 
-def test_a_crash_of_the_autograder_leaves_a_result_without_a_score(tmp_path):
+def test_a_crash_of_the_autograder_leaves_a_result_that_says_so(tmp_path):
     (tmp_path / "railgym-check").symlink_to(shutil.which("false"))
     results = autograde(tmp_path, tmp_path)
-    assert "score" not in results and results["output_format"] == "text" and "NOT MARKED" in results["output"]
+    assert results["score"] == 0 and results["output_format"] == "text" and results["output"].startswith("NOT MARKED")
 
 
-def test_the_autograder_gives_no_score_to_work_that_finished_no_game(tmp_path):
+def test_the_autograder_says_that_work_that_finished_no_game_is_not_marked(tmp_path):
     (tmp_path / "submission").mkdir()
     (tmp_path / "submission" / "agent.py").write_text("import a_missing_library\ndef make_agent(seed): pass")
     results = autograde(tmp_path, os.path.dirname(sys.executable))
-    assert "score" not in results and results["output_format"] == "text" and "a_missing_library" in results["output"]
+    assert results["output"].startswith("NOT MARKED") and "a_missing_library" in results["output"]
+    assert results["output_format"] == "text" and not results["leaderboard"]

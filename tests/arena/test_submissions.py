@@ -210,7 +210,9 @@ SLOW_KERNEL = """
 import time, numba.core.event
 from railgym.envs.core.jit import kernel
 class Slow(numba.core.event.Listener):
-    def on_start(self, event): time.sleep(1.5)
+    def on_start(self, event):
+        end = time.process_time() + 1.5
+        while time.process_time() < end: pass
     def on_end(self, event): pass
 numba.core.event.register("numba:compile", Slow())
 @{}
