@@ -64,7 +64,7 @@ def _add_match_flags(parser: cli.Parser) -> None:
     add = parser.add_argument
     add("--regret", action="store_true", help="also measure the distance from perfect play, where it is known")
     add("--luck", action="store_true", help="also give the score with the luck subtracted, and estimated regret")
-    add("--move-seconds", type=float, metavar="S", help="an agent that takes longer, or exits, forfeits")
+    add("--move-seconds", type=float, metavar="S", help="an agent that needs more CPU time for a move forfeits")
     _add_journal_flags(parser)
     cli.add_worker_flags(parser)
 

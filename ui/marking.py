@@ -11,7 +11,7 @@ from railgym.ui import cli
 def add_flags(parser: cli.Parser) -> None:
     add = parser.add_argument
     add("--games", "--marks-games", type=int, metavar="N", help="how many for each student (default: 400)")
-    add("--move-seconds", type=float, metavar="S", help="the time limit for a move (default: 5)")
+    add("--move-seconds", type=float, metavar="S", help="the CPU time for a move (default: 5)")
     add("--memory-gb", type=float, metavar="GB", help="for each student (default: 1.5)")
     add("--against", metavar="AGENT", help="the agent that each student plays (default: greedy-v0)")
     add("--points", type=float, metavar="N", help="turn the scores into points, of which this is the most")

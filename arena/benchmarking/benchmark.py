@@ -241,7 +241,7 @@ def benchmark(
         endgame: The tiles that are left where those lower bounds start. The default depends on the task alone.
         cross_play: Also let the algorithms' runs play each other.
         seed: Fixes the dice and the agents' ties. None picks a new seed, which the results record.
-        move_seconds: A time limit for each move of users' agents, which then run in a second process.
+        move_seconds: The CPU time for each move of users' agents, which then run in a second process.
         trust_zip: Allows SB3 zips, which can run any code when they are opened.
         journal: A folder for saving progress. The same call then carries on where it was interrupted. The games
             of an agent with a user's code are played again.

@@ -243,7 +243,7 @@ class Marking:
 
     def _notes(self, reused: int) -> list[str]:
         notes = [describe_scale(self.scale, self.points)] if self.points else []
-        notes.append(f"A move could take {self.exam.move_seconds:g} s, and a process {self.exam.memory_gb:g} GB.")
+        notes.append(f"A move had {self.exam.move_seconds:g} s of CPU time, and a process {self.exam.memory_gb:g} GB.")
         if reused:
             notes.append(f"{reused:,} of the submissions had been marked with these settings, and did not play again.")
         return notes
@@ -327,7 +327,7 @@ def mark(
             `{"random": 0, against: 1}`.
         due: The deadline, for downloads that say when the work was handed in. Without a zone, it is local time.
         seed: Fixes the deals and the agents' seeds, which are the same for every student.
-        move_seconds: The time limit for each move.
+        move_seconds: The CPU time for each move, with that of the agent's threads and children.
         memory_gb: The limit of each student's process. Only Linux holds a process to it.
         trust_zip: Allows SB3 zips, which are opened only in the student's own process.
         journal: A folder for each student's outcome. The same call then plays only what is new or changed.
