@@ -49,9 +49,11 @@ def _command(arguments: Sequence[str] | None) -> int:
     score = student.get("score") if student["forfeits"] < student["games"] else None
     if score is None:  # Gradescope takes no result without a score
         text = f"NOT MARKED: this work finished no game, so the 0 only stands in for a mark.\n\n{text}"
-    verdict = {"score": student.get("points") or 0.0, "output": text, "output_format": "text"}
+    if student["score"] is None:  # Gradescope takes no result without a score
+        text = f"NOT MARKED: this work finished no game, so the 0 only stands in for a mark.\n\n{text}"
+    verdict = {"score": student["points"] or 0.0, "output": text, "output_format": "text"}
     test = verdict | {"name": f"Games against {results['against']}", "max_score": results["points"]}
-    leaderboard = [] if score is None else [{"name": "Score", "value": round(score, 3)}]
+    leaderboard = [] if student["score"] is None else [{"name": "Score", "value": round(student["score"], 3)}]
     files.write_json(output, verdict | {"tests": [test], "leaderboard": leaderboard})
     return 0
 

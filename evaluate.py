@@ -160,12 +160,12 @@ def _marks(settings: dict[str, Any], outputs: list[Output]) -> None:
     export, upload = settings.pop("gradebook", (None, None))
     columns = {name: settings.pop(name, None) for name in ("column", "feedback_column")}
     if export:
-        outputs.append(Output("gradebook", upload))
+        outputs.insert(0, Output("gradebook", upload))  # the other reports include what it shows
         marking.check_gradebook(export, columns, settings)
     check_outputs(outputs, settings, [*settings["submissions"], settings.get("against")], export)
 
     def save_gradebook(results: arena.Results, path: str) -> None:
-        print(*results.save_gradebook(export, path, **columns), sep="\n")
+        results.save_gradebook(export, path, **columns)
 
     _play(arena.mark, settings, outputs, gradebook=save_gradebook)
 

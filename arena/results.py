@@ -18,6 +18,7 @@ from railgym.utils import files
 from railgym.utils.arrays import Array
 from railgym.utils.files import Struct, from_plain, to_plain
 from railgym.utils.progress import counting, progress_bar
+from railgym.utils.text import printable
 from railgym.utils.validation import check_choice, error_context
 
 # For each format: the folder whose report.py has its record and its report, and the name of the record.
@@ -120,7 +121,7 @@ class Results(Mapping[str, Any]):
 
         - `student`, `id`, `late`, `attempt` and `files` are what the download says.
         - `score`, `low` and `high` are the score with its 95% interval.
-        - `rank` is the place by that score, and `points` is the mark.
+        - `rank` is the place by that score, and `points` is the mark. Work that finished no game has neither.
         - `forfeits` counts games. `cause` is the first fault, with the file and the line, or says why nothing played.
         - `file` is the file that played, and `doubt` is what you should look at.
 
@@ -152,6 +153,9 @@ class Results(Mapping[str, Any]):
     ) -> list[str]:
         """Save a copy of the platform's gradebook with the points filled in. Returns sentences on who was left out.
 
+        Save it first: the report, the JSON and the feedback then include what the gradebook showed. They name the
+        students whose cells stay as they were, and the feedback for a Moodle group goes to each member.
+
         Args:
             export: The gradebook or grading worksheet, as Moodle, Canvas or Blackboard exported it.
             path: The file to write, and then to upload.
@@ -159,14 +163,21 @@ class Results(Mapping[str, Any]):
             feedback_column: The heading of a column that is to get a few sentences of feedback too.
         """
         from railgym.arena.classroom.gradebook import Gradebook
+        from railgym.arena.classroom.report import label
 
         record = self._record
         if self._kind != "marks" or record.points is None:
             raise ValueError("a gradebook needs the results of mark(), with points")
         if os.path.exists(path) and os.path.exists(export) and os.path.samefile(export, path):
             raise ValueError(f"{path} is the export itself; give the new file another name")
-        students = [(student.platform, student.id) for student in record.students]
-        return Gradebook(export, students, column, feedback_column).save(record, path)
+        gradebook = Gradebook(export, record.students, column, feedback_column)
+        gradebook.fill(record)
+        self._data = results_of(record)._data
+        with files.atomic_write(path) as file:
+            file.write(gradebook.sheet.as_bytes())
+        lists = {"Without a mark": [label(student) for student in record.students if student.points is None]}
+        left_out = [f"{cause}: {'; '.join(names)}." for cause, names in (lists | record.unfilled).items() if names]
+        return list(map(printable, record.gradebook_notes + left_out))
 
     def save_plot(self, path: files.PathLike) -> None:
         """Save the plot that compares the algorithms of a benchmark of runs.

@@ -17,6 +17,7 @@ def add_flags(parser: cli.Parser) -> None:
     add("--points", type=float, metavar="N", help="turn the scores into points, of which this is the most")
     meaning = "the part of the points that an agent or a score gets (default: random=0, and 1 for --against)"
     add("--scale", nargs="+", action=_AddAnchors, metavar="ANCHOR=PART", help=meaning)
+    add("--zero-unplayed", action="store_true", help="give 0 to work that finished no game (default: no mark)")
     parser.add_rule_flags()
 
 
@@ -40,4 +41,4 @@ def check_gradebook(export: str, columns: dict[str, Any], settings: dict[str, An
     if "points" not in settings:
         raise ValueError("--gradebook needs --points, the most that a student can get")
     uploads = [submission.upload for submission in read_class(parse_agents(settings["submissions"])).submissions]
-    Gradebook(export, [(upload.platform, upload.id) for upload in uploads], **columns)
+    Gradebook(export, uploads, **columns)

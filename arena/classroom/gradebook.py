@@ -3,17 +3,18 @@
 import html
 import json
 import re
-from collections import Counter
+import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 
-from railgym.arena.classroom.platforms import PLATFORMS, Platform
-from railgym.arena.classroom.records import MarkingResults
+from railgym.arena.classroom.platforms import PLATFORMS, Platform, Upload
+from railgym.arena.classroom.records import MarkingResults, Student
 from railgym.arena.classroom.report import label, verdict_lines
 from railgym.arena.reports.report import as_cell
 from railgym.utils import files
-from railgym.utils.text import printable
 from railgym.utils.validation import brief, error_context
 
+Work = Student | Upload  # after the games, or before them
 MAX_BYTES = 64 * files.MEGABYTE
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -24,9 +25,7 @@ class Sheet:
     def __init__(self, path: files.PathLike) -> None:
         data = files.read_bytes(path, MAX_BYTES)
         if data.startswith(_WORKBOOKS):
-            raise ValueError(
-                "it was saved as a workbook, as Excel does; use the platform's own export, or save it as CSV"
-            )
+            raise ValueError("it was saved as a workbook; use the platform's own export, or save it as CSV")
         self._encoding: str = json.detect_encoding(data)
         try:
             self._text = data.decode(self._encoding)
@@ -48,6 +47,9 @@ class Sheet:
                 self.rows.append([])
                 self._spans.append([])
 
+    def cell(self, row: int, column: int) -> str:
+        return "".join(self.rows[row][column : column + 1])
+
     def replace(self, row: int, column: int, text: str) -> None:
         """A row that stops short of this column is filled up with empty cells."""
         self._new[row, column] = text
@@ -63,133 +65,165 @@ class Sheet:
         return "".join([*parts, self._text[done:]]).encode(self._encoding, "xmlcharrefreplace")
 
 
-_EXCEL = "as Excel does to numbers; use the platform's own export"
+_NO_MARK_YET = ("", "-", "needs grading")
+_NO = ("no", "nein", "non", "nee", "não", "nej", "nei", "nie", "ne", "ei", "nem", "hayır", "нет", "いいえ", "否")
 
 
 class Gradebook:
-    """Making one checks all that can be checked before the games. `students` are their platforms and ids."""
+    """Making one checks all that can be checked before the games, and finds the rows that could be each student's."""
 
     def __init__(
-        self,
-        export: files.PathLike,
-        students: Sequence[tuple[str | None, str | None]],
-        column: str | None = None,
-        feedback_column: str | None = None,
+        self, export: files.PathLike, students: Sequence[Work], column: str | None, feedback_column: str | None
     ) -> None:
         self.platform = _platform_of(students)
         with error_context(export):
             self.sheet = Sheet(export)
             self._top, self._id_column = self._find_headings()
+            self._headings = self.sheet.rows[self._top]
+            self._columns = {heading.casefold(): number for number, heading in enumerate(self._headings)}
             self.column = self._find_column(column)
             self.feedback_column = None if feedback_column is None else self._find_column(feedback_column)
             if self.feedback_column == self.column:
                 raise ValueError("the marks and the feedback need different columns")
-            self._rows = self._find_rows({own for platform, own in students if platform and own})
-
-    @property
-    def _headings(self) -> list[str]:
-        return self.sheet.rows[self._top]
+            self._ids = self._find_ids()
+            self._is_moodle = self.platform.name == "Moodle"
+            self._is_translated = self._is_moodle and "identifier" not in self._columns
+            has_steps = all("\n" in self.sheet.cell(row, self.column + 1) for row in self._ids)
+            if self._is_moodle and self._ids and ("scale" in self._columns or (self._is_translated and has_steps)):
+                raise ValueError("the assignment is graded on a scale, which takes no points; set its type to Point")
+            self._group_column = self._find_groups(students) if self._is_moodle else None
+            self._rows = [self._rows_of(student, self._group_column) for student in students]
+            if not any(self._rows):
+                advice = f"it must be {self.platform.name}'s export for this class, and the download not anonymous"
+                raise ValueError(f"none of its ids or groups is in the download; {advice}")
 
     def _find_headings(self) -> tuple[int, int]:
         for number, row in enumerate(self.sheet.rows[:20]):
-            if (column := self.platform.id_column(row)) is not None:
-                return number, column
+            for spell in (str.title, str.upper):
+                if (column := self.platform.id_column(list(map(spell, row)))) is not None:
+                    return number, column
         raise ValueError(f"it lacks the column of ids that an export from {self.platform.name} has")
 
     def _find_column(self, wanted: str | None) -> int:
         assert self.platform.marks_columns is not None
         headings = self._headings
-        usual = [heading for heading in headings if self.platform.marks_columns.fullmatch(heading)]
+        usual = [heading for heading in headings if self.platform.marks_columns.fullmatch(heading.title())]
         fitting = usual
         if wanted is not None:  # a whole heading, or the title before a platform's own number
-            titled = [heading for heading in usual if re.sub(r" ?(\[.*\] ?)?(\|\d+|\(\d+\))$", "", heading) == wanted]
-            fitting = [heading for heading in headings if heading == wanted] or titled
+            titles = {heading: re.sub(r" ?(\[.*\] ?)?(\|\d+|\(\d+\))$", "", heading).lower() for heading in usual}
+            fitting = [heading for heading in headings if heading.lower() == wanted.lower()]
+            fitting = fitting or [heading for heading in usual if titles[heading] == wanted.lower()]
         if len(fitting) != 1:
-            problem = (
-                "it is not clear which column takes the marks"
-                if wanted is None
-                else f"no one column is {brief(wanted)}"
-            )
+            problem = "the marks' column is not clear" if wanted is None else f"no one column is {brief(wanted)}"
             choices = ", ".join(map(repr, usual if wanted is None and usual else headings))
             raise ValueError(f"{problem}; name one of {choices} with --column (column=)")
         if headings.index(fitting[0]) == self._id_column:
             raise ValueError(f"{brief(wanted)} is the column of the ids")
         return headings.index(fitting[0])
 
-    def _find_rows(self, handed_in: set[str]) -> dict[str, int]:
-        """The row of each id."""
-        cells = {
-            number: "".join(row[self._id_column : self._id_column + 1]) for number, row in enumerate(self.sheet.rows)
-        }
-        ids = {number: self.platform.id_in(cell) for number, cell in cells.items() if number > self._top}
-        counts = Counter(filter(None, ids.values()))
-        without_zeros = {own.lstrip("0") for own in handed_in - counts.keys() if own.startswith("0")} - handed_in
-        for own, count in counts.items():
-            if re.fullmatch(r"\d([.,]\d+)?E\+\d+|\d+[.,]0+", own) or own in without_zeros:
-                raise ValueError(f"the id {own} has been reformatted, {_EXCEL}")
-            if count > 1:
-                raise ValueError(f"the id {brief(own)} is in {count} rows")
-        if handed_in.isdisjoint(counts):
-            hint = ". An anonymous download has other ids" if any(own.startswith("anon_") for own in handed_in) else ""
-            raise ValueError(
-                f"none of its ids is in the download; is it {self.platform.name}'s export for this class?{hint}"
-            )
-        return {own: number for number, own in ids.items() if own}
+    def _find_ids(self) -> dict[int, str]:
+        """The id in each student's row."""
+        rows = range(self._top + 1, len(self.sheet.rows))
+        ids = {row: id_ for row in rows if (id_ := self.platform.id_in(self.sheet.cell(row, self._id_column)))}
+        for id_ in ids.values():
+            if re.fullmatch(r"\d([.,]\d+)?E\+\d+|\d+[.,]0+", id_):
+                raise ValueError(f"the id {id_} has been reformatted, as Excel does; use the platform's own export")
+        return ids
 
-    def save(self, results: MarkingResults, path: files.PathLike) -> list[str]:
-        """Returns what the teacher should know."""
-        sheet, rows, filled = self.sheet, dict(self._rows), 0
-        absent, unmarked, replaced = [], [], []
-        for student in results.students:
-            row = rows.pop(student.id, None) if student.platform and student.id else None
-            if row is None:
-                absent.append(label(student))
+    def _find_groups(self, students: Sequence[Work]) -> int | None:
+        """In another language, it is a column before the marks that fits more of the download than the ids do."""
+        if not self._is_translated:
+            return self._columns.get("group")
+        columns = [None, *range(2, self.column)]
+        return max(columns, key=lambda column: sum(bool(self._rows_of(student, column)) for student in students))
+
+    def _rows_of(self, student: Work, group_column: int | None) -> list[int]:
+        name = _as_folder(student.name if isinstance(student, Student) else student.student) or None
+        if group_column is not None:  # the number in a folder's name is then no participant's
+            return [row for row in self._ids if student.id and _as_folder(self.sheet.cell(row, group_column)) == name]
+        rows = [row for row, id_ in self._ids.items() if student.platform and id_ in (student.id, *student.other_ids)]
+        if self._is_translated:  # the number could be a group's, so the name must fit too. Blind marking has no names
+            names = {row: (self.sheet.cell(row, 1), self.sheet.cell(row, 0).rstrip("0123456789")) for row in rows}
+            return [row for row in rows if name in map(_as_folder, names[row])]
+        return rows
+
+    def _why_uncertain(self, student: Student, rows: list[int]) -> str | None:
+        if not rows:
+            return "Only in the download, so without a row" if student.id else "Without an id, so without a row"
+        owners = {row if self._group_column is None else self.sheet.cell(row, self._group_column) for row in rows}
+        if len(owners) > 1 or any(list(self._ids.values()).count(self._ids[row]) > 1 for row in rows):
+            return f"It is not certain which row to fill, among {', '.join(map(self._describe_row, rows))}"
+        if sum(not set(rows).isdisjoint(others) for others in self._rows) > 1:
+            return "Another submission could belong to the same row"
+        return None
+
+    def _why_kept(self, row: int) -> str | None:
+        locks = [self.column + 2, self.column + 3] if self._is_translated else []
+        locks += [self._columns["grade can be changed"]] if "grade can be changed" in self._columns else []
+        if any(self.sheet.cell(row, column).lower() in _NO for column in locks):
+            return "The row is locked"
+        before = self.sheet.cell(row, self.column)
+        is_a_mark = before.lower() in _NO_MARK_YET or _number(before) is not None
+        return None if is_a_mark else f"The cell holds {brief(before)}"
+
+    def fill(self, results: MarkingResults) -> None:
+        """Put the marks into the sheet, and into `results` whose work is whose and which cells stay."""
+        unfilled: dict[str, list[str]] = defaultdict(list)
+        written, replaced = 0, []
+        for student, rows in zip(results.students, self._rows):
+            student.members = None
+            if cause := self._why_uncertain(student, rows):
+                unfilled[cause].append(label(student))
+                student.members = {} if self._is_moodle else None
                 continue
-            if self.feedback_column is not None:
-                lines = [
-                    *verdict_lines(results, student),
-                    *([student.cause] if student.forfeits and student.cause else []),
-                ]
-                sheet.replace(row, self.feedback_column, as_cell(html.escape(" ".join(lines), quote=False)))
-            if student.points is None:
-                unmarked.append(label(student))
-                continue
-            before = "".join(sheet.rows[row][self.column : self.column + 1])
-            if _number(before) not in (None, student.points):
-                replaced.append(f"{label(student)} had {before}")
-            points = f"{student.points:.2f}"
-            sheet.replace(row, self.column, points.replace(".", ",") if sheet.separator == ";" else points)
-            filled += 1
-        with files.atomic_write(path) as file:
-            file.write(sheet.as_bytes())
-        lists = {
-            "Only in the download, so without a row": absent,
-            "Only in the gradebook, so left as they were": [self._describe_row(own, row) for own, row in rows.items()],
-            "Without a mark, so left as they were": unmarked,
-            "Earlier marks were replaced": replaced,
-        }
-        notes = [f"{filled:,} marks were written into the column {self._headings[self.column]!r}."]
-        notes += [f"{heading}: {'; '.join(names)}." for heading, names in lists.items() if names]
-        most = _number(self.platform.most_points(sheet.rows[self._top :], self.column))
+            if self._group_column is not None:
+                student.members = {self._ids[row]: self._name_in(row) for row in rows}
+            elif student.id and (settled := self._ids[rows[0]]) != student.id:
+                student.id, student.other_ids = settled, (student.id, *student.other_ids)
+            for row in rows:
+                if cause := self._why_kept(row):
+                    unfilled[cause].append(self._describe_row(row) if student.members else label(student))
+                    continue
+                if self.feedback_column is not None:
+                    fault = [student.cause] if student.has_played and student.cause else []
+                    text = html.escape(" ".join(verdict_lines(results, student) + fault), quote=False)
+                    self.sheet.replace(row, self.feedback_column, as_cell(text))
+                if student.points is not None:
+                    written += 1
+                    if _number(before := self.sheet.cell(row, self.column)) not in (None, student.points):
+                        replaced.append(f"An earlier mark was replaced: {self._describe_row(row)} had {before}.")
+                    self.sheet.replace(row, self.column, f"{student.points:.2f}")
+        hint = " (Canvas itself passes a group's mark on to its members)" if self.platform.name == "Canvas" else ""
+        for row in sorted(set(self._ids).difference(*self._rows)):
+            unfilled[f"Only in the gradebook{hint}"].append(self._describe_row(row))
+        notes = [f"{written:,} marks were written into the column {self._headings[self.column]!r}.", *replaced]
+        most = _number(self.platform.most_points(self.sheet.rows[self._top :], self.column))
         if most not in (None, results.points):
             notes.append(f"The gradebook has that column out of {most:g}, but the marks are out of {results.points:g}.")
-        if sheet.separator == ";":
-            notes.append(
-                "The file has semicolons, as Excel writes them in some countries. The upload must expect those."
-            )
-        return list(map(printable, notes))
+        results.unfilled, results.gradebook_notes = dict(unfilled), notes
 
-    def _describe_row(self, own_id: str, row: int) -> str:
-        name = next((cell for column, cell in enumerate(self.sheet.rows[row]) if column != self._id_column), "")
-        return f"{name} ({own_id})"
+    def _name_in(self, row: int) -> str:
+        return self.sheet.cell(row, 1 if self._id_column == 0 else 0)
+
+    def _describe_row(self, row: int) -> str:
+        return f"{self._name_in(row)} ({self._ids[row]})"
+
+
+def _as_folder(name: str) -> str:
+    """Without the characters that Moodle drops or changes where it names a folder."""
+    return re.sub(r"""amp;|[\s_&<>"`|':\\/*?,]""", "", unicodedata.normalize("NFC", name))
 
 
 def _number(text: str) -> float | None:
-    return float(text.replace(",", ".")) if re.fullmatch(r"\d+([.,]\d+)?", text) else None
+    if re.fullmatch(r"-?\d+(,\d{3})*(\.\d+)?", text):
+        return float(text.replace(",", ""))
+    if re.fullmatch(r"-?\d+([.\s]\d{3})*,\d+", text):
+        return float(re.sub(r"[.\s]", "", text).replace(",", "."))
+    return None
 
 
-def _platform_of(students: Sequence[tuple[str | None, str | None]]) -> Platform:
-    names = sorted({platform for platform, _ in students if platform and platform in PLATFORMS})
+def _platform_of(students: Sequence[Work]) -> Platform:
+    names = sorted({student.platform for student in students if student.platform and student.platform in PLATFORMS})
     if len(names) != 1 or PLATFORMS[names[0]].marks_columns is None:
         found = " and ".join(names) or "plain files, which have no ids"
         raise ValueError(f"a gradebook needs a download from one of Moodle, Canvas and Blackboard, not from {found}")

@@ -24,6 +24,7 @@ from railgym.arena.execution.match import Chunk, play_chunk, start_agent
 from railgym.arena.execution.subprocess_agent import SubprocessAgent, end_hosts, stop_subprocesses
 from railgym.arena.execution.tally import identity
 from railgym.arena.execution.workers import Workers
+from railgym.arena.reports.report import mention
 from railgym.arena.results import Results, run
 from railgym.arena.stats.deals import Schedule
 from railgym.arena.tournament.report import Mark
@@ -105,7 +106,8 @@ def _doubts(entrant: Entrant, agent: RunningAgent) -> list[str]:
     if entrant.kind is Kind.ARRAYS and not agent.fault:
         ours += filter(None, [shipped_checksums().get(storage.checksum(entrant.agent.weights()))])
     doubts = [f"it loads railgym's own {' and '.join(ours)}"] if ours else []
-    return doubts + ([f"it {agent.remark}"] if agent.remark else [])
+    remarks = (agent.remark or "").split(". It ")
+    return doubts + [f"it {remark}" for remark in remarks if remark and "rules unknown" not in remark]
 
 
 class Outcomes:
@@ -133,7 +135,6 @@ GAMES, MAX_GAMES = 400, 100_000
 RIVAL = "greedy-v0"
 MOVE_SECONDS = 5.0
 MEMORY_GB = 1.5
-_NAMED_TWINS = 3
 
 
 class Marking:
@@ -149,6 +150,8 @@ class Marking:
         move_seconds: float | None = None,
         memory_gb: float = MEMORY_GB,
         journal: files.PathLike | None = None,
+        zero_unplayed: bool = False,
+        due: datetime | None = None,
     ) -> None:
         if game.options["on_illegal"] == "raise":  # one student's fault must not end the marking
             game = game.with_options(on_illegal="forfeit")
@@ -159,6 +162,7 @@ class Marking:
         self.points = None if points is None else check_float("points", points, 0.01, 1e6)
         parts: Mapping[Any, float] = {"random": 0.0, against.name: 1.0} if scale is None else scale
         self.scale = [] if points is None else make_scale(parts, lambda name: self._score_of(name, against))
+        self.zero_unplayed, self.due = bool(zero_unplayed), due
         self.entered = [work for work in found.submissions if work.entrant]
         self.games_each = self.exam.deals * game.num_players
         self.num_games = len(self.entered) * self.games_each
@@ -216,6 +220,7 @@ class Marking:
             skipped=self.found.skipped,
             versions=dict(library_versions()),
             notes=self._notes(reused),
+            zero_unplayed=self.zero_unplayed,
         )
 
     def _student(self, work: Submission, outcome: Outcome | None, twins: Mapping[int, str]) -> Student:
@@ -224,6 +229,7 @@ class Marking:
         return Student(
             name=upload.student,
             id=upload.id,
+            other_ids=upload.other_ids,
             platform=upload.platform,
             late=upload.late,
             attempt=upload.attempt or None,
@@ -244,6 +250,11 @@ class Marking:
     def _notes(self, reused: int) -> list[str]:
         notes = [describe_scale(self.scale, self.points)] if self.points else []
         notes.append(f"A move had {self.exam.move_seconds:g} s of CPU time, and a process {self.exam.memory_gb:g} GB.")
+        if self.due:
+            notes.append(f"The deadline was taken as {self.due:%Y-%m-%d %H:%M} in the zone {self.due:%Z (%z)}.")
+        uploads = [work.upload for work in self.found.submissions if work.upload.platform == "Canvas"]
+        if names := "; ".join(upload.student for upload in uploads if upload.path.suffix.lower() == ".zip"):
+            notes.append(f"Canvas names the feedback like the student's zip. These must rename it to .txt: {names}.")
         if reused:
             notes.append(f"{reused:,} of the submissions had been marked with these settings, and did not play again.")
         return notes
@@ -263,8 +274,7 @@ def _twins(submissions: Sequence[Submission]) -> dict[int, str]:
     doubts = {}
     for work in filter(lambda work: work.likeness, submissions):
         if others := [other.name for other in alike[work.likeness] if other.upload.path != work.upload.path]:
-            more = f" and {len(others) - _NAMED_TWINS} more" if len(others) > _NAMED_TWINS else ""
-            doubts[id(work)] = f"it is identical to the work of {', '.join(others[:_NAMED_TWINS])}{more}"
+            doubts[id(work)] = f"it is identical to the work of {mention(others)}"
     return doubts
 
 
@@ -273,7 +283,7 @@ def cause_of(feedback: Feedback) -> str | None:
     return f"{feedback['fault']}{where}" if feedback.get("fault") else None
 
 
-_MARKING_SETTINGS = ("games", "points", "scale", "seed", "move_seconds", "memory_gb")
+_MARKING_SETTINGS = ("games", "points", "scale", "seed", "move_seconds", "memory_gb", "zero_unplayed")
 
 
 def _read_time(due: str | datetime | None) -> datetime | None:
@@ -298,6 +308,7 @@ def mark(
     move_seconds: float = MOVE_SECONDS,
     memory_gb: float = MEMORY_GB,
     trust_zip: bool = False,
+    zero_unplayed: bool = False,
     journal: files.PathLike | None = None,
     workers: int = 1,
     **options: Any,
@@ -330,6 +341,7 @@ def mark(
         move_seconds: The CPU time for each move, with that of the agent's threads and children.
         memory_gb: The limit of each student's process. Only Linux holds a process to it.
         trust_zip: Allows SB3 zips, which are opened only in the student's own process.
+        zero_unplayed: Gives 0 to work that finished no game. Otherwise it has no score and no points.
         journal: A folder for each student's outcome. The same call then plays only what is new or changed.
         workers: How many students play at once. The marks do not depend on it.
         **options: The game's rule options.
@@ -337,8 +349,9 @@ def mark(
     pool, rules, rival = Workers(workers), load_game(game, **options), parse_agent(against, trust_zip)
     sources = parse_agents(submissions if isinstance(submissions, list) and submissions else [submissions], trust_zip)
     with cleanup_on_signals():
-        found = read_class(sources, _read_time(due))
-        return run(Marking(rules, found, rival, games, points, scale, seed, move_seconds, memory_gb, journal), pool)
+        found = read_class(sources, deadline := _read_time(due))
+        settings = (games, points, scale, seed, move_seconds, memory_gb, journal, zero_unplayed, deadline)
+        return run(Marking(rules, found, rival, *settings), pool)
 
 
 def check(
@@ -351,7 +364,8 @@ def check(
         submission: What the student hands in: a script, a folder or a zip.
         against: As for `mark`.
         trust_zip: As for `mark`.
-        **settings: The game's rule options; and `games`, `points`, `scale`, `seed`, `move_seconds` and `memory_gb`.
+        **settings: The game's rule options; and `games`, `points`, `scale`, `seed`, `move_seconds`, `memory_gb` and
+            `zero_unplayed`.
     """
     if not Path(submission).exists():
         raise ValueError(f"{submission} does not exist")

@@ -23,13 +23,14 @@ class Outcome(Struct):
 class Student(Struct, kw_only=True):
     name: str
     id: str | None
+    other_ids: tuple[str, ...] = ()  # what else the id could be
     platform: str | None
     late: bool | None  # None if the download does not tell
     attempt: str | None
     files: list[str]
     file: str | None  # that played
     games: Count
-    score: Real | None  # None if nothing could be chosen to play
+    score: Real | None  # None if it finished no game
     low: Real | None
     high: Real | None
     forfeits: Count
@@ -38,6 +39,11 @@ class Student(Struct, kw_only=True):
     doubts: list[str]
     feedback: Feedback
     reply_to: str | None  # the name of its feedback in the platform's zip
+    members: dict[str, str] | None = None  # by id, the people of a Moodle group; empty if it is unclear whose it is
+
+    @property
+    def has_played(self) -> bool:
+        return self.forfeits < self.games
 
 
 class Anchor(Struct):
@@ -64,6 +70,17 @@ class MarkingResults(Struct, kw_only=True):
     skipped: list[Skipped]
     versions: dict[str, str]
     notes: list[str]
+    zero_unplayed: bool = False
+    unfilled: dict[str, list[str]] = {}  # noqa: RUF012 - for each cause, whose cells stay as they were
+    gradebook_notes: list[str] = []  # noqa: RUF012 - msgspec copies an empty default
+
+    def __post_init__(self) -> None:
+        """Work that finished no game has no mark, or 0 at the teacher's word, whatever a stored file says."""
+        for student in self.students:
+            if not student.has_played:
+                student.score = 0.0 if self.zero_unplayed else None
+                student.points = student.score if self.points else None
+                student.low = student.high = None
 
 
 def make_scale(parts: Mapping[str | float, float], score_of: Callable[[str], float]) -> list[Anchor]:
@@ -77,7 +94,7 @@ def make_scale(parts: Mapping[str | float, float], score_of: Callable[[str], flo
         anchors.append(Anchor(key if isinstance(key, str) else "a fixed score", score, part))
     for lower, higher in pairwise(anchors):
         if lower.part == higher.part or lower.score >= higher.score:
-            both = " and ".join(f"{own.name} scores {own.score:.3f} for {own.part:g}" for own in (lower, higher))
+            both = " and ".join(f"{end.name} scores {end.score:.3f} for {end.part:g}" for end in (lower, higher))
             raise ValueError(f"a higher score must get more of the points, but {both}; set another scale")
     return anchors
 

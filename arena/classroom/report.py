@@ -7,8 +7,9 @@ from pathlib import Path, PureWindowsPath
 from statistics import median, quantiles
 from typing import Any, NamedTuple
 
+from railgym.arena.classroom.choice import is_searched
 from railgym.arena.classroom.records import MarkingResults, Student, describe_scale
-from railgym.arena.reports.report import Bar, Bars, Note, Part, Report, Table, interval, mention
+from railgym.arena.reports.report import Bar, Bars, Note, Part, Report, Section, Table, interval, mention
 from railgym.arena.tournament.report import feedback_lines
 from railgym.utils import files
 from railgym.utils.text import printable
@@ -59,24 +60,26 @@ _LATE = {True: "yes", False: "no", None: ""}
 
 
 def report(results: MarkingResults) -> Report:
-    scores = sorted((student.score for student in results.students if student.score is not None), reverse=True)
-    doubts, faults = [], []
-    for student in results.students:
-        doubts += [[label(student), doubt] for doubt in student.doubts]
-        if student.score is None:
-            doubts.append([label(student), str(student.cause)])
-        elif student.cause:
-            faults.append([label(student), student.cause])
+    played = [student for student in results.students if student.has_played]
+    scores = sorted((student.score or 0.0 for student in played), reverse=True)
+    unplayed = [student for student in results.students if not student.has_played]
+    causes = [[name, str(student.cause)] for student in unplayed for name in _people(student)]
+    unmarked, zeros = ([], causes) if results.zero_unplayed else (causes, [])
+    unmarked += [[name, cause] for cause, names in results.unfilled.items() for name in names]
+    strays = [[item.name, item.reason] for item in results.skipped if is_searched(Path(item.name).name)]
+    doubts = [[label(student), doubt] for student in results.students for doubt in student.doubts]
+    faults = [[label(student), student.cause] for student in played if student.cause]
+    without = Table("Without a mark", ["student or item", "cause"], unmarked + strays)
+    given_zero = Table("Given 0, since no game was finished", ["student", "cause"], zeros)
     parts: list[Part] = [
-        _spread(results, scores),
+        Section("", [without, given_zero, _spread(results, scores)]),
         Table("For you to look at", ["student", "doubt"], doubts),
         _marks(results),
         Table("Faults", ["student", "first fault"], faults),
-        Table("Skipped", ["item", "reason"], [[item.name, item.reason] for item in results.skipped]),
     ]
     title = f"{results.rules}: {results.games:,} games each against {results.against}, seed {results.seed}"
-    headline, *answers = _answer(results, scores)
-    notes = [*(Note(answer, "answer") for answer in answers), *map(Note, results.notes)]
+    headline, *answers = _answer(results, scores, unmarked, strays, zeros, doubts)
+    notes = [*(Note(answer, "answer") for answer in answers), *map(Note, results.gradebook_notes + results.notes)]
     settings = {name: getattr(results, name) for name in ("options", "move_seconds", "memory_gb", "versions")}
     return Report(title, headline, parts, notes, settings, _rows(results, scores))
 
@@ -85,19 +88,28 @@ def label(student: Student) -> str:
     return f"{student.name} ({student.id})" if student.id and student.id != student.name else student.name
 
 
-def _answer(results: MarkingResults, scores: list[float]) -> list[str]:
-    students = results.students
-    waiting = [label(student) for student in students if student.score is None or student.doubts]
+def _people(student: Student) -> list[str]:
+    return [f"{name} ({id_})" for id_, name in (student.members or {}).items()] or [label(student)]
+
+
+def _answer(results: MarkingResults, scores: list[float], *tables: list[list[str]]) -> list[str]:
+    unmarked, strays, zeros, doubted = ([*dict.fromkeys(name for name, _ in rows)] for rows in tables)
+    counts = {
+        f"{len(unmarked):,} {'student gets' if len(unmarked) == 1 else 'students get'} no mark.": unmarked,
+        f"Skipped items that may be somebody's work: {len(strays):,}.": strays,
+        f"{len(zeros):,} got 0 for work that finished no game.": zeros,
+        f"Look at {len(doubted):,} of the {len(results.students):,} marks before you upload them.": doubted,
+    }
+    headline = " ".join(sentence for sentence, names in counts.items() if names)
     middle = f", with a median score of {median(scores):.3f}" if scores else ""
-    faulty = sum(bool(student.forfeits) for student in students)
-    summary = f"Marked: {len(scores):,} of {len(students):,}{middle}."
-    summary += f" With a fault: {faulty:,}. For you to look at: {len(waiting):,}."
-    if results.skipped:
-        summary += f" Skipped items, which may be somebody's work: {len(results.skipped):,}."
-    if not waiting:
+    faulty = sum(bool(student.forfeits) for student in results.students)
+    summary = f"Marked: {len(scores):,} of {len(results.students):,}{middle}. With a fault: {faulty:,}."
+    if not headline:
         return ["Every student has a mark, and none is in doubt.", summary]
-    headline = f"Look at {len(waiting):,} of the {len(students):,} marks before you upload them."
-    return [headline, f"In doubt, or without a mark: {mention(waiting, 4)}.", summary]
+    if not results.zero_unplayed and len(scores) < len(results.students):
+        summary += " Once you have looked, --zero-unplayed gives 0 to the work that finished no game."
+    waiting = list(dict.fromkeys(unmarked + strays + zeros + doubted))
+    return [headline, f"Without a mark, or in doubt: {mention(waiting, 4)}.", summary]
 
 
 def _spread(results: MarkingResults, scores: list[float]) -> Bars:
@@ -124,8 +136,8 @@ def _marks(results: MarkingResults) -> Table:
 def _rows(results: MarkingResults, scores: list[float]) -> Iterator[dict[str, Any]]:
     """The marks sheet: a row for each student, and then for each skipped item."""
     for student in results.students:
-        row: dict[str, Any] = {"student": student.name}
-        row["rank"] = None if student.score is None else 1 + scores.index(student.score)
+        rank = 1 + scores.index(student.score or 0.0) if student.has_played else None
+        row: dict[str, Any] = {"student": student.name, "rank": rank}
         figures = {"score": student.score, "low": student.low, "high": student.high}
         row |= {name: None if value is None else round(value, 3) for name, value in figures.items()}
         row |= {"forfeits": student.forfeits, "cause": student.cause, "file": student.file}
@@ -137,10 +149,10 @@ def _rows(results: MarkingResults, scores: list[float]) -> Iterator[dict[str, An
 
 def verdict_lines(results: MarkingResults, student: Student) -> list[str]:
     """It names no classmate, so it leaves the doubts to the teacher's sheet."""
-    if student.score is None:
-        return [f"It was {student.cause}."]
-    played = f"{student.file} played" if student.file else "It could not be read, and so lost"
-    lines = [f"{played} {student.games:,} games against {results.against}."]
+    if not student.has_played:
+        verdict = "It gets 0." if results.zero_unplayed else "It has no mark yet."
+        return [f"It finished no game: {student.cause}" if student.games else f"It was {student.cause}.", verdict]
+    lines = [f"{student.file} played {student.games:,} games against {results.against}."]
     lines.append(f"It scored {student.score:.3f} ({interval(student)}), and forfeited {student.forfeits:,} games.")
     if results.points and student.points is not None:
         lines.append(f"That gives {student.points:g} of {results.points:g} points.")
@@ -152,5 +164,9 @@ def letters(results: MarkingResults) -> list[Letter]:
     written = []
     for student in results.students:
         lines = [*verdict_lines(results, student), "", *feedback_lines(student.name, student.feedback)]
-        written.append(write_letter(label(student), lines, student.reply_to))
+        if not student.members:
+            written.append(write_letter(label(student), lines, student.reply_to if student.members is None else None))
+        for id_, name in (student.members or {}).items():  # Moodle's import knows only participants
+            folder = re.sub(r"[_:/\\]", " ", name)
+            written.append(write_letter(f"{name} ({id_})", lines, f"{folder}_{id_}_assignsubmission_file/feedback.txt"))
     return written + [write_letter(item.name, [f"It was skipped: {item.reason}."]) for item in results.skipped]

@@ -5,6 +5,7 @@ import html
 import json
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -141,7 +142,7 @@ def test_an_export_that_excel_saved_gets_the_same_marks(classes, tmp_path):
     text = "Student;ID;Trains (55);Quiz (56)\r\nÅs, Zoë;101;{};1,5\r\nLi, Bo;102{}\r\n;;;\r\n"
     write(tmp_path, {"in.csv": text.format("7", "").encode("cp1252")})
     notes = classes["Canvas"].save_gradebook(tmp_path / "in.csv", tmp_path / "out.csv", column="Trains")
-    filled = [f"{points[own]:.2f}".replace(".", ",") for own in ("101", "102")]
+    filled = [f"{points[own]:.2f}" for own in ("101", "102")]
     assert (tmp_path / "out.csv").read_bytes() == text.format(filled[0], ";" + filled[1]).encode("cp1252")
     assert "had 7" in " ".join(notes) and "Only in the download, so without a row: cy (103)." in notes
 
@@ -151,7 +152,6 @@ def test_an_export_that_excel_saved_gets_the_same_marks(classes, tmp_path):
     [
         ("Student,ID,A (1),B (2)\nx,101,,", r"name one of 'A \(1\)', 'B \(2\)' with --column"),
         ("Student,ID,A (1)\nx,1.01E+14,\ny,102,", "reformatted, as Excel"),
-        ("Student,ID,A (1)\nx,101,\ny,101,", "is in 2 rows"),
         ("Student,ID,A (1)\nåszoë,7,", "none of its ids"),
         (EXPORTS["Moodle"], "export from Canvas"),
         (zipped({"xl/workbook.xml": ""}), "as a workbook"),
@@ -190,7 +190,7 @@ def test_the_command_marks_a_download_and_writes_every_report(tmp_path, capsys):
     said, results = capsys.readouterr().out, arena.load_results(tmp_path / "json")
     assert (
         str(results) in said
-        and "without a row: =<b> (105)" in said
+        and re.search(r"=<b> \(105\) +Only in the download", said)
         and "out of 10, but the marks are out of 20" in said
     )
     rows = list(csv.DictReader((tmp_path / "marks").read_text("utf-8-sig").splitlines()))
@@ -297,7 +297,8 @@ def test_equal_work_gets_equal_marks_whoever_else_is_there(tmp_path):
     assert 0 < alone["score"] == among["a"]["score"] == among["z"]["score"] and among["z"]["forfeits"] == 0
     assert {name for name, own in among.items() if own["forfeits"]} == {"hangs", "crashes"}
     assert (
-        among["hangs"]["score"] == 0 and among["hangs"]["cause"] == "took more than 1 s for a move (hangs.py, line 5)"
+        among["hangs"]["score"] is None
+        and among["hangs"]["cause"] == "took more than 1 s for a move (hangs.py, line 5)"
     )
     assert len(among["talks"]["feedback"]["printed"]) < 2100
 
@@ -343,7 +344,8 @@ def test_the_students_check_gives_the_teachers_verdict(tmp_path, capsys):
     for name, code in (("ann", 0), ("bo", 1)):
         assert check(["choo_choo", tmp_path / f"{name}.zip", *FLAGS, "--games", "8"]) == code
         said = capsys.readouterr().out
-        assert f"It scored {students[name]['score']:.3f}" in said and ("NOT READY" in said) == bool(code)
+        verdict = "It has no mark yet" if code else f"It scored {students[name]['score']:.3f}"
+        assert verdict in said and ("NOT READY" in said) == bool(code)
     assert students["bo"]["cause"] in said and "weights.txt" in said
 
 

@@ -197,8 +197,8 @@ def test_the_marks_sheet(marked, tmp_path):
         "it loads railgym's own greedy-v0",
     )
     assert float(rows["strong"]["low"]) < 0.5 < float(rows["strong"]["high"]) and rows["strong"]["forfeits"] == "0"
-    assert int(rows["strong"]["rank"]) < int(rows["asks"]["rank"]) == int(rows["typo"]["rank"])
-    assert float(rows["typo"]["score"]) == 0 and rows["typo"]["cause"].endswith("(typo.py, line 5)")
+    assert rows["strong"]["rank"] and rows["asks"]["rank"] == rows["typo"]["rank"] == ""
+    assert rows["typo"]["score"] == "" and rows["typo"]["cause"].endswith("(typo.py, line 5)")
 
 
 def test_marks_need_submissions(tmp_path, capsys):
