@@ -46,9 +46,6 @@ def _command(arguments: Sequence[str] | None) -> int:
     print(text)
     if not output:
         return 1 if student.get("cause") else 0
-    score = student.get("score") if student["forfeits"] < student["games"] else None
-    if score is None:  # Gradescope takes no result without a score
-        text = f"NOT MARKED: this work finished no game, so the 0 only stands in for a mark.\n\n{text}"
     if student["score"] is None:  # Gradescope takes no result without a score
         text = f"NOT MARKED: this work finished no game, so the 0 only stands in for a mark.\n\n{text}"
     verdict = {"score": student["points"] or 0.0, "output": text, "output_format": "text"}
