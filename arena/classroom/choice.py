@@ -1,66 +1,108 @@
-"""Which of a student's files is the agent, once any zips are unpacked. What is less than clear becomes a doubt."""
+"""A student's files, in folders or in zips, and which of them is the agent. What is not clear becomes a doubt."""
 
+import contextlib
+import functools
 import hashlib
-import os
 import re
 import shutil
 import stat
+import tempfile
+import weakref
 import zipfile
-from collections.abc import Callable
-from pathlib import Path, PureWindowsPath
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePath, PureWindowsPath
+from typing import IO, Any
 
 from railgym.agents.factories import MAX_SCRIPT_BYTES
 from railgym.agents.runs import CHECKPOINT, MANIFEST, is_run, outermost
 from railgym.agents.sb3 import is_sb3_zip
-from railgym.utils import files
-from railgym.utils.files import MEGABYTE
+from railgym.utils.files import MEGABYTE, decode
 from railgym.utils.validation import brief
 
-MAX_BYTES = 200 * MEGABYTE  # unpacked
+MAX_BYTES = 200 * MEGABYTE  # of one student, unpacked
 MAX_FILES = 5000
 _UTF8_FLAG = 0x800
 
 
-def unpack_zip(path: Path, folder: Path, scale: int = 1) -> None:
-    """Refuse a zip that is too large, or that would write outside `folder`, before anything is written.
+@dataclass
+class File:
+    """A file on the disk, or the `member` of a zip. It is read where it lies, so no class is ever unpacked."""
 
-    The limits are `scale` times those for one person's zip.
-    """
-    max_files, max_bytes = scale * MAX_FILES, scale * MAX_BYTES
+    place: "Path | File"
+    member: Any = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return File, (self.place, self.member)  # another process opens the zip for itself
+
+    def open(self) -> IO[bytes]:
+        return self.place.open("rb") if isinstance(self.place, Path) else self.place.archive.open(self.member)
+
+    @functools.cached_property
+    def archive(self) -> zipfile.ZipFile:
+        if isinstance(self.place, Path):
+            return zipfile.ZipFile(self.place)
+        nameless = tempfile.TemporaryFile()  # noqa: SIM115 - seeking within a zip's member would be slow
+        weakref.finalize(self, nameless.close)
+        with self.open() as source:
+            shutil.copyfileobj(source, nameless)
+        return zipfile.ZipFile(nameless)
+
+
+Folder = dict[str, Any]  # each name has a `File` or a `Folder`
+
+
+def read_folder(path: Path, follows_links: bool = True) -> Folder:
+    folder: Folder = {}
+    with contextlib.suppress(PermissionError):
+        for item in sorted(path.absolute().iterdir()):
+            if item.is_file():
+                folder[item.name] = File(item)
+            elif item.is_dir() and (follows_links or not item.is_symlink()):
+                folder[item.name] = read_folder(item, False) if is_searched(item.name) else {}
+    return folder
+
+
+def read_zip(file: File, name: str) -> Folder:
+    """It is refused if it would write outside its folder. Virtual environments, which have links, are left out."""
+    root: Folder = {}
     try:
-        with zipfile.ZipFile(path) as archive:
-            members = [member for member in archive.infolist() if not member.filename.endswith(("/", "\\"))]
-            members = _without_environments(members)
-            if len(members) > max_files or sum(member.file_size for member in members) > max_bytes:
-                raise ValueError(f"it holds more than {max_bytes // MEGABYTE:,} MB or {max_files:,} files")
-            targets = [folder.joinpath(*_parts(member)) for member in members]
-            for member, target in zip(members, targets):
-                target.parent.mkdir(parents=True, exist_ok=True)
-                with archive.open(member) as source, target.open("wb") as file:
-                    shutil.copyfileobj(source, file)  # zipfile never gives more than the stated size
-    except Exception as error:  # zipfile raises errors of many kinds for damaged or encrypted files
-        cause = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
-        raise ValueError(f"the zip {path.name} cannot be unpacked: {cause}") from error
+        paths = map(PureWindowsPath, file.archive.namelist())
+        environments = {path.parent for path in paths if path.name == "pyvenv.cfg" and path.parent.name}
+        for member in sorted(file.archive.infolist(), key=_name):
+            path = PureWindowsPath(member.filename)
+            is_wanted = environments.isdisjoint(path.parents) and {".venv", ".git"}.isdisjoint(path.parts)
+            if is_wanted and not member.filename.endswith(("/", "\\")):
+                *parents, last = _parts(member)
+                folder = functools.reduce(lambda above, parent: above.setdefault(parent, {}), parents, root)
+                folder[last] = File(file, member)
+    except Exception as error:  # zipfile raises errors of many kinds for damaged files
+        raise ValueError(f"the zip {name} cannot be unpacked: {error}") from error
+    return root
 
 
-def names_in(path: Path) -> list[PureWindowsPath]:
-    """The files in a zip; none if it cannot be read."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return [PureWindowsPath(_name(member)) for member in archive.infolist() if not member.is_dir()]
-    except Exception:  # `unpack_zip` says why
-        return []
+def walk(item: File | Folder, path: PurePath) -> Iterator[tuple[PurePath, File]]:
+    """The files at any depth, but without hidden files, caches and virtual environments."""
+    if isinstance(item, File):
+        yield path, item
+        return
+    for name, inner in item.items():
+        if is_searched(name) and (isinstance(inner, File) or "pyvenv.cfg" not in inner):
+            yield from walk(inner, path / name)
 
 
-def _without_environments(members: list[zipfile.ZipInfo]) -> list[zipfile.ZipInfo]:
-    """A virtual environment is large, has links, and works only where it was made."""
-    paths = [PureWindowsPath(member.filename) for member in members]
-    roots = {path.parent for path in paths if path.name == "pyvenv.cfg" and path.parent.name}
-    return [
-        member
-        for member, path in zip(members, paths)
-        if roots.isdisjoint(path.parents) and {".venv", ".git", "site-packages"}.isdisjoint(path.parts)
-    ]
+def copy_files(files: Mapping[PurePath, File], folder: Path) -> None:
+    """Too much is refused before anything is written. zipfile never gives more than the size that a zip states."""
+    sizes = (file.place.stat().st_size if isinstance(file.place, Path) else file.member.file_size for file in files.values())
+    if len(files) > MAX_FILES or sum(sizes) > MAX_BYTES:
+        raise ValueError(f"it holds more than {MAX_BYTES // MEGABYTE:,} MB or {MAX_FILES:,} files")
+    for path, file in files.items():
+        try:
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            with file.open() as source, (folder / path).open("wb") as target:
+                shutil.copyfileobj(source, target)
+        except Exception as error:  # as in `read_zip`, and for encrypted files
+            raise ValueError(f"{path.name} cannot be copied: {getattr(error, 'strerror', None) or error}") from error
 
 
 def _parts(member: zipfile.ZipInfo) -> tuple[str, ...]:
@@ -91,7 +133,8 @@ _NOT_SEARCHED = ("__MACOSX", "__pycache__", "site-packages")
 _MAX_NESTED_ZIPS = 2
 _LISTED_FILES = 5
 _EXPORT = "a notebook cannot play; export it with `jupyter nbconvert --to script`, and hand in the .py file"
-_OTHER_ARCHIVES = (".rar", ".7z", ".tar", ".gz", ".tgz", ".bz2", ".xz")
+_KEEP_ONE = f"keep one, or name the main script {TEMPLATE}. If they are several students', name this folder by itself"
+OTHER_ARCHIVES = (".rar", ".7z", ".tar", ".gz", ".tgz", ".bz2", ".xz")
 
 
 class NoAgent(Exception):
@@ -105,39 +148,30 @@ def choose_agent(folder: Path, named: Path | None = None, zips_left: int = _MAX_
     """
     inside = [named] if named else files_in(folder)
     scripts = [file for file in inside if is_script(file)]
-    factories = [script for script in scripts if defines_factory(script)]
+    factories = [script for script in scripts if defines_factory(File(script))]
     own_work = [script for script in factories if not is_template(script)]
     archives = [file for file in inside if is_archive(file)]
     if archives and zips_left and not own_work:
         for archive in archives:
-            packed = archive.rename(_beside(archive))
-            unpack_zip(packed, archive)  # the folder takes its name
+            packed = File(archive.rename(archive.with_name(f".{archive.name}")))  # the folder takes its name
+            copy_files(dict(walk(read_zip(packed, archive.name), PurePath())), archive)
         return choose_agent(folder, None, zips_left - 1)
     stored = outermost(file.parent for file in inside if file.name in (MANIFEST, CHECKPOINT))
     models = [file for file in inside if is_zip(file) and file not in archives]
     stored = [path for path in stored if is_run(path) or (path / CHECKPOINT).exists()]
-    for candidates in (own_work, stored, [] if scripts and not factories else models, factories, scripts):
+    for candidates in (own_work, stored, models, factories, scripts):
         if candidates:
             chosen, others = _pick(candidates, folder)
-            others += [own for own in archives if any(name.suffix.lower() == ".py" for name in names_in(own))]
-            others += [own for own in scripts if own.name == TEMPLATE and own not in (*factories, *candidates)]
-            others += models if candidates is scripts else []
+            others += [path for path in archives if any(name.endswith(".py") for name in names_in(File(path)))]
+            others += [path for path in scripts if path.name == TEMPLATE and path not in (*factories, *candidates)]
             doubts = [f"{listed(others, folder)} could be the agent too"] if others else []
-            return chosen, doubts + (
-                ["it is the untouched template"] if is_script(chosen) and is_template(chosen) else []
-            )
+            return chosen, doubts + (["it is the untouched template"] if is_template(chosen) else [])
     if archives:
         raise NoAgent("it holds zips within zips")
     if not inside:
         raise NoAgent("it is empty")
     telling = next((file for file in inside if file.suffix.lower() == ".ipynb"), inside[0])
     raise NoAgent(f"it holds only {listed(inside, folder, _LISTED_FILES)}: {why_no_agent(telling)}")
-
-
-def _beside(archive: Path) -> Path:
-    hidden = archive.parent / ".packed"
-    hidden.mkdir(exist_ok=True)
-    return hidden / archive.name
 
 
 def _pick(candidates: list[Path], folder: Path) -> tuple[Path, list[Path]]:
@@ -154,30 +188,24 @@ def _pick(candidates: list[Path], folder: Path) -> tuple[Path, list[Path]]:
     for is_preferred in preferences:
         left = list(filter(is_preferred, left)) or left
     if len(left) > 1:
-        advice = (
-            f"keep one, or name the main script {TEMPLATE}. If they are several students', name this folder by itself"
-        )
-        raise NoAgent(f"it holds several files that could be the agent ({listed(sorted(left), folder)}); {advice}")
+        raise NoAgent(f"it holds several files that could be the agent ({listed(sorted(left), folder)}); {_KEEP_ONE}")
     return left[0], [path for path in distinct if path != left[0]]
 
 
 def _content(path: Path) -> object:
     """Equal for a script and its unchanged copy beside it, such as `agent (1).py`."""
-    return (path.parent, re.split(r"[ (.-]", path.name)[0], _text(path)) if is_script(path) else path
+    return (path.parent, re.split(r"[ (.-]", path.name)[0], text_of(File(path))) if is_script(path) else path
 
 
 def files_in(folder: Path) -> list[Path]:
-    """At any depth, but without hidden files, caches and virtual environments."""
-    found: list[Path] = []
-    for parent, subfolders, names in os.walk(folder):
-        if "pyvenv.cfg" in names and Path(parent) != folder:
-            subfolders.clear()
-            continue
-        subfolders[:] = filter(is_searched, subfolders)
-        found += [path for name in names if is_searched(name) and (path := Path(parent, name)).is_file()]
-        if len(found) > MAX_FILES:
-            raise NoAgent(f"it holds more than {MAX_FILES:,} files")
-    return sorted(found)
+    return [Path(path) for path, _ in walk(read_folder(folder), folder)]
+
+
+def names_in(file: File) -> list[str]:
+    """The files in a zip; none if it cannot be read, and then `read_zip` says why."""
+    with contextlib.suppress(Exception):
+        return File(file.place, file.member).archive.namelist()  # `file` itself would keep the zip open
+    return []
 
 
 def is_searched(name: str) -> bool:
@@ -196,16 +224,17 @@ def is_archive(path: Path) -> bool:
     return is_zip(path) and not is_sb3_zip(path)
 
 
-def _text(script: Path) -> str:
-    try:
-        return files.decode(files.read_bytes(script, MAX_SCRIPT_BYTES))
-    except ValueError:
-        return ""
+def text_of(file: File | Folder | None, most_bytes: int = MAX_SCRIPT_BYTES) -> str:
+    """Empty if it is no file that can be read."""
+    if isinstance(file, File):
+        with contextlib.suppress(Exception), file.open() as stream:
+            return decode(stream.read(most_bytes), "replace")
+    return ""
 
 
-def words_in(script: Path) -> set[str]:
+def words_in(script: File) -> set[str]:
     """Whatever in its text could name a module or a file."""
-    text = _text(script)
+    text = text_of(script)
     return {*re.findall(r"\w+", text), *re.findall(r"[^\n\"'/\\]+", text)}
 
 
@@ -213,14 +242,12 @@ def is_set_aside(name: str) -> bool:
     return name.lower() in ("old", "backup", "backups", "bak", "archive", "trash")
 
 
-def defines_factory(script: Path) -> bool:
-    return bool(_DEFINES_FACTORY.search(_text(script)))
+def defines_factory(script: File) -> bool:
+    return bool(_DEFINES_FACTORY.search(text_of(script)))
 
 
-def is_template(script: Path) -> bool:
-    return (
-        hashlib.sha256("".join(_text(script).split()).encode(errors="replace")).hexdigest().startswith(_TEMPLATE_DIGEST)
-    )
+def is_template(path: Path) -> bool:
+    return hashlib.sha256("".join(text_of(File(path)).split()).encode()).hexdigest().startswith(_TEMPLATE_DIGEST)
 
 
 def listed(paths: list[Path], folder: Path, most: int | None = None) -> str:
@@ -231,7 +258,7 @@ def listed(paths: list[Path], folder: Path, most: int | None = None) -> str:
 def why_no_agent(path: Path) -> str:
     if path.suffix.lower() == ".ipynb":
         return _EXPORT
-    if path.suffix.lower() in _OTHER_ARCHIVES:
+    if path.suffix.lower() in OTHER_ARCHIVES:
         return "the only kind of archive that is read is a .zip"
     if ".py" in map(str.lower, path.suffixes[:-1]):
         return "a script's name must end in .py"

@@ -1,20 +1,20 @@
 """The course platforms: their downloads, their gradebooks, and how feedback goes back."""
 
 import contextlib
-import glob
-import os
 import re
+import statistics
+import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import takewhile
-from pathlib import Path
+from pathlib import PurePath
 
 import msgspec
 
-from railgym.utils import files
-from railgym.utils.files import from_plain
+from railgym.arena.classroom.choice import File, Folder, text_of, words_in
+from railgym.utils.files import MEGABYTE, from_plain
 from railgym.utils.validation import error_context
 
 
@@ -23,7 +23,7 @@ class Upload:
     """A file or a folder of one student's, as it lies in the download."""
 
     student: str
-    path: Path
+    path: PurePath
     original: str  # the name that the student gave it. It is "" for a folder whose files have their own names
     id: str | None = None
     platform: str | None = None
@@ -33,7 +33,6 @@ class Upload:
     reply_to: str | None = None  # the name of its feedback in the zip that the platform takes
     is_work: bool = True  # else the platform made it, such as a receipt
     other_ids: tuple[str, ...] = ()  # what else `id` could be, where the name of the file has several readings
-    doubts: list[str] = field(default_factory=list)
 
 
 class Platform(ABC):
@@ -45,8 +44,8 @@ class Platform(ABC):
         """Whether a folder with items of these names is its download."""
 
     @abstractmethod
-    def uploads(self, item: Path) -> list[Upload]:
-        """What an item of such a folder is to its students. Empty if it is not the platform's."""
+    def uploads(self, folder: Folder, path: PurePath) -> Iterator[Upload]:
+        """What the items of such a folder, which lies at `path`, are to its students."""
 
     def id_column(self, headings: Sequence[str]) -> int | None:
         """Where a row of its gradebook has the student's id. None if these are not the headings."""
@@ -71,15 +70,21 @@ class Blackboard(Platform):
     def recognises(self, names: Sequence[str]) -> bool:
         return any(map(_BLACKBOARD_NAME.fullmatch, names))
 
-    def uploads(self, item: Path) -> list[Upload]:
-        if not (found := _BLACKBOARD_NAME.fullmatch(item.name)):
-            return []
-        student, username = _sender(item.with_name(f"{found['start']}_attempt_{found['time']}.txt"), found["start"])
-        upload = Upload(student, item, found["original"] or item.name, username, self.name, found["time"])
-        upload.is_work = bool(found["original"])
-        with contextlib.suppress(ValueError):
-            upload.handed_in = datetime.strptime(found["time"], "%Y-%m-%d-%H-%M-%S").astimezone()
-        return [upload]
+    def uploads(self, folder: Folder, path: PurePath) -> Iterator[Upload]:
+        """Both a title and a username may hold underscores, so the receipt is asked first."""
+        names = list(filter(None, map(_BLACKBOARD_NAME.fullmatch, folder)))
+        starts = [found["start"].split("_")[:-1] for found in names]
+        title = list(takewhile(lambda words: len(set(words)) == 1, zip(*starts)))  # which all the names share
+        for found in names:
+            student = username = found["start"].split("_", max(len(title), 1))[-1]
+            sender = _SENDER.match(text_of(folder.get(f"{found['start']}_attempt_{found['time']}.txt")))
+            if sender and found["start"].endswith(f"_{sender['id']}"):
+                student, username = sender["student"], sender["id"]
+            upload = Upload(student, path / found[0], found["original"] or found[0], username, self.name, found["time"])
+            upload.is_work = bool(found["original"])
+            with contextlib.suppress(ValueError):
+                upload.handed_in = datetime.strptime(found["time"], "%Y-%m-%d-%H-%M-%S").astimezone()
+            yield upload
 
     def id_column(self, headings: Sequence[str]) -> int | None:
         return headings.index("Username") if "Username" in headings else None
@@ -89,25 +94,21 @@ class Blackboard(Platform):
         return found[1] if found else ""
 
 
-def _sender(receipt: Path, start: str) -> tuple[str, str]:
-    """The name and the username. Both a title and a username may hold underscores, so the receipt is asked first."""
-    with contextlib.suppress(ValueError):
-        found = _SENDER.match(files.decode(files.read_bytes(receipt, files.MEGABYTE)))
-        if found and start.endswith(f"_{found['id']}"):
-            return found["student"], found["id"]
-    starts = [
-        own["start"].split("_")[:-1] for own in map(_BLACKBOARD_NAME.fullmatch, os.listdir(receipt.parent)) if own
-    ]
-    title = list(takewhile(lambda words: len(set(words)) == 1, zip(*starts)))  # which all the names share
-    username = start.split("_", max(len(title), 1))[-1]
-    return username, username
-
-
-_CANVAS_NAME = re.compile(
-    r"(?:(?P<student>(?!LATE_anon_|anon_)\w+?)_)?(?P<late>LATE_)?(?P<id>(?(student)\d+|anon_[^_]+))_"
-    r"(?:(?P<file>\d+)_(?P<original>.+)|(?P<page>(?:text|link)\.html))"
-)
+_CANVAS_SENDER = re.compile(r"(?:(?P<student>[\w\x80-\U0010ffff]*?)_)??(?P<late>LATE_)?(?P<id>anon_[^_]+|\d+)")
+_CANVAS_FILE = re.compile(r"_(?=(?P<number>\d+)_(?P<original>.+)|(?:text|link)\.html$)")
+_HANDED_IN_AGAIN = re.compile(r"-([1-7]|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})(?=(\.\w*)*$)")
 _HANDED_IN = (".py", ".zip", ".ipynb", ".html")
+
+
+def _readings(name: str) -> list[dict[str, str]]:
+    """A group's name may end in a number, and that of a file may start with one."""
+    name = unicodedata.normalize("NFC", name)
+    cuts = ((_CANVAS_SENDER.fullmatch(name[: file.start()]), file) for file in _CANVAS_FILE.finditer(name))
+    return [
+        sender.groupdict("") | file.groupdict("")
+        for sender, file in cuts
+        if sender and (sender["student"] is not None or sender["id"].startswith("anon_"))
+    ]
 
 
 class Canvas(Platform):
@@ -116,23 +117,33 @@ class Canvas(Platform):
     def recognises(self, names: Sequence[str]) -> bool:
         """Anyone may name a file in this way, so most of the work in the folder must have such a name."""
         work = [name for name in names if name.lower().endswith(_HANDED_IN)]
-        return 2 * sum(bool(_CANVAS_NAME.fullmatch(name)) for name in work) > len(work)
+        return 2 * sum(bool(_readings(name)) for name in work) > len(work)
 
-    def uploads(self, item: Path) -> list[Upload]:
-        if item.is_dir() or not (found := _CANVAS_NAME.fullmatch(item.name)):
-            return []
-        original = found["original"] or found["page"]
-        upload = Upload(
-            found["student"] or found["id"], item, original, found["id"], self.name, late=bool(found["late"])
-        )
-        if found["file"]:
-            upload.reply_to = f"{item.name.removesuffix(original)}feedback.txt"
-        # A file that is handed in again gets a number, as in helper-1.py, of which its script does not know.
-        first_name = re.sub(r"-\d{1,2}(?=\.\w+$)", "", original)
-        if first_name == original or any(item.parent.glob(f"*_{found['id']}_*_{glob.escape(first_name)}")):
-            return [upload]
-        restored = replace(upload, original=first_name)
-        return [restored] if original.endswith((".py", ".zip")) else [upload, restored]
+    def uploads(self, folder: Folder, path: PurePath) -> Iterator[Upload]:
+        """Canvas counts its files through, so the best reading has a file's number that is like the others'."""
+        names = {name: found for name in folder if isinstance(folder[name], File) and (found := _readings(name))}
+        numbers = [[int(reading["number"] or 0) + 1 for reading in found] for found in names.values()]
+        certain = [found[0] for found in numbers if len(found) == 1 and found[0] > 1]
+        usual = statistics.median_low(certain or map(max, numbers or [[1]]))
+        uploads = []
+        for (name, readings), choices in zip(names.items(), numbers):
+            best = readings[choices.index(min(choices, key=lambda number: max(number / usual, usual / number)))]
+            original = best["original"] or name.rpartition("_")[2]
+            upload = Upload(best["student"] or best["id"], path / name, original, best["id"], self.name)
+            upload.late = bool(best["late"])
+            upload.other_ids = tuple(reading["id"] for reading in readings if reading["id"] != best["id"])
+            if best["number"]:
+                upload.reply_to = unicodedata.normalize("NFC", name).removesuffix(readings[-1]["original"]) + "feedback.txt"
+            uploads.append(upload)
+        for upload in uploads:  # a file that is handed in again is named like helper-1.py, and its script does not know
+            first_name = _HANDED_IN_AGAIN.sub("", upload.original)
+            beside = {other.original: folder[other.path.name] for other in uploads if other.id == upload.id}
+            is_named = (upload.original in words_in(file) for name, file in beside.items() if name.endswith(".py"))
+            is_kept = first_name in beside or any(is_named)
+            if is_kept or not first_name.lower().endswith((".py", ".zip")):
+                yield upload
+            if not is_kept:
+                yield replace(upload, original=first_name)
 
     def id_column(self, headings: Sequence[str]) -> int | None:
         return headings.index("ID") if "ID" in headings else None
@@ -161,26 +172,25 @@ class Gradescope(Platform):
     def recognises(self, names: Sequence[str]) -> bool:
         return METADATA in names
 
-    def uploads(self, item: Path) -> list[Upload]:
-        """The metadata stands for all the folders that it lists. Each member of a group gets the group's work."""
-        if item.name != METADATA:
-            return []
-        uploads = []
-        for folder, submission in _read(item).items():
+    def uploads(self, folder: Folder, path: PurePath) -> Iterator[Upload]:
+        """A key of the metadata names a folder or a file. Each member of a group gets the group's work."""
+        for key, submission in _read(folder[METADATA]).items():
+            name = key if key in folder else next((name for name in folder if PurePath(name).stem == key), PurePath(key).name)
+            original = name if isinstance(folder.get(name), File) else ""
             for sender in submission.submitters:
-                path, id_ = item.with_name(Path(folder).name or "_"), sender.sid or sender.email or None
-                upload = Upload(sender.name or folder, path, "", id_, self.name, submission.created_at)
+                id_ = sender.sid or sender.email or None
+                upload = Upload(sender.name or key, path / name, original, id_, self.name, submission.created_at)
                 with contextlib.suppress(ValueError):
                     upload.handed_in = datetime.fromisoformat(submission.created_at).astimezone()
-                uploads.append(upload)
-        return uploads
+                yield upload
 
 
-def _read(path: Path) -> dict[str, _Submission]:
+def _read(metadata: File) -> dict[str, _Submission]:
     import yaml
 
-    with error_context(path.name):
-        text = files.decode(files.read_bytes(path, 256 * files.MEGABYTE))
+    # Ruby may end the document after an entry, and then carry on.
+    text = re.sub(r"(?m)^(\.\.\.|---)\s*$", "", text_of(metadata, 256 * MEGABYTE))
+    with error_context(METADATA):
         try:
             # This loader makes only text, lists and mappings. So an id keeps its leading zeros.
             return from_plain(yaml.load(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)), dict[str, _Submission])
@@ -199,13 +209,12 @@ class Moodle(Platform):
     def recognises(self, names: Sequence[str]) -> bool:
         return any(map(_MOODLE_NAME.fullmatch, names))
 
-    def uploads(self, item: Path) -> list[Upload]:
-        if not (found := _MOODLE_NAME.fullmatch(item.name)):
-            return []
-        # Moodle's import takes the id from between the first two underscores.
-        reply_to = f"{found['student'].replace('_', ' ')}_{found['id']}_assignsubmission_file/feedback.txt"
-        original = found["original"] if item.is_dir() else found["original"] or item.name
-        return [Upload(found["student"], item, original, found["id"], self.name, reply_to=reply_to)]
+    def uploads(self, folder: Folder, path: PurePath) -> Iterator[Upload]:
+        for found in filter(None, map(_MOODLE_NAME.fullmatch, folder)):
+            # Moodle's import takes the id from between the first two underscores.
+            reply_to = f"{found['student'].replace('_', ' ')}_{found['id']}_assignsubmission_file/feedback.txt"
+            original = found["original"] or (found[0] if isinstance(folder[found[0]], File) else "")
+            yield Upload(found["student"], path / found[0], original, found["id"], self.name, reply_to=reply_to)
 
     def id_column(self, headings: Sequence[str]) -> int | None:
         """The headings are in the site's language, but the worksheet always starts with the identifier."""

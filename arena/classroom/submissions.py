@@ -1,14 +1,16 @@
-"""Finds each student's work in a download, and makes a private copy of it. Every item is taken or skipped."""
+"""Finds each student's work in a download, and says how to make a private copy. Every item is taken or skipped."""
 
 import ast
 import contextlib
+import functools
 import hashlib
+import os
 import shutil
 import tempfile
 import warnings
 import weakref
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path, PurePath
@@ -16,205 +18,142 @@ from typing import NamedTuple
 
 from railgym.agents.factories import script_factory
 from railgym.agents.runs import MANIFEST, SETTINGS, is_run, outermost
+from railgym.agents.sb3 import is_sb3_zip
 from railgym.agents.source import AgentSource, Kind, find_source, kind_of
 from railgym.arena.classroom import choice
-from railgym.arena.classroom.choice import MAX_BYTES, names_in, unpack_zip
-from railgym.arena.classroom.platforms import PLATFORMS, Platform, Upload
+from railgym.arena.classroom.choice import File, Folder, walk
+from railgym.arena.classroom.platforms import METADATA, PLATFORMS, Platform, Upload
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.tournament.report import Skipped, TournamentResults
 from railgym.utils.cleanup import TemporaryFolder
-from railgym.utils.files import MEGABYTE, decode
+from railgym.utils.files import decode
 from railgym.utils.text import without_folder
 from railgym.utils.validation import brief
 
-CLASS_SCALE = 40  # a class's zip may be this many times as large as one student's
 _WORK = (".py", ".zip", ".ipynb", ".f32")  # the endings of what a student may hand in
-_DEEPEST = 5  # folders or zips above a student's own
+_HANDED_IN = (*_WORK, ".pdf", ".doc", ".docx", ".odt", ".html", ".py.txt", *choice.OTHER_ARCHIVES)  # by mistake too
+_DEEPEST = 4  # folders or zips above a student's own
+Uploads = list[tuple[Upload, File | Folder]]  # of one student, each with what it holds
 
 
 class Download:
-    """`students` has the uploads of each. `scratch` is a folder for what must be unpacked."""
-
-    def __init__(self, scratch: Path) -> None:
-        self.students: dict[tuple[object, ...], list[Upload]] = defaultdict(list)
+    def __init__(self) -> None:
+        self.students: dict[tuple[object, ...], Uploads] = defaultdict(list)
         self.skipped: list[Skipped] = []
-        self._scratch = scratch
 
-    def add(self, path: Path, prefix: str = "") -> None:
+    def add(self, path: Path, prefix: str) -> None:
         """A folder of a class, or a zip of a class or of one student. `prefix` goes in front of the plain names."""
-        folder = path if path.is_dir() else _innermost(self._opened(path))
-        if path.is_file() and not _holds_a_platform(folder) and _is_one_students(folder):
-            self._take(Upload(prefix + path.stem, folder, ""))
+        folder = choice.read_folder(path) if path.is_dir() else choice.read_zip(File(path.absolute()), path.name)
+        if path.is_file() and not _holds_a_platform(folder) and _is_one_students(_innermost(folder)):
+            self.add_one(prefix + path.stem, path, _innermost(folder))
         else:
-            self._read(folder, prefix, _DEEPEST)
+            self._read(folder if path.is_dir() else _innermost(folder), path, prefix, _DEEPEST)
 
-    def add_one(self, path: Path) -> None:
-        """What one student hands in: a script, a folder or a zip."""
-        self._take(_plain_upload(path, path.stem if path.is_file() else path.resolve().name))
+    def add_one(self, student: str, path: PurePath, item: File | Folder) -> None:
+        self.students[path,].append((Upload(student, path, path.name if isinstance(item, File) else ""), item))
 
-    def _take(self, upload: Upload, with_it: Upload | None = None) -> None:
-        known = (upload.platform, upload.id) if upload.id else (upload.student, (with_it or upload).path)
-        self.students[known].append(upload)
-
-    def _opened(self, path: Path) -> Path:
-        if path.is_dir():
-            return path
-        folder = Path(tempfile.mkdtemp(dir=self._scratch))
-        unpack_zip(path, folder, CLASS_SCALE)
-        return folder
-
-    def _read(self, folder: Path, prefix: str, depth: int, doubts: Sequence[str] = ()) -> None:
-        items = [item for item in sorted(folder.iterdir()) if item.name != "__pycache__"]  # Python makes that one
-        if platform := _platform_of(folder):
-            uploads = {item: platform.uploads(item) for item in items if choice.is_searched(item.name)}
-            taken = {upload.path for own in uploads.values() for upload in own}
-            for upload in (upload for own in uploads.values() for upload in own):
-                self._take(upload)
-            items = [item for item in items if item not in taken and not uploads.get(item)]
-        bearers = [item for item in items if _is_named_as_work(item) and _may_hold_work(item)]
-        is_alone = len(bearers) == 1 and not platform
-        inner = {item: found for item in bearers if depth and (found := self._as_class(item, is_alone))}
-        for item in items:
-            if item not in inner:
-                self._read_loose(item, prefix, items, doubts)
-            elif is_alone or len(inner) == len(bearers) or _holds_a_platform(inner[item]):
-                self._read(inner[item], prefix if is_alone else f"{prefix}{item.name}/", depth - 1)
-            elif len(_works_in(inner[item])) > 2:  # beside students, it may be one who kept several versions
-                doubt = f"{item.name} is read as a section, but it could be one student's"
-                self._read(inner[item], f"{prefix}{item.name}/", depth - 1, [doubt])
+    def _read(self, folder: Folder, path: PurePath, prefix: str, depth: int) -> None:
+        platform, taken = _platform_of(folder), {"__pycache__", METADATA}
+        for upload in platform.uploads(_visible(folder), path) if platform else ():
+            # Where there are no attempts, one id under two names is a misreading, or a group's and a student's.
+            known = (upload.platform, upload.id, "" if upload.attempt and upload.id else upload.student)
+            self.students[known if upload.id else (*known, upload.path)].append((upload, folder.get(upload.path.name, {})))
+            taken.add(upload.path.name)
+        rest = {name: item for name, item in folder.items() if name not in taken}
+        bearers = [name for name in _works_in(rest) if not name.startswith("_")]
+        for name, item in rest.items():
+            if name.startswith((".", "_")):
+                self.skipped.append(Skipped(prefix + name, f"its name starts with '{name[0]}'"))
+                continue
+            inner, is_alone = _opened(name, item) if depth else {}, bearers == [name] and not platform
+            if _holds_a_platform(inner) or (is_alone and _is_a_class(inner)):
+                self._read(inner, path / name, prefix if is_alone else f"{prefix}{name}/", depth - 1)
+            elif isinstance(item, File) and not name.lower().endswith(_WORK if platform else _HANDED_IN):
+                self.skipped.append(Skipped(prefix + name, choice.why_no_agent(Path(name))))
             else:
-                self._read_loose(item, prefix, items, doubts)
-
-    def _as_class(self, item: Path, is_alone: bool) -> Path | None:
-        """The folder to read in its place, if it may hold the work of several students."""
-        if not item.is_dir() and not choice.is_archive(item):
-            return None
-        if item.is_file() and not is_alone and not _lists_a_class(names_in(item)):
-            return None
-        try:
-            folder = _innermost(self._opened(item))
-        except ValueError:
-            return None  # it is a student's broken zip, and will be named as that
-        if _holds_a_platform(folder):
-            return folder
-        works = [] if _is_one_students(folder) else _works_in(folder)
-        if len(works) < 2 or (not is_alone and any(map(choice.is_script, works))):
-            return None
-        return None if len(works) == 2 and any(own.name == choice.TEMPLATE for own in works) else folder
-
-    def _read_loose(self, item: Path, prefix: str, beside: list[Path], doubts: Sequence[str]) -> None:
-        if not _is_named_as_work(item):
-            self.skipped.append(Skipped(prefix + item.name, f"its name starts with '{item.name[0]}'"))
-        elif not (item.is_dir() or choice.is_script(item) or choice.is_zip(item)):
-            self.skipped.append(Skipped(prefix + item.name, choice.why_no_agent(item)))
-        else:
-            name = item.name if item.is_dir() or _has_a_namesake(item, beside) else item.stem
-            upload = _plain_upload(item, prefix + name)
-            upload.doubts += doubts
-            self._take(upload)
-            for other in _named_by(item, beside):
-                self._take(Upload(upload.student, other, other.name), upload)
+                stem = PurePath(name).stem if isinstance(item, File) and name.lower().endswith((".py", ".zip")) else name
+                has_a_namesake = any(other != name and stem in (other, PurePath(other).stem) for other in bearers)
+                self.add_one(prefix + (name if has_a_namesake else stem), path / name, item)
+                for other in _named_by(name, rest):
+                    self.students[path / name,].append((Upload(name, path / other, other), rest[other]))
 
 
-def networks_in(folder: Path) -> list[Path]:
+def networks_in(path: Path) -> list[Path]:
     """The runs and SB3 zips of a folder that is no class. There are none if it holds other work, or is a download."""
-    inside = [path for path in folder.rglob("*") if all(map(choice.is_searched, path.relative_to(folder).parts))]
-    runs = {path.parent for path in inside if path.name in (MANIFEST, SETTINGS) and is_run(path.parent)}
-    work = [path for path in inside if path.is_file() and _may_hold_work(path)]
-    if not all(map(_is_weights, work)) or _holds_a_platform(folder):
-        return []
-    return outermost([*runs, *work])
+    folder = choice.read_folder(path)
+    inside = {Path(place): file for place, file in walk(folder, path)}
+    runs = {place.parent for place in inside if place.name in (MANIFEST, SETTINGS) and is_run(place.parent)}
+    work = [place for place, file in inside.items() if _may_hold_work(place.name, file)]
+    return outermost([*runs, *work]) if all(map(is_sb3_zip, work)) and not _holds_a_platform(folder) else []
 
 
-def _plain_upload(item: Path, student: str) -> Upload:
-    return Upload(student, item, "" if item.is_dir() else item.name)
-
-
-def _has_a_namesake(item: Path, beside: list[Path]) -> bool:
-    others = (other for other in beside if other != item and other.name.startswith(item.stem))
-    return any(other.name == item.stem or (other.stem == item.stem and _may_hold_work(other)) for other in others)
-
-
-def _named_by(script: Path, beside: list[Path]) -> Iterator[Path]:
+def _named_by(name: str, folder: Folder) -> list[str]:
     """The files and folders beside a loose script that its text names, unless they hold another's script."""
-    words = choice.words_in(script) if choice.is_script(script) else set()
-    for other in beside:
-        if not words.isdisjoint((other.name, other.stem)) and (_is_weights(other) or not _may_hold_work(other)):
-            yield other
+    words = choice.words_in(folder[name]) if name.lower().endswith(".py") else set()
+    named = [other for other in folder if other != name and not words.isdisjoint((other, PurePath(other).stem))]
+    return [other for other in named if _is_weights(folder[other]) or not _may_hold_work(other, folder[other])]
 
 
-def _is_weights(item: Path) -> bool:
-    return is_run(item) if item.is_dir() else choice.is_zip(item) and not choice.is_archive(item)
+def _is_weights(item: File | Folder) -> bool:
+    if isinstance(item, File):
+        return "policy.pth" in choice.names_in(item)
+    return any("railgym" in choice.text_of(item.get(name)) for name in (MANIFEST, SETTINGS))
 
 
-def _is_named_as_work(item: Path) -> bool:
-    return not item.name.startswith((".", "_"))
+def _visible(folder: Folder) -> Folder:
+    return {name: item for name, item in folder.items() if choice.is_searched(name)}
 
 
-def _visible(folder: Path) -> list[Path]:
-    return [item for item in sorted(folder.iterdir()) if choice.is_searched(item.name)]
+def _opened(name: str, item: File | Folder) -> Folder:
+    """Empty for a plain file. A broken zip is taken as a student's, and will be named as that."""
+    if not isinstance(item, File):
+        return _innermost(item)
+    with contextlib.suppress(ValueError):
+        return _innermost(choice.read_zip(File(item.place, item.member), name)) if name.lower().endswith(".zip") else {}
+    return {}
 
 
-def _innermost(folder: Path) -> Path:
+def _innermost(folder: Folder) -> Folder:
     """Past any folders that hold nothing but one more folder."""
-    while len(inside := _visible(folder)) == 1 and inside[0].is_dir() and not _platform_of(folder):
+    while len(inside := list(_visible(folder).values())) == 1 and isinstance(inside[0], dict) and not _platform_of(folder):
         folder = inside[0]
     return folder
 
 
-def _may_hold_work(item: Path) -> bool:
-    if choice.is_zip(item):  # unless it is known to hold only data
-        names = names_in(item)
-        return not names or _is_weights(item) or any(name.suffix.lower() in _WORK for name in names)
-    if not item.is_dir():
-        return choice.is_script(item) and choice.defines_factory(item)
-    with contextlib.suppress(choice.NoAgent, OSError):
-        return any(
-            _may_hold_work(file) or (file.name == MANIFEST and is_run(file.parent)) for file in choice.files_in(item)
-        )
-    return True
+def _may_hold_work(name: str, item: File | Folder) -> bool:
+    if not isinstance(item, File):
+        return any(_may_hold_work(inner, item[inner]) for inner in _visible(item)) or _is_weights(item)
+    if name.lower().endswith(".zip"):  # unless it is known to hold only data
+        names = choice.names_in(item)
+        return not names or any(inner.lower().endswith((*_WORK, "policy.pth")) for inner in names)
+    return name.lower().endswith(".py") and choice.defines_factory(item)
 
 
-def _works_in(folder: Path) -> list[Path]:
-    return [item for item in _visible(folder) if _may_hold_work(item) and not choice.is_set_aside(item.name)]
+def _works_in(folder: Folder) -> list[str]:
+    return [name for name in _visible(folder) if not choice.is_set_aside(name) and _may_hold_work(name, folder[name])]
 
 
-def _is_one_students(folder: Path) -> bool:
+def _is_one_students(folder: Folder) -> bool:
     """It is a stored agent, or its only work is one script with the weights that the script names."""
     works = _works_in(folder)
-    scripts = list(filter(choice.is_script, works))
-    return is_run(folder) or (len(scripts) == 1 and set(works) <= {scripts[0], *_named_by(scripts[0], works)})
+    scripts = [name for name in works if name.lower().endswith(".py")]
+    return _is_weights(folder) or (len(scripts) == 1 and set(works) <= {scripts[0], *_named_by(scripts[0], folder)})
 
 
-def _platform_named(names: list[str]) -> Platform | None:
-    return next((platform for platform in PLATFORMS.values() if platform.recognises(names)), None)
+def _is_a_class(folder: Folder) -> bool:
+    """Two works of which one is called agent.py are rather two versions."""
+    return len(_works_in(folder)) > 1 + (choice.TEMPLATE in folder) and not _is_one_students(folder)
 
 
-def _platform_of(folder: Path) -> Platform | None:
-    return _platform_named([item.name for item in _visible(folder)])
+def _platform_of(folder: Folder) -> Platform | None:
+    return next((platform for platform in PLATFORMS.values() if platform.recognises(list(_visible(folder)))), None)
 
 
-def _lists_a_platform(paths: Sequence[PurePath]) -> bool:
-    """Whether these files of a zip are a download, perhaps inside one folder."""
-    levels = ({path.parts[level] for path in paths if len(path.parts) > level} for level in (0, 1))
-    return any(_platform_named(list(filter(choice.is_searched, names))) for names in levels)
-
-
-def _lists_a_class(paths: Sequence[PurePath]) -> bool:
-    """A zip beside others is opened only if it is a download, or if several of its folders have work."""
-    return _lists_a_platform(paths) or len({path.parent for path in paths if path.suffix.lower() in _WORK}) > 1
-
-
-def _holds_a_platform(folder: Path, depth: int = 2) -> bool:
+def _holds_a_platform(folder: Folder, depth: int = 2) -> bool:
     """A folder with a script of its own is a student's, whatever the files below it are called."""
-    items = _visible(folder)
-    if _platform_of(folder):
-        return True
-    if depth == 0 or any(map(choice.is_script, items)):
-        return False
-    return any(
-        _holds_a_platform(item, depth - 1) if item.is_dir() else _lists_a_platform(names_in(item)) for item in items
-    )
+    is_searched = depth > 0 and not any(name.lower().endswith(".py") for name in folder)
+    below = (_holds_a_platform(_opened(name, item), depth - 1) for name, item in _visible(folder).items())
+    return bool(_platform_of(folder)) or (is_searched and any(below))
 
 
 _DOCUMENTS = (".pdf", ".md", ".txt", ".doc", ".docx", ".odt", ".html", ".ipynb", ".png", ".jpg", ".jpeg", ".gif")
@@ -227,7 +166,6 @@ class Submission:
 
     upload: Upload  # one of its last attempt, which says whose it is
     name: str  # in a tournament
-    scratch: TemporaryFolder  # has the copy
     files: list[str] = field(default_factory=list)  # by their original names
     played: str | None = None
     entrant: Entrant | None = None
@@ -257,22 +195,22 @@ class Class(NamedTuple):
 def read_class(sources: Sequence[AgentSource], due: datetime | None = None, is_one_student: bool = False) -> Class:
     """`sources` are folders or zips. No student's code is run, and no file of theirs is unpickled."""
     scratch = TemporaryFolder()
-    download = Download(scratch.path)
+    scratch.path.chmod(0o300)  # it cannot be listed, so no search leads from one copy to another
+    download = Download()
     for source in sources:
         if is_one_student:
-            download.add_one(source.origin)
+            path = Path(os.path.abspath(source.origin))
+            item = choice.read_folder(path) if path.is_dir() else File(path)
+            download.add_one(path.name if path.is_dir() else path.stem, path, item)
         elif source.kind is not Kind.COLLECTION:
             advice = "to play against an agent, name it with --against (against=)"
             raise ValueError(f"{brief(source.name)} is no folder or zip of submissions; {advice}")
         else:
             download.add(source.origin, f"{source.name}/" if source.has_own_name else "")
     submissions = [_submission(uploads, scratch, sources[0].trust_zip) for uploads in download.students.values()]
-    for submission in submissions:
-        upload, entrant = submission.upload, submission.entrant
+    for upload in (submission.upload for submission in submissions):
         if due and upload.handed_in:
             upload.late = upload.handed_in > due
-        if entrant and entrant.factory:  # the folder stays while its agent is in use
-            weakref.finalize(entrant.factory, lambda folder: None, scratch)
     found = Class(submissions, download.skipped)
     if not is_one_student and not any(submission.entrant for submission in submissions):
         reasons = "".join(f"; {item.name} is skipped: {item.reason}" for item in found.all_skipped()[:_LISTED_REASONS])
@@ -299,7 +237,11 @@ def enter(sources: Sequence[AgentSource], whole: Class | None = None) -> list[En
                 entrants[-1].name = name if is_alone else f"{source.name.rstrip('/')}/{name}"
             continue
         found = read_class([source])
-        entrants += [_loaded(submission.entrant) for submission in found.submissions if submission.entrant]
+        for submission in found.submissions:
+            if submission.entrant:  # only a tournament copies a script's files by itself
+                is_copied = whole is None or not submission.entrant.factory
+                submission.entrant = _loaded(submission.entrant.copy()) if is_copied else submission.entrant
+                entrants.append(submission.entrant)
         if whole is None:
             for item in found.all_skipped():
                 warnings.warn(f"{item.name} is skipped: {item.reason}", stacklevel=2)
@@ -311,58 +253,69 @@ def enter(sources: Sequence[AgentSource], whole: Class | None = None) -> list[En
 
 def _loaded(entrant: Entrant) -> Entrant:
     try:
-        entrant.agent  # noqa: B018 - it is loaded now, so that workers need no file
+        entrant.agent, entrant.config, entrant.progress  # noqa: B018 - they are read now, and then need no file
     except (ValueError, OSError) as error:
         entrant.defect = without_folder(str(error), entrant.origin.parent)
         entrant.kind, entrant.origin = Kind.OBJECT, None
+    if not entrant.factory:
+        entrant.remove_copy()
     return entrant
 
 
-def _submission(uploads: list[Upload], scratch: TemporaryFolder, trust_zip: bool) -> Submission:
-    last = max(upload.attempt for upload in uploads)
-    latest = [upload for upload in uploads if upload.attempt == last]
-    first = next((upload for upload in latest if upload.reply_to), latest[0])
-    folder = Path(tempfile.mkdtemp(dir=scratch.path))
-    is_moodle_folder = first.platform and first.path.is_dir() and first.reply_to
+def _submission(uploads: Uploads, scratch: TemporaryFolder, trust_zip: bool) -> Submission:
+    last = max(upload.attempt for upload, _ in uploads)
+    latest = [upload for upload, _ in uploads if upload.attempt == last]
+    # Canvas gives our feedback the name of the file that it answers, and a text that is called work.zip does not open.
+    first = max(latest, key=lambda upload: (bool(upload.reply_to), bool(upload.reply_to) and upload.original.endswith(".py")))
+    first.late = any(upload.late for upload in latest) or first.late
+    first.other_ids = tuple(id_ for id_ in first.other_ids if all(id_ in upload.other_ids for upload in latest))
+    is_moodle_folder = first.reply_to and not first.original
     name = first.path.name if is_moodle_folder else f"{first.student} ({first.id})" if first.id else first.student
-    submission = Submission(first, name, scratch, doubts=list(first.doubts))
-    if any(upload.late for upload in latest):
-        first.late = True
+    submission, files = Submission(first, name), dict[PurePath, File]()
+    for upload, item in uploads:
+        for path, file in walk(item, PurePath(upload.original.lstrip("."))) if upload in latest and upload.is_work else ():
+            if path in files and choice.text_of(files[path]) != choice.text_of(file):
+                submission.doubts.append(f"there are two versions of {path.as_posix()}, and the later listed is used")
+            files[path] = file
+    submission.files = [path.as_posix() for path in sorted(files)]
+    named = first.original if not first.platform and first.original.lower().endswith(".py") else None
+    folder = Path(tempfile.mkdtemp(dir=scratch.path))
     try:
-        for upload in latest:
-            submission.doubts += _copy(upload, folder) if upload.is_work else []
-        submission.files = [path.relative_to(folder).as_posix() for path in choice.files_in(folder)]
-        is_loose = not first.platform and choice.is_script(first.path)
-        path, doubts = choice.choose_agent(folder, folder / first.original if is_loose else None)
+        path, doubts = _unpack(files, named, folder)
         submission.doubts += doubts
         submission.played = path.relative_to(folder).as_posix()
         submission.digest, submission.likeness = _digests(folder, path)
-        if choice.is_script(path):
-            submission.entrant = Entrant(name, Kind.FACTORY, script_factory(path, choice.FACTORY), submitted=True)
-        else:
-            submission.entrant = Entrant(name, kind_of(path), path, trust_zip, submitted=True)
+        origin = script_factory(path, choice.FACTORY) if choice.is_script(path) else path
+        submission.entrant = Entrant(name, kind_of(path) if origin is path else Kind.FACTORY, origin, trust_zip, submitted=True)
+        submission.entrant.unpack = functools.partial(_private_copy, files, named, scratch.path)
+        weakref.finalize(submission.entrant.unpack, lambda folder: None, scratch)  # it stays while its agent is in use
     except choice.NoAgent as reason:
         submission.reason = str(reason) + (". An earlier attempt is not marked" if len(latest) < len(uploads) else "")
     except (ValueError, OSError) as error:
         submission.entrant = Entrant(name, Kind.OBJECT, None, submitted=True, defect=without_folder(str(error), folder))
+    shutil.rmtree(folder)
     return submission
 
 
-def _copy(upload: Upload, folder: Path) -> list[str]:
-    """Returns doubts, where the student has another file of the same name."""
-    doubts, root = [], upload.path
-    paths = choice.files_in(root) if root.is_dir() else [root] if root.exists() else []
-    if sum(path.stat().st_size for path in paths) > MAX_BYTES:
-        raise ValueError(f"it holds more than {MAX_BYTES // MEGABYTE} MB")
-    for path in paths:
-        target = folder / upload.original.lstrip(".") / path.relative_to(root)
-        if target.exists() and target.read_bytes() != path.read_bytes():
-            doubts.append(
-                f"there are two versions of {target.relative_to(folder).as_posix()}, and the later listed is used"
-            )
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, target)
-    return doubts
+def _unpack(files: dict[PurePath, File], named: str | None, folder: Path) -> tuple[Path, list[str]]:
+    choice.copy_files(files, folder)
+    return choice.choose_agent(folder, folder / named if named else None)
+
+
+def _private_copy(files: dict[PurePath, File], named: str | None, scratch: Path) -> tuple[Path, Path] | None:
+    """A new folder, and the agent in it. None on a cluster's worker, which has only the script's text."""
+    if not scratch.exists():
+        return None
+    top = Path(tempfile.mkdtemp(prefix=".", dir=scratch))
+    folder = top.joinpath(*"_" * 8)  # root can list any folder, so the other copies lie far away too
+    agent, _ = _unpack(files, named, folder)
+    # A script runs in its own folder. What the scripts name in the folders above is linked there, the nearest first.
+    words = {word for path in choice.files_in(folder) if choice.is_script(path) for word in choice.words_in(File(path))}
+    above = [parent for parent in agent.parents[1:] if parent.is_relative_to(folder)]
+    for item in (item for parent in above for item in parent.iterdir() if {item.name, item.stem} & words):
+        with contextlib.suppress(OSError):  # the name is taken, or Windows allows no links
+            (agent.parent / item.name).symlink_to(item)
+    return top, agent
 
 
 def _digests(folder: Path, played: Path) -> tuple[str, str]:
@@ -373,7 +326,7 @@ def _digests(folder: Path, played: Path) -> tuple[str, str]:
         if choice.is_script(path):
             with contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError), warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                data = ast.dump(ast.parse(decode(data))).encode()
+                data = ast.dump(ast.parse(decode(data, "replace"))).encode()
         is_unused_script = choice.is_script(path) and path != played and path.name in ("check.py", choice.TEMPLATE)
         if path.suffix.lower() not in _DOCUMENTS and not is_unused_script:
             alike.append(hashlib.sha256(data).hexdigest())
