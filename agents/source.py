@@ -119,7 +119,7 @@ class AgentSource:
         """What its run was asked to do, if it is a run."""
         return read_run_config(self.path) if self.path else None
 
-    @property
+    @functools.cached_property
     def progress(self) -> dict[str, Any]:
         """How far its run has come; empty if that is unknown. A damaged log is no reason to lose a tournament."""
         try:

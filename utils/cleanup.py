@@ -19,8 +19,14 @@ class TemporaryFolder:
 
     def __init__(self) -> None:
         self.path, self.owner = Path(tempfile.mkdtemp(prefix="railgym-")), os.getpid()
-        self.remove = weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+        self.remove = weakref.finalize(self, _remove, self.path)
         _folders.add(self)
+
+
+def _remove(folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        folder.chmod(0o700)  # its user may have forbidden listing it
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 _folders: weakref.WeakSet[TemporaryFolder] = weakref.WeakSet()

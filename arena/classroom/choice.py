@@ -93,7 +93,9 @@ def walk(item: File | Folder, path: PurePath) -> Iterator[tuple[PurePath, File]]
 
 def copy_files(files: Mapping[PurePath, File], folder: Path) -> None:
     """Too much is refused before anything is written. zipfile never gives more than the size that a zip states."""
-    sizes = (file.place.stat().st_size if isinstance(file.place, Path) else file.member.file_size for file in files.values())
+    sizes = (
+        file.place.stat().st_size if isinstance(file.place, Path) else file.member.file_size for file in files.values()
+    )
     if len(files) > MAX_FILES or sum(sizes) > MAX_BYTES:
         raise ValueError(f"it holds more than {MAX_BYTES // MEGABYTE:,} MB or {MAX_FILES:,} files")
     for path, file in files.items():

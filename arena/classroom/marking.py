@@ -94,6 +94,14 @@ def sit(job: tuple[Exam, Entrant]) -> Outcome:
     return Outcome(mark, _feedback(entrant, running[STUDENT]), _doubts(entrant, running[STUDENT]))
 
 
+def _sit_with_a_copy(job: tuple[Exam, Entrant]) -> Outcome:
+    exam, entrant = job[0], job[1].copy()
+    try:
+        return sit((exam, entrant))
+    finally:
+        entrant.remove_copy()
+
+
 def _feedback(entrant: Entrant, agent: RunningAgent) -> Feedback:
     feedback = agent.add_loading_prints(agent.feedback)
     if "fault" in feedback and entrant.path:
@@ -195,7 +203,7 @@ class Marking:
         reused = sum(key in known for key in keys.values())
         progress((len(self.entered) - len(jobs)) * self.games_each)
         try:
-            for key, outcome in zip(jobs, workers.map(sit, jobs.values())):
+            for key, outcome in zip(jobs, workers.map(_sit_with_a_copy, jobs.values())):
                 known[key] = outcome
                 if self.outcomes:
                     self.outcomes.write(key, outcome)

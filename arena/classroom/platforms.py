@@ -133,7 +133,9 @@ class Canvas(Platform):
             upload.late = bool(best["late"])
             upload.other_ids = tuple(reading["id"] for reading in readings if reading["id"] != best["id"])
             if best["number"]:
-                upload.reply_to = unicodedata.normalize("NFC", name).removesuffix(readings[-1]["original"]) + "feedback.txt"
+                upload.reply_to = (
+                    unicodedata.normalize("NFC", name).removesuffix(readings[-1]["original"]) + "feedback.txt"
+                )
             uploads.append(upload)
         for upload in uploads:  # a file that is handed in again is named like helper-1.py, and its script does not know
             first_name = _HANDED_IN_AGAIN.sub("", upload.original)
@@ -175,7 +177,11 @@ class Gradescope(Platform):
     def uploads(self, folder: Folder, path: PurePath) -> Iterator[Upload]:
         """A key of the metadata names a folder or a file. Each member of a group gets the group's work."""
         for key, submission in _read(folder[METADATA]).items():
-            name = key if key in folder else next((name for name in folder if PurePath(name).stem == key), PurePath(key).name)
+            name = (
+                key
+                if key in folder
+                else next((name for name in folder if PurePath(name).stem == key), PurePath(key).name)
+            )
             original = name if isinstance(folder.get(name), File) else ""
             for sender in submission.submitters:
                 id_ = sender.sid or sender.email or None

@@ -57,7 +57,9 @@ class Download:
         for upload in platform.uploads(_visible(folder), path) if platform else ():
             # Where there are no attempts, one id under two names is a misreading, or a group's and a student's.
             known = (upload.platform, upload.id, "" if upload.attempt and upload.id else upload.student)
-            self.students[known if upload.id else (*known, upload.path)].append((upload, folder.get(upload.path.name, {})))
+            self.students[known if upload.id else (*known, upload.path)].append(
+                (upload, folder.get(upload.path.name, {}))
+            )
             taken.add(upload.path.name)
         rest = {name: item for name, item in folder.items() if name not in taken}
         bearers = [name for name in _works_in(rest) if not name.startswith("_")]
@@ -71,7 +73,9 @@ class Download:
             elif isinstance(item, File) and not name.lower().endswith(_WORK if platform else _HANDED_IN):
                 self.skipped.append(Skipped(prefix + name, choice.why_no_agent(Path(name))))
             else:
-                stem = PurePath(name).stem if isinstance(item, File) and name.lower().endswith((".py", ".zip")) else name
+                stem = (
+                    PurePath(name).stem if isinstance(item, File) and name.lower().endswith((".py", ".zip")) else name
+                )
                 has_a_namesake = any(other != name and stem in (other, PurePath(other).stem) for other in bearers)
                 self.add_one(prefix + (name if has_a_namesake else stem), path / name, item)
                 for other in _named_by(name, rest):
@@ -115,7 +119,9 @@ def _opened(name: str, item: File | Folder) -> Folder:
 
 def _innermost(folder: Folder) -> Folder:
     """Past any folders that hold nothing but one more folder."""
-    while len(inside := list(_visible(folder).values())) == 1 and isinstance(inside[0], dict) and not _platform_of(folder):
+    while (
+        len(inside := list(_visible(folder).values())) == 1 and isinstance(inside[0], dict) and not _platform_of(folder)
+    ):
         folder = inside[0]
     return folder
 
@@ -253,7 +259,7 @@ def enter(sources: Sequence[AgentSource], whole: Class | None = None) -> list[En
 
 def _loaded(entrant: Entrant) -> Entrant:
     try:
-        entrant.agent, entrant.config, entrant.progress  # noqa: B018 - they are read now, and then need no file
+        entrant.agent, entrant.progress  # noqa: B018 - they are read now, and then need no file
     except (ValueError, OSError) as error:
         entrant.defect = without_folder(str(error), entrant.origin.parent)
         entrant.kind, entrant.origin = Kind.OBJECT, None
@@ -266,14 +272,18 @@ def _submission(uploads: Uploads, scratch: TemporaryFolder, trust_zip: bool) -> 
     last = max(upload.attempt for upload, _ in uploads)
     latest = [upload for upload, _ in uploads if upload.attempt == last]
     # Canvas gives our feedback the name of the file that it answers, and a text that is called work.zip does not open.
-    first = max(latest, key=lambda upload: (bool(upload.reply_to), bool(upload.reply_to) and upload.original.endswith(".py")))
+    first = max(
+        latest, key=lambda upload: (bool(upload.reply_to), bool(upload.reply_to) and upload.original.endswith(".py"))
+    )
     first.late = any(upload.late for upload in latest) or first.late
     first.other_ids = tuple(id_ for id_ in first.other_ids if all(id_ in upload.other_ids for upload in latest))
     is_moodle_folder = first.reply_to and not first.original
     name = first.path.name if is_moodle_folder else f"{first.student} ({first.id})" if first.id else first.student
     submission, files = Submission(first, name), dict[PurePath, File]()
     for upload, item in uploads:
-        for path, file in walk(item, PurePath(upload.original.lstrip("."))) if upload in latest and upload.is_work else ():
+        for path, file in (
+            walk(item, PurePath(upload.original.lstrip("."))) if upload in latest and upload.is_work else ()
+        ):
             if path in files and choice.text_of(files[path]) != choice.text_of(file):
                 submission.doubts.append(f"there are two versions of {path.as_posix()}, and the later listed is used")
             files[path] = file
@@ -286,7 +296,9 @@ def _submission(uploads: Uploads, scratch: TemporaryFolder, trust_zip: bool) -> 
         submission.played = path.relative_to(folder).as_posix()
         submission.digest, submission.likeness = _digests(folder, path)
         origin = script_factory(path, choice.FACTORY) if choice.is_script(path) else path
-        submission.entrant = Entrant(name, kind_of(path) if origin is path else Kind.FACTORY, origin, trust_zip, submitted=True)
+        submission.entrant = Entrant(
+            name, kind_of(path) if origin is path else Kind.FACTORY, origin, trust_zip, submitted=True
+        )
         submission.entrant.unpack = functools.partial(_private_copy, files, named, scratch.path)
         weakref.finalize(submission.entrant.unpack, lambda folder: None, scratch)  # it stays while its agent is in use
     except choice.NoAgent as reason:

@@ -2,9 +2,10 @@
 
 import linecache
 import re
+import shutil
 import traceback
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self, TypedDict
 
@@ -21,6 +22,8 @@ class Entrant(AgentSource):
     submitted: bool = False  # from a folder of submissions: if it fails to load, it forfeits
     defect: str | None = None  # why a submission could not even be read
     memory_gb: float | None = None  # the limit of its process
+    unpack: Callable[[], tuple[Path, Path] | None] | None = None  # gives a new folder of its files, and the agent in it
+    folder: Path | None = None  # that folder, if it is a copy
 
     @classmethod
     def of(cls, source: AgentSource, submitted: bool = False) -> Self:
@@ -28,6 +31,18 @@ class Entrant(AgentSource):
         entrant = cls(source.name, source.kind, source.origin, source.trust_zip, submitted=submitted)
         entrant.agent = source.agent
         return entrant
+
+    def copy(self) -> Self:
+        """A submission has no files until it is copied. Any other entrant stays as it is."""
+        if not (unpacked := self.unpack and self.unpack()):
+            return self
+        folder, path = unpacked
+        origin = replace(self.factory, module=str(path)) if self.factory else path
+        return replace(self, origin=origin, unpack=None, folder=folder)
+
+    def remove_copy(self) -> None:
+        if self.folder:
+            shutil.rmtree(self.folder, ignore_errors=True)
 
     @property
     def is_built_in(self) -> bool:

@@ -1,6 +1,7 @@
 """Plays one chunk of a tournament. Its outcome depends on nothing but the `Chunk`."""
 
 import contextlib
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -45,7 +46,10 @@ def start_agent(entrant: Entrant, game: Game, seed: int, move_seconds: float | N
     if needs_a_process(entrant, game, move_seconds):
         return SubprocessAgent(entrant, game, seed, move_seconds, seats)
     lenient = not entrant.is_built_in and game.options["on_illegal"] != "raise"
-    return LocalAgent(entrant, game, seed, lenient, seats)
+    agent = LocalAgent(entrant.copy(), game, seed, lenient, seats)
+    if agent.entrant is not entrant:
+        weakref.finalize(agent, agent.entrant.remove_copy)
+    return agent
 
 
 def play_chunk(chunk: Chunk, start: Callable[..., RunningAgent] = start_agent) -> Tally:

@@ -49,9 +49,11 @@ def _cpu_use(pid: int) -> tuple[float, bool]:
 class _Subprocess:
     """It is kept between chunks, so that a script's top level seldom runs again."""
 
-    def __init__(self, game: Game, needs_torch: bool) -> None:
+    def __init__(self, entrant: Entrant, game: Game) -> None:
+        self.entrant = entrant.copy()
+        self._has_copied = self.entrant is not entrant
         self._marker, self._unread, self.alive = secrets.token_hex(16).encode(), b"", True
-        self._process = launch(self._marker.decode(), game, needs_torch)
+        self._process = launch(self._marker.decode(), game, entrant.needs_torch)
         printed = Printed()
         try:
             self.answer(math.inf, printed)
@@ -133,21 +135,28 @@ class _Subprocess:
             with contextlib.suppress(OSError):
                 self._process.requests.close()
 
+    def close(self) -> None:
+        """The copy outlives the process, since the line of a hang is read from it."""
+        self.end()
+        if self._has_copied:
+            self.entrant.remove_copy()
 
-def _host(packed: bytes, game: Game, needs_torch: bool) -> _Subprocess:
+
+def _host(entrant: Entrant, game: Game) -> _Subprocess:
     """The process of this entrant. The one that was used longest ago makes room for it."""
-    hosts = vars(_local).setdefault("hosts", {})
-    host = hosts.pop(packed, None)
+    hosts, packed = vars(_local).setdefault("hosts", {}), pack(entrant)
+    if (host := hosts.pop(packed, None)) and not host.alive:
+        host.close()
     if len(hosts) >= MAX_PROCESSES:
-        hosts.pop(next(iter(hosts))).end()
-    hosts[packed] = host if host and host.alive else _Subprocess(game, needs_torch)
+        hosts.pop(next(iter(hosts))).close()
+    hosts[packed] = host if host and host.alive else _Subprocess(entrant, game)
     return hosts[packed]
 
 
 def end_hosts() -> None:
     """End this thread's hosts, and with them all that entrants have imported or left behind."""
     for host in vars(_local).pop("hosts", {}).values():
-        host.end()
+        host.close()
 
 
 def stop_subprocesses() -> None:
@@ -168,9 +177,8 @@ class SubprocessAgent(RunningAgent):
         self._load()
 
     def _load(self) -> None:
-        packed, printed = pack(self._entrant), Printed()
-        self._host = _host(packed, self._game, self._entrant.needs_torch)
-        self._host.send("load", id(self), packed, self._game, self._seed, self._seats)
+        self._host, printed = _host(self._entrant, self._game), Printed()
+        self._host.send("load", id(self), pack(self._host.entrant), self._game, self._seed, self._seats)
         try:
             answer = self._host.answer(max(LOAD_SECONDS, self._seconds) * self._seats, printed)
             self.remark, self.rules, self.built_in = answer.get("remark"), answer.get("rules"), answer["built_in"]
@@ -184,7 +192,7 @@ class SubprocessAgent(RunningAgent):
 
     def _describe(self, lost: _Lost, when: str) -> Feedback:
         cause, stack = lost.args
-        return {"fault": f"{cause} {when}", **place_of_hang(self._entrant, stack)}
+        return {"fault": f"{cause} {when}", **place_of_hang(self._host.entrant, stack)}
 
     def decide(self, decisions: Decisions) -> Array:
         actions, done = np.full(len(decisions.states), NONE, np.int64), 0
