@@ -103,3 +103,8 @@ def test_gradescopes_metadata_may_end_a_document_and_name_a_file(tmp_path):
 def test_a_byte_that_is_no_utf8_hides_no_twin(tmp_path):
     first, second = read(tmp_path, {"a.py": b"# \xe9\n" + script().encode(), "b.py": script()})
     assert first.likeness == second.likeness and sorted(os.listdir(tmp_path)) == ["a.py", "b.py"]
+
+
+def test_a_plain_section_is_one_line_that_says_what_to_do(tmp_path):
+    section, _ = read(tmp_path, {"A/ann/a.py": script(), "A/bo/b.py": script("1"), "cy.py": script()})
+    assert section.entrant is None and "name this folder by itself" in section.reason

@@ -204,8 +204,6 @@ def test_the_command_marks_a_download_and_writes_every_report(tmp_path, capsys):
 
 LAYOUTS = {
     "one script and zips": ({"ann.py": FIRST, "bo.zip": zipped({"a.py": LAST}), "cy.zip": zipped({"a.py": ""})}, 3),
-    "sections": ({f"all/{own}/agent.py": FIRST for own in ("A/ann", "A/bo", "B/cy", "B/di")}, 4),
-    "zipped sections": ({f"{own}.zip": zipped({"ann/a.py": FIRST, "bo/a.py": LAST}) for own in "AB"}, 4),
     "two versions": ({"ann/v1/agent.py": FIRST, "ann/v2/agent.py": LAST, "bo/agent.py": FIRST}, 2),
     "one with weights": (
         {"main.py": script(top="'model.zip'"), "model.zip": zipped({"data": "", "policy.pth": ""})},
