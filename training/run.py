@@ -43,11 +43,11 @@ def torch_threads(count: int) -> Iterator[None]:
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(count)
         # Torch multiplies with oneDNN only where bfloat16 is allowed, and with AVX-512 that can be twice as fast.
-        # Of those CPUs, oneDNN rounds to bfloat16 only on one with AMX.
-        if cpu.get("avx512_f") and not cpu.get("amx_tile"):
-            matmul: Any = torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
-            stack.callback(setattr, matmul, "fp32_precision", matmul.fp32_precision)
-            matmul.fp32_precision = "bf16"
+        # Of those CPUs, oneDNN rounds to bfloat16 only on one with AMX. A precision that the user chose stays.
+        mkldnn: Any = torch.backends.mkldnn
+        if cpu.get("avx512_f") and not cpu.get("amx_tile") and mkldnn.matmul.fp32_precision == "none":
+            stack.callback(setattr, mkldnn.matmul, "fp32_precision", "none")
+            mkldnn.matmul.fp32_precision = "bf16"
         yield
 
 

@@ -70,7 +70,8 @@ class PixelCanvas(Canvas):
 class Window:
     def __init__(self, title: str, size: tuple[int, int]) -> None:
         if not hasattr(pygame, "IS_CE"):
-            raise ValueError("a window needs pygame-ce: run `pip uninstall pygame pygame-ce`, `pip install pygame-ce`")
+            advice = "run `pip uninstall -y pygame pygame-ce`, and then `pip install pygame-ce`"
+            raise ValueError(f"pygame was installed over pygame-ce, which a window needs; {advice}")
         os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")  # Ctrl-C and SIGTERM stay the program's
         os.environ.setdefault("SDL_MOUSE_FOCUS_CLICKTHROUGH", "1")
         try:

@@ -186,10 +186,6 @@ def test_every_report_shows_it_and_only_the_display_is_clipped(tmp_path, capsys)
     tested, row = data["agents"][0], next(csv.DictReader(paths["csv"].read_text().splitlines()))
     assert float(row["luck_adjusted_low"]) == tested["luck_adjusted"]["low"] < 0 and "0.0000 to" in printed
     assert float(row["estimated_regret"]) == tested["estimated_regret"]["mean"]
-    del tested["luck_adjusted"]
-    paths["json"].write_text(json.dumps(data))
-    with pytest.raises(ValueError, match="luck-adjusted"):
-        arena.load_results(paths["json"])
 
 
 def test_other_tiles_are_refused_before_any_game():

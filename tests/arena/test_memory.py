@@ -177,7 +177,7 @@ def test_branches_do_not_disturb_the_opponents_of_self_play():
 
 def test_play_restarts_its_agents_and_keeps_their_seats_apart():
     agent = Strict()
-    session, _ = start_session("choo_choo", parse_players([agent, agent], False), 0, False, SMALL)
+    session = start_session("choo_choo", parse_players([agent, agent], False), 0, False, SMALL)
     while not session.replay.is_over:
         assert "forfeits" not in session.let_agent_move()
     assert agent.games == 1

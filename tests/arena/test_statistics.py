@@ -91,7 +91,7 @@ def test_ratings_stay_finite_and_apart_when_someone_never_loses(games):
 def test_equal_agents_cannot_be_told_apart():
     results = arena.evaluate("choo_choo", ["a=greedy", "b=greedy", "random"], 400, mode="wishes")
     assert [agent.not_told_apart_from for agent in results.agents] == [[1], [0], []]
-    assert "a and b cannot be told apart" in str(results)
+    assert "cannot tell a and b apart" in str(results)
 
 
 @pytest.mark.parametrize(("entrants", "players"), [(80, 2), (7, 3), (10, 4), (40, 6)])

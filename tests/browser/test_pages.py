@@ -48,7 +48,7 @@ def test_a_tournament_names_its_winner(first_screens, page, size):
     assert len({name.split(". ")[1] for name in names}) == size
     assert page.locator(".matrix td[style]").count() == size * (size - 1)
     ahead = results.agents[-1].versus[[agent.name for agent in results.agents].index(second_of(page))]["ahead"]["mean"]
-    assert page.locator(".matrix td[style]").first.inner_text() == f"{ahead:.3f}"
+    assert page.locator(".matrix td[style]").first.inner_text() == f"{ahead:.2f}"
     doubts = sum(len(agent.not_told_apart_from) for agent in results.agents)
     assert page.inner_text(".matrix").count("?") == doubts and (doubts > 0) == (size > 2)
 

@@ -167,5 +167,5 @@ def test_what_ppo_does_not_read_is_refused(tmp_path):
 def test_a_trace_that_would_ignore_its_input_is_refused(kind, export):
     vec = envs.make_vec("choo_choo", 2)
     policy = kind(vec.observation_space, vec.action_space, lambda _: 0.0, game="choo_choo")
-    with pytest.raises(ValueError, match="network behind the encoder"):
+    with pytest.raises(ValueError, match="export the network behind it"):
         export(policy, (torch.tensor(vec.reset()),))
