@@ -9,7 +9,7 @@ import stat
 import tempfile
 import weakref
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePath, PureWindowsPath
 from typing import IO, Any
@@ -23,6 +23,7 @@ from railgym.utils.validation import brief
 MAX_BYTES = 200 * MEGABYTE  # of one student, unpacked
 MAX_FILES = 5000
 _UTF8_FLAG = 0x800
+_NEVER_READ = {".venv", ".git", "__MACOSX", "__pycache__", "site-packages"}
 
 
 @dataclass
@@ -34,6 +35,10 @@ class File:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return File, (self.place, self.member)  # another process opens the zip for itself
+
+    @property
+    def size(self) -> int:
+        return self.place.stat().st_size if isinstance(self.place, Path) else self.member.file_size
 
     def open(self) -> IO[bytes]:
         return self.place.open("rb") if isinstance(self.place, Path) else self.place.archive.open(self.member)
@@ -71,7 +76,7 @@ def read_zip(file: File, name: str) -> Folder:
         environments = {path.parent for path in paths if path.name == "pyvenv.cfg" and path.parent.name}
         for member in sorted(file.archive.infolist(), key=_name):
             path = PureWindowsPath(member.filename)
-            is_wanted = environments.isdisjoint(path.parents) and {".venv", ".git"}.isdisjoint(path.parts)
+            is_wanted = environments.isdisjoint(path.parents) and _NEVER_READ.isdisjoint(path.parts)
             if is_wanted and not member.filename.endswith(("/", "\\")):
                 *parents, last = _parts(member)
                 folder = functools.reduce(lambda above, parent: above.setdefault(parent, {}), parents, root)
@@ -93,10 +98,7 @@ def walk(item: File | Folder, path: PurePath) -> Iterator[tuple[PurePath, File]]
 
 def copy_files(files: Mapping[PurePath, File], folder: Path) -> None:
     """Too much is refused before anything is written. zipfile never gives more than the size that a zip states."""
-    sizes = (
-        file.place.stat().st_size if isinstance(file.place, Path) else file.member.file_size for file in files.values()
-    )
-    if len(files) > MAX_FILES or sum(sizes) > MAX_BYTES:
+    if len(files) > MAX_FILES or sum(file.size for file in files.values()) > MAX_BYTES:
         raise ValueError(f"it holds more than {MAX_BYTES // MEGABYTE:,} MB or {MAX_FILES:,} files")
     for path, file in files.items():
         try:
@@ -119,24 +121,24 @@ def _parts(member: zipfile.ZipInfo) -> tuple[str, ...]:
 
 def _name(member: zipfile.ZipInfo) -> str:
     """A name that is not marked as UTF-8 is still that if macOS wrote it. Windows uses its OEM code page."""
-    if member.flag_bits & _UTF8_FLAG:
-        return member.filename
-    try:
-        return member.filename.encode("cp437").decode("utf-8")
-    except UnicodeError:
-        return member.filename.encode("cp437").decode("cp850")
+    name = member.filename.encode("utf-8" if member.flag_bits & _UTF8_FLAG else "cp437")
+    with contextlib.suppress(UnicodeError):
+        return name.decode("utf-8")
+    return name.decode("cp850")
 
 
 FACTORY = "make_agent"
 TEMPLATE = "agent.py"
 _TEMPLATE_DIGEST = "f4700abc6b011156"  # of examples/competition/agent.py, less its white space
 _DEFINES_FACTORY = re.compile(rf"^\s*((def|class)\s+{FACTORY}\b|{FACTORY}\s*=|from\s.*\b{FACTORY}\b)", re.MULTILINE)
-_NOT_SEARCHED = ("__MACOSX", "__pycache__", "site-packages")
+SET_ASIDE = {"old", "backup", "backups", "bak", "archive", "trash"}
 _MAX_NESTED_ZIPS = 2
-_LISTED_FILES = 5
-_EXPORT = "a notebook cannot play; export it with `jupyter nbconvert --to script`, and hand in the .py file"
 _KEEP_ONE = f"keep one, or name the main script {TEMPLATE}. If they are several students', name this folder by itself"
-OTHER_ARCHIVES = (".rar", ".7z", ".tar", ".gz", ".tgz", ".bz2", ".xz")
+WHY_NO_AGENT = {
+    ".ipynb": "a notebook cannot play; export it with `jupyter nbconvert --to script`, and hand in the .py file",
+    ".py.txt": "a script's name must end in .py",
+    ".zip": "zips within zips are not read so deep",
+} | dict.fromkeys((".rar", ".7z", ".tar", ".gz", ".tgz", ".xz"), "the only kind of archive that is read is a .zip")
 
 
 class NoAgent(Exception):
@@ -152,14 +154,14 @@ def choose_agent(folder: Path, named: Path | None = None, zips_left: int = _MAX_
     scripts = [file for file in inside if is_script(file)]
     factories = [script for script in scripts if defines_factory(File(script))]
     own_work = [script for script in factories if not is_template(script)]
-    archives = [file for file in inside if is_archive(file)]
+    models = [file for file in inside if file.suffix.lower() == ".zip" and is_sb3_zip(file)]
+    archives = [file for file in inside if file.suffix.lower() == ".zip" and file not in models]
     if archives and zips_left and not own_work:
         for archive in archives:
             packed = File(archive.rename(archive.with_name(f".{archive.name}")))  # the folder takes its name
             copy_files(dict(walk(read_zip(packed, archive.name), PurePath())), archive)
         return choose_agent(folder, None, zips_left - 1)
     stored = outermost(file.parent for file in inside if file.name in (MANIFEST, CHECKPOINT))
-    models = [file for file in inside if is_zip(file) and file not in archives]
     stored = [path for path in stored if is_run(path) or (path / CHECKPOINT).exists()]
     for candidates in (own_work, stored, models, factories, scripts):
         if candidates:
@@ -168,35 +170,25 @@ def choose_agent(folder: Path, named: Path | None = None, zips_left: int = _MAX_
             others += [path for path in scripts if path.name == TEMPLATE and path not in (*factories, *candidates)]
             doubts = [f"{listed(others, folder)} could be the agent too"] if others else []
             return chosen, doubts + (["it is the untouched template"] if is_template(chosen) else [])
-    if archives:
-        raise NoAgent("it holds zips within zips")
-    if not inside:
-        raise NoAgent("it is empty")
-    telling = next((file for file in inside if file.suffix.lower() == ".ipynb"), inside[0])
-    raise NoAgent(f"it holds only {listed(inside, folder, _LISTED_FILES)}: {why_no_agent(telling)}")
+    names = listed(inside[:5], folder) + (" and more" if inside[5:] else "")
+    raise NoAgent(f"it holds only {names}: {why_no_agent(*map(str, inside))}" if inside else "it is empty")
 
 
 def _pick(candidates: list[Path], folder: Path) -> tuple[Path, list[Path]]:
-    """The one that plays, and the others that differ from it."""
+    """The one that plays, and the others that differ from it. An unchanged copy of a script does not."""
+
+    def rank(path: Path) -> tuple[bool, ...]:
+        is_set_aside = any(part.lower() in SET_ASIDE for part in path.relative_to(folder).parts[:-1])
+        return is_set_aside, path.name != TEMPLATE, path != folder / TEMPLATE
+
     by_content: dict[object, Path] = {}
-    for path in sorted(candidates, key=lambda path: (path.name != TEMPLATE, len(path.parts), len(path.name))):
-        by_content.setdefault(_content(path), path)
-    left = distinct = list(by_content.values())
-    preferences: list[Callable[[Path], bool]] = [
-        lambda path: not any(map(is_set_aside, path.relative_to(folder).parts[:-1])),
-        lambda path: path.name == TEMPLATE,
-        lambda path: path == folder / TEMPLATE,
-    ]
-    for is_preferred in preferences:
-        left = list(filter(is_preferred, left)) or left
-    if len(left) > 1:
-        raise NoAgent(f"it holds several files that could be the agent ({listed(sorted(left), folder)}); {_KEEP_ONE}")
-    return left[0], [path for path in distinct if path != left[0]]
-
-
-def _content(path: Path) -> object:
-    """Equal for a script and its unchanged copy beside it, such as `agent (1).py`."""
-    return (path.parent, re.split(r"[ (.-]", path.name)[0], text_of(File(path))) if is_script(path) else path
+    for path in sorted(candidates, key=lambda path: (rank(path), len(path.name))):
+        by_content.setdefault((path.parent, text_of(File(path))) if is_script(path) else path, path)
+    chosen, *others = by_content.values()
+    if rivals := [path for path in others if rank(path) == rank(chosen)]:
+        names = listed(sorted([chosen, *rivals]), folder)
+        raise NoAgent(f"it holds several files that could be the agent ({names}); {_KEEP_ONE}")
+    return chosen, others
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -211,19 +203,11 @@ def names_in(file: File) -> list[str]:
 
 
 def is_searched(name: str) -> bool:
-    return not name.startswith(".") and name not in _NOT_SEARCHED
+    return not name.startswith(".") and name not in _NEVER_READ
 
 
 def is_script(path: Path) -> bool:
     return path.suffix.lower() == ".py" and path.is_file()
-
-
-def is_zip(path: Path) -> bool:
-    return path.suffix.lower() == ".zip" and path.is_file()
-
-
-def is_archive(path: Path) -> bool:
-    return is_zip(path) and not is_sb3_zip(path)
 
 
 def text_of(file: File | Folder | None, most_bytes: int = MAX_SCRIPT_BYTES) -> str:
@@ -240,10 +224,6 @@ def words_in(script: File) -> set[str]:
     return {*re.findall(r"\w+", text), *re.findall(r"[^\n\"'/\\]+", text)}
 
 
-def is_set_aside(name: str) -> bool:
-    return name.lower() in ("old", "backup", "backups", "bak", "archive", "trash")
-
-
 def defines_factory(script: File) -> bool:
     return bool(_DEFINES_FACTORY.search(text_of(script)))
 
@@ -252,16 +232,10 @@ def is_template(path: Path) -> bool:
     return hashlib.sha256("".join(text_of(File(path)).split()).encode()).hexdigest().startswith(_TEMPLATE_DIGEST)
 
 
-def listed(paths: list[Path], folder: Path, most: int | None = None) -> str:
-    names = [path.relative_to(folder).as_posix() for path in paths[:most]]
-    return ", ".join(names) + (" and more" if len(paths) > len(names) else "")
+def listed(paths: list[Path], folder: Path) -> str:
+    return ", ".join(path.relative_to(folder).as_posix() for path in paths)
 
 
-def why_no_agent(path: Path) -> str:
-    if path.suffix.lower() == ".ipynb":
-        return _EXPORT
-    if path.suffix.lower() in OTHER_ARCHIVES:
-        return "the only kind of archive that is read is a .zip"
-    if ".py" in map(str.lower, path.suffixes[:-1]):
-        return "a script's name must end in .py"
-    return "it is no .py script, zip or stored agent"
+def why_no_agent(*names: str) -> str:
+    reasons = (reason for end, reason in WHY_NO_AGENT.items() for name in names if name.lower().endswith(end))
+    return next(reasons, "it is no .py script, zip or stored agent")

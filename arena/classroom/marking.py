@@ -324,12 +324,11 @@ def mark(
     """Mark each student's agent by its score against a fixed agent. It runs the students' code, and is no sandbox.
 
     In a plain folder, each script, folder or zip is one student's. A loose script also gets the files beside it that
-    its text names. A folder or a zip that wraps the class is looked through, and so are sections that have a folder or
-    a zip for each student. A section of loose scripts looks like one student's folder, so it is only listed; name it
-    beside the download. Canvas calls a file `helper-1.py` when it is handed in again, and that number is taken off.
+    its text names. A folder or a zip that wraps the class is looked through, and so is a platform's download of each
+    section. The folder of a plain section looks like one student's, so name each such folder by itself.
 
-    Only caches and virtual environments are passed over in silence. One student may have 5,000 files and 200 MB, and a
-    class's zip 40 times as much. A zip with a link, or with a path that leads out of its folder, is not unpacked. Names
+    Only caches and virtual environments are passed over in silence. One student may have 5,000 files and 200 MB.
+    A zip with a link, or with a path that leads out of its folder, is not unpacked. Names
     from Windows are read in its Western European code page.
 
     The first and the last 1,000 bytes of what a student prints go into the feedback. The time that railgym needs to

@@ -94,7 +94,7 @@ class Blackboard(Platform):
         return found[1] if found else ""
 
 
-_CANVAS_SENDER = re.compile(r"(?:(?P<student>[\w\x80-\U0010ffff]*?)_)??(?P<late>LATE_)?(?P<id>anon_[^_]+|\d+)")
+_CANVAS_SENDER = re.compile(r"(?:(?P<student>(?:\w|[^ -~])*?)_)??(?P<late>LATE_)?(?P<id>anon_[^_]+|(?<=_)\d+)")
 _CANVAS_FILE = re.compile(r"_(?=(?P<number>\d+)_(?P<original>.+)|(?:text|link)\.html$)")
 _HANDED_IN_AGAIN = re.compile(r"-([1-7]|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})(?=(\.\w*)*$)")
 _HANDED_IN = (".py", ".zip", ".ipynb", ".html")
@@ -104,11 +104,7 @@ def _readings(name: str) -> list[dict[str, str]]:
     """A group's name may end in a number, and that of a file may start with one."""
     name = unicodedata.normalize("NFC", name)
     cuts = ((_CANVAS_SENDER.fullmatch(name[: file.start()]), file) for file in _CANVAS_FILE.finditer(name))
-    return [
-        sender.groupdict("") | file.groupdict("")
-        for sender, file in cuts
-        if sender and (sender["student"] is not None or sender["id"].startswith("anon_"))
-    ]
+    return [sender.groupdict("") | file.groupdict("") for sender, file in cuts if sender]
 
 
 class Canvas(Platform):
@@ -128,14 +124,11 @@ class Canvas(Platform):
         uploads = []
         for (name, readings), choices in zip(names.items(), numbers):
             best = readings[choices.index(min(choices, key=lambda number: max(number / usual, usual / number)))]
+            ids = tuple(reading["id"] for reading in readings if reading["id"] != best["id"])
             original = best["original"] or name.rpartition("_")[2]
-            upload = Upload(best["student"] or best["id"], path / name, original, best["id"], self.name)
-            upload.late = bool(best["late"])
-            upload.other_ids = tuple(reading["id"] for reading in readings if reading["id"] != best["id"])
-            if best["number"]:
-                upload.reply_to = (
-                    unicodedata.normalize("NFC", name).removesuffix(readings[-1]["original"]) + "feedback.txt"
-                )
+            upload = Upload(best["student"] or best["id"], path / name, original, best["id"], self.name, other_ids=ids)
+            start = unicodedata.normalize("NFC", name).removesuffix(readings[-1]["original"])  # with every number
+            upload.late, upload.reply_to = bool(best["late"]), f"{start}feedback.txt" if best["number"] else None
             uploads.append(upload)
         for upload in uploads:  # a file that is handed in again is named like helper-1.py, and its script does not know
             first_name = _HANDED_IN_AGAIN.sub("", upload.original)
@@ -177,11 +170,7 @@ class Gradescope(Platform):
     def uploads(self, folder: Folder, path: PurePath) -> Iterator[Upload]:
         """A key of the metadata names a folder or a file. Each member of a group gets the group's work."""
         for key, submission in _read(folder[METADATA]).items():
-            name = (
-                key
-                if key in folder
-                else next((name for name in folder if PurePath(name).stem == key), PurePath(key).name)
-            )
+            name = next((name for name in folder if PurePath(key).name in (name, PurePath(name).stem)), key)
             original = name if isinstance(folder.get(name), File) else ""
             for sender in submission.submitters:
                 id_ = sender.sid or sender.email or None
@@ -204,9 +193,7 @@ def _read(metadata: File) -> dict[str, _Submission]:
             raise ValueError(f"not valid YAML: {str(error)[:200]}") from None
 
 
-_MOODLE_NAME = re.compile(
-    r"(?P<student>.+?)_(?P<id>\d+)_assignsubmission_(?P<kind>[a-z]+)_?(?P<original>.*)", re.DOTALL
-)
+_MOODLE_NAME = re.compile(r"(?P<student>.+?)_(?P<id>\d+)_assignsubmission_[a-z]+_?(?P<original>.*)", re.DOTALL)
 
 
 class Moodle(Platform):
@@ -233,11 +220,9 @@ class Moodle(Platform):
         return found[1] if found else ""
 
     def most_points(self, rows: Sequence[Sequence[str]], column: int) -> str:
-        has_it = len(rows) > 1 and [heading.lower() for heading in rows[0][column + 1 : column + 2]] == [
-            "maximum grade"
-        ]
+        has_it = len(rows) > 1 and "".join(rows[0][column + 1 : column + 2]).lower() == "maximum grade"
         return "".join(rows[1][column + 1 : column + 2]) if has_it else ""
 
 
 # Canvas comes last, since its names are the least telling.
-PLATFORMS: dict[str, Platform] = {own.name: own for own in (Gradescope(), Moodle(), Blackboard(), Canvas())}
+PLATFORMS: dict[str, Platform] = {one.name: one for one in (Gradescope(), Moodle(), Blackboard(), Canvas())}

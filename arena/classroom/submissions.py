@@ -21,7 +21,7 @@ from railgym.agents.runs import MANIFEST, SETTINGS, is_run, outermost
 from railgym.agents.sb3 import is_sb3_zip
 from railgym.agents.source import AgentSource, Kind, find_source, kind_of
 from railgym.arena.classroom import choice
-from railgym.arena.classroom.choice import File, Folder, walk
+from railgym.arena.classroom.choice import SET_ASIDE, File, Folder, walk
 from railgym.arena.classroom.platforms import METADATA, PLATFORMS, Platform, Upload
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.tournament.report import Skipped, TournamentResults
@@ -31,7 +31,7 @@ from railgym.utils.text import without_folder
 from railgym.utils.validation import brief
 
 _WORK = (".py", ".zip", ".ipynb", ".f32")  # the endings of what a student may hand in
-_HANDED_IN = (*_WORK, ".pdf", ".doc", ".docx", ".odt", ".html", ".py.txt", *choice.OTHER_ARCHIVES)  # by mistake too
+_HANDED_IN = (*_WORK, ".pdf", ".doc", ".docx", ".odt", ".html", *choice.WHY_NO_AGENT)  # by mistake too
 _DEEPEST = 4  # folders or zips above a student's own
 Uploads = list[tuple[Upload, File | Folder]]  # of one student, each with what it holds
 
@@ -56,10 +56,9 @@ class Download:
         platform, taken = _platform_of(folder), {"__pycache__", METADATA}
         for upload in platform.uploads(_visible(folder), path) if platform else ():
             # Where there are no attempts, one id under two names is a misreading, or a group's and a student's.
-            known = (upload.platform, upload.id, "" if upload.attempt and upload.id else upload.student)
-            self.students[known if upload.id else (*known, upload.path)].append(
-                (upload, folder.get(upload.path.name, {}))
-            )
+            known = (upload.platform, upload.id, upload.attempt != "" or upload.student)
+            item = folder.get(upload.path.name, {})
+            self.students[known if upload.id else (upload.student, upload.path)].append((upload, item))
             taken.add(upload.path.name)
         rest = {name: item for name, item in folder.items() if name not in taken}
         bearers = [name for name in _works_in(rest) if not name.startswith("_")]
@@ -71,11 +70,9 @@ class Download:
             if _holds_a_platform(inner) or (is_alone and _is_a_class(inner)):
                 self._read(inner, path / name, prefix if is_alone else f"{prefix}{name}/", depth - 1)
             elif isinstance(item, File) and not name.lower().endswith(_WORK if platform else _HANDED_IN):
-                self.skipped.append(Skipped(prefix + name, choice.why_no_agent(Path(name))))
+                self.skipped.append(Skipped(prefix + name, choice.why_no_agent(name)))
             else:
-                stem = (
-                    PurePath(name).stem if isinstance(item, File) and name.lower().endswith((".py", ".zip")) else name
-                )
+                stem = name.rpartition(".")[0] if name.lower().endswith((".py", ".zip")) else name
                 has_a_namesake = any(other != name and stem in (other, PurePath(other).stem) for other in bearers)
                 self.add_one(prefix + (name if has_a_namesake else stem), path / name, item)
                 for other in _named_by(name, rest):
@@ -110,20 +107,17 @@ def _visible(folder: Folder) -> Folder:
 
 def _opened(name: str, item: File | Folder) -> Folder:
     """Empty for a plain file. A broken zip is taken as a student's, and will be named as that."""
-    if not isinstance(item, File):
-        return _innermost(item)
     with contextlib.suppress(ValueError):
-        return _innermost(choice.read_zip(File(item.place, item.member), name)) if name.lower().endswith(".zip") else {}
-    return {}
+        if isinstance(item, File) and name.lower().endswith(".zip"):
+            item = choice.read_zip(File(item.place, item.member), name)
+    return {} if isinstance(item, File) else _innermost(item)
 
 
 def _innermost(folder: Folder) -> Folder:
     """Past any folders that hold nothing but one more folder."""
-    while (
-        len(inside := list(_visible(folder).values())) == 1 and isinstance(inside[0], dict) and not _platform_of(folder)
-    ):
-        folder = inside[0]
-    return folder
+    inside = list(_visible(folder).values())
+    is_a_wrapper = len(inside) == 1 and isinstance(inside[0], dict) and not _platform_of(folder)
+    return _innermost(inside[0]) if is_a_wrapper else folder
 
 
 def _may_hold_work(name: str, item: File | Folder) -> bool:
@@ -136,7 +130,7 @@ def _may_hold_work(name: str, item: File | Folder) -> bool:
 
 
 def _works_in(folder: Folder) -> list[str]:
-    return [name for name in _visible(folder) if not choice.is_set_aside(name) and _may_hold_work(name, folder[name])]
+    return [name for name in _visible(folder) if name.lower() not in SET_ASIDE and _may_hold_work(name, folder[name])]
 
 
 def _is_one_students(folder: Folder) -> bool:
@@ -272,18 +266,15 @@ def _submission(uploads: Uploads, scratch: TemporaryFolder, trust_zip: bool) -> 
     last = max(upload.attempt for upload, _ in uploads)
     latest = [upload for upload, _ in uploads if upload.attempt == last]
     # Canvas gives our feedback the name of the file that it answers, and a text that is called work.zip does not open.
-    first = max(
-        latest, key=lambda upload: (bool(upload.reply_to), bool(upload.reply_to) and upload.original.endswith(".py"))
-    )
+    answerable = [upload for upload in latest if upload.reply_to]
+    first = next((upload for upload in answerable if upload.original.endswith(".py")), (answerable or latest)[0])
     first.late = any(upload.late for upload in latest) or first.late
     first.other_ids = tuple(id_ for id_ in first.other_ids if all(id_ in upload.other_ids for upload in latest))
     is_moodle_folder = first.reply_to and not first.original
     name = first.path.name if is_moodle_folder else f"{first.student} ({first.id})" if first.id else first.student
     submission, files = Submission(first, name), dict[PurePath, File]()
-    for upload, item in uploads:
-        for path, file in (
-            walk(item, PurePath(upload.original.lstrip("."))) if upload in latest and upload.is_work else ()
-        ):
+    for upload, item in (pair for pair in uploads if pair[0] in latest and pair[0].is_work):
+        for path, file in walk(item, PurePath(upload.original.lstrip("."))):
             if path in files and choice.text_of(files[path]) != choice.text_of(file):
                 submission.doubts.append(f"there are two versions of {path.as_posix()}, and the later listed is used")
             files[path] = file
@@ -295,10 +286,9 @@ def _submission(uploads: Uploads, scratch: TemporaryFolder, trust_zip: bool) -> 
         submission.doubts += doubts
         submission.played = path.relative_to(folder).as_posix()
         submission.digest, submission.likeness = _digests(folder, path)
-        origin = script_factory(path, choice.FACTORY) if choice.is_script(path) else path
-        submission.entrant = Entrant(
-            name, kind_of(path) if origin is path else Kind.FACTORY, origin, trust_zip, submitted=True
-        )
+        kind = Kind.FACTORY if choice.is_script(path) else kind_of(path)
+        origin = script_factory(path, choice.FACTORY) if kind is Kind.FACTORY else path
+        submission.entrant = Entrant(name, kind, origin, trust_zip, submitted=True)
         submission.entrant.unpack = functools.partial(_private_copy, files, named, scratch.path)
         weakref.finalize(submission.entrant.unpack, lambda folder: None, scratch)  # it stays while its agent is in use
     except choice.NoAgent as reason:
