@@ -72,13 +72,17 @@ def read_zip(file: File, name: str) -> Folder:
     """It is refused if it would write outside its folder. Virtual environments, which have links, are left out."""
     root: Folder = {}
     try:
-        paths = map(PureWindowsPath, file.archive.namelist())
-        environments = {path.parent for path in paths if path.name == "pyvenv.cfg" and path.parent.name}
-        for member in sorted(file.archive.infolist(), key=_name):
-            path = PureWindowsPath(member.filename)
+        # Windows' rules for paths are the stricter: they know drives, and both kinds of slash.
+        members = [(PureWindowsPath(_name(one)), one) for one in sorted(file.archive.infolist(), key=_name)]
+        environments = {path.parent for path, _ in members if path.name == "pyvenv.cfg" and path.parent.name}
+        for path, member in members:
             is_wanted = environments.isdisjoint(path.parents) and _NEVER_READ.isdisjoint(path.parts)
             if is_wanted and not member.filename.endswith(("/", "\\")):
-                *parents, last = _parts(member)
+                if path.anchor or ".." in path.parts or any(PureWindowsPath(part).drive for part in path.parts):
+                    raise ValueError(f"{brief(member.filename)} would lie outside its folder")
+                if stat.S_ISLNK(member.external_attr >> 16):
+                    raise ValueError(f"{brief(member.filename)} is a link, which could lead outside its folder")
+                *parents, last = path.parts
                 folder = functools.reduce(lambda above, parent: above.setdefault(parent, {}), parents, root)
                 folder[last] = File(file, member)
     except Exception as error:  # zipfile raises errors of many kinds for damaged files
@@ -107,16 +111,6 @@ def copy_files(files: Mapping[PurePath, File], folder: Path) -> None:
                 shutil.copyfileobj(source, target)
         except Exception as error:  # as in `read_zip`, and for encrypted files
             raise ValueError(f"{path.name} cannot be copied: {getattr(error, 'strerror', None) or error}") from error
-
-
-def _parts(member: zipfile.ZipInfo) -> tuple[str, ...]:
-    """Windows' rules for paths are the stricter: they know drives, and both kinds of slash."""
-    path = PureWindowsPath(_name(member))
-    if path.anchor or ".." in path.parts or any(PureWindowsPath(part).drive for part in path.parts):
-        raise ValueError(f"{brief(member.filename)} would lie outside its folder")
-    if stat.S_ISLNK(member.external_attr >> 16):
-        raise ValueError(f"{brief(member.filename)} is a link, which could lead outside its folder")
-    return path.parts
 
 
 def _name(member: zipfile.ZipInfo) -> str:
@@ -175,7 +169,7 @@ def choose_agent(folder: Path, named: Path | None = None, zips_left: int = _MAX_
 
 
 def _pick(candidates: list[Path], folder: Path) -> tuple[Path, list[Path]]:
-    """The one that plays, and the others that differ from it. An unchanged copy of a script does not."""
+    """The one that plays, and the others that differ from it. An unchanged copy, such as `agent (1).py`, does not."""
 
     def rank(path: Path) -> tuple[bool, ...]:
         is_set_aside = any(part.lower() in SET_ASIDE for part in path.relative_to(folder).parts[:-1])
@@ -183,7 +177,8 @@ def _pick(candidates: list[Path], folder: Path) -> tuple[Path, list[Path]]:
 
     by_content: dict[object, Path] = {}
     for path in sorted(candidates, key=lambda path: (rank(path), len(path.name))):
-        by_content.setdefault((path.parent, text_of(File(path))) if is_script(path) else path, path)
+        stem = re.split(r"[ (.-]", path.name)[0]
+        by_content.setdefault((path.parent, stem, text_of(File(path))) if is_script(path) else path, path)
     chosen, *others = by_content.values()
     if rivals := [path for path in others if rank(path) == rank(chosen)]:
         names = listed(sorted([chosen, *rivals]), folder)

@@ -1,6 +1,7 @@
 """The course platforms: their downloads, their gradebooks, and how feedback goes back."""
 
 import contextlib
+import os
 import re
 import statistics
 import unicodedata
@@ -8,7 +9,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from itertools import takewhile
 from pathlib import PurePath
 
 import msgspec
@@ -37,11 +37,12 @@ class Upload:
 
 class Platform(ABC):
     name: str
+    telling_name: re.Pattern[str]  # of an item that only its download has
     marks_columns: re.Pattern[str] | None = None  # the headings in its gradebook that can take marks
 
-    @abstractmethod
     def recognises(self, names: Sequence[str]) -> bool:
         """Whether a folder with items of these names is its download."""
+        return any(map(self.telling_name.fullmatch, names))
 
     @abstractmethod
     def uploads(self, folder: Folder, path: PurePath) -> Iterator[Upload]:
@@ -60,21 +61,17 @@ class Platform(ABC):
         return ""
 
 
-_BLACKBOARD_NAME = re.compile(r"(?P<start>.+?_.+?)_attempt_(?P<time>\d{4}(?:-\d\d){5})(?:\.txt|_(?P<original>.+))")
 _SENDER = re.compile(r"[^:\n]+: *(?P<student>.+) \((?P<id>[^()\n]+)\)")  # a receipt's first line
 
 
 class Blackboard(Platform):
     name, marks_columns = "Blackboard", re.compile(r".*\|\d+")
-
-    def recognises(self, names: Sequence[str]) -> bool:
-        return any(map(_BLACKBOARD_NAME.fullmatch, names))
+    telling_name = re.compile(r"(?P<start>.+?_.+?)_attempt_(?P<time>\d{4}(?:-\d\d){5})(?:\.txt|_(?P<original>.+))")
 
     def uploads(self, folder: Folder, path: PurePath) -> Iterator[Upload]:
         """Both a title and a username may hold underscores, so the receipt is asked first."""
-        names = list(filter(None, map(_BLACKBOARD_NAME.fullmatch, folder)))
-        starts = [found["start"].split("_")[:-1] for found in names]
-        title = list(takewhile(lambda words: len(set(words)) == 1, zip(*starts)))  # which all the names share
+        names = list(filter(None, map(self.telling_name.fullmatch, folder)))
+        title = os.path.commonprefix([found["start"].split("_")[:-1] for found in names])  # noqa: RUF071 - of words
         for found in names:
             student = username = found["start"].split("_", max(len(title), 1))[-1]
             sender = _SENDER.match(text_of(folder.get(f"{found['start']}_attempt_{found['time']}.txt")))
@@ -162,10 +159,7 @@ class _Submission(msgspec.Struct, rename=lambda name: f":{name}"):
 
 
 class Gradescope(Platform):
-    name = "Gradescope"
-
-    def recognises(self, names: Sequence[str]) -> bool:
-        return METADATA in names
+    name, telling_name = "Gradescope", re.compile(re.escape(METADATA))
 
     def uploads(self, folder: Folder, path: PurePath) -> Iterator[Upload]:
         """A key of the metadata names a folder or a file. Each member of a group gets the group's work."""
@@ -193,17 +187,12 @@ def _read(metadata: File) -> dict[str, _Submission]:
             raise ValueError(f"not valid YAML: {str(error)[:200]}") from None
 
 
-_MOODLE_NAME = re.compile(r"(?P<student>.+?)_(?P<id>\d+)_assignsubmission_[a-z]+_?(?P<original>.*)", re.DOTALL)
-
-
 class Moodle(Platform):
     name, marks_columns = "Moodle", re.compile("Grade")
-
-    def recognises(self, names: Sequence[str]) -> bool:
-        return any(map(_MOODLE_NAME.fullmatch, names))
+    telling_name = re.compile(r"(?P<student>.+?)_(?P<id>\d+)_assignsubmission_[a-z]+_?(?P<original>.*)", re.DOTALL)
 
     def uploads(self, folder: Folder, path: PurePath) -> Iterator[Upload]:
-        for found in filter(None, map(_MOODLE_NAME.fullmatch, folder)):
+        for found in filter(None, map(self.telling_name.fullmatch, folder)):
             # Moodle's import takes the id from between the first two underscores.
             reply_to = f"{found['student'].replace('_', ' ')}_{found['id']}_assignsubmission_file/feedback.txt"
             original = found["original"] or (found[0] if isinstance(folder[found[0]], File) else "")

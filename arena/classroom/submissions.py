@@ -3,8 +3,6 @@
 import ast
 import contextlib
 import functools
-import hashlib
-import os
 import shutil
 import tempfile
 import warnings
@@ -18,6 +16,7 @@ from typing import NamedTuple
 
 from railgym.agents.factories import script_factory
 from railgym.agents.runs import MANIFEST, SETTINGS, is_run, outermost
+from railgym.agents.runs.storage import checksum
 from railgym.agents.sb3 import is_sb3_zip
 from railgym.agents.source import AgentSource, Kind, find_source, kind_of
 from railgym.arena.classroom import choice
@@ -67,7 +66,9 @@ class Download:
                 self.skipped.append(Skipped(prefix + name, f"its name starts with '{name[0]}'"))
                 continue
             inner, is_alone = _opened(name, item) if depth else {}, bearers == [name] and not platform
-            if _holds_a_platform(inner) or (is_alone and _is_a_class(inner)):
+            # Two works of which one is called agent.py are rather two versions than a class.
+            is_a_class = is_alone and len(_works_in(inner)) > 1 + (choice.TEMPLATE in inner)
+            if _holds_a_platform(inner) or (is_a_class and not _is_one_students(inner)):
                 self._read(inner, path / name, prefix if is_alone else f"{prefix}{name}/", depth - 1)
             elif isinstance(item, File) and not name.lower().endswith(_WORK if platform else _HANDED_IN):
                 self.skipped.append(Skipped(prefix + name, choice.why_no_agent(name)))
@@ -140,11 +141,6 @@ def _is_one_students(folder: Folder) -> bool:
     return _is_weights(folder) or (len(scripts) == 1 and set(works) <= {scripts[0], *_named_by(scripts[0], folder)})
 
 
-def _is_a_class(folder: Folder) -> bool:
-    """Two works of which one is called agent.py are rather two versions."""
-    return len(_works_in(folder)) > 1 + (choice.TEMPLATE in folder) and not _is_one_students(folder)
-
-
 def _platform_of(folder: Folder) -> Platform | None:
     return next((platform for platform in PLATFORMS.values() if platform.recognises(list(_visible(folder)))), None)
 
@@ -199,18 +195,15 @@ def read_class(sources: Sequence[AgentSource], due: datetime | None = None, is_o
     download = Download()
     for source in sources:
         if is_one_student:
-            path = Path(os.path.abspath(source.origin))
+            path = source.origin.absolute()
             item = choice.read_folder(path) if path.is_dir() else File(path)
-            download.add_one(path.name if path.is_dir() else path.stem, path, item)
+            download.add_one(path.resolve().name if path.is_dir() else path.stem, path, item)
         elif source.kind is not Kind.COLLECTION:
             advice = "to play against an agent, name it with --against (against=)"
             raise ValueError(f"{brief(source.name)} is no folder or zip of submissions; {advice}")
         else:
             download.add(source.origin, f"{source.name}/" if source.has_own_name else "")
-    submissions = [_submission(uploads, scratch, sources[0].trust_zip) for uploads in download.students.values()]
-    for upload in (submission.upload for submission in submissions):
-        if due and upload.handed_in:
-            upload.late = upload.handed_in > due
+    submissions = [_submission(uploads, scratch, due, sources[0].trust_zip) for uploads in download.students.values()]
     found = Class(submissions, download.skipped)
     if not is_one_student and not any(submission.entrant for submission in submissions):
         reasons = "".join(f"; {item.name} is skipped: {item.reason}" for item in found.all_skipped()[:_LISTED_REASONS])
@@ -262,13 +255,13 @@ def _loaded(entrant: Entrant) -> Entrant:
     return entrant
 
 
-def _submission(uploads: Uploads, scratch: TemporaryFolder, trust_zip: bool) -> Submission:
+def _submission(uploads: Uploads, scratch: TemporaryFolder, due: datetime | None, trust_zip: bool) -> Submission:
     last = max(upload.attempt for upload, _ in uploads)
     latest = [upload for upload, _ in uploads if upload.attempt == last]
     # Canvas gives our feedback the name of the file that it answers, and a text that is called work.zip does not open.
     answerable = [upload for upload in latest if upload.reply_to]
     first = next((upload for upload in answerable if upload.original.endswith(".py")), (answerable or latest)[0])
-    first.late = any(upload.late for upload in latest) or first.late
+    first.late = first.handed_in > due if due and first.handed_in else first.late
     first.other_ids = tuple(id_ for id_ in first.other_ids if all(id_ in upload.other_ids for upload in latest))
     is_moodle_folder = first.reply_to and not first.original
     name = first.path.name if is_moodle_folder else f"{first.student} ({first.id})" if first.id else first.student
@@ -321,15 +314,14 @@ def _private_copy(files: dict[PurePath, File], named: str | None, scratch: Path)
 
 
 def _digests(folder: Path, played: Path) -> tuple[str, str]:
-    exact, alike = hashlib.sha256(played.relative_to(folder).as_posix().encode(errors="replace")), []
+    exact, alike = [played.relative_to(folder).as_posix()], []
     for path in choice.files_in(folder):
         data = path.read_bytes()
-        exact.update(repr((path.relative_to(folder).parts, hashlib.sha256(data).hexdigest())).encode())
+        exact += [path.relative_to(folder).as_posix(), checksum(data)]
         if choice.is_script(path):
             with contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError), warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 data = ast.dump(ast.parse(decode(data, "replace"))).encode()
-        is_unused_script = choice.is_script(path) and path != played and path.name in ("check.py", choice.TEMPLATE)
-        if path.suffix.lower() not in _DOCUMENTS and not is_unused_script:
-            alike.append(hashlib.sha256(data).hexdigest())
-    return exact.hexdigest(), hashlib.sha256(" ".join(sorted(alike)).encode()).hexdigest()
+        if path == played or (path.suffix.lower() not in _DOCUMENTS and path.name not in ("check.py", choice.TEMPLATE)):
+            alike.append(checksum(data))
+    return checksum(repr(exact).encode()), checksum(repr(sorted(alike)).encode())
