@@ -83,8 +83,8 @@ class Gradebook:
             self._columns = {heading.casefold(): number for number, heading in enumerate(self._headings)}
             self.column = self._find_column(column)
             self.feedback_column = None if feedback_column is None else self._find_column(feedback_column)
-            if self.feedback_column == self.column:
-                raise ValueError("the marks and the feedback need different columns")
+            if len({self._id_column, self.column, self.feedback_column}) < 3:
+                raise ValueError("the ids, the marks and the feedback need different columns")
             self._ids = self._find_ids()
             self._is_moodle = self.platform.name == "Moodle"
             self._is_translated = self._is_moodle and "identifier" not in self._columns
@@ -105,10 +105,8 @@ class Gradebook:
         raise ValueError(f"it lacks the column of ids that an export from {self.platform.name} has")
 
     def _find_column(self, wanted: str | None) -> int:
-        assert self.platform.marks_columns is not None
-        headings = self._headings
-        usual = [heading for heading in headings if self.platform.marks_columns.fullmatch(heading.title())]
-        fitting = usual
+        headings, pattern = self._headings, self.platform.marks_columns
+        fitting = usual = [heading for heading in headings if pattern and pattern.fullmatch(heading.title())]
         if wanted is not None:  # a whole heading, or the title before a platform's own number
             titles = {heading: re.sub(r" ?(\[.*\] ?)?(\|\d+|\(\d+\))$", "", heading).lower() for heading in usual}
             fitting = [heading for heading in headings if heading.lower() == wanted.lower()]
@@ -117,8 +115,6 @@ class Gradebook:
             problem = "the marks' column is not clear" if wanted is None else f"no one column is {brief(wanted)}"
             choices = ", ".join(map(repr, usual if wanted is None and usual else headings))
             raise ValueError(f"{problem}; name one of {choices} with --column (column=)")
-        if headings.index(fitting[0]) == self._id_column:
-            raise ValueError(f"{brief(wanted)} is the column of the ids")
         return headings.index(fitting[0])
 
     def _find_ids(self) -> dict[int, str]:
@@ -144,7 +140,7 @@ class Gradebook:
         rows = [row for row, id_ in self._ids.items() if student.platform and id_ in (student.id, *student.other_ids)]
         if self._is_translated:  # the number could be a group's, so the name must fit too. Blind marking has no names
             names = {row: (self.sheet.cell(row, 1), self.sheet.cell(row, 0).rstrip("0123456789")) for row in rows}
-            return [row for row in rows if name in map(_as_folder, names[row])]
+            return [row for row in rows if name in list(map(_as_folder, names[row]))]
         return rows
 
     def _why_uncertain(self, student: Student, rows: list[int]) -> str | None:

@@ -27,7 +27,7 @@ def write_letter(name: str, lines: Sequence[str], reply_to: str | None = None) -
 
 def save_letters(letters: Sequence[Letter], path: files.PathLike) -> None:
     names = _file_names(letters)
-    if not is_for_upload(path):
+    if Path(path).suffix.lower() != ".zip" or Path(path).is_dir():
         for name, letter in zip(names, letters):
             files.write_text(Path(path, name), letter.text)
         return
@@ -39,10 +39,6 @@ def save_letters(letters: Sequence[Letter], path: files.PathLike) -> None:
                 if member.anchor or ".." in member.parts:
                     raise ValueError(f"the feedback for {letter.name} would lie outside the zip")
                 archive.writestr(member.as_posix(), letter.text.encode("utf-8", "backslashreplace"))
-
-
-def is_for_upload(path: files.PathLike) -> bool:
-    return Path(path).suffix.lower() == ".zip" and not Path(path).is_dir()
 
 
 def _file_names(letters: Sequence[Letter]) -> list[str]:

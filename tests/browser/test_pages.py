@@ -132,7 +132,7 @@ def test_exploitability_says_how_much_and_how_exactly(first_screens):
 
 @pytest.mark.parametrize("size", SIZES)
 def test_marks_say_whom_to_look_at(first_screens, size):
-    data = arena.load_results(DATA / "marks-v1.json").to_dict()
+    data = arena.load_results(DATA / "marks-v1.json").to_dict() | {"skipped": []}
     marked = next(row for row in data["students"] if row["score"] is not None) | {"doubts": [], "cause": None}
     students = [marked | {"name": f"Student {n}", "id": str(n), "score": n / size} for n in range(size)]
     assert "none is in doubt" in first_screens(arena.Results(data | {"students": students}))
