@@ -233,7 +233,7 @@ def enter(sources: Sequence[AgentSource], whole: Class | None = None) -> list[En
         for submission in found.submissions:
             if submission.entrant:  # only a tournament copies a script's files by itself
                 is_copied = whole is None or not submission.entrant.factory
-                submission.entrant = _loaded(submission.entrant.copy()) if is_copied else submission.entrant
+                submission.entrant = _loaded(submission.entrant) if is_copied else submission.entrant
                 entrants.append(submission.entrant)
         if whole is None:
             for item in found.all_skipped():
@@ -244,13 +244,16 @@ def enter(sources: Sequence[AgentSource], whole: Class | None = None) -> list[En
     return entrants
 
 
-def _loaded(entrant: Entrant) -> Entrant:
+def _loaded(original: Entrant) -> Entrant:
+    entrant = original.copy()
     try:
         entrant.agent, entrant.progress  # noqa: B018 - they are read now, and then need no file
     except (ValueError, OSError) as error:
         entrant.defect = without_folder(str(error), entrant.origin.parent)
         entrant.kind, entrant.origin = Kind.OBJECT, None
-    if not entrant.factory:
+    if entrant.factory:  # its copy lies in a folder that lasts as long as the original
+        weakref.finalize(entrant.factory, lambda kept: None, original)
+    else:
         entrant.remove_copy()
     return entrant
 

@@ -1,5 +1,6 @@
 """Reading a download: whose each file is, which one plays, and what it can see while it plays."""
 
+import gc
 import os
 
 import pytest
@@ -8,7 +9,7 @@ from support import DATA
 
 from railgym import arena
 from railgym.agents.source import parse_agents
-from railgym.arena.classroom.submissions import read_class
+from railgym.arena.classroom.submissions import enter, read_class
 
 UUID = "0b9d6f1e-53a7-4c1b-9e0a-7d2f4c8b1a36"
 
@@ -108,3 +109,10 @@ def test_a_byte_that_is_no_utf8_hides_no_twin(tmp_path):
 def test_a_plain_section_is_one_line_that_says_what_to_do(tmp_path):
     section, _ = read(tmp_path, {"A/ann/a.py": script(), "A/bo/b.py": script("1"), "cy.py": script()})
     assert section.entrant is None and "name this folder by itself" in section.reason
+
+
+def test_a_script_keeps_its_files_outside_a_tournament(tmp_path):
+    folder = write(tmp_path, {"a/main.py": script(top="import its_helper"), "a/its_helper.py": ""})
+    (entrant,) = enter(parse_agents([folder]))
+    gc.collect()
+    assert callable(entrant.load(seed=0).choose)
