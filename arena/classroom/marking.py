@@ -118,25 +118,17 @@ def _doubts(entrant: Entrant, agent: RunningAgent) -> list[str]:
     return doubts + [f"it {remark}" for remark in remarks if remark and "rules unknown" not in remark]
 
 
-class Outcomes:
-    """A file for each outcome, named by its key. So a late submission is marked without playing the others again."""
+def _read_outcome(path: Path) -> Outcome | None:
+    with contextlib.suppress(ValueError):  # missing or damaged, so its games are played
+        return from_plain(files.read_json(path, files.MEGABYTE), Outcome)
+    return None
 
-    def __init__(self, folder: files.PathLike) -> None:
-        self._folder = Path(folder)
 
-    def _path(self, key: str) -> Path:
-        return self._folder / f"mark-{key}.json"
-
-    def read(self, key: str) -> Outcome | None:
-        with contextlib.suppress(ValueError):  # missing or damaged, so its games are played
-            return from_plain(files.read_json(self._path(key), files.MEGABYTE), Outcome)
-        return None
-
-    def write(self, key: str, outcome: Outcome) -> None:
-        try:
-            files.write_json(self._path(key), to_plain(outcome))
-        except OSError as error:
-            warnings.warn(f"progress cannot be saved in {self._folder}: {error.strerror or error}", stacklevel=1)
+def _write_outcome(path: Path, outcome: Outcome) -> None:
+    try:
+        files.write_json(path, to_plain(outcome))
+    except OSError as error:
+        warnings.warn(f"progress cannot be saved in {path.parent}: {error.strerror or error}", stacklevel=1)
 
 
 GAMES, MAX_GAMES = 400, 100_000
@@ -166,7 +158,7 @@ class Marking:
         seconds = check_float("move_seconds", MOVE_SECONDS if move_seconds is None else move_seconds, 0.001, 86_400)
         games, memory_gb = check_int("games", games, 1, MAX_GAMES), check_float("memory_gb", memory_gb, 0.5, 10_000)
         self.exam = Exam(game, _fixed_agent(against, game), games, check_seed(seed), seconds, memory_gb)
-        self.found, self.outcomes = found, Outcomes(journal) if journal and identity(self.exam.rival) else None
+        self.found, self.journal = found, Path(journal) if journal and identity(self.exam.rival) else None
         self.points = None if points is None else check_float("points", points, 0.01, 1e6)
         parts: Mapping[Any, float] = {"random": 0.0, against.name: 1.0} if scale is None else scale
         self.scale = [] if points is None else make_scale(parts, lambda name: self._score_of(name, against))
@@ -195,7 +187,7 @@ class Marking:
         for work in self.entered:
             assert work.entrant is not None
             key = keys[id(work)] = exam.key(f"{work.entrant.defect or work.digest} {rival}", work.entrant.trust_zip)
-            stored = self.outcomes.read(key) if self.outcomes else None
+            stored = _read_outcome(self.journal / f"mark-{key}.json") if self.journal else None
             if stored and (resume or "fault" not in stored.feedback):
                 known[key] = stored
             else:
@@ -205,8 +197,8 @@ class Marking:
         try:
             for key, outcome in zip(jobs, workers.map(_sit_with_a_copy, jobs.values())):
                 known[key] = outcome
-                if self.outcomes:
-                    self.outcomes.write(key, outcome)
+                if self.journal:
+                    _write_outcome(self.journal / f"mark-{key}.json", outcome)
                 progress(self.games_each)
         finally:
             stop_subprocesses()
