@@ -117,10 +117,11 @@ def _sweep(flags: Any, asked: dict[str, Any], command: list[str]) -> None:
         for name, point in grid_points({name: grid[name] for name in names}).items():
             variants[folder / name] = {"algorithm": algorithm, "settings": settings | point}
     # The algorithms take turns, so that a machine that is busy for a while slows them all alike.
-    runs = itertools.product(flags.seeds or [flags.seed], task_names(flags.tasks or [flags.task]), variants)
+    # The runs of a task follow each other, so that they share its graph.
+    runs = itertools.product(task_names(flags.tasks or [flags.task]), flags.seeds or [flags.seed], variants)
     configs = dict(
         place_run(folder, asked | variants[folder] | {"task": task, "seed": seed}, flags.resume)
-        for seed, task, folder in runs
+        for task, seed, folder in runs
     )
     cli.say(f"Training {len(configs)} runs into {out}")
     for folder in sweep(configs, Workers(flags.workers, flags.cluster), flags.resume, command, flags.device):

@@ -70,6 +70,7 @@ class Agent(ABC):
     name = "agent"
     slow = False  # it thinks for milliseconds, not microseconds
     temperature = 0.0
+    is_symmetric = False  # it plays alike wherever the encoder sees the same, now and later
 
     def __init__(self, seed: int | None = None) -> None:
         self.reseed(seed)

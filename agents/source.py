@@ -237,7 +237,7 @@ def parse_agents(given: Any, trust_zip: bool = False) -> list[AgentSource]:
 
 def rules_of(agent: Any) -> dict[str, Any] | None:
     """A network's "game" and "options". They are {} if it does not record them, and None for any other agent."""
-    if not isinstance(agent, TrainedAgent | Planner):
+    if not isinstance(agent, Agent) or not hasattr(agent, "trained_for"):
         return None
     rules = agent.trained_for
     return {} if rules is None else {"game": rules.name, "options": rules.options}

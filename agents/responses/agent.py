@@ -59,8 +59,7 @@ class BestResponse(ValueAgent):
                     guard.solver.forget()
 
     def _guards_for(self, game: Game) -> list[Guard]:
-        known = self._game
-        if known is None or (known is not game and (known.name, known.options) != (game.name, game.options)):
+        if game != self._game:
             solvers = [Solver(game, self.opponent, seats, self.limit) for seats in groups_of_seats(game, self.opponent)]
             self._game, self._guards = game, [Guard(solver) for solver in solvers]
         return self._guards

@@ -56,6 +56,12 @@ class Table:
         self.size += count
         return numbers, new[:count]
 
+    def find(self, keys: Array) -> Array:
+        """The number of each key, or -1."""
+        numbers = np.empty(len(keys), np.int32)
+        _find(keys, self._slots, self._keys, numbers)
+        return numbers
+
     def cut_back(self, size: int) -> None:
         """Forget all but the first `size` keys."""
         self.size = size
@@ -88,6 +94,12 @@ def _add(keys: Array, slots: Array, known: Array, size: int, numbers: Array, new
 
 
 @kernel
+def _find(keys: Array, slots: Array, known: Array, numbers: Array) -> None:
+    for index in range(len(keys)):
+        numbers[index] = slots[_place(slots, known, keys[index])]
+
+
+@kernel
 def _fill(slots: Array, known: Array, size: int) -> None:
     for number in range(size):
         slots[_place(slots, known, known[number])] = number
@@ -112,7 +124,7 @@ def find_cycles(graph: Graph) -> tuple[Array, Array]:
     """The nodes in groups that can all reach each other, and where each group starts.
 
     These are the graph's strongly connected components, by Tarjan's algorithm. A group leads only to itself and to
-    earlier ones. Nodes are counted from `graph.first`.
+    earlier ones, and it ends with the node by which the search came in. Nodes are counted from `graph.first`.
     """
     size = len(graph.movers)
     order, starts = np.empty(size, np.int32), np.zeros(size + 1, np.int32)
@@ -141,8 +153,7 @@ def _find_cycles(
             node = path[depth]
             if seen_at[node] == _UNSEEN:
                 seen_at[node] = lowest[node] = clock
-                waiting[num_waiting] = node
-                clock, num_waiting = clock + 1, num_waiting + 1
+                clock += 1
             if next_edge[node] < graph.offsets[node + 1]:
                 child = graph.children[next_edge[node]] - graph.first
                 if child >= 0 and seen_at[child] == _UNSEEN:
@@ -154,11 +165,16 @@ def _find_cycles(
                     next_edge[node] += 1
                 continue
             depth -= 1
-            if lowest[node] == seen_at[node]:  # it and all that have waited since are a group
-                while lowest[node] != _DONE:
-                    num_waiting -= 1
-                    order[done], lowest[waiting[num_waiting]] = waiting[num_waiting], _DONE
+            waiting[num_waiting] = node
+            num_waiting += 1
+            if lowest[node] == seen_at[node]:  # it and all waiting ones that were seen after it are a group
+                first = num_waiting - 1
+                while first and seen_at[waiting[first - 1]] > seen_at[node]:
+                    first -= 1
+                for member in waiting[first:num_waiting]:
+                    order[done], lowest[member] = member, _DONE
                     done += 1
+                num_waiting = first
                 groups += 1
                 starts[groups] = done
     return groups

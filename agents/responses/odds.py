@@ -45,7 +45,8 @@ class Asker:
         self._generator = np.random.default_rng(0)
         method = getattr(agent, "choice_probabilities", None)
         is_inherited = getattr(method, "__func__", None) is AgentWithOdds.choice_probabilities
-        self._is_ours = is_inherited and is_batched(agent)
+        self._is_policy = isinstance(agent, Policy) and is_batched(agent)
+        self._is_ours = is_inherited and is_batched(agent) and not self._is_policy
         self._states_odds = callable(method) and not is_inherited  # inherited ones are not those of a user's `choose`
         self._player = as_batch_player(agent, game) if not self._is_ours else agent
         self._adapter = ChooseAdapter([agent], RailEnv(game, render_mode="ansi"))
@@ -115,6 +116,8 @@ class Asker:
     def _ask(self, states: Array) -> Array:
         if self._states_odds:
             odds = np.array([self._stated_odds(states[row : row + 1]) for row in range(len(states))])
+        elif self._is_policy:
+            odds = self.agent.odds(self._decisions(states))
         else:
             actions = self._player.decide(self._decisions(states))
             odds = (actions[:, None] == np.arange(self.game.num_actions)).astype(float)

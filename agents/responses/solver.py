@@ -89,9 +89,22 @@ class StepModel:
         wanted = odds > 0
         wanted[is_responder] = self.game.observe(states[is_responder])[1]
         rows, actions = np.nonzero(wanted)
-        found = find_outcomes(self.game, states.take(rows), actions.copy(), np.ones(len(rows), np.bool_))
-        rows, actions, chances = rows[found.rows], actions[found.rows], found.probabilities
-        return Edges(rows, actions, chances, odds[rows, actions] * chances, check_positions(self.game, found.positions))
+        edges = self.follow(states.take(rows), rows, actions)
+        return edges._replace(odds=odds[edges.rows, edges.actions] * edges.chances)
+
+    def every_edge(self, states: Array) -> Edges:
+        """Every legal action, for the graph of a whole game. These edges have no `odds`."""
+        rows, actions = np.nonzero(self.game.observe(states)[1])
+        return self.follow(states.take(rows), rows, actions)
+
+    def follow(self, states: Array, rows: Array, actions: Array, weights: Array | None = None) -> Edges:
+        """The outcomes of an action in each state."""
+        if len(states) == 0:
+            return Edges(rows, actions, np.zeros(0), np.zeros(0), states)
+        found = find_outcomes(self.game, states, actions.copy(), np.ones(len(rows), np.bool_))
+        chances = found.probabilities if weights is None else found.probabilities * weights[found.rows]
+        after = check_positions(self.game, found.positions)
+        return Edges(rows[found.rows], actions[found.rows], chances, np.zeros(0), after)
 
     def q_values(self, states: Array, edges: Edges, values: Array) -> Array:
         """The value of each action, given that of each edge's next state."""
@@ -219,7 +232,7 @@ class Solver:
                 column.append(array.astype(kind))
             num_edges += int(counts.sum())
             if max(self.positions, num_edges // EDGES_A_POSITION) > self.limit:
-                raise TooLarge
+                raise TooLarge(f"it has over {self.positions:,} positions and {num_edges:,} edges, which is the limit")
             self.on_chunk(self.positions - first * self.model.positions_a_node)
         movers, counts, *by_edge = (np.concatenate(columns.pop(0)) for _ in kinds)  # each list is freed in turn
         return numbers, Graph(first, movers, np.concatenate([[0], counts.cumsum()]), *by_edge)
@@ -267,10 +280,31 @@ class Solver:
                 self._back_up(self.game.params, graph, order, starts, responder, *arrays)
 
 
+def merge_edges(*parts: Edges) -> Edges:
+    """Sorted by state and action."""
+    rows, actions, chances = (np.concatenate(column) for column in list(zip(*parts))[:3])
+    order, states = np.lexsort((actions, rows)), _joined([part.states for part in parts])
+    return Edges(rows[order], actions[order], chances[order], np.zeros(0), states.take(order))
+
+
 def _joined(states: Sequence[Array]) -> Array:
     return np.concatenate([as_raw(part) for part in states]).view(states[0].dtype)
 
 
+@functools.lru_cache(16)
+def all_set_ups(game: Game) -> Array | None:
+    """Every way in which chance can set the game up, unless there are too many. All are equally likely."""
+    states = game.initial_state.copy()
+    while outcomes := game.engine.apply(game.params, states[:1].copy(), NONE, NONE):
+        if len(states) * outcomes > _MOST_SET_UPS:
+            return None
+        states = states.repeat(outcomes)
+        for row in range(len(states)):
+            game.engine.apply(game.params, states[row : row + 1], NONE, row % outcomes)
+    return states
+
+
+_MOST_SET_UPS = 100_000
 MAX_POSITIONS = 10_000_000  # that a solver keeps, unless the user asks for more
 BYTES_A_POSITION = 300
 _TRIAL_GAMES = 24

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from railgym.agents.base import empty_values
+from railgym.agents.base import empty_values, one_hot
 from railgym.agents.planning import planner
 from railgym.agents.planning.planner import Evaluate, Expansion, Revealed
 from railgym.agents.responses.graph import Graph
-from railgym.agents.responses.solver import Compiled, Edges, StepModel, certain_shares
+from railgym.agents.responses.solver import Compiled, Edges, StepModel, certain_shares, merge_edges
 from railgym.agents.wagon_dice import turn
 from railgym.envs.core import bits
 from railgym.envs.core.jit import inlined_rule, int64, kernel, rule
@@ -373,6 +373,23 @@ class WholeTurns(StepModel):
             is_over |= certain_shares(self.game, after).max(axis=1) == 1
         after["status"][is_over] = FINISHED
         return Edges(rows, actions, np.ones(len(rows)), self._odds_of_endings(states, ask)[rows, endings], after)
+
+    def tidy(self, states: Array) -> Array:
+        return super().tidy(states) + states["rolling"]
+
+    def every_edge(self, states: Array) -> Edges:
+        """A throw leads first to a node with the dice in the air, which is shared by all that keep the same dice."""
+        masks, in_air = self.game.observe(states)[1], states["rolling"] != 0
+        masks[in_air] = one_hot(self.game, GIVE_UP ^ states["rolling"][in_air])
+        throws = masks[:, :GIVE_UP] & ~in_air[:, None]
+        rows, actions = np.nonzero(throws)
+        thrown = states.take(rows)
+        dice = _sorted(np.where(actions[:, None] >> np.arange(DICE) & 1, thrown["dice"], _THROWN))
+        thrown["dice"], thrown["rolling"] = dice % _THROWN, (dice == _THROWN) @ (1 << np.arange(DICE))
+        masks[:, :GIVE_UP] ^= throws
+        others, their_actions = np.nonzero(masks)
+        landed = self.follow(states.take(others), others, their_actions)
+        return merge_edges(Edges(rows, actions, np.ones(len(rows)), np.zeros(0), thrown), landed)
 
     def _odds_of_endings(self, states: Array, ask: Callable[[Array], Array]) -> Array:
         """For each state, how likely the agent is to end this turn with a miss, and with each tile."""

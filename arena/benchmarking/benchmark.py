@@ -1,11 +1,13 @@
 """`arena.benchmark`: an agent, or folders of runs, on the task suite against fixed, versioned opponents."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from railgym.agents.planning.optimal import Optimal, is_costly_to_solve
+from railgym.agents.responses.whole import is_quick_to_ask
 from railgym.agents.runs.storage import library_versions
 from railgym.agents.source import find_source, parse_agent
 from railgym.agents.tasks import Task
@@ -14,7 +16,7 @@ from railgym.arena.benchmarking.records import BenchmarkResults, CrossPlay, Grid
 from railgym.arena.classroom.submissions import enter
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.workers import Workers
-from railgym.arena.exploitation.measure import Measurement
+from railgym.arena.exploitation.measure import Measurement, agent_of
 from railgym.arena.results import Results, run
 from railgym.arena.tournament.plan import Plan
 from railgym.arena.tournament.report import AgentResult
@@ -114,11 +116,15 @@ class Benchmark:
             match.solve()
 
     def play(self, workers: Workers, resume: bool, progress: Callable[[int], None]) -> BenchmarkResults:
-        subjects = [(row.task, row.entrant, self.endgame, self.seed, workers.count) for row in self.to_measure]
-        for row, figure in zip(self.to_measure, workers.map(_measure, subjects)):
-            row.exploitability = figure
-            progress(GAMES_A_MEASURE)
         scores = {match: match.play(workers, resume, progress).agents[0] for match in self.matches}
+        rivals = {row: [match.plan.entrants[1].agent for match in _exact_matches(row)] for row in self.to_measure}
+        subjects = [(row.task, row.entrant, rivals[row]) for row in self.to_measure]
+        measure = functools.partial(_measure, endgame=self.endgame, seed=self.seed, workers=workers.count)
+        for row, (figure, exact_scores) in zip(self.to_measure, workers.map(measure, subjects)):
+            row.exploitability = figure
+            for match, score in zip(_exact_matches(row), exact_scores):
+                scores[match].score = scores[match].low = scores[match].high = score
+            progress(GAMES_A_MEASURE)
         grid = self._with_stored(runs.make_grid(self.rows, scores, self.games_a_match))
         results = BenchmarkResults(
             agent=self.inputs.name,
@@ -191,13 +197,22 @@ def measurement_on(task: Task, entrant: Entrant, **settings: Any) -> Measurement
     return Measurement(task.rules(), entrant, watched_games=0, **settings)
 
 
-def _measure(subject: tuple[Task, Entrant, int | None, int, int]) -> RunExploitability:
-    task, entrant, endgame, seed, workers = subject
+def _exact_matches(row: runs.Row) -> list[Tournament]:
+    """On a rung, those whose score the graph of the game can give. Regret is taken from played games."""
+    matches = filter(None, dict.fromkeys([*row.matches.values(), row.reference, *row.cross_matches.values()]))
+    plain = [match for match in matches if row.task.is_rung and not match.plan.regret]
+    return [match for match in plain if is_quick_to_ask(match.plan.entrants[1].agent)]
+
+
+def _measure(subject: tuple[Task, Entrant, list[Any]], **settings: Any) -> tuple[RunExploitability, list[float]]:
+    """With the exact score against each rival, if the graph of the game was used."""
+    task, entrant, rivals = subject
     with error_context(f"{entrant.name} on {task.name}"):
-        job = measurement_on(task, entrant, endgame=endgame, seed=seed, workers=workers)
+        job = measurement_on(task, entrant, **settings)
         results = job.play(Workers(), False, lambda count: None)
+        scores = list(job.graph.scores(agent_of(entrant, job.seed), rivals)) if job.graph and rivals else []
     figure = results.exploitability
-    return RunExploitability(figure.mean, figure.low, figure.high, figure.exact, results.endgame, results.games)
+    return RunExploitability(figure.mean, figure.low, figure.high, figure.exact, results.endgame, results.games), scores
 
 
 def benchmark(

@@ -226,6 +226,12 @@ class Game(ABC):
     def with_options(self, **changes: Any) -> Self:
         return type(self)(self.options | changes)
 
+    def __eq__(self, other: Any) -> bool:
+        return type(other) is type(self) and other.options == self.options
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.num_players))
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.options,)
 

@@ -1,0 +1,228 @@
+"""The graph of a whole small game. It does not depend on the agent, so it is built once and kept."""
+
+import collections
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from railgym.agents.base import Agent, are_best, empty_values
+from railgym.agents.baselines import Random
+from railgym.agents.networks import PLAIN, SYMMETRIC_V1, Network, make_encoder
+from railgym.agents.responses import solver, sweeps
+from railgym.agents.responses.graph import Table, find_cycles, hash_rows
+from railgym.agents.responses.odds import LONG_ENOUGH, Asker, sees_only_observations
+from railgym.agents.responses.sweeps import Order
+from railgym.envs.adapters.batch import Batch
+from railgym.envs.adapters.players import Decisions, RandomPlayer, as_batch_player
+from railgym.envs.core.game import Game
+from railgym.envs.core.state import LIVE, NONE
+from railgym.envs.core.tiles import TileGame
+from railgym.utils.arrays import Array
+from railgym.utils.memory import memory_limit
+from railgym.utils.progress import progress_bar
+
+_BLOCK = 2048  # states at a time
+_SAMPLE = 300_000  # positions, from which the size of a game is estimated
+_NODES_A_CHOICE = 10  # or their worth in edges, for each position that a best response counts in a whole turn
+
+
+class WholeGraph(solver.Solver):
+    """It follows every legal move to the end. `states` are those with a choice, and `choices` are their nodes."""
+
+    def __init__(self, game: Game) -> None:
+        limit = min(solver.MAX_POSITIONS, int(memory_limit() / solver.BYTES_A_POSITION))
+        super().__init__(game, Random(0), range(game.num_players), limit)
+        self.model.positions_a_node, self.model.chunk = 1, _BLOCK
+
+    def estimate_size(self) -> float:
+        """About how many positions it has, from how often random play meets one again (Chao's estimator)."""
+        if isinstance(self.game, TileGame) and self.model.seats_share_a_graph:  # one best response meets every turn
+            return _NODES_A_CHOICE * solver.estimate_sizes(self.game, Random(0))[-1]
+        batch, keys, stages = Batch(self.game, 10_000, seed=0), [], []
+        for _ in range(_SAMPLE // batch.num_games):
+            decisions = batch.decisions(np.arange(batch.num_games))
+            batch.step(RandomPlayer().decide(decisions))
+            keys.append(self._keys(decisions.states))
+            stages.append(self.model.tidy(decisions.states) * 2**16 + decisions.states["points_left"])
+        _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+        stage = np.unique(np.ravel(stages)[firsts], return_inverse=True)[1]
+        once, twice = np.bincount(stage, counts == 1), np.bincount(stage, counts == 2)
+        return 2 * (len(counts) + (once * (once - 1) / (2 * twice + 2)).sum())  # random play misses about half
+
+    def build(self, set_ups: Array) -> None:
+        self.states, self._num_choices = (
+            np.empty(self.limit, set_ups.dtype),
+            0,
+        )  # only its filled part takes memory
+        self._end_parts: list[Array] = []
+        roots, self.graph = self._explore(set_ups.copy(), 0)
+        self.states, self.end_shares = self.states[: self._num_choices], np.concatenate(self._end_parts)
+        self.openings, self.opening_counts = np.unique(roots, return_counts=True)
+        has_choice = _has_choice(self.graph.offsets, self.graph.actions)
+        self.ends, self.choices = np.flatnonzero(np.diff(self.graph.offsets) == 0), np.flatnonzero(has_choice)
+        slots = np.arange(len(has_choice), dtype=np.int32)
+        self.whole = Order(*find_cycles(self.graph), slots, _numbered(has_choice), slots[: len(self.states)])
+
+    def _add(self, states: Array, waiting: collections.deque[tuple[Array, Array]]) -> Array:
+        numbers, new = self._table.add(self._keys(states))
+        for block in blocks(len(new)):
+            part = states.take(new[block])
+            waiting.append((part, part["status"] == LIVE))
+            self._end_parts.append(self.game.shares(part[part["status"] != LIVE]))
+        return numbers
+
+    def _expand(self, states: Array) -> solver.Edges:
+        edges = self.model.every_edge(states)
+        rows = np.flatnonzero(_has_choice(edges.rows.searchsorted(np.arange(len(states) + 1)), edges.actions))
+        first, self._num_choices = self._num_choices, self._num_choices + len(rows)
+        states.take(rows, out=self.states[first : self._num_choices])
+        return edges
+
+    def nodes_of(self, states: Array) -> Array:
+        states = states.take(np.arange(len(states)))
+        if self.game.options["max_turns"] > LONG_ENOUGH:
+            states["turn"] = 0
+        nodes = self._table.find(self._keys(states))
+        if (nodes == NONE).any():
+            raise ValueError(f"no game of {self.game} can reach {self.game.position(states[nodes.argmin()])}")
+        return nodes
+
+    def order_for(self, agents: Sequence[Any]) -> Order:
+        """The shortest order that gives these agents' values."""
+        sample = self.states[:: len(self.states) // _BLOCK + 1].copy()
+        decisions = Decisions(self.game, sample, np.zeros(len(sample), np.uint64))
+        can_merge = len(sample) and len(self.whole.starts) > len(self.whole.nodes)  # it has choices, and no cycle
+        return self._merged if can_merge and all(_is_symmetric(agent, decisions) for agent in agents) else self.whole
+
+    @functools.cached_property
+    def _merged(self) -> Order:
+        """One node stands for all that look alike through the encoder, and whose futures do too."""
+        whole, encoder = self.whole, make_encoder(SYMMETRIC_V1, self.game)
+        keys = np.zeros(len(whole.slots), np.uint64)
+        outputs = np.empty((len(self.states), self.game.num_actions), np.int8)
+        for block in blocks(len(self.states)):
+            features, outputs[block] = encoder.encode(self.game.observe(self.states[block])[0])
+            keys[self.choices[block]] = hash_rows(features, self.states["player"][block])
+        keys[self.ends] = hash_rows(self.end_shares, np.zeros(len(self.ends)))
+        sweeps.add_futures(self.graph, whole, outputs, keys)
+        slots = np.empty_like(whole.slots)
+        slots[whole.nodes], firsts = Table().add(keys[whole.nodes])
+        nodes = whole.nodes[firsts]
+        rows = whole.rows[nodes]
+        return Order(nodes, whole.starts[: len(nodes) + 1], slots, _numbered(rows != NONE), rows[rows != NONE])
+
+    def ask(self, order: Order, agent: Any) -> Array:
+        as_batch_player(agent, self.game)
+        ask = Asker(agent, self.game, self.model.has_cycles)
+        policy = np.empty((len(order.states), self.game.num_actions))
+        for block in blocks(len(policy)):
+            policy[block] = ask(self.states.take(order.states[block]))
+        return policy
+
+    def seated(self, order: Order, policies: Sequence[Array]) -> Array:
+        """One policy, in which each seat plays its own."""
+        return np.choose(self.states["player"][order.states, None], policies)
+
+    def back_up(self, order: Order, policy: Array, temperature: float = sweeps.GIVEN, with_best: bool = False) -> Array:
+        """By slot, each seat's share of the win. `with_best` adds each seat's share if it alone plays its best."""
+        players = self.game.num_players
+        values = np.zeros((len(order.rows), 2 * players if with_best else players))
+        values[order.slots[self.ends]] = np.tile(self.end_shares, values.shape[1] // players)
+        if not sweeps.back_up(self.graph, order, players, policy, temperature, values, self._scratch()):
+            raise ValueError(f"the values of {self.game} do not settle; try a higher temperature")
+        return values
+
+    def at_start(self, order: Order, values: Array) -> Array:
+        return np.average(values[order.slots[self.openings]], axis=0, weights=self.opening_counts)
+
+    def look_ahead(self, order: Order, nodes: Array, values: Array) -> Array:
+        """The mover's value after each action. `values` has a column for each seat."""
+        q_values = empty_values(self.game, nodes)
+        sweeps.write_action_values(self.graph, order.slots, nodes, values, self._scratch(), q_values)
+        return q_values
+
+    def _scratch(self) -> tuple[Array, Array]:
+        actions = self.game.num_actions
+        return np.empty(actions, np.int64), np.zeros((actions + 1, 2 * self.game.num_players))
+
+    @functools.cached_property
+    def equilibrium_values(self) -> Array:
+        return self.back_up(self.whole, np.zeros((len(self.states), self.game.num_actions)), 0.0)
+
+    def scores(self, agent: Any, rivals: Sequence[Any]) -> Iterator[float]:
+        """The agent's share of the win at a table of each rival, as a mean over its seats."""
+        order, seats = self.order_for([agent, *rivals]), range(self.game.num_players)
+        policy = self.ask(order, agent)
+        for rival in rivals:
+            others = self.ask(order, rival)
+            tables = (self.seated(order, [policy if other == seat else others for other in seats]) for seat in seats)
+            yield float(np.diag([self.at_start(order, self.back_up(order, table)) for table in tables]).mean())
+
+
+def _has_choice(offsets: Array, actions: Array) -> Array:
+    return (np.diff(offsets) > 1) & (actions.take(offsets[:-1], mode="clip") != actions[offsets[1:] - 1])
+
+
+def _numbered(marks: Array) -> Array:
+    return np.where(marks, marks.cumsum(dtype=np.int32) - 1, NONE)
+
+
+def blocks(count: int) -> list[slice]:
+    return [slice(start, start + _BLOCK) for start in range(0, count, _BLOCK)]
+
+
+def _is_symmetric(agent: Any, sample: Decisions) -> bool:
+    """Whether it plays alike in positions that look alike through the encoder. A network breaks ties by the action."""
+    if type(agent) is Network and agent.encoder_name != PLAIN:
+        return bool(agent.temperature) or are_best(agent.q_values(sample)).sum() == len(sample.states)
+    return vars(type(agent)).get("is_symmetric", False)  # a subclass may play in any way
+
+
+def standard_rules(game: Game) -> Game:
+    """Without the options that change no value, so that such games share a graph."""
+    max_turns = game.options["max_turns"]
+    return type(game)(game.play_options | ({"max_turns": max_turns} if max_turns < LONG_ENOUGH else {}))
+
+
+_kept: dict[Game, WholeGraph] = {}
+_refusals: dict[Game, str] = {}
+
+
+def kept_graph(game: Game) -> WholeGraph:
+    if game not in _kept and game not in _refusals:
+        try:
+            _kept[game] = _build(game)
+        except solver.TooLarge as reason:
+            _refusals[game] = str(reason)
+    if game in _refusals:
+        raise ValueError(f"{game} cannot be solved as a whole: {_refusals[game]}")
+    return _kept[game]
+
+
+def _build(game: Game) -> WholeGraph:
+    graph = WholeGraph(game)
+    if not graph.model.surely_ends:
+        raise solver.TooLarge("it might never end; in Switcher, set an idle_limit")
+    size = graph.estimate_size()
+    if size > graph.limit or (set_ups := solver.all_set_ups(game)) is None:
+        raise solver.TooLarge(f"it has about {size:,.0f} positions, and the limit is {graph.limit:,}")
+    if size + sum(kept.positions for kept in _kept.values()) > graph.limit:
+        _kept.clear()  # all graphs together take about as much memory as one may
+    with progress_bar("building the game's graph") as show:
+        graph.on_chunk = lambda positions: show(positions / (positions + size))
+        graph.build(set_ups)
+    return graph
+
+
+def is_quick_to_ask(agent: Any) -> bool:
+    return isinstance(agent, Agent) and sees_only_observations(agent) and not agent.slow
+
+
+def graph_for(game: Game, agent: Any) -> WholeGraph | None:
+    """The kept graph, if the game fits, and if the agent can be asked about all of it."""
+    with contextlib.suppress(ValueError):
+        return kept_graph(standard_rules(game)) if is_quick_to_ask(agent) else None
+    return None
