@@ -1,7 +1,7 @@
 """Play agents against each other, with the seats rotated.
 
-An agent is random, greedy, search, planner, optimal, pretrained, a run folder, module:factory, file.py:factory, or a
-folder of submissions. Put NAME= in front to name it.
+An agent is random, greedy, search, planner, optimal, equilibrium, pretrained, a run folder, module:factory,
+file.py:factory, or a folder of submissions. Put NAME= in front to name it.
 
 Each of these flags chooses another job. Put --help beside it to see that job's flags.
 

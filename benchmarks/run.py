@@ -6,7 +6,7 @@ import sys
 from measuring import machine
 
 PARTS = ("stepping", "scaling", "branching", "responding", "starting", "learning", "tournament")
-ONLY_WHEN_NAMED = ("solving", "strength", "planning", "luck", "headroom", "floor", "marking", "soak")
+ONLY_WHEN_NAMED = ("solving", "strength", "planning", "luck", "headroom", "floor", "marking", "soak", "whole_games")
 
 if __name__ == "__main__":
     if not set(sys.argv[1:]) <= {*PARTS, *ONLY_WHEN_NAMED}:

@@ -7,13 +7,12 @@
 
 # %%
 import os
-import random
 import tempfile
 
 import matplotlib.pyplot as plt
 import numpy as np
 
-from railgym import agents, arena, envs
+from railgym import agents, arena
 from railgym.train import train
 
 QUICK = bool(os.environ.get("RAILGYM_QUICK"))
@@ -52,77 +51,33 @@ print(f"Exactly, it scores 1/3 + {exploitability('greedy', THREE):.3f}.")
 # by working backwards from the end. A position has a value for each seat, which is that seat's share of the win. The
 # mover picks the action that is best for itself. If several are equally good, it picks one of them at random.
 #
-# This is what self-play would learn if its values had no errors at all.
-
+# This is what self-play would learn if its values had no errors at all. `agents.tabular_game` does it for us. There a
+# *policy* is an array, with a row of probabilities for each position.
 
 # %%
-def essentials(position):
-    """In Switch Wishes the switches do not matter."""
-    return str([position[key] for key in ("player", "tops", "carrying", "stations")])
-
-
-class Equilibrium:
-    def __init__(self, rules):
-        self.model, self.players, self.known = envs.make("choo_choo", **rules), rules["num_players"], {}
-
-    def shares(self, position):
-        """Each seat's expected share of the win."""
-        if sum(map(len, position["stations"])) == len(TILES):
-            points = np.array([sum(TILES[tile]["passengers"] for tile in own) for own in position["stations"]])
-            winners = points[: self.players] == points[: self.players].max()
-            return winners / winners.sum()
-        after = self.shares_after(position)
-        return np.mean([after[action] for action in self.expected_actions(position)], axis=0)
-
-    def shares_after(self, position):
-        """The same, after each legal action."""
-        key = essentials(position)
-        if key not in self.known:
-            self.model.reset(options={"position": position})
-            futures = {action: self.model.outcomes(action) for action in self.model.legal_actions()}
-            self.known[key] = {a: sum(p * self.shares(after) for p, after in own) for a, own in futures.items()}
-        return self.known[key]
-
-    def best_actions(self, position):
-        own = {action: shares[position["player"]] for action, shares in self.shares_after(position).items()}
-        return [action for action in own if own[action] > max(own.values()) - 1e-9]
-
-    def expected_actions(self, position):
-        """The actions that the values expect the mover to pick from."""
-        return self.best_actions(position)
-
-    def played_actions(self, position):
-        """The actions that it really picks from."""
-        return self.best_actions(position)
-
-    def choose(self, env):
-        return random.choice(self.played_actions(env.position()))
-
-    def choice_probabilities(self, env):
-        """A best response must know the odds of an agent that draws lots."""
-        odds, actions = np.zeros(len(env.action_names)), self.played_actions(env.position())
-        odds[actions] = 1 / len(actions)
-        return odds
-
+games = {rules["num_players"]: agents.tabular_game("choo_choo", **rules) for rules in (TWO, THREE)}
+print(f"With three players, the seats' shares are {games[3].values(games[3].equilibrium()).round(3)}.")
 
 # %% [markdown]
 # ## Why self-play need not get there
 #
 # A network's values are never exact. Where two actions are equally good, a tiny error makes one of them look better,
-# and an agent that takes the highest value then plays that one every time. It has a *habit*. The next agent has the
-# same exact values as the last, and never plays an action that is worse for itself. It only breaks its ties by habit.
+# and an agent that takes the highest value then plays that one every time. It has a *habit*. The next policy has the
+# exact values of the equilibrium, and never plays an action that is worse for itself. It only breaks its ties by habit.
 
 
 # %%
-class Habit(Equilibrium):
-    def played_actions(self, position):
-        return [random.Random(essentials(position)).choice(self.best_actions(position))]
+def habit(values):
+    """The policy that always plays the best action, after the same tiny errors are added to the values."""
+    errors = 1e-6 * np.random.default_rng(0).random(values.shape)
+    return np.eye(values.shape[1])[(values + errors).argmax(axis=1)]
 
 
-gains = {
-    players: {kind.__name__: exploitability(kind(rules), rules) for kind in (Equilibrium, Habit)}
-    for players, rules in ((2, TWO), (3, THREE))
-}
+gains = {}
+for players, game in games.items():
+    policy = game.equilibrium()
+    gains[players] = {"Equilibrium": game.exploitability(policy)}
+    gains[players]["Habit"] = game.exploitability(habit(game.action_values(policy)))
 print(gains)
 
 # %% [markdown]
@@ -145,8 +100,9 @@ for players, rules in ((2, TWO), (3, THREE)):
         train("choo_choo", steps=STEPS, seed=0, settings={"evaluations": 0}, out=folder, **rules)
         gains[players]["PPO"] = exploitability(folder, rules)
 
-for shift, (players, own) in zip((-0.2, 0.2), gains.items()):
-    plt.bar_label(plt.bar(np.arange(len(own)) + shift, list(own.values()), 0.4, label=f"{players} players"), fmt="%.3f")
+for shift, (players, gain) in zip((-0.2, 0.2), gains.items()):
+    bars = plt.bar(np.arange(len(gain)) + shift, list(gain.values()), 0.4, label=f"{players} players")
+    plt.bar_label(bars, fmt="%.3f")
 plt.xticks(range(len(gains[3])), list(gains[3]))
 plt.ylabel("Exploitability")
 plt.legend()
@@ -157,9 +113,9 @@ plt.show()
 #
 # 1. (15 minutes) With three players, no agent can expect more than a certain score at a table of `random`. Work out
 #    that score from the exploitability, and test it in the arena. Check it with `check("8.1", score)`.
-# 2. (25 minutes) Mend `Habit` without drawing lots. Write an agent that always plays the same action in the same
-#    position, and still has an exploitability of 0 with three players. Check it with `check("8.2", agent)`.
-# 3. (20 minutes) Let `Equilibrium` play at a table of `greedy`, with two players and with three. Does it always get at
+# 2. (25 minutes) Mend the habit without drawing lots. Find a policy that has only zeros and ones, and still has an
+#    exploitability of 0 with three players. Check it with `check("8.2", games[3].agent(policy))`.
+# 3. (20 minutes) Let `equilibrium` play at a table of `greedy`, with two players and with three. Does it always get at
 #    least its fair share? Explain what you find.
 #
 # To check an answer, first run `from self_check import check`.

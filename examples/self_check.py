@@ -135,7 +135,7 @@ def ceiling_against_random(score):
 
 def is_an_equilibrium_without_lots(agent):
     """The agent is measured by its `choose` alone, so one that draws lots is refused."""
-    results = arena.exploitability("choo_choo", SimpleNamespace(choose=agent.choose), **FOUR_TILES)
+    results = arena.exploitability("choo_choo", SimpleNamespace(choose=lambda env: agent.choose(env)), **FOUR_TILES)
     return results["exploitability"]["mean"] < 1e-9
 
 

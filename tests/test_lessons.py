@@ -98,7 +98,9 @@ def test_a_habit_can_be_exploited_only_with_three_players(solve):
     two, three = lesson.gains.values()
     assert max(two["Equilibrium"], two["Habit"], three["Equilibrium"]) < 1e-9 and three["Habit"] > 0.02
     assert lesson.responder.low < 1 / 3 + lesson.exploitability("greedy", lesson.THREE) < lesson.responder.high
-    assert not any(solution.check("8.2", kind(lesson.THREE)) for kind in (lesson.Habit, lesson.Equilibrium))
+    game = lesson.games[3]
+    for policy in (game.equilibrium(), lesson.habit(game.action_values(game.equilibrium()))):
+        assert not solution.check("8.2", game.agent(policy, seed=0))
     assert solution.scores[2].low > 1 / 2 and solution.scores[3].high < 1 / 3
 
 

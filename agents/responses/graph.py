@@ -120,6 +120,15 @@ class Graph(NamedTuple):
     odds: Array  # of the child, if the agent chooses
 
 
+def subgraph(graph: Graph, nodes: Array, numbers: Array) -> Graph:
+    """Only these nodes, with their edges. Each child gets its new number from `numbers`."""
+    counts = graph.offsets[nodes + 1] - graph.offsets[nodes]
+    offsets = np.concatenate([[0], counts.cumsum()])
+    edges = (graph.offsets[nodes] - offsets[:-1]).repeat(counts) + np.arange(offsets[-1])
+    children = numbers[graph.children[edges]]
+    return Graph(0, graph.movers[nodes], offsets, children, graph.actions[edges], graph.chances[edges], graph.odds)
+
+
 def find_cycles(graph: Graph) -> tuple[Array, Array]:
     """The nodes in groups that can all reach each other, and where each group starts.
 

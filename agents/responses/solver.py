@@ -214,8 +214,8 @@ class Solver:
     def _explore(self, roots: Array, first: int) -> tuple[Array, Graph]:
         waiting: collections.deque[tuple[Array, Array]] = collections.deque()  # states, and which are to be expanded
         numbers = self._add(roots, waiting)
-        kinds = (np.int8, np.int64, np.int32, np.int8, float, float)
-        columns: list[list[Array]] = [[np.zeros(0, kind)] for kind in kinds]
+        kinds = (np.int8, np.int32, np.int32, np.int8, float, float)
+        columns = [bytearray() for _ in kinds]  # these grow in place, and so take no memory twice
         num_edges = 0
         while waiting:
             batch = [waiting.popleft()]
@@ -229,12 +229,12 @@ class Solver:
                 counts[is_open] = np.bincount(edges.rows)
                 found = (self._add(edges.states, waiting), edges.actions, edges.chances, edges.odds)
             for column, kind, array in zip(columns, kinds, (states["player"], counts, *found)):
-                column.append(array.astype(kind))
+                column.extend(array.astype(kind).tobytes())
             num_edges += int(counts.sum())
             if max(self.positions, num_edges // EDGES_A_POSITION) > self.limit:
                 raise TooLarge(f"it has over {self.positions:,} positions and {num_edges:,} edges, which is the limit")
             self.on_chunk(self.positions - first * self.model.positions_a_node)
-        movers, counts, *by_edge = (np.concatenate(columns.pop(0)) for _ in kinds)  # each list is freed in turn
+        movers, counts, *by_edge = (np.frombuffer(column, kind) for column, kind in zip(columns, kinds))
         return numbers, Graph(first, movers, np.concatenate([[0], counts.cumsum()]), *by_edge)
 
     def _add(self, states: Array, waiting: collections.deque[tuple[Array, Array]]) -> Array:

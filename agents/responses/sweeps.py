@@ -17,25 +17,27 @@ _MOST_PASSES, _LEAPING_PASSES = 10_000, 40  # round a cycle
 
 
 class Order(NamedTuple):
-    """The nodes that a sweep visits, children first. One node may stand for others, which then share its slot."""
+    """A graph, and the order in which a sweep visits it. It is the whole game, or one with alike nodes merged."""
 
-    nodes: Array
+    graph: Graph
+    nodes: Array  # children first
     starts: Array  # of the cycles among `nodes`, as `find_cycles` gives them
-    slots: Array  # by node: its row of the values
-    rows: Array  # by slot: its row of a policy, or NONE without a choice
+    slots: Array  # by node of the whole game: the node that stands for it here
+    rows: Array  # by node: its row of a policy, or NONE without a choice
     states: Array  # by row of a policy: the number of its state in the whole game
 
 
 @inlined_rule
-def _look_ahead(graph: Graph, slots: Array, node: int, values: Array, legal: Array, ahead: Array) -> int:
+def _look_ahead(graph: Graph, slots: Array | None, node: int, values: Array, legal: Array, ahead: Array) -> int:
     """List the legal actions, and in `ahead` the values that each leads to. Returns how many there are."""
     count = 0
     for edge in range(graph.offsets[node], graph.offsets[node + 1]):
         if count == 0 or graph.actions[edge] != legal[count - 1]:
             legal[count], ahead[count] = graph.actions[edge], 0.0
             count += 1
+        child = graph.children[edge] if slots is None else slots[graph.children[edge]]
         for column in range(values.shape[1]):
-            ahead[count - 1, column] += graph.chances[edge] * values[slots[graph.children[edge]], column]
+            ahead[count - 1, column] += graph.chances[edge] * values[child, column]
     return count
 
 
@@ -52,9 +54,7 @@ def _choose(shares: Array, legal: Array, temperature: float, odds: Array) -> Non
 
 
 @kernel
-def back_up(
-    graph: Graph, order: Order, players: int, policy: Array, temperature: float, values: Array, scratch: Any
-) -> bool:
+def back_up(order: Order, players: int, policy: Array, temperature: float, values: Array, scratch: Any) -> bool:
     """Fill in each seat's share of the win and, in any further columns, its share if it alone plays its best.
 
     Every way round a cycle passes its last node, so the values there near their end in a geometric series. After every
@@ -66,9 +66,8 @@ def back_up(
         for passes in range(_MOST_PASSES):
             change = 0.0
             for node in nodes:
-                count = _look_ahead(graph, order.slots, node, values, legal, ahead)
-                slot, mover = order.slots[node], graph.movers[node]
-                row = order.rows[slot]
+                count = _look_ahead(order.graph, None, node, values, legal, ahead)
+                mover, row = order.graph.movers[node], order.rows[node]
                 if row != NONE and temperature != GIVEN:
                     _choose(ahead[:count, mover], legal[:count], temperature, policy[row])
                 for column in range(values.shape[1] if count else 0):
@@ -78,13 +77,13 @@ def back_up(
                             value = max(value, ahead[index, column])
                         else:
                             value += ahead[index, column] * policy[row, legal[index]]
-                    step = value - values[slot, column]
+                    step = value - values[node, column]
                     change = max(change, abs(step))
                     if node == nodes[-1]:
                         before, ahead[-1, column] = ahead[-1, column], step  # the spare row keeps the last step
                         if passes % 2 and passes < _LEAPING_PASSES and abs(step) < abs(before):
                             value = min(max(value + step * step / (before - step), 0.0), 1.0)
-                    values[slot, column] = value
+                    values[node, column] = value
             if len(nodes) == 1 or change < _PRECISION:
                 break
         else:
@@ -101,8 +100,9 @@ def write_action_values(graph: Graph, slots: Array, nodes: Array, values: Array,
 
 
 @kernel
-def spread(graph: Graph, order: Order, policy: Array, arriving: Array, visits: Array) -> None:
+def spread(order: Order, policy: Array, arriving: Array, visits: Array) -> None:
     """Carry the probabilities in `arriving` to the end of the game, and add up what passes each choice."""
+    graph = order.graph
     for group in range(len(order.starts) - 2, -1, -1):
         nodes = order.nodes[order.starts[group] : order.starts[group + 1]]
         is_first_pass = True
@@ -118,8 +118,9 @@ def spread(graph: Graph, order: Order, policy: Array, arriving: Array, visits: A
 
 
 @kernel
-def add_futures(graph: Graph, order: Order, outputs: Array, keys: Array) -> None:
+def add_futures(order: Order, outputs: Array, keys: Array) -> None:
     """Add to each node's key all that can follow it. `outputs` names the actions, so that their order is no matter."""
+    graph = order.graph
     for node in order.nodes:
         row = order.rows[node]
         for edge in range(graph.offsets[node], graph.offsets[node + 1]):

@@ -57,7 +57,7 @@ class TabularGame:
         """How often each position is met in a game under `policy`, on average."""
         graph, arriving, visits = self._graph, np.zeros(len(self._order.slots)), np.zeros(self._shape[0])
         arriving[graph.openings] = graph.opening_counts / graph.opening_counts.sum()
-        sweeps.spread(graph.graph, self._order, self._check(policy), arriving, visits)
+        sweeps.spread(self._order, self._check(policy), arriving, visits)
         return visits
 
     def best_response(self, policy: Any) -> Array:

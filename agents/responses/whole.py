@@ -12,12 +12,13 @@ from railgym.agents.base import Agent, are_best, empty_values
 from railgym.agents.baselines import Random
 from railgym.agents.networks import PLAIN, SYMMETRIC_V1, Network, make_encoder
 from railgym.agents.responses import solver, sweeps
-from railgym.agents.responses.graph import Table, find_cycles, hash_rows
+from railgym.agents.responses.graph import Table, find_cycles, hash_rows, subgraph
 from railgym.agents.responses.odds import LONG_ENOUGH, Asker, sees_only_observations
 from railgym.agents.responses.sweeps import Order
 from railgym.envs.adapters.batch import Batch
 from railgym.envs.adapters.players import Decisions, RandomPlayer, as_batch_player
 from railgym.envs.core.game import Game
+from railgym.envs.core.jit import one_off_work
 from railgym.envs.core.state import LIVE, NONE
 from railgym.envs.core.tiles import TileGame
 from railgym.utils.arrays import Array
@@ -53,32 +54,28 @@ class WholeGraph(solver.Solver):
         return 2 * (len(counts) + (once * (once - 1) / (2 * twice + 2)).sum())  # random play misses about half
 
     def build(self, set_ups: Array) -> None:
-        self.states, self._num_choices = (
-            np.empty(self.limit, set_ups.dtype),
-            0,
-        )  # only its filled part takes memory
-        self._end_parts: list[Array] = []
-        roots, self.graph = self._explore(set_ups.copy(), 0)
-        self.states, self.end_shares = self.states[: self._num_choices], np.concatenate(self._end_parts)
+        self._states, self._end_shares = bytearray(), bytearray()
+        roots, graph = self._explore(set_ups.copy(), 0)
+        self.states: Array = np.frombuffer(self._states, set_ups.dtype)
+        self.end_shares = np.frombuffer(self._end_shares).reshape(-1, self.game.num_players)
         self.openings, self.opening_counts = np.unique(roots, return_counts=True)
-        has_choice = _has_choice(self.graph.offsets, self.graph.actions)
-        self.ends, self.choices = np.flatnonzero(np.diff(self.graph.offsets) == 0), np.flatnonzero(has_choice)
+        has_choice = _has_choice(graph.offsets, graph.actions)
+        self.ends, self.choices = np.flatnonzero(np.diff(graph.offsets) == 0), np.flatnonzero(has_choice)
         slots = np.arange(len(has_choice), dtype=np.int32)
-        self.whole = Order(*find_cycles(self.graph), slots, _numbered(has_choice), slots[: len(self.states)])
+        self.whole = Order(graph, *find_cycles(graph), slots, _numbered(has_choice), slots[: len(self.states)])
 
     def _add(self, states: Array, waiting: collections.deque[tuple[Array, Array]]) -> Array:
         numbers, new = self._table.add(self._keys(states))
         for block in blocks(len(new)):
             part = states.take(new[block])
             waiting.append((part, part["status"] == LIVE))
-            self._end_parts.append(self.game.shares(part[part["status"] != LIVE]))
+            self._end_shares += self.game.shares(part[part["status"] != LIVE]).tobytes()
         return numbers
 
     def _expand(self, states: Array) -> solver.Edges:
         edges = self.model.every_edge(states)
         rows = np.flatnonzero(_has_choice(edges.rows.searchsorted(np.arange(len(states) + 1)), edges.actions))
-        first, self._num_choices = self._num_choices, self._num_choices + len(rows)
-        states.take(rows, out=self.states[first : self._num_choices])
+        self._states += states.take(rows).tobytes()
         return edges
 
     def nodes_of(self, states: Array) -> Array:
@@ -107,12 +104,13 @@ class WholeGraph(solver.Solver):
             features, outputs[block] = encoder.encode(self.game.observe(self.states[block])[0])
             keys[self.choices[block]] = hash_rows(features, self.states["player"][block])
         keys[self.ends] = hash_rows(self.end_shares, np.zeros(len(self.ends)))
-        sweeps.add_futures(self.graph, whole, outputs, keys)
+        sweeps.add_futures(whole, outputs, keys)
         slots = np.empty_like(whole.slots)
         slots[whole.nodes], firsts = Table().add(keys[whole.nodes])
-        nodes = whole.nodes[firsts]
-        rows = whole.rows[nodes]
-        return Order(nodes, whole.starts[: len(nodes) + 1], slots, _numbered(rows != NONE), rows[rows != NONE])
+        nodes, count = whole.nodes[firsts], len(firsts)
+        graph, rows = subgraph(whole.graph, nodes, slots), whole.rows[nodes]
+        numbers = np.arange(count + 1, dtype=np.int32)
+        return Order(graph, numbers[:count], numbers, slots, _numbered(rows != NONE), rows[rows != NONE])
 
     def ask(self, order: Order, agent: Any) -> Array:
         as_batch_player(agent, self.game)
@@ -131,7 +129,7 @@ class WholeGraph(solver.Solver):
         players = self.game.num_players
         values = np.zeros((len(order.rows), 2 * players if with_best else players))
         values[order.slots[self.ends]] = np.tile(self.end_shares, values.shape[1] // players)
-        if not sweeps.back_up(self.graph, order, players, policy, temperature, values, self._scratch()):
+        if not sweeps.back_up(order, players, policy, temperature, values, self._scratch()):
             raise ValueError(f"the values of {self.game} do not settle; try a higher temperature")
         return values
 
@@ -141,7 +139,7 @@ class WholeGraph(solver.Solver):
     def look_ahead(self, order: Order, nodes: Array, values: Array) -> Array:
         """The mover's value after each action. `values` has a column for each seat."""
         q_values = empty_values(self.game, nodes)
-        sweeps.write_action_values(self.graph, order.slots, nodes, values, self._scratch(), q_values)
+        sweeps.write_action_values(self.whole.graph, order.slots, nodes, values, self._scratch(), q_values)
         return q_values
 
     def _scratch(self) -> tuple[Array, Array]:
@@ -149,6 +147,7 @@ class WholeGraph(solver.Solver):
         return np.empty(actions, np.int64), np.zeros((actions + 1, 2 * self.game.num_players))
 
     @functools.cached_property
+    @one_off_work()
     def equilibrium_values(self) -> Array:
         return self.back_up(self.whole, np.zeros((len(self.states), self.game.num_actions)), 0.0)
 
@@ -202,6 +201,7 @@ def kept_graph(game: Game) -> WholeGraph:
     return _kept[game]
 
 
+@one_off_work()
 def _build(game: Game) -> WholeGraph:
     graph = WholeGraph(game)
     if not graph.model.surely_ends:

@@ -19,6 +19,7 @@ import numpy as np
 from railgym.agents.networks import Network
 from railgym.agents.planning.planner import Planner
 from railgym.agents.responses.odds import is_batched
+from railgym.agents.responses.tabular import TabularAgent
 from railgym.agents.torch_networks import TorchAgent
 from railgym.arena.execution.entrant import Entrant, Feedback, first_fault
 from railgym.envs.core.game import Game, Position
@@ -139,7 +140,7 @@ class _Rest(Struct):
 def identity(entrant: Entrant) -> str | None:
     """A text that changes whenever the entrant's play does. A user's code has none, since it may read any file."""
     agent = entrant.agent
-    if not entrant.is_built_in or isinstance(agent, TorchAgent) or not is_batched(agent):
+    if not entrant.is_built_in or isinstance(agent, TorchAgent | TabularAgent) or not is_batched(agent):
         return None
     if isinstance(agent, Network | Planner):
         activation = agent.activation if isinstance(agent, Network) else None

@@ -31,6 +31,7 @@ PAGES = {
     ],
     "agents": [
         *_exported(agents),
+        "railgym.agents.responses.tabular.TabularGame",
         "railgym.agents.base.ValueAgent",
         "railgym.agents.networks.TrainedAgent",
         "railgym.agents.planning.planner.PlanningAgent",
@@ -70,7 +71,7 @@ METHODS = {
 }
 # Users get these from a function, so their constructors are not public.
 RETURNED = "Positions Outcomes RailEnv Batch SingleEnv RailVecEnv RailParallelEnv DiceTurn ValueAgent TrainedAgent "
-RETURNED += "PlanningAgent Task Board Replay"
+RETURNED += "PlanningAgent Task Board Replay TabularGame"
 # Their constructors are those of dataclasses or of SB3.
 INHERITED = "Settings SelfPlaySettings SelfPlayPPO SelfPlayDQN"
 

@@ -24,16 +24,15 @@ assert check("8.1", ceiling)
 # ## Exercise 2
 #
 # The habit was not the fault. The fault was that the values expected something else. So we keep the habit, and let the
-# values expect it. This is another equilibrium of the same game, and it may give the seats other shares.
-
+# values expect it: we work out the values of the habit itself, and pick again. Each round settles one more move from
+# the end. The result is another equilibrium of the same game, and it may give the seats other shares.
 
 # %%
-class Foreseen(lesson.Habit):
-    def expected_actions(self, position):
-        return self.played_actions(position)
-
-
-assert check("8.2", Foreseen(RULES))
+game = lesson.games[3]
+policy = game.equilibrium()
+for _ in range(2 * len(lesson.TILES)):  # a game has at most two moves for each tile
+    policy = lesson.habit(game.action_values(policy))
+assert check("8.2", game.agent(policy))
 
 # %% [markdown]
 # ## Exercise 3
@@ -46,7 +45,5 @@ assert check("8.2", Foreseen(RULES))
 # %%
 scores = {}
 for players, rules in ((2, lesson.TWO), (3, lesson.THREE)):
-    own = scores[players] = arena.evaluate(
-        "choo_choo", [lesson.Equilibrium(rules), "greedy"], lesson.GAMES, **rules
-    ).agents[0]
-    print(f"With {players} players it scores {own.score:.3f} ({own.low:.3f} to {own.high:.3f}).")
+    result = scores[players] = arena.evaluate("choo_choo", ["equilibrium", "greedy"], lesson.GAMES, **rules).agents[0]
+    print(f"With {players} players it scores {result.score:.3f} ({result.low:.3f} to {result.high:.3f}).")
