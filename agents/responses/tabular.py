@@ -131,7 +131,8 @@ class TabularAgent(ValueAgent):
         self.trained_for, self.policy = game, policy
 
     def check_rules(self, game: Game) -> None:
-        if standard_rules(game) != standard_rules(self.trained_for):
+        goes_on_longer = self.trained_for.options["end_when_decided"] and not game.options["end_when_decided"]
+        if goes_on_longer or standard_rules(game) != standard_rules(self.trained_for):
             raise ValueError(f"this policy is for {self.trained_for}, and cannot play {game}")
 
     def q_values(self, decisions: Decisions) -> Array:

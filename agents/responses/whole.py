@@ -175,7 +175,7 @@ def blocks(count: int) -> list[slice]:
 
 def _is_symmetric(agent: Any, sample: Decisions) -> bool:
     """Whether it plays alike in positions that look alike through the encoder. A network breaks ties by the action."""
-    if type(agent) is Network and agent.encoder_name != PLAIN:
+    if type(agent) is Network and agent.encoder_name != PLAIN and agent.game.play_options == sample.game.play_options:
         return bool(agent.temperature) or are_best(agent.q_values(sample)).sum() == len(sample.states)
     return vars(type(agent)).get("is_symmetric", False)  # a subclass may play in any way
 

@@ -104,7 +104,9 @@ def undocumented(path):
         if isinstance(part, property) or (inspect.isclass(part) and not has_constructor(part)):
             continue
         for argument in inspect.signature(part.__init__ if inspect.isclass(part) else part).parameters:
-            if argument != "self" and not re.search(rf"^ +\**{argument}: \S", part.__doc__ or "", re.MULTILINE):
+            listed = re.search(rf"^ +\**{argument}: \S", part.__doc__ or "", re.MULTILINE)
+            is_in_the_sentence = "\n" not in (part.__doc__ or "\n") and f"`{argument}`" in part.__doc__
+            if argument != "self" and not listed and not is_in_the_sentence:
                 yield f"the argument {argument} of {name}"
 
 
