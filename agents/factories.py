@@ -175,15 +175,15 @@ def _importing_from(folder: Path) -> Iterator[None]:
         for name, module in modules.items():
             if other != folder and sys.modules.get(name) is module:
                 del sys.modules[name]
-    own = _neighbours.setdefault(folder, {})
-    sys.modules.update(own)
+    imported = _neighbours.setdefault(folder, {})
+    sys.modules.update(imported)
     before = set(sys.modules)
     path_before = list(sys.path)
     sys.path[:] = _with_folder(path_before, folder)
     try:
         yield
     finally:
-        own |= {name: sys.modules[name] for name in sys.modules.keys() - before if _lies_in(folder, name)}
+        imported |= {name: sys.modules[name] for name in sys.modules.keys() - before if _lies_in(folder, name)}
         sys.path[:] = path_before + [entry for entry in sys.path if entry not in (*path_before, str(folder))]
 
 

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from railgym.agents.base import NotSolved
+from railgym.agents.baselines import Greedy
 from railgym.agents.planning.optimal import Optimal, is_costly_to_solve
 from railgym.agents.source import parse_agent
 from railgym.agents.tasks import Task, exact_task
@@ -88,10 +89,14 @@ class CheckpointEvaluator:
         return {"score": scores.get(self.deciding, 0.0), **scores}
 
     def _exploitability(self, agent: Any, rung: Task) -> dict[str, float]:
-        """A curve is no reason to lose a run."""
+        """With the exact score against greedy, where there is one. A curve is no reason to lose a run."""
         try:
             job = measurement_on(rung, Entrant.of(parse_agent(agent, trust_zip=False)))
-            return {"exploitability": run(job, Workers(1, None))["exploitability"]["mean"]}
+            figures = {"exploitability": run(job, Workers(1, None))["exploitability"]["mean"]}
+            for shares in job.graph.scores(agent, [Greedy()]) if job.graph else []:
+                figures["greedy"] = float(shares.mean())
+                figures |= {f"greedy_seat_{seat}": share for seat, share in enumerate(shares.tolist())}
+            return figures
         except ValueError as error:
             warnings.warn(f"this run gets no curve of exploitability: {error}", stacklevel=1)
             self.rung = None

@@ -44,10 +44,10 @@ class BestResponse(ValueAgent):
         """What each state's own solver gives for it."""
         rows, answers = [], []
         for guard in self._guards_for(decisions.game):
-            own = np.flatnonzero(np.isin(decisions.states["player"], guard.solver.seats))
-            if len(own):
-                rows.append(own)
-                answers.append(guard.run(functools.partial(method, guard.solver), decisions.states.take(own)))
+            picked = np.flatnonzero(np.isin(decisions.states["player"], guard.solver.seats))
+            if len(picked):
+                rows.append(picked)
+                answers.append(guard.run(functools.partial(method, guard.solver), decisions.states.take(picked)))
                 self._make_room(guard)
         return np.concatenate(answers)[np.argsort(np.concatenate(rows))]
 

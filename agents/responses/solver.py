@@ -221,7 +221,7 @@ class Solver:
             batch = [waiting.popleft()]
             while waiting and sum(is_open.sum() for _, is_open in batch) < self.model.chunk // 2:
                 batch.append(waiting.popleft())
-            states, is_open = _joined([states for states, _ in batch]), np.concatenate([own for _, own in batch])
+            states, is_open = _joined([states for states, _ in batch]), np.concatenate([marks for _, marks in batch])
             counts = np.zeros(len(states), np.int64)
             found: tuple[Array, ...] = ()
             if is_open.any():

@@ -151,14 +151,14 @@ class WholeGraph(solver.Solver):
     def equilibrium_values(self) -> Array:
         return self.back_up(self.whole, np.zeros((len(self.states), self.game.num_actions)), 0.0)
 
-    def scores(self, agent: Any, rivals: Sequence[Any]) -> Iterator[float]:
-        """The agent's share of the win at a table of each rival, as a mean over its seats."""
+    def scores(self, agent: Any, rivals: Sequence[Any]) -> Iterator[Array]:
+        """The agent's share of the win in each seat, at a table of each rival."""
         order, seats = self.order_for([agent, *rivals]), range(self.game.num_players)
         policy = self.ask(order, agent)
         for rival in rivals:
             others = self.ask(order, rival)
             tables = (self.seated(order, [policy if other == seat else others for other in seats]) for seat in seats)
-            yield float(np.diag([self.at_start(order, self.back_up(order, table)) for table in tables]).mean())
+            yield np.diag([self.at_start(order, self.back_up(order, table)) for table in tables])
 
 
 def _has_choice(offsets: Array, actions: Array) -> Array:

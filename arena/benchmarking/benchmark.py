@@ -210,7 +210,8 @@ def _measure(subject: tuple[Task, Entrant, list[Any]], **settings: Any) -> tuple
     with error_context(f"{entrant.name} on {task.name}"):
         job = measurement_on(task, entrant, **settings)
         results = job.play(Workers(), False, lambda count: None)
-        scores = list(job.graph.scores(agent_of(entrant, job.seed), rivals)) if job.graph and rivals else []
+        shares = job.graph.scores(agent_of(entrant, job.seed), rivals) if job.graph and rivals else []
+        scores = [float(by_seat.mean()) for by_seat in shares]
     figure = results.exploitability
     return RunExploitability(figure.mean, figure.low, figure.high, figure.exact, results.endgame, results.games), scores
 

@@ -147,17 +147,17 @@ def choose_agent(folder: Path, named: Path | None = None, zips_left: int = _MAX_
     inside = [named] if named else files_in(folder)
     scripts = [file for file in inside if is_script(file)]
     factories = [script for script in scripts if defines_factory(File(script))]
-    own_work = [script for script in factories if not is_template(script)]
+    written = [script for script in factories if not is_template(script)]
     models = [file for file in inside if file.suffix.lower() == ".zip" and is_sb3_zip(file)]
     archives = [file for file in inside if file.suffix.lower() == ".zip" and file not in models]
-    if archives and zips_left and not own_work:
+    if archives and zips_left and not written:
         for archive in archives:
             packed = File(archive.rename(archive.with_name(f".{archive.name}")))  # the folder takes its name
             copy_files(dict(walk(read_zip(packed, archive.name), PurePath())), archive)
         return choose_agent(folder, None, zips_left - 1)
     stored = outermost(file.parent for file in inside if file.name in (MANIFEST, CHECKPOINT))
     stored = [path for path in stored if is_run(path) or (path / CHECKPOINT).exists()]
-    for candidates in (own_work, stored, models, factories, scripts):
+    for candidates in (written, stored, models, factories, scripts):
         if candidates:
             chosen, others = _pick(candidates, folder)
             others += [path for path in archives if any(name.endswith(".py") for name in names_in(File(path)))]

@@ -100,9 +100,11 @@ def make_scale(parts: Mapping[str | float, float], score_of: Callable[[str], flo
 
 
 def points_for(score: float, scale: Sequence[Anchor], points: float) -> float:
-    return round(points * float(np.interp(score, [own.score for own in scale], [own.part for own in scale])), 2)
+    return round(
+        points * float(np.interp(score, [anchor.score for anchor in scale], [anchor.part for anchor in scale])), 2
+    )
 
 
 def describe_scale(scale: Sequence[Anchor], points: float) -> str:
-    anchors = ", ".join(f"{own.part * points:g} for {own.score:.3f} ({own.name})" for own in scale)
+    anchors = ", ".join(f"{anchor.part * points:g} for {anchor.score:.3f} ({anchor.name})" for anchor in scale)
     return f"The points are {anchors}. They rise in a straight line between these scores, and are level outside them."

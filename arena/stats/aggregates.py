@@ -102,7 +102,7 @@ def mean_over_tasks(scores: Sequence[Sequence[float]]) -> tuple[float, float | N
 
 def probability_of_improvement(first: Sequence[Sequence[float]], second: Sequence[Sequence[float]]) -> float:
     """How likely a run of `first` is to beat a run of `second` on a random task. A tie counts half."""
-    by_task = [(np.sign(np.subtract.outer(own, other)).mean() + 1) / 2 for own, other in zip(first, second)]
+    by_task = [(np.sign(np.subtract.outer(scores, other)).mean() + 1) / 2 for scores, other in zip(first, second)]
     return float(np.mean(by_task))
 
 
@@ -114,8 +114,8 @@ def are_told_apart(first: Sequence[Sequence[float]], second: Sequence[Sequence[f
     from scipy import stats
 
     generator, leads = np.random.default_rng(0), np.zeros(RESAMPLES + 1)
-    for own, other in zip(first, second):
-        ranks = stats.rankdata([*own, *other])
+    for scores, other in zip(first, second):
+        ranks = stats.rankdata([*scores, *other])
         dealt = np.vstack([ranks, generator.permuted(np.tile(ranks, (RESAMPLES, 1)), axis=1)])
-        leads += (dealt[:, : len(own)] - ranks.mean()).sum(axis=1) / (len(own) * len(other))
+        leads += (dealt[:, : len(scores)] - ranks.mean()).sum(axis=1) / (len(scores) * len(other))
     return bool(np.mean(np.abs(leads) >= abs(leads[0]) - 1e-9) <= 0.05)

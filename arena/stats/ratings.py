@@ -70,8 +70,8 @@ def _outer(first: Array, second: Array) -> Array:
 
 def rating_figures(ratings: Array, covariance: Array, entrant: int) -> tuple[Estimate, list[int]]:
     """A rating with its interval, and the entrants from which it does not differ at the 95% level."""
-    own, variances = float(ratings[entrant]), covariance.diagonal().clip(0)
+    rating, variances = float(ratings[entrant]), covariance.diagonal().clip(0)
     half = Z * math.sqrt(variances[entrant])
-    close = np.abs(ratings - own) <= Z * np.sqrt((variances + variances[entrant] - 2 * covariance[entrant]).clip(0))
+    close = np.abs(ratings - rating) <= Z * np.sqrt((variances + variances[entrant] - 2 * covariance[entrant]).clip(0))
     alike = [other for other in np.flatnonzero(close).tolist() if other != entrant]
-    return Estimate(own, own - half, own + half), alike
+    return Estimate(rating, rating - half, rating + half), alike

@@ -134,6 +134,14 @@ def test_on_the_ladder_a_score_has_no_dice_in_it():
         assert [line["mean"][key] for key in ("low", "mean", "high")] == pytest.approx([exact] * 3, abs=1e-9)
 
 
+def test_so_is_the_score_on_a_runs_curve(tmp_path):
+    point = train(task="wishes-small-3p", steps=1, out=tmp_path, settings={"evaluations": 1})["curve"][-1]
+    game = agents.tabular_game("choo_choo", **SMALL)
+    ours, greedy = game.policy_of(tmp_path), game.policy_of("greedy")
+    assert point["greedy_seat_1"] == pytest.approx(game.values([greedy, ours, greedy])[1], abs=1e-6)
+    assert point["exploitability"] == pytest.approx(game.exploitability(ours), abs=1e-6)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("task", agents.tasks("ladder-v1").values(), ids=lambda task: task.name)
 def test_the_equilibrium_of_every_rung(task):
