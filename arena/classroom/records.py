@@ -100,9 +100,8 @@ def make_scale(parts: Mapping[str | float, float], score_of: Callable[[str], flo
 
 
 def points_for(score: float, scale: Sequence[Anchor], points: float) -> float:
-    return round(
-        points * float(np.interp(score, [anchor.score for anchor in scale], [anchor.part for anchor in scale])), 2
-    )
+    part = np.interp(score, [anchor.score for anchor in scale], [anchor.part for anchor in scale])
+    return round(points * float(part), 2)
 
 
 def describe_scale(scale: Sequence[Anchor], points: float) -> str:

@@ -104,7 +104,7 @@ def test_a_policy_gets_batches():
     arena.evaluate("choo_choo", [agents.from_policy(first_legal), "random"], games=400, mode="wishes")
     assert max(sizes) > 5
     with pytest.raises(ValueError, match="shape"):
-        agents.from_policy(lambda observations, masks: masks).choose(started("choo_choo"))
+        agents.from_policy(lambda observations, masks: observations).choose(started("choo_choo"))
 
 
 def test_factories(tmp_path, monkeypatch):

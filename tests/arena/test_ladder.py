@@ -57,7 +57,11 @@ def test_runs_are_ranked_by_exact_exploitability(runs, results):
 def test_cross_play_is_the_score_at_the_others_table(runs, results):
     best, worst = results["cross_play"]["algorithms"]
     pairs = [[runs / f"learning_rate={rate}" / RUNG / f"seed-{seed}" for rate in (0.01, 0)] for seed in (1, 2)]
-    direct = np.mean([3 * arena.evaluate("choo_choo", pair, 600).agents[0].score for pair in pairs])
+    task = agents.tasks("ladder-v1")[RUNG]
+    game, direct = agents.tabular_game(task.game, **task.options), 0
+    for ours, theirs in (map(game.policy_of, pair) for pair in pairs):
+        for seat in range(3):
+            direct += game.values([ours if other == seat else theirs for other in range(3)])[seat] / len(pairs)
     assert best["against"] == {worst["name"]: pytest.approx(direct)} and worst["score"]["mean"] < 1 < direct
     assert results["cross_play"]["differences"] == [] and "the same order" in str(results)
 
@@ -66,9 +70,9 @@ def test_an_order_that_differs_is_named(runs, monkeypatch):
     """Here the weak runs are made to look unexploitable."""
     from railgym.arena.benchmarking import benchmark
 
-    def measure(subject):
+    def measure(subject, **settings):
         figure = 0.0 if subject[1].name.startswith("learning_rate=0/") else 0.1
-        return benchmark.RunExploitability(figure, figure, figure, True, None, 1)
+        return benchmark.RunExploitability(figure, figure, figure, True, None, 1), []
 
     monkeypatch.setattr(benchmark, "_measure", measure)
     (sentence,) = arena.benchmark(runs, 300, cross_play=True)["cross_play"]["differences"]
