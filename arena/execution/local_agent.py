@@ -118,6 +118,9 @@ class RunningAgent(ABC):
         pass
 
 
+MAX_MEMORY_ERRORS = 8  # filling the memory is slow, so an entrant then forfeits the rest of its chunk
+
+
 class LocalAgent(RunningAgent):
     """If `lenient`, an error in the entrant forfeits the game instead of being raised.
 
@@ -126,7 +129,7 @@ class LocalAgent(RunningAgent):
 
     def __init__(self, entrant: Entrant, game: Game, seed: int, lenient: bool, seats: int = 1) -> None:
         super().__init__()
-        self.entrant, self._lenient = entrant, lenient
+        self.entrant, self._lenient, self._memory_errors = entrant, lenient, 0
         self._player: BatchPlayer | None = None
         try:
             agent = entrant.factory(seed) if entrant.factory else entrant.agent
@@ -159,6 +162,9 @@ class LocalAgent(RunningAgent):
                 raise
             if size == 1:
                 self._fail_at(f"raised {describe_error(error)}", decisions, 0, error)
+                self._memory_errors += isinstance(error, MemoryError)
+                if self._memory_errors == MAX_MEMORY_ERRORS:
+                    self._player = None
                 return np.full(1, NONE, np.int64)
         # One at a time, so that only the games in which it fails are lost.
         return np.concatenate([self.decide(decisions.subset([row])) for row in range(size)])

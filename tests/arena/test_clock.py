@@ -109,3 +109,12 @@ def test_the_autograder_says_that_work_that_finished_no_game_is_not_marked(tmp_p
     results = autograde(tmp_path, os.path.dirname(sys.executable))
     assert results["output"].startswith("NOT MARKED") and "a_missing_library" in results["output"]
     assert results["output_format"] == "text" and not results["leaderboard"]
+
+
+def test_an_agent_that_keeps_filling_its_memory_is_not_asked_again(tmp_path):
+    for error, asked in (("MemoryError", 8), ("KeyError", 20)):
+        log = tmp_path / f"{error}.txt"
+        lines = ["class Agent:", " def choose(self, env):", f"  open({str(log)!r}, 'a').write('x'); raise {error}"]
+        (tmp_path / "agent.py").write_text("\n".join([*lines, "def make_agent(seed): return Agent()"]))
+        results = arena.check("choo_choo", tmp_path / "agent.py", games=20, mode="switcher")
+        assert results["students"][0]["forfeits"] == 20 and len(log.read_text()) == asked
