@@ -1,6 +1,7 @@
 """The results of a benchmark. The fields are the keys of its JSON file, in their order."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from railgym.agents.tasks import is_rung
 from railgym.arena.tournament.report import Score
@@ -94,6 +95,7 @@ class Run(Struct):
     kept: str | None = None  # which checkpoint plays
     counts_itself: bool = True  # its steps were not counted by a SelfPlayEnv
     exploitability: RunExploitability | None = None
+    settings: dict[str, Any] | None = None  # of its training
 
 
 Grid = dict[str, list[Run]]  # by algorithm

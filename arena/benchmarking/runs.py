@@ -225,6 +225,7 @@ def _describe_run(row: Row, match: Tournament, result: AgentResult, games: int) 
         kept=kept if settings else None,
         counts_itself=progress.get("counts_itself") is not False,
         exploitability=row.exploitability,
+        settings=config.get("settings"),
     )
 
 
