@@ -54,8 +54,11 @@ def _choose(shares: Array, legal: Array, temperature: float, odds: Array) -> Non
 
 
 @kernel
-def back_up(order: Order, players: int, policy: Array, temperature: float, values: Array, scratch: Any) -> bool:
-    """Fill in each seat's share of the win and, in any further columns, its share if it alone plays its best.
+def back_up(
+    order: Order, players: int, policy: Array, rivals: Array, temperature: float, values: Array, scratch: Any
+) -> bool:
+    """Fill in each seat's share of the win if it plays `policy` and the other seats play `rivals`. Any further columns
+    get its share if it plays its best instead.
 
     Every way round a cycle passes its last node, so the values there near their end in a geometric series. After every
     second pass they leap to its sum (Aitken's method). Returns whether all cycles have settled.
@@ -75,8 +78,10 @@ def back_up(order: Order, players: int, policy: Array, temperature: float, value
                     for index in range(count):
                         if row == NONE or column == players + mover:
                             value = max(value, ahead[index, column])
-                        else:
+                        elif column == mover:
                             value += ahead[index, column] * policy[row, legal[index]]
+                        else:
+                            value += ahead[index, column] * rivals[row, legal[index]]
                     step = value - values[node, column]
                     change = max(change, abs(step))
                     if node == nodes[-1]:

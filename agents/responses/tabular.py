@@ -42,7 +42,7 @@ class TabularGame:
             agent: An agent or its name. If it draws lots, it needs the method `choice_probabilities(env)`.
             trust_zip: Allows an SB3 zip, which can run any code when it is opened.
         """
-        return self._graph.ask(self._order, source.parse_agent(agent, trust_zip).load(0))
+        return self._graph.ask(self._order, source.parse_agent(agent, trust_zip).load(0)).copy()
 
     def values(self, policy: Any) -> Array:
         """Each seat's share of the win under `policy`, from the start of the game."""
@@ -89,7 +89,7 @@ class TabularGame:
 
     def _check(self, policy: Any) -> Array:
         if isinstance(policy, list | tuple) and len(policy) == self._game.num_players and np.ndim(policy[0]) == 2:
-            return self._graph.seated(self._order, [self._check(part) for part in policy])
+            return np.choose(self._graph.states["player"][:, None], [self._check(part) for part in policy])
         if np.shape(policy) != self._shape:
             raise ValueError(f"give a policy of the shape {self._shape}, or one for each seat, not {np.shape(policy)}")
         policy = np.ascontiguousarray(policy, float)

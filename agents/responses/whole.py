@@ -3,13 +3,14 @@
 import collections
 import contextlib
 import functools
+import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from railgym.agents.base import Agent, are_best, empty_values
-from railgym.agents.baselines import Random
+from railgym.agents.baselines import Greedy, Random
 from railgym.agents.networks import PLAIN, SYMMETRIC_V1, Network, make_encoder
 from railgym.agents.responses import solver, sweeps
 from railgym.agents.responses.graph import Table, find_cycles, hash_rows, subgraph
@@ -28,6 +29,8 @@ from railgym.utils.progress import progress_bar
 _BLOCK = 2048  # states at a time
 _SAMPLE = 300_000  # positions, from which the size of a game is estimated
 _NODES_A_CHOICE = 10  # or their worth in edges, for each position that a best response counts in a whole turn
+_KEPT_POLICIES = 10
+_policies: weakref.WeakKeyDictionary[Any, tuple[Any, Any, Array]] = weakref.WeakKeyDictionary()  # the oldest first
 
 
 class WholeGraph(solver.Solver):
@@ -113,6 +116,19 @@ class WholeGraph(solver.Solver):
         return Order(graph, numbers[:count], numbers, slots, _numbered(rows != NONE), rows[rows != NONE])
 
     def ask(self, order: Order, agent: Any) -> Array:
+        """The agent's policy. That of a network or of greedy is kept while the agent lives and does not change."""
+        if type(agent) not in (Network, Greedy):
+            return self._new_policy(order, agent)
+        key = (agent.weights(), agent.temperature) if type(agent) is Network else None
+        kept_order, kept_key, policy = _policies.pop(agent, (None, None, None))
+        if policy is None or kept_order is not order.states or kept_key != key:
+            policy = self._new_policy(order, agent)
+        _policies[agent] = order.states, key, policy
+        if len(_policies) > _KEPT_POLICIES:
+            del _policies[next(iter(_policies))]
+        return policy
+
+    def _new_policy(self, order: Order, agent: Any) -> Array:
         as_batch_player(agent, self.game)
         ask = Asker(agent, self.game, self.model.has_cycles)
         policy = np.empty((len(order.states), self.game.num_actions))
@@ -120,16 +136,20 @@ class WholeGraph(solver.Solver):
             policy[block] = ask(self.states.take(order.states[block]))
         return policy
 
-    def seated(self, order: Order, policies: Sequence[Array]) -> Array:
-        """One policy, in which each seat plays its own."""
-        return np.choose(self.states["player"][order.states, None], policies)
-
-    def back_up(self, order: Order, policy: Array, temperature: float = sweeps.GIVEN, with_best: bool = False) -> Array:
+    def back_up(
+        self,
+        order: Order,
+        policy: Array,
+        temperature: float = sweeps.GIVEN,
+        with_best: bool = False,
+        rivals: Any = None,
+    ) -> Array:
         """By slot, each seat's share of the win. `with_best` adds each seat's share if it alone plays its best."""
         players = self.game.num_players
         values = np.zeros((len(order.rows), 2 * players if with_best else players))
         values[order.slots[self.ends]] = np.tile(self.end_shares, values.shape[1] // players)
-        if not sweeps.back_up(order, players, policy, temperature, values, self._scratch()):
+        rivals = policy if rivals is None else rivals
+        if not sweeps.back_up(order, players, policy, rivals, temperature, values, self._scratch()):
             raise ValueError(f"the values of {self.game} do not settle; try a higher temperature")
         return values
 
@@ -153,12 +173,10 @@ class WholeGraph(solver.Solver):
 
     def scores(self, agent: Any, rivals: Sequence[Any]) -> Iterator[Array]:
         """The agent's share of the win in each seat, at a table of each rival."""
-        order, seats = self.order_for([agent, *rivals]), range(self.game.num_players)
+        order = self.order_for([agent, *rivals])
         policy = self.ask(order, agent)
         for rival in rivals:
-            others = self.ask(order, rival)
-            tables = (self.seated(order, [policy if other == seat else others for other in seats]) for seat in seats)
-            yield np.diag([self.at_start(order, self.back_up(order, table)) for table in tables])
+            yield self.at_start(order, self.back_up(order, policy, rivals=self.ask(order, rival)))
 
 
 def _has_choice(offsets: Array, actions: Array) -> Array:
