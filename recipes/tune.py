@@ -1,12 +1,11 @@
-"""Tune our four learners for the ladder, with the same effort for each: python recipes/tune.py [ALGORITHM ...]
+"""Tune our six learners for the ladder, with the same effort for each: python recipes/tune.py [RUNG or ALGORITHM ...]
 
-The rungs fall into three kinds. On one rung of each kind, each learner tries five settings, of which the first is its
-default. It prints their exploitability. The best of each five is in agents/tasks/ladder-v1.toml. For `value` that is
-the best but for its default, which takes almost twice as long.
+The rungs fall into three kinds. On one rung of each kind, a learner trains with its starting settings, and then tries
+seven changes in turn. It keeps a change if its exploitability falls. agents/tasks/ladder-v1.toml has the results.
 """
 
 import sys
-from pathlib import Path
+import tempfile
 
 from railgym import agents, arena
 from railgym.train import train
@@ -14,53 +13,99 @@ from railgym.training.algorithms import built_in_learners
 
 SEED = 101  # the published runs have the seeds 1 to 5
 MUON = {"muon": 5.0, "encoder": "symmetric-v1"}
-PPO = MUON | {"n_steps": 4, "entropy": 0.3, "final_entropy": 0.1, "gae_lambda": 0.5}
-DQN = MUON | {"temperature": 0.03}
-VALUE = {"value_updates": 1}
+PPO = MUON | {"n_steps": 4, "entropy": 0.3}
 
-CANDIDATES = {
-    "dice-small-3p": {
-        "ppo": [{"entropy": 0.3, "retries": 2}, PPO, PPO | {"retries": 2, "gae_lambda": 0.0}, PPO | {"margin": 0.1}],
-        "dqn": [{"retries": 2}, MUON, MUON | {"retries": 2}, MUON | {"margin": 0.1}],
-        "klent": [
-            {"entropy": 0.01},
-            {"temperature": 0.0, "td_lambda": 0.3},
-            {"temperature": 0.0, "td_lambda": 0.0, "retries": 2},
-            {"temperature": 0.0, "td_lambda": 0.0, "retries": 2, "entropy": 0.01, "kl": 0.02},
-        ],
-        "value": [VALUE, VALUE | {"reuse": 1}, VALUE | {"reuse": 1, "policy_updates": 2}, VALUE | {"muon": 4.0}],
-    },
+# By rung and learner: the starting settings, and then the changes.
+TRIALS = {
     "switcher-small-2p": {
-        "ppo": [{"entropy": 0.3}, PPO, PPO | {"final_entropy": 0.3}, PPO | {"gae_lambda": 0.1, "entropy": 0.6}],
-        "dqn": [MUON, DQN, MUON | {"exploration_final_eps": 0.3}, MUON | {"batch_size": 512}],
-        "klent": [
-            {"temperature": 0.0},
-            {"temperature": 0.0, "exploration": 0.3},
-            {"temperature": 0.0, "td_lambda": 0.4},
-            {"entropy": 0.01, "kl": 0.03},
+        "ppo": [
+            PPO | {"final_entropy": 0.3, "gae_lambda": 0.5},
+            {"entropy": 0.6},
+            {"gae_lambda": 0.2},
+            {"final_entropy": 0.6},
+            {"epochs": 2},
+            {"learning_rate": 0.001},
+            {"vf_coef": 2.0},
+            {"margin": 0.03},
         ],
-        "value": [VALUE, VALUE | {"reuse": 1}, VALUE | {"exploration": 0.4}, VALUE | {"muon": 4.0}],
+        "dqn": [
+            MUON,
+            {"exploration_final_eps": 0.3},
+            {"exploration_initial_eps": 0.8},
+            {"learning_rate": 0.001},
+            {"tau": 1.0},
+            {"buffer_size": 300_000},
+            {"gradient_steps": 8, "batch_size": 512},
+            {"margin": 0.03},
+        ],
+        "klent": [
+            {"temperature": 0.0, "td_lambda": 0.4},
+            {"exploration": 0.3},
+            {"first_entropy": 0.5},
+            {"entropy": 0.1},
+            {"epochs": 2},
+            {"n_steps": 4},
+            {"learning_rate": 0.001},
+            {"margin": 0.03},
+        ],
     },
     "wishes-small-3p": {
         "ppo": [
-            {"temperature": 1.0, "entropy": 0.3, "final_entropy": 0.1},
-            PPO | {"temperature": 1.0},
-            PPO | {"temperature": 1.0, "final_entropy": 0.3},
-            PPO | {"temperature": 1.0, "gae_lambda": 0.9},
+            PPO | {"final_entropy": 0.1, "gae_lambda": 0.5, "temperature": 1.0},
+            {"entropy": 0.6},
+            {"gae_lambda": 0.2},
+            {"final_entropy": 0.2},
+            {"epochs": 2},
+            {"learning_rate": 0.001},
+            {"vf_coef": 2.0},
+            {"margin": 0.03},
         ],
-        "dqn": [{"temperature": 0.05}, DQN, DQN | {"temperature": 0.06}, DQN | {"exploration_final_eps": 0.3}],
-        "klent": [{"entropy": 0.06}, {"exploration": 0.3}, {"td_lambda": 0.95}, {"batch_size": 512, "kl": 0.3}],
-        "value": [VALUE, VALUE | {"temperature": 0.015}, VALUE | {"temperature": 0.06}, VALUE | {"exploration": 0.4}],
+        "dqn": [
+            MUON | {"temperature": 0.06},
+            {"exploration_final_eps": 0.3},
+            {"temperature": 0.04},
+            {"learning_rate": 0.001},
+            {"tau": 1.0},
+            {"buffer_size": 300_000},
+            {"gradient_steps": 8, "batch_size": 512},
+            {"margin": 0.03},
+        ],
+        "klent": [
+            {},
+            {"exploration": 0.3},
+            {"td_lambda": 0.4},
+            {"entropy": 0.05},
+            {"epochs": 2},
+            {"n_steps": 4},
+            {"learning_rate": 0.001},
+            {"margin": 0.03},
+        ],
     },
 }
 
+
+def trial(name, algorithm, changes):
+    """The exploitability of one run, and its seconds. The rung's tuned settings play no part."""
+    settings = built_in_learners()[algorithm].settings_class().to_dict() | changes | {"evaluations": 0}
+    with tempfile.TemporaryDirectory() as out:
+        progress = train(task=name, algorithm=algorithm, seed=SEED, settings=settings, out=out)
+        measured = arena.exploitability(agents.tasks("ladder-v1")[name].game, out)
+    return measured["exploitability"]["mean"], progress["seconds"]
+
+
+def tune(name, algorithm):
+    kept, lowest = {}, 1.0
+    for change in TRIALS[name][algorithm]:
+        figure, seconds = trial(name, algorithm, kept | change)
+        print(f"{name} {algorithm} {figure:.4f} ({seconds:.0f} s) {change}", flush=True)
+        if figure < lowest:
+            kept, lowest = kept | change, figure
+    print(f"{name} {algorithm} keeps {kept}", flush=True)
+
+
 if __name__ == "__main__":
-    for name, by_algorithm in CANDIDATES.items():
-        rung = agents.tasks("ladder-v1")[name]
-        for algorithm in sys.argv[1:] or by_algorithm:
-            for number, settings in enumerate([{}, *by_algorithm[algorithm]]):
-                out = Path("runs/tuning", algorithm, name, str(number))
-                given = built_in_learners()[algorithm].settings_class().to_dict() | settings | {"evaluations": 0}
-                progress = train(task=name, algorithm=algorithm, seed=SEED, settings=given, out=out, resume=True)
-                figure = arena.exploitability(rung.game, out, endgame=10**6)["exploitability"]["mean"]
-                print(f"{name} {algorithm} {figure:.4f} ({progress['seconds']:.0f} s) {settings}", flush=True)
+    rungs = [name for name in TRIALS if name in sys.argv] or TRIALS
+    algorithms = [name for name in built_in_learners() if name in sys.argv] or built_in_learners()
+    for name in rungs:
+        for algorithm in algorithms:
+            tune(name, algorithm)

@@ -24,6 +24,7 @@ from railgym.training.config import RunConfig
 
 CURVE_GAMES = 2000  # at most, for a score that only draws a curve and picks no checkpoint
 SLOW_GAMES = 200
+_GREEDY = Greedy()  # always the same, so that a graph asks it only once
 
 # Scores a checkpoint: a number, or figures to log, among them the "score" that picks the best one.
 Evaluator = Callable[[Any], dict[str, float] | float]
@@ -68,9 +69,11 @@ class CheckpointEvaluator:
             self.deciding = REFERENCE_KEY if config.settings.by_pretrained and self.is_task else "greedy"
 
     def __call__(self, agent: Any) -> dict[str, float]:
-        scores, few = {}, min(self.games, CURVE_GAMES)
+        scores, few = self._exploitability(agent, self.rung) if self.rung else {}, min(self.games, CURVE_GAMES)
         greedy_games = few if self.deciding in ("opponents", REFERENCE_KEY) else self.games
         for opponent, count in (("greedy", greedy_games), ("random", max(self.games // 20, 1))):
+            if opponent in scores:
+                continue
             result = self._play(agent, opponent, count)
             if result.fault:
                 warnings.warn(f"the learner's agent forfeits games: {result.fault}", stacklevel=1)
@@ -81,8 +84,6 @@ class CheckpointEvaluator:
             scores[REFERENCE_KEY] = self._play(agent, REFERENCE, games).score
         if self.by_regret:
             scores |= distance_from_perfect(agent, self.game, self.games // 2, self.seed)
-        if self.rung:
-            scores |= self._exploitability(agent, self.rung)
         if self.opponents:
             matches = [self._play(agent, opponent, self._games_against(opponent)) for opponent in self.opponents]
             scores["opponents"] = fmean(result.score for result in matches)
@@ -93,7 +94,7 @@ class CheckpointEvaluator:
         try:
             job = measurement_on(rung, Entrant.of(parse_agent(agent, trust_zip=False)))
             figures = {"exploitability": run(job, Workers(1, None))["exploitability"]["mean"]}
-            for shares in job.graph.scores(agent, [Greedy()]) if job.graph else []:
+            for shares in job.graph.scores(agent, [_GREEDY]) if job.graph else []:
                 figures["greedy"] = float(shares.mean())
                 figures |= {f"greedy_seat_{seat}": share for seat, share in enumerate(shares.tolist())}
             return figures

@@ -61,7 +61,7 @@ class Settings:
 class TrainerSettings(Settings):
     opponents: tuple[str, ...] = setting((), meaning=OPPONENTS_MEANING)
     pool_size: int = setting(0, 0, 64, "How many past selves to train against. Each evaluation adds one to this pool")
-    evaluations: int = setting(4, 0, 1000, "How many checkpoints are scored. They are spread evenly over the run")
+    evaluations: int = setting(10, 0, 1000, "How many checkpoints are scored. They are spaced by a constant factor")
     eval_games: int = setting(2000, 2, 10_000_000, "The number of games for each score")
     by_regret: bool = setting(False, meaning="Where the game is solved in seconds, keep the checkpoint of least regret")
     by_pretrained: bool = setting(

@@ -30,6 +30,7 @@ from railgym.utils.validation import check_float, check_int, check_mapping, erro
 
 MAX_IDLE_UPDATES = 10_000  # in a row without a step, in a run by steps
 CHECKPOINT_SECONDS = 60
+FIRST_OF_TEN = 1 / 50  # of the run: when the first of ten or more evaluations is due
 LOGGED_POINTS = 300  # in a run of any length
 
 
@@ -40,7 +41,7 @@ class Progress:
     counts_itself: bool = False  # some steps are the learner's own claim, and were not counted by a SelfPlayEnv
     seconds: float = 0.0
     starts: int = 0  # each start plays on dice of its own
-    stage: int = 0  # of the run's `evaluations` equal stages, how many are scored
+    stage: int = 0  # of the run's `evaluations` stages, how many are scored
     finished: bool = False
     best: dict[str, float] | None = None
     curve: list[dict[str, float]] = dataclasses.field(default_factory=list)
@@ -92,28 +93,29 @@ class Trainer:
             self._set_opponents(opponents)
             self._call_if_present("on_training_start", self.logger, progress.steps, self.config.steps)
             at_end.callback(self._call_if_present, "on_training_end")
-            began = time.monotonic() - progress.seconds
             while not progress.finished:
                 with interrupts_deferred() as interrupted:
-                    is_last = self._train_stage(began, interrupted, report)
+                    is_last = self._train_stage(interrupted, report)
                     self._checkpoint()  # so that an interrupt need not wait for the scoring
                 is_best = self._score(evaluate)
-                progress.stage, progress.finished = self._stage(), is_last
+                progress.stage, progress.finished = progress.stage + 1, is_last
                 self._set_opponents(opponents)
                 self._checkpoint(is_best)
                 self._log()
 
-    def _stage(self) -> int:
-        return int(min(self.fraction_done(), 1) * self.settings.evaluations)
+    def _next_evaluation(self) -> float:
+        """As a part of the run. Evaluations are spaced by a constant factor, and fewer than ten are the last of ten."""
+        count = self.settings.evaluations
+        return FIRST_OF_TEN ** ((count - 1 - self.progress.stage) / max(count - 1, 9))
 
-    def _train_stage(self, began: float, interrupted: threading.Event, report: Callable[[float, str], None]) -> bool:
+    def _train_stage(self, interrupted: threading.Event, report: Callable[[float, str], None]) -> bool:
         """Update the learner until an evaluation is due. Returns whether that is the last one."""
         progress, wants_to_stop = self.progress, False
-        saved, logged = progress.seconds, self.fraction_done()
-        while self.fraction_done() < 1 and self._stage() == progress.stage:
+        began, saved, logged = time.monotonic() - progress.seconds, progress.seconds, self.fraction_done()
+        while self.fraction_done() < 1:
             wants_to_stop = self._update()
             progress.seconds = time.monotonic() - began
-            if wants_to_stop or interrupted.is_set():
+            if wants_to_stop or interrupted.is_set() or self.fraction_done() >= self._next_evaluation():
                 break
             if not saved or progress.seconds - saved >= CHECKPOINT_SECONDS:
                 self._checkpoint()

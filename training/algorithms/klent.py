@@ -16,14 +16,14 @@ import torch
 from torch import Tensor, nn
 
 from railgym.training import by_seat, from_mover, setting
-from railgym.training.sb3 import SB3Learner, SelfPlayPPO, SelfPlaySettings
+from railgym.training.sb3 import EncodedSettings, SB3Learner
 
 MASKED = -1e4  # the logit of an illegal action
 ADVANTAGE_UNIT = 0.3  # of the critic's outputs. Advantages are small, and would else drown in the noise of Adam's steps
 
 
 @dataclass(frozen=True)
-class KLENTSettings(SelfPlaySettings):
+class KLENTSettings(EncodedSettings):
     n_steps: int = setting(8, 1, 100_000, "The number of steps in each game between two updates")
     batch_size: int = setting(1024, 1, 4_000_000, "The number of samples in a minibatch")
     epochs: int = setting(1, 1, 100, "How often each rollout is used")
@@ -32,9 +32,6 @@ class KLENTSettings(SelfPlaySettings):
     kl: float = setting(0.1, 0, 10, "The weight that holds the improved policy near the actor's")
     td_lambda: float = setting(0.8, 0, 1, "How far a return looks past the next step")
     exploration: float = setting(0.1, 0, 1, "The chance of a random legal move in training")
-    temperature: float = setting(1.0, 0, 1000, "At 1 the trained agent samples from its policy. At 0 it plays its best")
-    muon: float = setting(5.0, 0, 1000, "Above 0, Muon trains the hidden layers, at this many times the learning rate")
-    encoder: str = setting("symmetric-v1", meaning='With symmetry: "symmetric-v0" lacks the gaps between scores')
 
 
 class KLENT(SB3Learner):
@@ -45,15 +42,11 @@ class KLENT(SB3Learner):
         super().__init__(callback=callback, **run)
         settings = self.settings
         self.check_rollout_fits()
-        self.encoded = settings.symmetry and settings.encoder
-        self.make_model(SelfPlayPPO, n_steps=settings.n_steps)
-        policy, body = self.model.policy, self.model.policy.mlp_extractor
-        head = body.head if settings.symmetry else policy.action_net
-        self.actor, self.critic = nn.Sequential(body.policy_net, head), body.value_net
+        self.actor, self.critic = self.make_encoded_model()
         # SB3's value head has the mover's value. This one has the other seats', and each action's advantage for all.
-        outputs = (1 + head.out_features) * self.num_players - 1
+        outputs = (1 + self.actor[-1].out_features) * self.num_players - 1
         self.rivals = self.add_network("rivals", nn.Linear(settings.layers[-1], outputs))
-        for parameter in [*self.rivals.parameters(), *policy.value_net.parameters()]:
+        for parameter in [*self.rivals.parameters(), *self.model.policy.value_net.parameters()]:
             nn.init.zeros_(parameter)
         self._generator = np.random.default_rng(self.training_seed)
 

@@ -27,7 +27,7 @@ from railgym.envs.core.state import TRUNCATED
 from railgym.envs.registry import load_game
 from railgym.training.learner import OPPONENTS_MEANING, Settings, setting
 from railgym.training.muon import Muon
-from railgym.training.sb3.models import SelfPlayDQN, choose_policy, choose_q_policy, is_users_class
+from railgym.training.sb3.models import SelfPlayDQN, SelfPlayPPO, choose_policy, choose_q_policy, is_users_class
 from railgym.training.self_play import REWARDS, SelfPlayEnv
 from railgym.utils import files
 from railgym.utils.arrays import Array
@@ -96,6 +96,15 @@ class SelfPlaySettings(Settings):
 
     def __post_init__(self) -> None:
         check_choice("encoder", self.encoder, (SYMMETRIC, SYMMETRIC_V1))
+
+
+@dataclass(frozen=True)
+class EncodedSettings(SelfPlaySettings):
+    """For a learner that calls `make_encoded_model`. Its defaults suit an agent that is to be hard to exploit."""
+
+    temperature: float = setting(1.0, 0, 1000, "At 1 the trained agent samples from its policy. At 0 it plays its best")
+    muon: float = setting(5.0, 0, 1000, "Above 0, Muon trains the hidden layers, at this many times the learning rate")
+    encoder: str = setting(SYMMETRIC_V1, meaning='With symmetry: "symmetric-v0" lacks the gaps between scores')
 
 
 class _StoppedByCallback(Exception):
@@ -174,6 +183,13 @@ class SB3Learner(ABC):
         if settings.muon:
             body = model.q_net.body if kind is SelfPlayDQN else model.policy.mlp_extractor
             self.parts["muon"] = Muon(part for name, part in body.named_children() if name != "head")
+
+    def make_encoded_model(self) -> tuple[nn.Sequential, nn.Sequential]:
+        """Make a `SelfPlayPPO`, for games in the encoder's terms. Returns its actor, and its critic without a head."""
+        self.encoded = self.settings.symmetry and self.settings.encoder
+        self.make_model(SelfPlayPPO, n_steps=self.settings.n_steps)
+        policy, body = self.model.policy, self.model.policy.mlp_extractor
+        return nn.Sequential(body.policy_net, body.head if self.encoded else policy.action_net), body.value_net
 
     def add_network(self, name: str, network: nn.Module) -> Any:
         """Train and store a network that SB3's policy has no place for. Returns it, on the learner's device.
