@@ -22,7 +22,7 @@ from typing import Any
 
 from railgym import arena
 from railgym.agents.planning.cache import cache_folder
-from railgym.arena.results import watching
+from railgym.arena.results import FIGURES, watching
 from railgym.ui import cli, marking
 from railgym.ui.cli import Output, add_output, check_outputs, write_outputs
 
@@ -30,7 +30,7 @@ BENCHMARK = """Score an agent on the task suite, or compare the algorithms in fo
 
 examples:
   railgym-evaluate --benchmark runs/ladder --cross-play --html out.html
-  railgym-evaluate --benchmark runs/mine published-v2 --plot plot.png
+  railgym-evaluate --benchmark runs/mine published --cross-play --plot curves.pdf --figure curves
 """
 MARKS = """Mark each student's agent by its score against a fixed agent.
 
@@ -49,7 +49,7 @@ def _job_parser(description: str | None) -> cli.Parser:
     parser = cli.Parser(description, keeps_defaults=False)
     for kind in ("json", "csv", "html"):
         add_output(parser, kind, f"also write the results as {kind.upper()}")
-    parser.add_argument("--seed", type=int, help="fixes the dice and the agents' ties (default: 0)")
+    parser.add_argument("--seed", type=int, help="fixes the dice and the agents' ties (default: 0, or stored scores')")
     parser.add_argument("--trust-zip", action="store_true", help="open SB3 zips, which can run any code")
     return parser
 
@@ -92,10 +92,16 @@ def _benchmark_parser() -> cli.Parser:
     add_list("--tasks", metavar="TASK", help="only these tasks, or those of a suite: all or ladder-v1")
     add_list("--opponents", metavar="AGENT", help="whom it plays (default: greedy-v0 pretrained-v1), besides optimal")
     add("--games", type=int, metavar="N", help="on each task, against each opponent (default: 6000)")
-    add("--cross-play", action="store_true", help="also let the algorithms' runs play each other")
+    add(
+        "--cross-play",
+        action="store_true",
+        help="let the runs play each other, and the published networks",
+    )
     add("--exploitability", action="store_true", help="also measure what a best response gains against each run")
     add("--endgame", type=int, metavar="TILES", help="it takes over with this many left (default: set by the task)")
-    add_output(parser, "plot", "draw the algorithms' comparison as PNG, SVG or PDF")
+    add_output(parser, "plot", "draw a figure as PNG, SVG or PDF, and print its caption")
+    add("--figure", action="append", choices=FIGURES, help="which figure, once for each --plot (default: ranking)")
+    add_output(parser, "curves", "write a CSV file with a row for each measurement in training")
     add_output(parser, "marl_eval", "export a sweep by --steps as JSON for marl-eval")
     _add_match_flags(parser)
     return parser
@@ -153,7 +159,15 @@ def _tournament(settings: dict[str, Any], outputs: list[Output]) -> None:
 
 def _benchmark(settings: dict[str, Any], outputs: list[Output]) -> None:
     check_outputs(outputs, settings, settings["agent"] + settings.get("opponents", []))
-    _play(arena.benchmark, settings, outputs)
+    plots = [output.path for output in outputs if output.name == "plot"]
+    figures = settings.pop("figure", [FIGURES[0]] * len(plots))
+    if len(figures) != len(plots):
+        raise ValueError("give one --figure for each --plot, in the same order")
+
+    def save_plot(results: arena.Results, path: str) -> None:
+        cli.say(f"The caption of {path}: {results.save_plot(path, figures[plots.index(path)])}")
+
+    _play(arena.benchmark, settings, outputs, plot=save_plot)
 
 
 def _marks(settings: dict[str, Any], outputs: list[Output]) -> None:

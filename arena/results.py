@@ -28,6 +28,7 @@ _JOBS = {
     "exploitability": ("exploitation", "ExploitabilityResults"),
     "marks": ("classroom", "MarkingResults"),
 }
+FIGURES = ("ranking", "curves", "cross-play")  # of a benchmark
 
 
 class Results(Mapping[str, Any]):
@@ -98,7 +99,8 @@ class Results(Mapping[str, Any]):
         """Save a CSV file with a row for each agent, or for each run of a benchmark.
 
         In a tournament, `number` counts the rows from 1, in the order of entry. The benchmark of one agent has a row
-        for each task and measure. A name that a spreadsheet would run as a formula gets an apostrophe.
+        for each task, and a column for each measure. A name that a spreadsheet would run as a formula gets an
+        apostrophe.
 
         Args:
             path: The file to write. Missing folders are made, and an existing file is replaced.
@@ -179,20 +181,36 @@ class Results(Mapping[str, Any]):
         left_out = [f"{cause}: {'; '.join(names)}." for cause, names in (lists | record.unfilled).items() if names]
         return list(map(printable, record.gradebook_notes + left_out))
 
-    def save_plot(self, path: files.PathLike) -> None:
-        """Save the plot that compares the algorithms of a benchmark of runs.
+    def save_curves(self, path: files.PathLike) -> None:
+        """Save a CSV file with a row for each measurement in the training of each run of a benchmark.
+
+        Args:
+            path: The file to write. Missing folders are made, and an existing file is replaced.
+        """
+        from railgym.arena.benchmarking.report import run_rows
+
+        if not (rows := list(run_rows(self._record, measurements=True))):
+            raise ValueError("none of these runs was measured in its training")
+        files.write_text(path, csv_report(rows))
+
+    def save_plot(self, path: files.PathLike, figure: str = "ranking") -> str:
+        """Save a figure of a benchmark of runs, as wide as one column of a paper. Returns its caption, with the notes.
 
         Args:
             path: The file to write, which ends in .png, .svg or .pdf. An existing file is replaced.
+            figure: "ranking"; "curves", with a panel for each task; or "cross-play", which sets the measure that
+                ranks against the score in cross-play.
         """
-        from railgym.arena.benchmarking.records import grid_of
-        from railgym.arena.reports.plots import names_as_text
+        from railgym.arena.benchmarking.report import captions, draw
+        from railgym.arena.reports.plots import drawing
 
-        grid_of(self._record)
-        with names_as_text(), files.atomic_write(path) as file:
-            from railgym.arena.benchmarking.plots import comparison  # after reports.plots, which imports matplotlib
-
-            comparison(self._record).savefig(file, format=plot_format(path), dpi=130)
+        caption = captions(self._record).get(check_choice("figure", figure, FIGURES))
+        if caption is None:
+            needed = "--cross-play" if self._record.compared_tasks else "a task that every algorithm was trained on"
+            raise ValueError(f"the figure {figure} needs {needed}")
+        with drawing(for_paper=True), files.atomic_write(path) as file:
+            draw(self._record, figure).savefig(file, format=plot_format(path), dpi=300)
+        return printable(" ".join([caption, *self._record.notes]))
 
     def score_matrices(self, measure: str | None = None) -> dict[str, Array]:
         """For rliable: each algorithm's figures, as an array of the shape (runs, tasks).
@@ -209,7 +227,8 @@ class Results(Mapping[str, Any]):
     def save_marl_eval(self, path: files.PathLike) -> None:
         """Save the benchmark of a sweep by steps as marl-eval's JSON, with the one metric "normalised_score".
 
-        All runs must have the same steps and the same number of evaluations. Those of `published-v2` had two.
+        All runs must have the same budget of steps. marl-eval needs them measured at the same steps too, so each of its
+        steps is one by which every run had a further measurement, and a run's value is its last by then.
 
         Args:
             path: The file to write. Missing folders are made, and an existing file is replaced.

@@ -2,31 +2,32 @@
 
 import functools
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from railgym.agents.planning.optimal import Optimal, is_costly_to_solve
 from railgym.agents.responses.whole import is_quick_to_ask
 from railgym.agents.runs.storage import library_versions
 from railgym.agents.source import find_source, parse_agent
 from railgym.agents.tasks import Task
-from railgym.arena.benchmarking import comparison, runs
-from railgym.arena.benchmarking.records import BenchmarkResults, CrossPlay, Grid, RunExploitability, reference_on
+from railgym.arena.benchmarking import comparison, records, runs
+from railgym.arena.benchmarking.records import BenchmarkResults, Figure, Match, RunExploitability, reference_on
 from railgym.arena.classroom.submissions import enter
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.workers import Workers
 from railgym.arena.exploitation.measure import Measurement, agent_of
 from railgym.arena.results import Results, run
 from railgym.arena.tournament.plan import Plan
-from railgym.arena.tournament.report import AgentResult
 from railgym.arena.tournament.tournament import Tournament
 from railgym.envs.core.rng import check_seed
 from railgym.utils import files
 from railgym.utils.cleanup import cleanup_on_signals
 from railgym.utils.validation import check_bool, check_int, check_list, check_str, error_context
 
-OPPONENTS = ("greedy-v0", "pretrained-v1")
+OPPONENTS = ["greedy-v0", "pretrained-v1"]  # by default, on the eleven tasks
+BASELINES = ["greedy-v0", "equilibrium"]  # the figures of the ladder have a line for each
 DEFAULT_GAMES, CROSS_GAMES = 6000, 2000
 WHOLE_GAME = 10**6  # as a number of tiles
 GAMES_A_MEASURE = 50_000  # for the progress bar: about as many games take as long
@@ -37,41 +38,47 @@ class Benchmark:
     """A row for each run on each task, and the matches that fill it in. `arena.benchmark` explains the fields."""
 
     inputs: runs.Inputs
-    opponents: dict[str, list[Entrant]]
     games: int | None
-    task_names: Sequence[str] | None
-    seed: int
-    move_seconds: float | None
-    journal: files.PathLike | None
+    opponents: dict[str, list[Entrant]]
     regret: bool
     luck: bool
     exploitability: bool
     endgame: int | None
     cross_play: bool
+    seed: int
+    move_seconds: float | None
+    journal: files.PathLike | None
 
     def __post_init__(self) -> None:
-        self.entrants, self.notes = runs.without_copies(enter(self.inputs.agents))
-        self.tasks = runs.choose_tasks(self.task_names, self.inputs, self.entrants)
-        self.rows = [runs.Row(run, task) for task in self.tasks for run in self.entrants if self._plays(run, task)]
-        if not self.rows and (self.entrants or not self._with_stored({})):
-            names = ", ".join(task.name for task in self.tasks)
-            raise ValueError(" ".join([f"{self.inputs.name} fits none of the tasks {names}.", *self.notes]))
-        if self.inputs.is_comparison:
+        for flag in ("regret", "luck", "exploitability", "cross_play"):
+            check_bool(flag, getattr(self, flag))
+        inputs, self.notes = self.inputs, self.inputs.notes
+        self.rows = [runs.Row(run, task) for task in inputs.tasks for run in inputs.entrants if self._plays(run, task)]
+        if inputs.is_comparison:
             runs.name_algorithms(self.rows)
-        self.games_a_match = DEFAULT_GAMES if self.games is None else self.games
-        self.matches: list[Tournament] = []
+        self.stored, self.shipped = runs.stored_beside(self.rows, inputs, self.cross_play)
+        if not self.rows and (inputs.entrants or not self.stored):
+            names = ", ".join(task.name for task in inputs.tasks)
+            raise ValueError(" ".join([f"{inputs.name} fits none of the tasks {names}.", *self.notes]))
+        stored_games = (run.games for run in itertools.chain(*self.stored.values()) if run.games)
+        self.games_a_match = next(stored_games, DEFAULT_GAMES) if self.games is None else self.games
+        self.built_in = functools.cache(lambda name: Entrant.of(find_source(name)))  # a graph asks one object once
         for row in self.rows:
             row.matches = {rival: self._match(row, rival) for rival in self._rivals(row.task)}
-            if self.inputs.is_comparison:
+            if inputs.is_comparison:
                 reference = reference_on(row.task.name)
                 row.reference = row.matches.get(reference) or self._match(row, reference)
-        if self.cross_play and (self.rows or not self.inputs.cross_plays):
-            for row, rival in comparison.cross_pairs(self.rows):
-                pair = [row.entrant, rival.entrant]
-                row.cross_matches[rival.algorithm] = self._add_match(row.task, pair, self.games or CROSS_GAMES)
-        self.to_measure = [row for row in self.rows if self.exploitability or row.task.is_rung]
-        self.games_played = sum(match.num_games for match in self.matches)
-        self.num_games = self.games_played + GAMES_A_MEASURE * len(self.to_measure)
+        if self.cross_play and (self.rows or not self._stored_cross_play()):
+            for row, rival in comparison.cross_pairs(self.rows + self.shipped):
+                match = self._tournament(row, [rival.entrant], self.games or CROSS_GAMES)
+                row.cross_matches.setdefault(rival.algorithm, []).append(match)
+        self.matches = [match for row in self.rows + self.shipped for match in row.all_matches()]
+        rungs = {row.task.name: row.task for row in self.rows if row.task.is_rung and inputs.is_comparison}
+        unknown = [rung for name, rung in rungs.items() if name not in inputs.baselines]
+        self.baselines = [runs.Row(self.built_in(name), rung, name) for rung in unknown for name in BASELINES]
+        rows = self.rows + self.shipped + self.baselines
+        self.to_measure = [row for row in rows if self.exploitability or row.task.is_rung]
+        self.num_games = sum(match.num_games for match in self.matches) + GAMES_A_MEASURE * len(self.to_measure)
 
     def _plays(self, entrant: Entrant, task: Task) -> bool:
         """One agent plays every task that it can. In a comparison, a run plays the task that it was trained for."""
@@ -89,11 +96,11 @@ class Benchmark:
         return False
 
     def _rivals(self, task: Task) -> list[str]:
-        rivals = list(self.opponents)
-        if task.is_rung:
-            unfit = [name for name in rivals if not _fits(self.opponents[name][0], task)]
-            self.notes += [f"{name} cannot play the ladder's tiles, and was left out there." for name in unfit]
-            rivals = [name for name in rivals if name not in unfit] or [reference_on(task.name)]
+        unfit = [name for name, table in self.opponents.items() if task.is_rung and not _fits(table[0], task)]
+        self.notes += [f"{name} cannot play the ladder's tiles, and was left out there." for name in unfit]
+        is_as_published = task.is_rung or self.inputs.stored.keys() & runs.published_sets()
+        default = [reference_on(task.name)] if is_as_published else OPPONENTS
+        rivals = [name for name in self.opponents if name not in unfit] or default
         if self._may_solve(task):
             return [*rivals, "optimal"] if _fits(Optimal(), task) else rivals
         if any(isinstance(table[0].agent, Optimal) for table in self.opponents.values()):
@@ -101,74 +108,75 @@ class Benchmark:
         return rivals
 
     def _match(self, row: runs.Row, rival: str) -> Tournament:
-        entrants = [row.entrant, *(self.opponents.get(rival) or [Entrant.of(find_source(rival))])]
-        regret = rival == "optimal"
+        others, regret = self.opponents.get(rival) or [self.built_in(rival)], rival == "optimal"
         luck = self.luck and (regret or not row.task.is_rung)  # the planner, which measures luck, fits no rung
-        return self._add_match(row.task, entrants, self.games_a_match, regret=regret, luck=luck)
+        return self._tournament(row, others, self.games_a_match, regret=regret, luck=luck)
 
-    def _add_match(self, task: Task, entrants: list[Entrant], games: int, **measures: Any) -> Tournament:
-        plan = Plan(task.rules(), entrants, games, seed=self.seed, move_seconds=self.move_seconds, **measures)
-        self.matches.append(Tournament(plan, self.journal))
-        return self.matches[-1]
+    def _tournament(self, row: runs.Row, others: list[Entrant], games: int, **settings: Any) -> Tournament:
+        settings |= {"seed": self.seed, "move_seconds": self.move_seconds}
+        return Tournament(Plan(row.task.rules(), [row.entrant, *others], games, **settings), self.journal)
 
     def solve(self) -> None:
         for match in self.matches:
             match.solve()
 
     def play(self, workers: Workers, resume: bool, progress: Callable[[int], None]) -> BenchmarkResults:
-        scores = {match: match.play(workers, resume, progress).agents[0] for match in self.matches}
-        rivals = {row: [match.plan.entrants[1].agent for match in _exact_matches(row)] for row in self.to_measure}
-        subjects = [(row.task, row.entrant, rivals[row]) for row in self.to_measure]
-        measure = functools.partial(_measure, endgame=self.endgame, seed=self.seed, workers=workers.count)
-        for row, (figure, exact_scores) in zip(self.to_measure, workers.map(measure, subjects)):
-            row.exploitability = figure
-            for match, score in zip(_exact_matches(row), exact_scores):
-                scores[match].score = scores[match].low = scores[match].high = score
-            progress(GAMES_A_MEASURE)
-        grid = self._with_stored(runs.make_grid(self.rows, scores, self.games_a_match))
+        scores = self._measure(workers, progress)
+        progress(sum(match.num_games for match in scores))
+        played = [match for match in self.matches if match not in scores]
+        scores |= {match: match.play(workers, resume, progress).agents[0] for match in played}
+        grid = runs.make_grid(self.rows, scores, self.games_a_match) | self.stored
+        for row in self.baselines:
+            if row.exploitability:
+                self.inputs.baselines.setdefault(row.task.name, {})[row.algorithm] = row.exploitability.mean
         results = BenchmarkResults(
             agent=self.inputs.name,
             seed=self.seed,
-            games=self.games_played,
-            opponents=list(self.opponents),
+            games=sum(match.num_games for match in played),
+            opponents=list(self.opponents) or sorted({name for row in self.rows for name in row.matches} - {"optimal"}),
             lines=list(runs.make_lines(self.rows, scores)),
             versions=dict(library_versions()),
             compared_tasks=comparison.shared_tasks(grid) if grid else None,
             algorithms=comparison.compare(grid) or None,
-            ranked_by="exploitability" if comparison.are_all_exact(grid) else None,
-            cross_play=self._stored_cross_play(grid),
+            ranked_by=records.BY_EXPLOITABILITY if comparison.are_all_exact(grid) else None,
+            cross_play=comparison.rank_cross_play(self.rows + self.shipped, scores) or self._stored_cross_play(),
+            baselines=self.inputs.baselines,
             notes=[],
         )
-        if self.cross_play and self.rows:
-            results.cross_play = comparison.rank_cross_play(self.rows, scores, self.games or CROSS_GAMES, results)
         results.notes = list(dict.fromkeys(self._notes(scores, results)))
         return results
 
-    def _with_stored(self, played: Grid) -> Grid:
-        grid, tasks = dict(sorted(played.items())), [task.name for task in self.tasks]
-        for source, stored in self.inputs.stored.items():
-            for name, stored_runs in stored.items():
-                if chosen := [run for run in stored_runs if run.task in tasks]:
-                    grid[f"{name} ({source})" if name in grid else name] = chosen
-        return grid
+    def _measure(self, workers: Workers, progress: Callable[[int], None]) -> runs.Scores:
+        """Fills in each row's exploitability, and returns the scores that are exact.
 
-    def _stored_cross_play(self, grid: Grid) -> CrossPlay | None:
-        """One on just the tasks that are compared, whose names still stand for the same runs."""
-        names = [*{row.algorithm for row in self.rows}, *itertools.chain(*self.inputs.stored.values())]
-        for stored in self.inputs.cross_plays:
-            is_clear = all(names.count(algorithm.name) == 1 for algorithm in stored.algorithms)
-            if is_clear and sorted(stored.tasks) == comparison.shared_tasks(grid):
-                return stored
-        return None
+        A rung is one job, so only one worker builds its graph, and the hardest starts first. The runs of one seed
+        follow each other there, since they meet in cross-play, and a graph keeps the answers of the last few agents.
+        """
+        batches, scores = defaultdict(list), runs.Scores()
+        by_seed = sorted(self.to_measure, key=lambda row: (row.entrant.config or {}).get("seed") or 0)
+        for row in sorted(by_seed, key=lambda row: -self.inputs.tasks.index(row.task)):
+            batches[row.task.name if row.task.is_rung else row].append(row)
+        jobs = ([(row.task, row.entrant, [*_exact_rivals(row).values()]) for row in rows] for rows in batches.values())
+        measure = functools.partial(_measure_each, endgame=self.endgame, seed=self.seed, workers=workers.count)
+        measured = itertools.chain.from_iterable(workers.map(measure, jobs))
+        for row, (figure, matches) in zip(itertools.chain(*batches.values()), measured):
+            row.exploitability = figure
+            scores.update(zip(_exact_rivals(row), matches))
+            progress(GAMES_A_MEASURE)
+        return scores
 
-    def _notes(self, scores: dict[Tournament, AgentResult], results: BenchmarkResults) -> Iterator[str]:
+    def _stored_cross_play(self) -> records.CrossPlay | None:
+        """Only where the report has just the runs that it came from."""
+        is_alone, tasks = not self.rows and len(self.inputs.stored) == 1, comparison.shared_tasks(self.stored)
+        cross_plays = filter(None, (earlier.cross_play for earlier in self.inputs.earlier if is_alone))
+        return next((cross_play for cross_play in cross_plays if sorted(cross_play.tasks) == tasks), None)
+
+    def _notes(self, scores: runs.Scores, results: BenchmarkResults) -> Iterator[str]:
         yield from self.notes
-        for name in self.inputs.stored:
-            yield f"The scores of {name} are stored ones, and its seconds are those of the machine that ran it."
         placed, played = {row.entrant for row in self.rows}, {row.task.name for row in self.rows}
-        if left_out := [entrant.name for entrant in self.entrants if entrant not in placed]:
+        if left_out := [entrant.name for entrant in self.inputs.entrants if entrant not in placed]:
             yield f"These fit none of the tasks, and were left out: {', '.join(left_out)}."
-        if played and (missed := [task.name for task in self.tasks if task.name not in played]):
+        if played and (missed := [task.name for task in self.inputs.tasks if task.name not in played]):
             yield f"Not played, for want of an agent that fits: {', '.join(missed)}."
         for row in self.rows:
             if remark := row.entrant.check_rules(row.task.rules()):
@@ -197,23 +205,31 @@ def measurement_on(task: Task, entrant: Entrant, **settings: Any) -> Measurement
     return Measurement(task.rules(), entrant, watched_games=0, **settings)
 
 
-def _exact_matches(row: runs.Row) -> list[Tournament]:
-    """On a rung, those whose score the graph of the game can give. Regret is taken from played games."""
-    matches = filter(None, dict.fromkeys([*row.matches.values(), row.reference, *row.cross_matches.values()]))
-    plain = [match for match in matches if row.task.is_rung and not match.plan.regret]
-    return [match for match in plain if is_quick_to_ask(match.plan.entrants[1].agent)]
+def _exact_rivals(row: runs.Row) -> dict[Tournament, Any]:
+    """The rival in each match whose score the graph of a rung can give. Regret is taken from played games."""
+    rivals = {match: match.plan.entrants[1].agent for match in row.all_matches() if not match.plan.regret}
+    return {match: rival for match, rival in rivals.items() if row.task.is_rung and is_quick_to_ask(rival)}
 
 
-def _measure(subject: tuple[Task, Entrant, list[Any]], **settings: Any) -> tuple[RunExploitability, list[float]]:
-    """With the exact score against each rival, if the graph of the game was used."""
-    task, entrant, rivals = subject
-    with error_context(f"{entrant.name} on {task.name}"):
-        job = measurement_on(task, entrant, **settings)
-        results = job.play(Workers(), False, lambda count: None)
-        shares = job.graph.scores(agent_of(entrant, job.seed), rivals) if job.graph and rivals else []
-        scores = [float(by_seat.mean()) for by_seat in shares]
-    figure = results.exploitability
-    return RunExploitability(figure.mean, figure.low, figure.high, figure.exact, results.endgame, results.games), scores
+def _measure_each(subjects: list[tuple[Task, Entrant, list[Any]]], **settings: Any) -> list[tuple[Any, list[Match]]]:
+    """Each entrant's exploitability; and its exact score against each rival, if the graph of the game was used."""
+    measured: list[tuple[Any, list[Match]]] = []
+    for task, entrant, rivals in subjects:
+        if not _fits(entrant, task):  # there is no equilibrium without the memory for a graph
+            measured.append((None, []))
+            continue
+        with error_context(f"{entrant.name} on {task.name}"):
+            job = measurement_on(task, entrant, **settings)
+            results = job.play(Workers(), False, lambda count: None)
+            shares = job.graph.scores(agent_of(entrant, job.seed), rivals) if job.graph and rivals else []
+            figures = [Figure(score, score, score) for score in (float(by_seat.mean()) for by_seat in shares)]
+        names = {"name": entrant.name, "agent": results.agent}
+        facts: dict[str, Any] = names | {"games": 0, "truncated": 0, "forfeits": 0, "fault": None}
+        matches = [Match(exact.mean, exact.mean, exact.mean, **facts, value=exact) for exact in figures]
+        found = results.exploitability
+        figure = RunExploitability(found.mean, found.low, found.high, found.exact, results.endgame, results.games)
+        measured.append((figure, matches))
+    return measured
 
 
 def benchmark(
@@ -221,13 +237,13 @@ def benchmark(
     games: int | None = None,
     *,
     tasks: Sequence[str] | None = None,
-    opponents: Sequence[str] = OPPONENTS,
+    opponents: Sequence[str] | None = None,
     regret: bool = False,
     luck: bool = False,
     exploitability: bool = False,
     endgame: int | None = None,
     cross_play: bool = False,
-    seed: int | None = 0,
+    seed: int | Literal["auto"] | None = "auto",
     move_seconds: float | None = None,
     trust_zip: bool = False,
     journal: files.PathLike | None = None,
@@ -247,16 +263,21 @@ def benchmark(
     Args:
         agent: An agent or its name, a folder of runs, or a list of such folders. Runs are compared by algorithm. The
             list may also hold the JSON files of earlier benchmarks, and "published" for our newest set of runs.
-        games: How many games to play on each task against each opponent. The default is 6,000.
+        games: How many games to play on each task against each opponent. The default is that of the stored runs, or
+            else 6,000. On the ladder, no games are played where the graph of the game gives the exact score.
         tasks: The names of the tasks or suites to play. The default is the eleven tasks, and any rungs of the ladder
             that the runs were trained on.
-        opponents: The opponents' names. `optimal` is added where a task is solved within seconds.
+        opponents: The opponents' names. The default is `greedy-v0` on the ladder. On the eleven tasks it is `greedy-v0`
+            and `pretrained-v1`, or only the latter beside a published set. `optimal` is added where a task is solved
+            within seconds.
         regret: Add `optimal`, with true regret, also where solving the task takes minutes.
         luck: Add lines with the luck-adjusted score and with estimated regret.
         exploitability: Also measure it on the eleven tasks, as a lower bound. On the ladder it is always measured.
         endgame: The tiles that are left where those lower bounds start. The default depends on the task alone.
-        cross_play: Also let the algorithms' runs play each other.
-        seed: Fixes the dice and the agents' ties. None picks a new seed, which the results record.
+        cross_play: Also let the algorithms' runs play each other. On the ladder, the networks of a published set
+            join in.
+        seed: Fixes the dice and the agents' ties. "auto" is the seed of the first stored benchmark in the list, or
+            else 0. None picks a new seed, which the results record.
         move_seconds: The CPU time for each move of users' agents, which then run in a second process.
         trust_zip: Allows SB3 zips, which can run any code when they are opened.
         journal: A folder for saving progress. The same call then carries on where it was interrupted. The games
@@ -266,19 +287,10 @@ def benchmark(
     """
     pool = Workers(workers, cluster)
     with cleanup_on_signals():
-        names = [check_str("each opponent", name) for name in check_list("opponents", opponents, 1, 99)]
-        job = Benchmark(
-            runs.read_inputs(agent, trust_zip),
-            opponents={name: enter([parse_agent(name, trust_zip)]) for name in names},
-            games=games,
-            task_names=tasks,
-            seed=check_seed(seed),
-            move_seconds=move_seconds,
-            journal=journal,
-            regret=check_bool("regret", regret),
-            luck=check_bool("luck", luck),
-            exploitability=check_bool("exploitability", exploitability),
-            endgame=None if endgame is None else check_int("endgame", endgame, 1, WHOLE_GAME),
-            cross_play=check_bool("cross_play", cross_play),
-        )
-        return run(job, pool)
+        inputs = runs.read_inputs(agent, tasks, trust_zip)
+        names = [] if opponents is None else check_list("opponents", opponents, 1, 99)
+        rivals = {check_str("each opponent", name): enter([parse_agent(name, trust_zip)]) for name in names}
+        seed = check_seed(next((earlier.seed for earlier in inputs.earlier), 0) if seed == "auto" else seed)
+        endgame = None if endgame is None else check_int("endgame", endgame, 1, WHOLE_GAME)
+        measures = (regret, luck, exploitability, endgame, cross_play)
+        return run(Benchmark(inputs, games, rivals, *measures, seed, move_seconds, journal), pool)

@@ -6,7 +6,7 @@ as that network on any task, and 0 means that the run never wins. On the ladder,
 
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -15,10 +15,8 @@ import numpy as np
 from railgym.agents.tasks import every_task, is_rung
 from railgym.arena.benchmarking import records
 from railgym.arena.benchmarking.records import BY_EXPLOITABILITY, BY_SCORE, BenchmarkResults, Figure, Grid, Run
-from railgym.arena.benchmarking.runs import Row
+from railgym.arena.benchmarking.runs import Row, Scores
 from railgym.arena.stats.aggregates import are_told_apart, iqm_over_tasks, mean_over_tasks, probability_of_improvement
-from railgym.arena.tournament.report import AgentResult
-from railgym.arena.tournament.tournament import Tournament
 from railgym.utils.arrays import Array
 from railgym.utils.text import listing
 from railgym.utils.validation import check_choice
@@ -69,6 +67,8 @@ def _budget(run: Run) -> str:
 
 
 def _scoring(run: Run) -> str:
+    if run.games == 0:
+        return "exact scores"
     games = "an unknown number of games" if run.games is None else f"{run.games:,} games with the seed {run.dice_seed}"
     return f"{games} and the luck subtracted" if run.luck_adjusted else games
 
@@ -101,34 +101,29 @@ def score_matrices(grid: Grid, measure: str | None) -> dict[str, Array]:
 
 
 def as_marl_eval(grid: Grid) -> dict[str, Any]:
+    """It needs the same steps for all runs. At each of them, a run has the last score that was measured by then."""
+    every = list(itertools.chain(*grid.values()))
     if describe_gaps(grid) or len(set(map(len, grid.values()))) > 1:
         raise ValueError(f"marl-eval needs an even grid: {describe_gaps(grid) or 'the numbers of seeds differ'}")
-    if len({(run.step_budget, run.evaluations) for runs in grid.values() for run in runs}) > 1:
-        raise ValueError("marl-eval needs a sweep by --steps, in which all runs have the same steps and evaluations")
-    keys: list[str] = []
-    for name in grid:  # marl-eval refuses a comma in a name, and puts all names in lower case
-        key = name.replace(",", ";")
-        keys.append(f"{key} #{len(keys) + 1}" if key.lower() in map(str.lower, keys) else key)
-    tasks = {
-        task: {key: _marl_eval_runs(on_task(runs, task)) for key, runs in zip(keys, grid.values())}
-        for task in all_tasks(grid)
-    }
+    budget = every[0].step_budget
+    if not budget or any(run.step_budget != budget or not run.curve or run.curve[-1].steps < budget for run in every):
+        raise ValueError("marl-eval needs whole learning curves of a sweep by --steps, with the same steps in all runs")
+    stages = sorted(max(point.steps for point in points) for points in zip(*(run.curve[::-1] for run in every)))
+    tasks: dict[str, dict[str, Any]] = {task: {} for task in all_tasks(grid)}
+    for (task, algorithms), name in itertools.product(tasks.items(), grid):
+        key = name.replace(",", ";")  # marl-eval refuses a comma in a name, and puts all names in lower case
+        key += f" #{len(algorithms) + 1}" if key.lower() in map(str.lower, algorithms) else ""
+        runs = enumerate(on_task(grid[name], task), 1)
+        algorithms[key] = {f"run_{number}": _marl_eval_run(run, stages, budget) for number, run in runs}
     return {"railgym": tasks}
 
 
-def _marl_eval_runs(runs: list[Run]) -> dict[str, Any]:
-    """An evaluation comes after a whole update, so a little after its step. marl-eval gets the step it was due at."""
+def _marl_eval_run(run: Run, stages: Sequence[float], budget: int) -> dict[str, Any]:
     described: dict[str, Any] = {}
-    for number, run in enumerate(runs, 1):
-        if not run.step_budget or not run.curve or run.curve[-1].steps < run.step_budget:
-            raise ValueError(f"marl-eval needs whole learning curves of a sweep by --steps, but {run.name} has none")
-        steps, evaluations = {}, run.evaluations or 1
-        for stage in range(1, evaluations + 1):
-            due = run.step_budget * stage // evaluations
-            score = next(point.normalised_score for point in run.curve if point.steps >= due)
-            steps[f"step_{stage}"] = {"step_count": due, BY_SCORE: [score]}
-        described[f"run_{number}"] = steps | {"absolute_metrics": {BY_SCORE: [run.normalised_score]}}
-    return described
+    for number, steps in enumerate(stages, 1):
+        scores = [point.normalised_score for point in run.curve if point.steps <= steps]
+        described[f"step_{number}"] = {"step_count": min(steps, budget), BY_SCORE: scores[-1:]}
+    return described | {"absolute_metrics": {BY_SCORE: [run.normalised_score]}}
 
 
 def _has_several_seeds(runs: list[Run], tasks: Sequence[str]) -> bool:
@@ -156,28 +151,29 @@ def compare(grid: Grid) -> list[records.Algorithm]:
 
 
 def cross_pairs(rows: Sequence[Row]) -> Iterator[tuple[Row, Row]]:
-    """On each task that all have, an algorithm's first run meets the first run of each other one, and so on."""
-    names = sorted({row.algorithm for row in rows})
-    if len(names) < 2:
-        raise ValueError("cross-play needs the run folders of two or more algorithms; stored scores cannot play")
+    """On each task that all have, an algorithm's first run meets the first run of each other one, and so on.
+
+    An algorithm with fewer runs starts again from its first, so every run is met.
+    """
     runs: dict[str, dict[str, list[Row]]] = defaultdict(dict)
     for row in rows:
         runs[row.task.name].setdefault(row.algorithm, []).append(row)
-    shared = [by_name for by_name in runs.values() if len(by_name) == len(names)]
+    shared = [by_name for by_name in runs.values() if len(by_name) == len({row.algorithm for row in rows}) > 1]
     if not shared:
-        raise ValueError("cross-play needs a task that every algorithm was trained on")
-    for by_name, (name, rival) in itertools.product(shared, itertools.permutations(names, 2)):
-        yield from zip(by_name[name], itertools.cycle(by_name[rival]))
+        advice = "stored scores cannot play, but published has networks for the ladder"
+        raise ValueError(f"cross-play needs two or more algorithms, and a task on which all have runs; {advice}")
+    for by_name in shared:
+        for players, rivals in itertools.permutations(by_name.values(), 2):
+            for number in range(max(len(players), len(rivals))):
+                yield players[number % len(players)], rivals[number % len(rivals)]
 
 
-def rank_cross_play(
-    rows: Sequence[Row], played: Mapping[Tournament, AgentResult], games: int, results: BenchmarkResults
-) -> records.CrossPlay:
+def rank_cross_play(rows: Sequence[Row], played: Scores) -> records.CrossPlay | None:
     scores: dict[str, dict[str, list[dict[str, float]]]] = defaultdict(dict)  # by algorithm, task, run and rival
     for row in rows:
         if row.cross_matches:
-            players = row.task.rules().num_players
-            run = {rival: players * played[match].score for rival, match in row.cross_matches.items()}
+            shares = {rival: fmean(played[match].score for match in met) for rival, met in row.cross_matches.items()}
+            run = {rival: row.task.rules().num_players * share for rival, share in shares.items()}
             scores[row.algorithm].setdefault(row.task.name, []).append(run)
     ranked = []
     for name, by_task in sorted(scores.items()):
@@ -185,23 +181,15 @@ def rank_cross_play(
         rivals = sorted(scores.keys() - {name})
         against = {rival: fmean(fmean(run[rival] for run in runs) for runs in by_task.values()) for rival in rivals}
         ranked.append(records.CrossScore(name, Figure(*overall), against))
-    ranked.sort(key=lambda algorithm: -algorithm.score.mean)
-    return records.CrossPlay(games, list(by_task), ranked, list(_reversals(ranked, results)))
+    return records.CrossPlay(list(by_task), sorted(ranked, key=lambda one: -one.score.mean)) if ranked else None
 
 
-def _reversals(ranked: Sequence[records.CrossScore], results: BenchmarkResults) -> Iterator[str]:
-    """A sentence for each pair that the measure which ranks puts the other way round."""
-    order, measure = [algorithm.name for algorithm in results.best_first()], results.ranked_by or "score"
-    for ahead, behind in itertools.combinations(ranked, 2):
-        if ahead.score.mean > behind.score.mean and order.index(ahead.name) > order.index(behind.name):
-            low, high = ahead.score.low, behind.score.high
-            doubt = "" if low is not None and high is not None and low > high else " (which could be luck)"
-            yield f"In cross-play {ahead.name} is ahead of {behind.name}{doubt}, but by {measure} it is behind."
+def reference_of(results: BenchmarkResults) -> str:
+    return " or ".join(sorted(set(map(records.reference_on, results.compared_tasks or [])))) or "the reference"
 
 
 def notes(results: BenchmarkResults) -> Iterator[str]:
-    grid = records.grid_of(results)
-    tasks, reference = shared_tasks(grid), records.references_on(all_tasks(grid))
+    grid, tasks, reference = records.grid_of(results), results.compared_tasks or [], reference_of(results)
     yield f"A normalised score is the score against {reference} divided by a fair share, so 1 is as good as it."
     yield "The interval of an algorithm covers the luck of its training seeds, and not that of the dice."
     if gaps := describe_gaps(grid):
@@ -210,16 +198,21 @@ def notes(results: BenchmarkResults) -> Iterator[str]:
     if single := [name for name, runs in grid.items() if tasks and not _has_several_seeds(runs, tasks)]:
         yield f"With one run on a task, there is no interval and no chance to beat another for {listing(single)}."
     if any(algorithm.not_told_apart_from for algorithm in results.best_first()):
-        yield "A chance with a question mark could be luck: these runs cannot tell the two algorithms apart."
+        yield "A chance with a question mark could be luck: at the 95% level, the two algorithms cannot be told apart."
     for name, runs in grid.items():
         seeds = [(run.task, run.seed) for run in runs if run.seed is not None]
         if len(set(seeds)) < len(seeds):
             yield f"Some runs of {name} share a seed, so they are more alike than its interval assumes."
     yield from _notes_on_runs([run for runs in grid.values() for run in runs])
-    if cross_play := results.cross_play:
-        if absent := sorted(grid.keys() - {algorithm.name for algorithm in cross_play.algorithms}):
-            yield f"Stored scores cannot play new runs, so cross-play lacks {listing(absent)}."
-        yield from cross_play.differences or ["Cross-play gives the same order as the measure that ranks."]
+    if results.cross_play:
+        order = [algorithm.name for algorithm in results.cross_play.algorithms]
+        if absent := sorted(grid.keys() - order):
+            yield f"Cross-play lacks {listing(absent)}, for want of networks."
+        ranked = [algorithm.name for algorithm in results.best_first() if algorithm.name in order]
+        if order == ranked:
+            yield "Cross-play gives the same order as the measure that ranks."
+        else:
+            yield f"The order in cross-play is {', '.join(order)}. By the measure that ranks it is {', '.join(ranked)}."
 
 
 def _notes_on_runs(runs: Sequence[Run]) -> Iterator[str]:

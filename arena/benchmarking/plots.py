@@ -1,134 +1,122 @@
-"""The plot that compares algorithms: their order, how often each beats each, and their learning curves."""
+"""The figures that compare algorithms. Each is as wide as one column of a paper, and reads in grey."""
 
 import math
-import textwrap
-from collections.abc import Sequence
+from collections import defaultdict
+from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.transforms import blended_transform_factory
 
 from railgym.agents.tasks import place_in_reports
-from railgym.arena.benchmarking.records import BY_EXPLOITABILITY, COSTS, Algorithm, BenchmarkResults, references_on
-from railgym.arena.benchmarking.report import chances_to_beat
-from railgym.arena.reports.plots import FIGURE_WIDTH, labels, legend_labels, style
-from railgym.utils.text import printable
+from railgym.arena.benchmarking import records
+from railgym.arena.benchmarking.comparison import on_task, reference_of
+from railgym.arena.benchmarking.records import BY_EXPLOITABILITY, BY_SCORE, PLANNING, BenchmarkResults, Run
+from railgym.arena.reports.plots import COLOURS, labels, style
 
-_CURVE_POINTS = 50
-_NOTE_WIDTH, _NOTE_HEIGHT = 145, 0.14  # letters in a line, and its inches
-_LONGEST_NOTE = 600
-_RUNGS_IN_A_ROW = 4
-FLOOR = 1e-4  # a log scale has no 0, so less exploitability is drawn as this
+WIDTH = 3.3  # inches
+MARKERS = "os^Dv*PX<>"
+LINEAR_UNDER = 0.01  # a log scale has no 0, so the axis of exploitability is linear under this
 
 
-def comparison(results: BenchmarkResults) -> Figure:
-    if not results.compared_tasks:
-        raise ValueError("no task was trained by every algorithm, so there is nothing to plot")
-    algorithms, is_ladder = results.best_first(), results.ranked_by == BY_EXPLOITABILITY
-    tasks = sorted(results.compared_tasks, key=place_in_reports)
-    notes = [*results.notes, *([f"Exploitability under {FLOOR} is drawn as {FLOOR}."] if is_ladder else [])]
-    notes = [textwrap.shorten(printable(note), _LONGEST_NOTE) for note in notes]
-    lines = [line for note in notes for line in textwrap.wrap(note, _NOTE_WIDTH)]
-    rung_rows = math.ceil(len(tasks) / _RUNGS_IN_A_ROW) if is_ladder and len(tasks) > 1 else 0
-    heights = (1 + 0.35 * len(algorithms), 3, 1.9 * rung_rows + 0.01, _NOTE_HEIGHT * (len(lines) + 1))
-    figure = Figure(figsize=(FIGURE_WIDTH, sum(heights)), layout="constrained")
-    rows = figure.add_gridspec(4, 1, height_ratios=heights)
-    top, middle, by_rung, bottom = (figure.add_subfigure(rows[row]) for row in range(4))
-    bottom.text(0.01, 0.95, "\n".join(lines), va="top", fontsize=7.5)
-    ranking, matrix = top.subplots(1, 2, width_ratios=(3, 2))
-    _draw_ranking(ranking, results, algorithms, is_ladder)
-    _draw_matrix(matrix, results)
-    panels = middle.subplots(1, len(COSTS), sharey=True)
-    averaged = _with_whole_curves(algorithms, tasks) if is_ladder else tasks
-    for axes, cost in zip(panels, COSTS):
-        _draw_curves(axes, algorithms, averaged, cost, is_ladder)
-    which = "" if averaged == tasks else f"\non {len(averaged)} of {len(tasks)} rungs"
-    panels[0].set_ylabel(f"Mean exploitability{which}" if is_ladder else "IQM of the normalised score")
-    if rung_rows:
-        _draw_rungs(by_rung.subplots(rung_rows, _RUNGS_IN_A_ROW, sharey=True).ravel(), algorithms, tasks)
-    keys = [Line2D([], [], color=f"C{number}") for number in range(len(algorithms))]
-    names = legend_labels([algorithm.name for algorithm in algorithms])
-    if not is_ladder:
-        keys, names = [*keys, Line2D([], [], color="grey", linestyle=":")], [*names, references_on(tasks)]
-    middle.legend(keys, names, loc="outside lower center", ncols=min(len(keys), 4), frameon=False)
-    return figure
+def ranking(results: BenchmarkResults) -> Figure:
+    looks, groups = _looks(results), results.groups()
+    figure = Figure((WIDTH, 0.8 + 0.17 * (len(looks) + len(groups))), layout="constrained")
+    axes, names = figure.subplots(), list[str]()
+    for heading, group in groups.items():
+        if len(groups) > 1:
+            box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+            place = blended_transform_factory(figure.transFigure, axes.transData)
+            axes.text(0.01, len(names), heading, transform=place, va="center", weight="bold", bbox=box, in_layout=False)
+            names.append("")
+        for algorithm in (algorithm for algorithm in group if algorithm.name in looks):
+            row = records.Figure(len(names), None, None)
+            _draw_point(axes, results.overall(algorithm), row, looks[algorithm.name] | {"label": ""})
+            names.append(algorithm.name)
+    axes.set_yticks(range(len(names)), [label if name else "" for name, label in zip(names, labels(names))])
+    axes.tick_params("y", length=0)
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    _draw_baselines(axes.axvline, results, results.compared_tasks or [])
+    return _finish(figure, figure.supxlabel, results.measure())
 
 
-def _with_whole_curves(algorithms: Sequence[Algorithm], tasks: Sequence[str]) -> Sequence[str]:
-    """A mean is fair only over rungs on which every point of every run was measured."""
-    runs = [run for algorithm in algorithms for run in algorithm.runs]
-    gaps = {run.task for run in runs if any(point.exploitability is None for point in run.curve)}
-    return [task for task in tasks if task not in gaps] or tasks
-
-
-def _draw_ranking(axes: Axes, results: BenchmarkResults, algorithms: Sequence[Algorithm], is_ladder: bool) -> None:
-    for row, algorithm in enumerate(algorithms):
-        figure = results.overall(algorithm)
-        axes.plot(figure.mean, row, "o", color=f"C{row}")
-        if figure.low is not None and figure.high is not None:
-            axes.plot([figure.low, figure.high], [row, row], color=f"C{row}", linewidth=3, alpha=0.6)
-    axes.set_yticks(range(len(algorithms)), labels([algorithm.name for algorithm in algorithms]))
-    measure = "Mean exploitability (less is better)" if is_ladder else "IQM of the normalised score"
-    axes.set(ylim=(len(algorithms) - 0.5, -0.5), xlabel=f"{measure}, with its 95% interval")
-    axes.axvline(0 if is_ladder else 1, color="grey", linestyle=":")
-    style(axes)
-
-
-def _draw_matrix(axes: Axes, results: BenchmarkResults) -> None:
-    title, names, cells, *_ = chances_to_beat(results)
-    odds = np.array([[cell.value if cell else np.nan for cell in row] for row in cells])
-    axes.imshow(odds, cmap="RdBu", vmin=-0.3, vmax=1.3, aspect="auto", interpolation="none")
-    for row, column in np.argwhere(~np.isnan(odds)):
-        text = f"{odds[row, column]:.2f}{'' if cells[row][column].sure else '?'}"
-        axes.text(column, row, text, ha="center", va="center", fontsize=min(10, 48 / len(names)))
-    numbers = [str(number) for number in range(1, len(names) + 1)]
-    is_short = len(names) * max(map(len, names)) <= 36  # else the ranking beside it has the names, in the same order
-    axes.set_xticks(range(len(names)), labels(names) if is_short else numbers)
-    axes.set_yticks(range(len(names)), labels(names) if is_short else numbers)
-    axes.set_xlabel(title)
-
-
-def _draw_rungs(panels: Sequence[Axes], algorithms: Sequence[Algorithm], tasks: Sequence[str]) -> None:
+def curves(results: BenchmarkResults) -> Figure:
+    tasks, looks = sorted(results.compared_tasks or [], key=place_in_reports), _looks(results)
+    rows, measure = math.ceil(len(tasks) / 2), BY_EXPLOITABILITY if results.ranked_by else BY_SCORE
+    figure = Figure((WIDTH, max(1.2 + 1.3 * rows, 3)), layout="constrained")
+    panels = figure.subplots(rows, min(len(tasks), 2), sharey=bool(results.ranked_by), squeeze=False).ravel()
     for axes, task in zip(panels, tasks):
-        _draw_curves(axes, algorithms, [task], "steps", is_ladder=True)
-        axes.set_title(printable(task), fontsize=9)
-    for axes in panels[::_RUNGS_IN_A_ROW]:
-        axes.set_ylabel("Exploitability")
-    for axes in panels[len(tasks) :]:
-        axes.set_visible(False)
+        for algorithm in (algorithm for algorithm in results.best_first() if algorithm.name in looks):
+            _draw_curve(axes, on_task(algorithm.runs, task), measure, looks[algorithm.name])
+        axes.set(title=task, xscale="log" if axes.dataLim.x1 > 10 * axes.dataLim.x0 else "linear")
+        axes.xaxis.set_major_formatter(lambda steps, _: f"{steps / 1000:g}k")
+        _draw_baselines(axes.axhline, results, [task])
+    panels[-1].set_visible(len(panels) == len(tasks))
+    if results.ranked_by:
+        panels[0].set_yscale("symlog", linthresh=LINEAR_UNDER, linscale=0.4)
+        panels[0].set_yticks([0, 0.01, 0.03, 0.1, 0.3], ["0", "0.01", "0.03", "0.1", "0.3"])
+        panels[0].set_ylim(-LINEAR_UNDER / 5, 0.8)  # on no rung can a seat gain more
+    figure.supxlabel("Steps of training")
+    return _finish(figure, figure.supylabel, measure)
 
 
-def _draw_curves(axes: Axes, algorithms: Sequence[Algorithm], tasks: Sequence[str], cost: str, is_ladder: bool) -> None:
-    """A curve starts once every run has been scored. A run keeps its last score after it has ended."""
-    from scipy import stats
+def _draw_curve(axes: Any, runs: list[Run], measure: str, look: dict[str, Any]) -> None:
+    """A marker is the mean of the runs' first measurements, their second, and so on. The band is their range."""
+    by_length = defaultdict(list)
+    for run in runs:
+        if points := [(at.steps, getattr(at, measure)) for at in run.curve if getattr(at, measure) is not None]:
+            by_length[len(points)].append(points)
+    for alike in by_length.values():  # a run with another number of measurements has a line of its own
+        steps, values = np.transpose(alike)
+        axes.plot(steps.mean(1), values.mean(1), markersize=3, **look)
+        axes.fill_between(steps.mean(1), values.min(1), values.max(1), color=look["color"], alpha=0.15, linewidth=0)
 
-    (title, unit), measure = COSTS[cost], "exploitability" if is_ladder else "normalised_score"
-    for number, algorithm in enumerate(algorithms):
-        by_point = [
-            [(getattr(point, cost), getattr(point, measure)) for point in run.curve]
-            for run in algorithm.runs
-            if run.task in tasks
-        ]
-        known = [[(x / unit, y) for x, y in points if x and y is not None] for points in by_point]
-        curves = [np.array(points) for points in known if points]
-        if curves:
-            first, last = (max(curve[end, 0] for curve in curves) for end in (0, -1))
-            budgets = np.linspace(first, last, _CURVE_POINTS)
-            if is_ladder:  # between two measurements, a run's line is straight on the log scale
-                logs = [np.interp(budgets, curve[:, 0], np.log(curve[:, 1].clip(FLOOR))) for curve in curves]
-                scores = np.exp(logs).mean(axis=0)
-            else:
-                scores = stats.trim_mean([np.interp(budgets, *curve.T) for curve in curves], 0.25)
-            axes.plot(budgets, scores, color=f"C{number}", marker="o", markevery=[-1], markersize=4)
-    if is_ladder:
-        axes.set_yscale("log")
-        axes.yaxis.set_major_formatter("{x:g}")
-        axes.yaxis.set_minor_formatter(NullFormatter())
-        low, high = axes.get_ylim()
-        axes.yaxis.set_major_locator(LogLocator(subs=(1, 3) if high > 20 * low else (1, 1.5, 2, 3, 4, 6, 8)))
-    else:
-        axes.axhline(1, color="grey", linestyle=":")
-    axes.set(xlabel=title.capitalize(), xlim=(0, None))
-    style(axes)
+
+def cross_play(results: BenchmarkResults) -> Figure:
+    figure, looks = Figure((WIDTH, 3), layout="constrained"), _looks(results)
+    scores = {row.name: row.score for row in results.cross_play.algorithms} if results.cross_play else {}
+    axes = figure.add_subplot(ylabel="Score in cross-play, over a fair share")
+    for algorithm in results.best_first():
+        if algorithm.name in scores and algorithm.name in looks:
+            _draw_point(axes, results.overall(algorithm), scores[algorithm.name], looks[algorithm.name])
+    _draw_baselines(axes.axvline, results, results.compared_tasks or [])
+    return _finish(figure, figure.supxlabel, results.measure())
+
+
+def _looks(results: BenchmarkResults) -> dict[str, dict[str, Any]]:
+    """For the best ten. Those that plan have hollow markers and dashed lines."""
+    looks, planners = {}, results.groups().get(PLANNING, [])
+    for number, algorithm in enumerate(results.best_first()[:COLOURS]):
+        kind = {"linestyle": "--", "markerfacecolor": "white"} if algorithm in planners else {}
+        label = f" {algorithm.name}"  # matplotlib hides a label that starts with _
+        looks[algorithm.name] = {"color": f"C{number}", "marker": MARKERS[number], "label": label} | kind
+    return looks
+
+
+def _draw_point(axes: Any, x: records.Figure, y: records.Figure, look: dict[str, Any]) -> None:
+    """With any intervals. matplotlib leaves out an end that is None."""
+    axes.plot([x.low, x.high], [y.mean, y.mean], [x.mean, x.mean], [y.low, y.high], color=look["color"])
+    axes.plot(x.mean, y.mean, **look | {"linestyle": "none"})
+
+
+def _draw_baselines(draw_line: Any, results: BenchmarkResults, tasks: list[str]) -> None:
+    values, known = {reference_of(results): 1.0}, [results.baselines.get(task, {}) for task in tasks]
+    if results.ranked_by:
+        names = [name for name in known[0] if all(name in rung for rung in known)]
+        values = {name: float(np.mean([rung[name] for rung in known])) for name in names}
+    for (name, value), dashes in zip(values.items(), (":", "-.")):
+        draw_line(value, color="black", linestyle=dashes, label=f" {name}", zorder=1)
+
+
+def _finish(figure: Any, label_axis: Any, measure: str) -> Figure:
+    label_axis(measure[0].upper() + measure[1:].replace("_", " "))
+    keys: dict[str, Any] = {}
+    for axes in figure.axes:
+        style(axes)
+        lines, names = axes.get_legend_handles_labels()
+        keys.update(zip(names, lines))
+    if keys:
+        names = labels(list(keys))
+        columns = max(1, min(4, 60 // (max(map(len, names)) + 5)))
+        figure.legend(keys.values(), names, loc="outside upper center", ncols=columns)
+    return figure

@@ -1,7 +1,8 @@
 """The results of a benchmark. The fields are the keys of its JSON file, in their order."""
 
-from collections.abc import Iterable
 from typing import Any
+
+from msgspec import field
 
 from railgym.agents.tasks import is_rung
 from railgym.arena.tournament.report import Score
@@ -10,20 +11,12 @@ from railgym.utils.files import Count, Real, Struct, Whole
 REFERENCE = "pretrained-v1"  # algorithms are compared by their scores against it
 REFERENCE_KEY = "pretrained_v1"  # that score, in a point of a run's curve
 BY_SCORE, BY_EXPLOITABILITY = "normalised_score", "exploitability"  # the measures that can rank
-COSTS = {  # of a run and of a point: the heading and the unit of each
-    "seconds": ("seconds", 1),
-    "steps": ("million steps", 1e6),
-    "simulator_calls": ("million simulator calls", 1e6),
-}
+MODEL_FREE, PLANNING = "Model-free", "Using the simulator beyond their steps"  # the groups of algorithms
 
 
 def reference_on(task: str) -> str:
     """No shipped network fits the ladder."""
     return "greedy-v0" if is_rung(task) else REFERENCE
-
-
-def references_on(tasks: Iterable[str]) -> str:
-    return " or ".join(sorted(set(map(reference_on, tasks)), reverse=True)) or REFERENCE
 
 
 class Figure(Struct):
@@ -45,7 +38,7 @@ class Match(Score, kw_only=True):
 
     name: str
     agent: str
-    games: Count
+    games: Count  # 0 if the score is exact
     truncated: Count
     forfeits: Count
     fault: str | None
@@ -89,13 +82,16 @@ class Run(Struct):
     curve: list[Point]
     score: Real  # against the reference
     normalised_score: Real
-    games: Count | None = None  # behind its score
+    games: Count | None = None  # behind its score; 0 if that is exact, from the graph of the game
     dice_seed: int | None = None  # of those games
     luck_adjusted: bool = False
     kept: str | None = None  # which checkpoint plays
     counts_itself: bool = True  # its steps were not counted by a SelfPlayEnv
     exploitability: RunExploitability | None = None
     settings: dict[str, Any] | None = None  # of its training
+
+    def plans(self) -> bool:
+        return bool(self.steps and self.simulator_calls and self.simulator_calls > self.steps)
 
 
 Grid = dict[str, list[Run]]  # by algorithm
@@ -121,10 +117,8 @@ class CrossScore(Struct):
 
 
 class CrossPlay(Struct):
-    games: Count  # of each match
     tasks: list[str]
     algorithms: list[CrossScore]  # the best first
-    differences: list[str]  # from the other orders, as sentences
 
 
 class BenchmarkResults(Struct, kw_only=True):
@@ -138,6 +132,7 @@ class BenchmarkResults(Struct, kw_only=True):
     algorithms: list[Algorithm] | None = None
     ranked_by: str | None = None  # BY_EXPLOITABILITY, or else the algorithms are ranked by their IQM
     cross_play: CrossPlay | None = None
+    baselines: dict[str, dict[str, Real]] = field(default_factory=dict)  # by rung: the exploitability of two agents
     notes: list[str]
 
     def __post_init__(self) -> None:
@@ -156,6 +151,14 @@ class BenchmarkResults(Struct, kw_only=True):
 
     def best_first(self) -> list[Algorithm]:
         return sorted(self.algorithms or [], key=lambda one: self.overall(one).mean, reverse=not self.ranked_by)
+
+    def groups(self) -> dict[str, list[Algorithm]]:
+        """Those that have an algorithm, each with its best first."""
+        groups: dict[str, list[Algorithm]] = {MODEL_FREE: [], PLANNING: []}
+        for algorithm in self.best_first():
+            plans = any(run.plans() for run in algorithm.runs if run.task in (self.compared_tasks or []))
+            groups[PLANNING if plans else MODEL_FREE].append(algorithm)
+        return {name: group for name, group in groups.items() if group}
 
 
 def grid_of(results: object) -> Grid:

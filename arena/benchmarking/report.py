@@ -1,45 +1,59 @@
 """The report of a benchmark: which algorithm is best, or whom one agent beats, and the tables behind that."""
 
+import json
+import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from statistics import fmean, median
 from typing import Any
 
 from msgspec import structs
 
 from railgym.agents.tasks import place_in_reports
-from railgym.arena.benchmarking.comparison import all_tasks, figures_on
-from railgym.arena.benchmarking.records import BY_EXPLOITABILITY, BY_SCORE, COSTS, BenchmarkResults, Line, grid_of
+from railgym.arena.benchmarking import records
+from railgym.arena.benchmarking.comparison import all_tasks, figures_on, reference_of
+from railgym.arena.benchmarking.records import BY_EXPLOITABILITY, BY_SCORE, Algorithm, BenchmarkResults, Line, grid_of
 from railgym.arena.reports import report as reports
-from railgym.arena.reports.report import Bar, Bars, Chance, Matrix, Note, Part, Table, interval, mention
-from railgym.utils.files import to_plain
+from railgym.arena.reports.report import Bar, Bars, Chance, Matrix, Note, Part, Section, Table, interval, mention
+
+COSTS = {"seconds": 1, "steps": 1e6, "simulator_calls": 1e6}  # with their units
+RUN_COLUMNS = ["step_budget", "minute_budget", "finished", *COSTS, "games", "score", BY_SCORE]
 
 
 def report(results: BenchmarkResults) -> reports.Report:
-    played = f"{results.games:,} games, seed {results.seed}" if results.games else "stored scores"
-    headline, *answers = _best_algorithm(results) if results.algorithms else _against_opponents(results)
-    parts = _comparison(results) if results.algorithms else _scores(results)
+    unplayed = "exact scores" if results.lines else "stored scores"
+    played = f"{results.games:,} games, seed {results.seed}" if results.games else unplayed
+    headline, *answers = _leaders(results) if results.algorithms else _against_opponents(results)
     return reports.Report(
         title=f"{results.agent} on the task suite: {played}",
         headline=headline,
-        parts=[*parts, _lines(results.lines)],
+        parts=list(_comparison(results) if results.algorithms else _scores(results)),
         notes=[*(Note(answer, "answer") for answer in answers), *map(Note, results.notes)],
         settings={"versions": results.versions},
-        rows=_run_rows(results) if results.algorithms else _line_rows(results.lines),
+        rows=run_rows(results) if results.algorithms else _task_rows(results.lines),
     )
 
 
-def _best_algorithm(results: BenchmarkResults) -> list[str]:
+def _leaders(results: BenchmarkResults) -> Iterator[str]:
+    groups, reference = results.groups(), reference_of(results)
     if not results.compared_tasks:
-        return ["No algorithm can be called the best, since no task was trained by all."]
-    first, *others = results.best_first()
-    name, figure = mention([first.name]), f"Its {results.measure()} is {results.overall(first).mean:.4f}."
-    if not others:
-        return [f"No other algorithm is compared with {name}.", figure]
-    chances = {other.name: first.probability_of_improvement.get(other.name, 0) for other in others}
-    if close := [other for other in chances if chances[other] <= 0.5 or other in (first.not_told_apart_from or [])]:
-        doubt = f"These runs do not show that it beats {mention(close)}."
-        return [f"{name} is first, but that is not sure.", figure, doubt]
-    return [f"{name} is the best algorithm, and that is sure.", figure]
+        yield "No algorithm can be called the best, since no task was trained by all."
+        return
+    if len(groups) > 1:
+        free, planner = (mention([group[0].name]) for group in groups.values())
+        yield f"{free} leads the model-free algorithms, and {planner} those that use the simulator beyond their steps."
+    for first, *others in groups.values():
+        name, chances, alike = mention([first.name]), first.probability_of_improvement, first.not_told_apart_from or []
+        if close := [other.name for other in others if chances.get(other.name, 0) <= 0.5 or other.name in alike]:
+            yield f"{name} is first, but at the 95% level it is not sure to beat {mention(close)}."
+        elif others:
+            best = "the best of its group" if len(groups) > 1 else "the best algorithm"
+            yield f"{name} is {best}, and that is sure at the 95% level."
+        elif len(groups) == 1:
+            yield f"No other algorithm is compared with {name}."
+        lost = [task for task in results.compared_tasks if fmean(figures_on(first.runs, task) or [1]) < 0.9995]
+        if lost and results.ranked_by:
+            yield f"{name} gets less than a fair share against {reference} on {mention(lost)}."
 
 
 def _score_lines(results: BenchmarkResults) -> dict[str, list[Line]]:
@@ -67,46 +81,79 @@ def _scores(results: BenchmarkResults) -> Iterator[Part]:
     for rival, lines in _score_lines(results).items():
         bars = [Bar(f"{line.task} ({line.fair_share or 0:.2f})", *structs.astuple(line.mean)) for line in lines]
         yield Bars(f"Score against {rival}, with its 95% interval. The fair share is in brackets.", bars, line=0)
+    yield _lines(results.lines)
+
+
+def captions(results: BenchmarkResults) -> dict[str, str]:
+    """Of each figure that these results can give."""
+    overall = f"The {results.measure()} over the tasks"
+    measure = "Exploitability (on a log scale above 0.01)" if results.ranked_by else "The normalised score"
+    texts = {
+        "ranking": f"{overall}, with its 95% interval over the seeds.",
+        "curves": f"{measure} in training. A marker is the seeds' mean at a measurement, and a band is their range.",
+    }
+    if results.cross_play:
+        texts["cross-play"] = f"{overall}, against the score in cross-play, with any 95% intervals over the seeds."
+    key = " Hollow markers use the simulator beyond their steps." if records.PLANNING in results.groups() else ""
+    key += " Only the best ten are drawn." if len(grid_of(results)) > 10 else ""
+    return {name: text + key for name, text in texts.items() if results.compared_tasks}
+
+
+def draw(results: BenchmarkResults, figure: str) -> Any:
+    from railgym.arena.benchmarking import plots  # it imports matplotlib
+
+    return getattr(plots, figure.replace("-", "_"))(results)
 
 
 def _comparison(results: BenchmarkResults) -> Iterator[Part]:
-    def draw() -> Any:
-        from railgym.arena.benchmarking.plots import comparison
-
-        return comparison(structs.replace(results, algorithms=ranked[:10]))  # more colours cannot be told apart
-
-    ranked, is_ladder = results.best_first(), results.ranked_by == BY_EXPLOITABILITY
+    cross_scores = results.cross_play.algorithms if results.cross_play else []
     if results.compared_tasks:
-        bars = [Bar(algorithm.name, *structs.astuple(results.overall(algorithm))) for algorithm in ranked]
-        caption = f"The {results.measure()}, with its 95% interval over the seeds."
-        yield Bars(caption, bars, line=0 if is_ladder else 1, digits=4 if is_ladder else 3, with_places=True)
-    yield _ranking(results)
+        yield _overview(results, {row.name: row.score.mean for row in cross_scores})
+    yield Section("", [_ranking(results, heading, group) for heading, group in results.groups().items()])
+    figures = captions(results).items()
+    yield Section("", [reports.Plot(text, partial(draw, results, name), captioned=True) for name, text in figures])
+    rows = [[row.name, f"{row.score.mean:.3f}", interval(row.score)] for row in cross_scores]
+    yield Table("Cross-play", ["algorithm", "score over a fair share", "95% interval"], rows, 1)
+    yield Section("Each pair of algorithms", list(_pairs(results.best_first(), cross_scores)), folded=True)
+    yield Section("Each task", [_by_task(results), _lines(results.lines)], folded=True)
+    runs = [(name, run) for name, runs in grid_of(results).items() for run in runs if run.settings]
+    settings = dict.fromkeys(f"{name} on {run.task}: {json.dumps(run.settings)}" for name, run in runs)
+    listing = reports.Listing("The settings of the runs", list(settings) or ["They are unknown."], folded=True)
+    yield Section("", [listing], page_only=True)
+
+
+def _pairs(ranked: Sequence[Algorithm], cross_scores: Sequence[records.CrossScore]) -> Iterator[Matrix]:
+    names, chances = [algorithm.name for algorithm in ranked], []
+    for algorithm in ranked:
+        beats, alike = algorithm.probability_of_improvement, algorithm.not_told_apart_from or []
+        chances.append([Chance(beats[name], name not in alike) if name in beats else None for name in names])
     if len(ranked) > 1:
-        yield chances_to_beat(results)
-    if results.compared_tasks:
-        yield reports.Plot("Algorithms compared", draw, wide=True)
-    yield _by_task(results, BY_EXPLOITABILITY, 4)
-    yield _by_task(results, BY_SCORE, 3)
-    if results.cross_play:
-        scores, names = results.cross_play.algorithms, [row.name for row in results.cross_play.algorithms]
-        rows = [[row.name, f"{row.score.mean:.3f}", interval(row.score)] for row in scores]
-        yield Table("Cross-play", ["algorithm", "score over a fair share", "95% interval"], rows, 1)
-        cells = [[Chance(row.against[name]) if name in row.against else None for name in names] for row in scores]
+        yield Matrix("Probability that row beats column", names, chances)
+    if names := [row.name for row in cross_scores]:
+        cells = [[Chance(row.against[name]) if name in row.against else None for name in names] for row in cross_scores]
         yield Matrix("Cross-play of row at a table of column", names, cells, digits=3, even=1)
 
 
-def chances_to_beat(results: BenchmarkResults) -> Matrix:
-    names, cells = [algorithm.name for algorithm in results.best_first()], []
-    for algorithm in results.best_first():
-        chances, alike = algorithm.probability_of_improvement, algorithm.not_told_apart_from or []
-        cells.append([Chance(chances[name], name not in alike) if name in chances else None for name in names])
-    return Matrix("Probability that row beats column", names, cells)
+def _overview(results: BenchmarkResults, cross_scores: dict[str, float]) -> Bars:
+    """The measure that ranks, with the other measures beside it."""
+    others: dict[str, dict[str, Any]] = (
+        {"vs greedy": {one.name: one.iqm for one in results.best_first()}} if results.ranked_by else {}
+    )
+    others |= {"cross-play": cross_scores} if cross_scores else {}
+    bars = []
+    for heading, group in results.groups().items():
+        for algorithm in group:
+            beside = [scores.get(algorithm.name) for scores in others.values()]
+            overall = results.overall(algorithm)
+            bars.append(Bar(algorithm.name, overall.mean, overall.low, overall.high, beside, heading))
+    caption = f"The {results.measure()}, with its 95% interval. For a score, 1 is a fair share."
+    line, digits = (0, 4) if results.ranked_by else (1, 3)
+    return Bars(caption, bars, line, digits, columns=list(others))
 
 
-def _ranking(results: BenchmarkResults) -> Table:
-    """A cost is that of the median run."""
-    is_measured, rows = any(algorithm.exploitability for algorithm in results.best_first()), []
-    for algorithm in results.best_first():
+def _ranking(results: BenchmarkResults, heading: str, group: Sequence[Algorithm]) -> Table:
+    is_measured, rows = any(algorithm.exploitability for algorithm in group), []
+    for algorithm in group:
         runs, row = [run for run in algorithm.runs if run.task in (results.compared_tasks or [])], [algorithm.name]
         if figure := algorithm.exploitability:
             at_least = "" if all(run.exploitability and run.exploitability.exact for run in runs) else ">= "
@@ -114,23 +161,27 @@ def _ranking(results: BenchmarkResults) -> Table:
         elif is_measured:
             row += ["-", "-"]
         row += ["-" if algorithm.iqm is None else f"{algorithm.iqm:.3f}", interval(algorithm), str(len(runs))]
-        for cost, (_, unit) in COSTS.items():
+        for cost, unit in COSTS.items():
             known = [getattr(run, cost) for run in runs if getattr(run, cost)]
             star = "*" if cost == "steps" and any(run.counts_itself for run in runs) else ""
             row.append(f"{median(known) / unit:,.1f}{star}" if known else "-")
         rows.append(row)
     header = ["algorithm", *(["exploitability", "95% interval"] if is_measured else []), "IQM", "95% interval", "runs"]
-    return Table("Algorithms", [*header, *(heading for heading, _ in COSTS.values())], rows, 1)
+    costs = ["seconds", "million steps", "million simulator calls"]
+    return Table(f"{heading} (each cost is the median over the runs)", [*header, *costs], rows, 1)
 
 
-def _by_task(results: BenchmarkResults, measure: str, digits: int) -> Table:
-    rows, heading = [], measure.replace("_", " ")
+def _by_task(results: BenchmarkResults) -> Table:
+    rows = []
     for task in sorted(all_tasks(grid_of(results)), key=place_in_reports):
-        for algorithm in results.best_first():
-            if figures := figures_on(algorithm.runs, task, measure):
-                span = f"{min(figures):.{digits}f} to {max(figures):.{digits}f}"
-                rows.append([task, algorithm.name, f"{fmean(figures):.{digits}f}", span])
-    return Table(f"{heading.capitalize()} by task", ["task", "algorithm", heading, "range"], rows)
+        for algorithm in (algorithm for algorithm in results.best_first() if figures_on(algorithm.runs, task)):
+            exploitability = _mean_and_range(figures_on(algorithm.runs, task, BY_EXPLOITABILITY), 4)
+            rows.append([task, algorithm.name, exploitability, _mean_and_range(figures_on(algorithm.runs, task), 3)])
+    return Table("By task, with the range", ["task", "algorithm", "exploitability", "normalised score"], rows)
+
+
+def _mean_and_range(figures: Sequence[float], digits: int) -> str:
+    return f"{fmean(figures):.{digits}f} ({min(figures):.{digits}f} to {max(figures):.{digits}f})" if figures else "-"
 
 
 def _lines(lines: Sequence[Line]) -> Table:
@@ -149,14 +200,25 @@ def _lines(lines: Sequence[Line]) -> Table:
     return Table("Results", [*header, "truncated", "forfeits"], rows, len(names))
 
 
-def _run_rows(results: BenchmarkResults) -> Iterator[dict[str, Any]]:
+def run_rows(results: BenchmarkResults, measurements: bool = False) -> Iterator[dict[str, Any]]:
+    """A row for each run, or else for each of its `measurements`."""
     for algorithm, runs in grid_of(results).items():
         for run in runs:
-            yield {"algorithm": algorithm} | structs.asdict(run) | {"exploitability": to_plain(run.exploitability)}
+            row = {"algorithm": algorithm, "plans": run.plans(), "name": run.name, "task": run.task, "seed": run.seed}
+            if measurements:
+                yield from (row | structs.asdict(point) for point in run.curve)
+            else:
+                exploitability = run.exploitability and structs.asdict(run.exploitability)
+                yield row | {name: getattr(run, name) for name in RUN_COLUMNS} | {"exploitability": exploitability}
 
 
-def _line_rows(lines: Sequence[Line]) -> Iterator[dict[str, Any]]:
+def _task_rows(lines: Sequence[Line]) -> Iterator[dict[str, Any]]:
+    """One agent has a run on each task, with a column for each measure."""
+    rows: dict[tuple[str, str], dict[str, Any]] = {}
     for line in lines:
+        column = re.sub(r"\W+", "_", line.measure.partition(" from the last")[0])
         for match in line.runs:
-            row = {"name": match.name, "task": line.task, "measure": line.measure, "value": to_plain(match.value)}
-            yield row | {"fair_share": line.fair_share, "games": match.games, "forfeits": match.forfeits}
+            row = rows.setdefault((match.name, line.task), {"name": match.name, "task": line.task})
+            row.setdefault("fair_share", line.fair_share)
+            row[column] = match.value.mean
+    yield from rows.values()

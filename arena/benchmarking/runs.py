@@ -1,10 +1,11 @@
 """The runs that a benchmark is given, and the algorithms that they belong to."""
 
+import itertools
 import json
 import math
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
@@ -12,10 +13,11 @@ from typing import Any
 
 from railgym.agents.runs import MANIFEST, SETTINGS, outermost
 from railgym.agents.runs.rebuilding import needs_trust
-from railgym.agents.source import AgentSource, Kind, parse_agent
+from railgym.agents.source import AgentSource, Kind, find_source, parse_agent
 from railgym.agents.tasks import ALL, LADDER, Task, exact_task, find_task, task_names, tasks
 from railgym.arena.benchmarking import records
 from railgym.arena.benchmarking.records import Figure, Grid, Line, Match, Point, Run
+from railgym.arena.classroom.submissions import enter
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.stats.aggregates import across_seeds
 from railgym.arena.stats.intervals import SHARE
@@ -26,74 +28,89 @@ from railgym.utils.migrations import migrate_benchmark
 from railgym.utils.validation import brief, check_list, error_context
 
 PUBLISHED_FOLDER = Path(__file__).with_name("published")
-# The files of each set of our runs. The name "published" stands for the last set.
-PUBLISHED = {"published-v2": ["v2-ladder-v1.json", "v2-all.json"]}
+
+
+def published_sets() -> dict[str, list[Path]]:
+    """The files of each set of our runs, the newest last. `v3-all.json` belongs to "published-v3"."""
+    sets = defaultdict(list)
+    for file in sorted(PUBLISHED_FOLDER.glob("v*.json"), key=lambda file: (int(file.name[1:].split("-")[0]), file)):
+        sets[f"published-{file.name.split('-')[0]}"].append(file)
+    return sets
 
 
 @dataclass
 class Inputs:
     name: str
-    agents: list[AgentSource] = field(default_factory=list)  # those that are to play
-    stored: dict[str, Grid] = field(default_factory=dict)  # by file; these are not played again
-    cross_plays: list[records.CrossPlay] = field(default_factory=list)  # among stored runs
     is_comparison: bool = True  # folders or files of runs were given, not one agent
+    entrants: list[Entrant] = field(default_factory=list)  # those that are to play
+    tasks: list[Task] = field(default_factory=list)
+    stored: dict[str, Grid] = field(default_factory=dict)  # by file or published set; these are not played again
+    earlier: list[records.BenchmarkResults] = field(default_factory=list)  # the benchmarks that they come from
+    baselines: dict[str, dict[str, float]] = field(default_factory=dict)  # those that are known
+    notes: list[str] = field(default_factory=list)
 
 
-def read_inputs(given: Any, trust_zip: bool) -> Inputs:
+def read_inputs(given: Any, named_tasks: Any, trust_zip: bool) -> Inputs:
     names = check_list("the benchmark's folders", given, 1, 1000) if isinstance(given, list | tuple) else [given]
     named = [_published(name) or parse_agent(name, trust_zip) for name in names]
-    inputs = Inputs(", ".join(source.name for source in named))
+    inputs, agents = Inputs(", ".join(source.name for source in named)), {}
     for source in named:
-        if source.origin == PUBLISHED_FOLDER:
-            for file in PUBLISHED[source.name]:
-                _add_stored(inputs, source.name, PUBLISHED_FOLDER / file)
-        elif source.kind is Kind.OTHER_FILE and source.origin.suffix.lower() == ".json":
-            with error_context(source.name):
-                _add_stored(inputs, source.name, source.origin)
+        if source.kind is Kind.OTHER_FILE and source.origin.suffix.lower() == ".json":
+            for file in published_sets().get(source.name, [source.origin]):
+                _add_stored(inputs, source.name, file)
         elif source.path and source.path.is_dir() and (source.kind is Kind.COLLECTION or len(named) > 1):
             for run in _runs_in(source.path):
                 shown = run if len(named) > 1 else run.relative_to(source.path)
-                inputs.agents.append(parse_agent((shown.as_posix(), run), trust_zip))
+                agents[run.resolve()] = parse_agent((shown.as_posix(), run), trust_zip)  # folders may overlap
         elif len(named) == 1:
-            return Inputs(source.name, named, is_comparison=False)
+            inputs.is_comparison = False
         else:
             raise ValueError(f"only runs and stored benchmarks can be compared, and {brief(source.name)} is neither")
-    inputs.agents = list({run.origin.resolve(): run for run in inputs.agents}.values())  # folders may overlap
+    firsts: dict[str, Entrant] = {}  # runs with the same settings, seed and weights are one run
+    for number, entrant in enumerate(enter([*agents.values()] if inputs.is_comparison else named)):
+        key = json.dumps([entrant.checksum or number, str(entrant.trained_for), entrant.config], sort_keys=True)
+        if firsts.setdefault(key, entrant) is not entrant:
+            inputs.notes.append(f"{entrant.name} is the same run as {firsts[key].name}, so the two count once.")
+    inputs.entrants = list(firsts.values())
+    inputs.tasks = _choose_tasks(named_tasks, inputs)
     return inputs
 
 
-def choose_tasks(named: Any, inputs: Inputs, entrants: Sequence[Entrant]) -> list[Task]:
+def _choose_tasks(named: Any, inputs: Inputs) -> list[Task]:
     """Runs that all have the rules of rungs get those. Others get the eleven tasks, and the rungs that they name."""
     if named is not None:
         listed = [named] if named in (ALL, LADDER) else check_list("tasks", named, 1, 99)
         return list({task.name: task for task in map(find_task, task_names(listed))}.values())
     # A published set has both suites, so it follows the others. By itself it shows the ladder.
-    grids = [grid for name, grid in inputs.stored.items() if name not in PUBLISHED]
+    grids = [grid for name, grid in inputs.stored.items() if name not in published_sets()]
     rungs, stored = tasks(LADDER), {run.task for grid in grids for runs in grid.values() for run in runs}
-    if not entrants and not grids:
-        return list(rungs.values())
-    fitting = [entrant.trained_for and exact_task(entrant.trained_for, LADDER) for entrant in entrants]
+    fitting = [entrant.trained_for and exact_task(entrant.trained_for, LADDER) for entrant in inputs.entrants]
     if all(fitting) and stored <= rungs.keys():
-        return [rung for name, rung in rungs.items() if name in stored or rung in fitting]
-    used = [*stored, *((entrant.config or {}).get("task") for entrant in entrants)]
+        return [rung for name, rung in rungs.items() if name in stored or rung in fitting] or list(rungs.values())
+    used = [*stored, *((entrant.config or {}).get("task") for entrant in inputs.entrants)]
     return [*tasks().values(), *(rung for name, rung in rungs.items() if name in used)]
 
 
 def _published(name: Any) -> AgentSource | None:
-    if not isinstance(name, str) or name not in ("published", *PUBLISHED) or os.path.exists(name):
+    sets = published_sets()
+    if not isinstance(name, str) or name not in ("published", *sets) or os.path.exists(name):
         return None
-    return AgentSource(name if name in PUBLISHED else list(PUBLISHED)[-1], Kind.OTHER_FILE, PUBLISHED_FOLDER)
+    name = name if name in sets else list(sets)[-1]
+    return AgentSource(name, Kind.OTHER_FILE, sets[name][0])
 
 
 def _add_stored(inputs: Inputs, name: str, path: Path) -> None:
-    data = files.read_json(path, MAX_BYTES)
-    files.check_format(data, "benchmark", RESULTS_VERSION)
-    files.from_plain(data, records.BenchmarkResults)  # a damaged file is refused before it is migrated
-    results = files.from_plain(migrate_benchmark(data), records.BenchmarkResults)
-    for algorithm, runs in records.grid_of(results).items():
-        known = inputs.stored.setdefault(name, {}).setdefault(algorithm, [])
-        known += [run for run in runs if run not in known]  # a file that is named twice counts once
-    inputs.cross_plays += filter(None, [results.cross_play])
+    with error_context(name):
+        data = files.read_json(path, MAX_BYTES)
+        files.check_format(data, "benchmark", RESULTS_VERSION)
+        files.from_plain(data, records.BenchmarkResults)  # a damaged file is refused before it is migrated
+        results = files.from_plain(migrate_benchmark(data), records.BenchmarkResults)
+        for algorithm, runs in records.grid_of(results).items():
+            known = inputs.stored.setdefault(name, {}).setdefault(algorithm, [])
+            known += [run for run in runs if run not in known]  # a file that is named twice counts once
+    inputs.earlier.append(results)
+    inputs.baselines |= results.baselines
+    inputs.notes.append(f"The scores of {name} are stored ones, and its seconds are those of the machine that ran it.")
 
 
 def _runs_in(folder: Path) -> list[Path]:
@@ -106,6 +123,7 @@ def _runs_in(folder: Path) -> list[Path]:
 
 
 Bounds = tuple[float, float]
+Scores = dict[Tournament, AgentResult | Match]  # a `Match` is an exact score, for which no game was played
 _NOT_NEGATIVE = (0.0, math.inf)
 
 
@@ -116,19 +134,30 @@ class Row:
     algorithm: str = ""
     matches: dict[str, Tournament] = field(default_factory=dict)  # by opponent
     reference: Tournament | None = None  # in a comparison, the match that gives its normalised score
-    cross_matches: dict[str, Tournament] = field(default_factory=dict)  # by the other algorithm
+    cross_matches: dict[str, list[Tournament]] = field(default_factory=dict)  # by the other algorithm
     exploitability: records.RunExploitability | None = None
 
+    def all_matches(self) -> list[Tournament]:
+        matches = [*self.matches.values(), self.reference, *itertools.chain(*self.cross_matches.values())]
+        return list(filter(None, dict.fromkeys(matches)))
 
-def without_copies(entrants: Sequence[Entrant]) -> tuple[list[Entrant], list[str]]:
-    """Runs with the same settings, seed and weights are one run. Returns the first of each, and notes."""
-    firsts: dict[str, Entrant] = {}
-    notes = []
-    for number, entrant in enumerate(entrants):
-        key = json.dumps([entrant.checksum or number, str(entrant.trained_for), entrant.config], sort_keys=True)
-        if firsts.setdefault(key, entrant) is not entrant:
-            notes.append(f"{entrant.name} is the same run as {firsts[key].name}, so the two count once.")
-    return list(firsts.values()), notes
+
+def stored_beside(rows: Sequence[Row], inputs: Inputs, with_networks: bool) -> tuple[Grid, list[Row]]:
+    """The stored runs, under names that no other algorithm has; and a row for each published network of them."""
+    grid, shipped, taken = Grid(), [], {row.algorithm for row in rows}
+    chosen, played = [task.name for task in inputs.tasks], {row.task.name: row.task for row in rows}
+    for source, stored in inputs.stored.items():
+        for algorithm, runs in stored.items():
+            name = f"{algorithm} ({source})" if algorithm in taken or algorithm in grid else algorithm
+            if on_tasks := [run for run in runs if run.task in chosen]:
+                grid[name] = on_tasks
+            folder = PUBLISHED_FOLDER / source.removeprefix("published-") / algorithm
+            if with_networks and source in published_sets():
+                found = [task for task in played.values() if (folder / task.name).exists()]
+                shipped += [Row(Entrant.of(find_source(folder / task.name)), task, name) for task in found]
+    if shipped:
+        inputs.notes.append("In cross-play, each published algorithm plays with the networks of one seed.")
+    return grid, shipped
 
 
 def name_algorithms(rows: Sequence[Row]) -> None:
@@ -186,16 +215,16 @@ def _differences(values: dict[Row, str]) -> dict[Row, str]:
     return {row: "tuned" if is_tuned and value in particular else value for row, value in values.items() if value}
 
 
-def make_grid(rows: Sequence[Row], scores: Mapping[Tournament, AgentResult], games: int) -> Grid:
+def make_grid(rows: Sequence[Row], scores: Scores, games: int) -> Grid:
     """So many `games` were asked for each match."""
     grid = defaultdict(list)
-    for row in rows:
+    for row in sorted(rows, key=lambda row: row.algorithm):
         if row.reference:
             grid[row.algorithm].append(_describe_run(row, row.reference, scores[row.reference], games))
-    return grid
+    return dict(grid)
 
 
-def _describe_run(row: Row, match: Tournament, result: AgentResult, games: int) -> Run:
+def _describe_run(row: Row, match: Tournament, result: AgentResult | Match, games: int) -> Run:
     config, progress, players = row.entrant.config or {}, row.entrant.progress, match.plan.game.num_players
     settings, score = config.get("settings", {}), (result.luck_adjusted or result).score
     kept = "the last" if settings.get("keep_last") or not settings.get("evaluations") else "the best"
@@ -219,8 +248,8 @@ def _describe_run(row: Row, match: Tournament, result: AgentResult, games: int) 
         curve=curve,
         score=score,
         normalised_score=players * score,
-        games=games,
-        dice_seed=match.plan.seed,
+        games=games if result.games else 0,
+        dice_seed=match.plan.seed if result.games else None,
         luck_adjusted=match.plan.luck,
         kept=kept if settings else None,
         counts_itself=progress.get("counts_itself") is not False,
@@ -229,14 +258,14 @@ def _describe_run(row: Row, match: Tournament, result: AgentResult, games: int) 
     )
 
 
-def make_lines(rows: Sequence[Row], scores: Mapping[Tournament, AgentResult]) -> Iterator[Line]:
+def make_lines(rows: Sequence[Row], scores: Scores) -> Iterator[Line]:
     """A line for each task, algorithm, opponent and measure."""
     is_named = len({row.algorithm for row in rows}) > 1
     found = defaultdict(list)
     for row in rows:
         for measure, bounds, result, value in _measures(row, scores):
             shared = {name: getattr(result, name) for name in Match.__struct_fields__ if name != "value"}
-            fair_share = None if bounds == _NOT_NEGATIVE else 1 / len(result.seats)
+            fair_share = None if bounds == _NOT_NEGATIVE else 1 / row.task.rules().num_players
             found[row.task.name, row.algorithm, measure, bounds, fair_share].append(Match(**shared, value=value))
     for (task, algorithm, measure, bounds, fair_share), runs in found.items():
         yield Line(
@@ -252,21 +281,22 @@ def make_lines(rows: Sequence[Row], scores: Mapping[Tournament, AgentResult]) ->
         )
 
 
-def _measures(row: Row, scores: Mapping[Tournament, AgentResult]) -> Iterator[tuple[str, Bounds, AgentResult, Figure]]:
+def _measures(row: Row, scores: Scores) -> Iterator[tuple[str, Bounds, AgentResult | Match, Figure]]:
     """Each measure that a run has: its name, its bounds, the match that it belongs to, and its figure."""
     for rival, match in row.matches.items():
         result = scores[match]
-        if result.regret and result.regret.score:
-            yield "score against optimal, by regret", SHARE, result, _figure(result.regret.score)
+        regret, estimate = getattr(result, "regret", None), getattr(result, "estimated_regret", None)
+        if regret and regret.score:
+            yield "score against optimal, by regret", SHARE, result, _figure(regret.score)
         else:
             yield f"score against {rival}", SHARE, result, Figure(result.score, result.low, result.high)
         if adjusted := result.luck_adjusted:
             figure = Figure(adjusted.score, adjusted.low, adjusted.high)
             yield f"luck-adjusted score against {rival}", (-math.inf, math.inf), result, figure
-        if result.regret:
-            yield "regret", _NOT_NEGATIVE, result, _figure(result.regret)
-        if result.estimated_regret:
-            yield f"estimated regret against {rival}", _NOT_NEGATIVE, result, _figure(result.estimated_regret)
+        if regret:
+            yield "regret", _NOT_NEGATIVE, result, _figure(regret)
+        if estimate:
+            yield f"estimated regret against {rival}", _NOT_NEGATIVE, result, _figure(estimate)
     if exploit := row.exploitability:
         kind = "" if exploit.exact else f", lower bound from the last {exploit.endgame} tiles"
         yield f"exploitability{kind}", _NOT_NEGATIVE, result, _figure(exploit)

@@ -21,17 +21,26 @@ if _backend:
     with contextlib.suppress(ValueError):
         matplotlib.rcParams["backend"] = _backend  # for the user's plots
 
-FIGURE_WIDTH = 8.5  # inches
 CARD_SIZE = (5.2, 2.7)  # of a plot that fits a phone
 LONGEST_LABEL = 32
 COLOURS = 10  # more curves than this cannot be told apart
+_PAPER = {
+    **dict.fromkeys(["font.size", "axes.titlesize", "figure.labelsize", "legend.fontsize"], 7),
+    "lines.linewidth": 0.8,
+    "lines.markersize": 4.5,
+    "lines.markeredgewidth": 0.6,
+    "legend.frameon": False,
+    "legend.columnspacing": 0.8,
+    "legend.handletextpad": 0.2,
+    "pdf.fonttype": 42,  # publishers refuse Type 3
+}
 
 
 @contextlib.contextmanager
-def names_as_text() -> Iterator[None]:
+def drawing(for_paper: bool) -> Iterator[None]:
     """No formulas between dollar signs; in an SVG file, the browser's fonts draw the names."""
     style = {"text.parse_math": False, "text.usetex": False, "svg.fonttype": "none", "svg.hashsalt": "railgym"}
-    with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
+    with matplotlib.rc_context(style | (_PAPER if for_paper else {})), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 

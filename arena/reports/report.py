@@ -76,6 +76,8 @@ class Bar(NamedTuple):
     mean: float
     low: float | None = None
     high: float | None = None
+    beside: Sequence[float | None] = ()  # its figure in each further column
+    group: str = ""  # a heading, which the rows that follow each other share
 
 
 class Bars(NamedTuple):
@@ -86,12 +88,13 @@ class Bars(NamedTuple):
     line: float
     digits: int = 3
     with_places: bool = False
+    columns: Sequence[str] = ()  # the headings of any further columns
 
 
 class Plot(NamedTuple):
     description: str
     draw: "Callable[[], Figure | str]"  # gives a figure of matplotlib, or the text of an SVG file
-    wide: bool = False  # it then has a heading, and scrolls sideways on a phone, so that its text stays readable
+    captioned: bool = False  # the description stands under it, and it is as narrow as a column of a paper
 
 
 class Listing(NamedTuple):
@@ -116,6 +119,7 @@ class Section(NamedTuple):
     parts: "Sequence[Part]"
     cards: bool = False  # its parts lie side by side, where there is room
     page_only: bool = False
+    folded: bool = False  # on the page, until the reader opens it
 
 
 Part = Table | Matrix | Bars | Plot | Listing | Review | Section
@@ -261,10 +265,10 @@ def as_html(report: Report, path: Path) -> str:
     return fill("reports/page.html", report=report, write_review=write_review, image=_image)
 
 
-def _image(draw: Callable[[], Any]) -> str:
-    from railgym.arena.reports.plots import names_as_text
+def _image(draw: Callable[[], Any], for_paper: bool = False) -> str:
+    from railgym.arena.reports.plots import drawing
 
-    with names_as_text():
+    with drawing(for_paper):
         drawn, svg = draw(), io.StringIO()
         if isinstance(drawn, str):
             svg.write(drawn)

@@ -68,10 +68,10 @@ def test_the_command_writes_every_report_and_stored_runs_are_not_played_again(gr
     Image.new("RGB", (1, 1)).save("good/a.png")  # an earlier report may be replaced, also among the runs
     assert main(f"--benchmark good weak --games 12 --opponents random {outputs}".split()) == 0
     first = arena.load_results("good/a.json")
-    assert Image.open("good/a.png").width > 1000 and "Algorithms compared" in (tmp_path / "a.html").read_text("utf-8")
+    assert Image.open("good/a.png").width == 990 and "<figcaption" in (tmp_path / "a.html").read_text("utf-8")
     exported = json.loads((tmp_path / "good" / "marl.json").read_text())["railgym"]
     assert list(exported) == TASKS and exported["wishes-2p"]["weak"]["run_2"] == {
-        "step_1": {"step_count": 500, "normalised_score": [0.2]},
+        "step_1": {"step_count": 512, "normalised_score": [0.2]},
         "step_2": {"step_count": 1000, "normalised_score": [0.4]},
         "absolute_metrics": {"normalised_score": [first.score_matrices()["weak"][1, 1]]},
     }
@@ -89,7 +89,7 @@ def test_an_uneven_grid_names_what_is_missing(grid):
     assert results["compared_tasks"] == ["wishes-2p"] and gaps in str(results)
     with pytest.raises(ValueError, match=gaps):
         results.score_matrices()
-    beside_ours = str(arena.benchmark([*grid, "published"], 4, opponents=["random"]))
+    beside_ours = str(arena.benchmark([*grid, "published-v2"], 4, opponents=["random"]))
     assert "weak has no run of dice-2p, dice-4p, " in beside_ours and "weak has 1 of 2 runs" in beside_ours
     with pytest.raises(ValueError, match=gaps):
         results.save_marl_eval("out.json")
@@ -107,7 +107,7 @@ def test_other_settings_are_another_line_and_other_budgets_are_mentioned(grid, t
 
 
 def test_one_run_can_be_drawn_beside_the_published_ones(grid, tmp_path):
-    results = arena.benchmark(["good/wishes-2p/seed-1", "published"], 4, opponents=["random"])
+    results = arena.benchmark(["good/wishes-2p/seed-1", "published-v2"], 4, opponents=["random"])
     assert {own["name"] for own in results["algorithms"]} == {"good", "ppo", "dqn", "klent", "value"}
     assert results["compared_tasks"] == ["wishes-2p"] and results["games"] == 8
     results.save_plot("plot.svg")
@@ -116,8 +116,8 @@ def test_one_run_can_be_drawn_beside_the_published_ones(grid, tmp_path):
 
 def test_published_is_the_newest_set_and_the_manual_has_its_figures():
     results = arena.benchmark("published", tasks="all")
-    assert results == arena.benchmark(["published-v2"], tasks="all") and results["games"] == 0
-    assert results["algorithms"] == arena.benchmark(["published", "published-v2"], tasks="all")["algorithms"]
+    newest = max(file.name[:2] for file in (ROOT / "arena" / "benchmarking" / "published").glob("*.json"))
+    assert (results["agent"], results["games"]) == (f"published-{newest}", 0)
     page = (ROOT / "docs" / "results.md").read_text(encoding="utf-8")
     assert all(f"{row['iqm']:.3f} ± {row['high'] - row['iqm']:.3f}" in page for row in results["algorithms"])
 
@@ -129,7 +129,7 @@ def csv_rows(results, path):
 
 @pytest.mark.parametrize("suite", ["all", "ladder-v1"])
 def test_the_csv_has_a_row_for_each_run(tmp_path, suite):
-    results = arena.benchmark("published", tasks=suite)
+    results = arena.benchmark("published-v2", tasks=suite)
     rows = csv_rows(results, tmp_path / "runs.csv")
     runs = [(algorithm["name"], run) for algorithm in results["algorithms"] for run in algorithm["runs"]]
     assert [(row["algorithm"], row["task"], float(row["score"])) for row in rows] == [
@@ -138,13 +138,77 @@ def test_the_csv_has_a_row_for_each_run(tmp_path, suite):
     assert len(rows[0]) <= 25 and max(len(cell) for row in rows for cell in row.values()) < 40
 
 
-def test_the_csv_of_one_agent_has_a_row_for_each_task_and_measure(tmp_path):
-    results = arena.benchmark("greedy", 12, tasks=["wishes-3p", "dice-small-2p"], opponents=["random"], luck=True)
+def test_the_csv_of_one_agent_has_a_row_for_each_task(tmp_path):
+    results = arena.benchmark("greedy", 12, tasks=["wishes-3p", "wishes-small-2p"], opponents=["random"], luck=True)
     rows = csv_rows(results, tmp_path / "one.csv")
-    assert [(row["task"], row["measure"], float(row["value"]), float(row["value_low"])) for row in rows] == [
-        (line["task"], line["measure"], line["mean"]["mean"], line["mean"]["low"]) for line in results["lines"]
+    assert [(row["task"], float(row["score_against_random"])) for row in rows] == [
+        (line["task"], line["mean"]["mean"]) for line in results["lines"] if line["measure"] == "score against random"
     ]
-    assert {"score against random", "regret", "exploitability"} <= {row["measure"] for row in rows}
+    assert {"regret", "exploitability"} <= rows[0].keys() and len(rows[0]) <= 25
+
+
+@pytest.fixture(scope="module")
+def ladder():
+    return arena.benchmark("published-v2", tasks=["wishes-small-2p", "wishes-small-3p", "wishes-small-4p"])
+
+
+def test_the_curves_have_a_row_for_each_measurement(ladder, tmp_path):
+    ladder.save_curves(tmp_path / "curves.csv")
+    rows = list(csv.DictReader((tmp_path / "curves.csv").read_text().splitlines()))
+    assert [(row["name"], int(row["steps"]), float(row["exploitability"])) for row in rows] == [
+        (run["name"], point["steps"], point["exploitability"])
+        for algorithm in ladder["algorithms"]
+        for run in algorithm["runs"]
+        for point in run["curve"]
+    ]
+    assert {row["algorithm"] for row in rows if row["plans"] == "True"} == {"value", "AlphaZero"}
+
+
+def test_each_group_has_its_leader_and_a_loss_to_greedy_is_named(ladder):
+    assert "dqn leads the model-free algorithms, and value those that use the simulator" in str(ladder)
+    assert "value gets less than a fair share against greedy-v0 on wishes-small-3p and wishes-small-4p" in str(ladder)
+    with_retries = arena.benchmark("published-v2", tasks=["dice-small-2p"])
+    assert "A2C leads the model-free algorithms" in str(with_retries)
+
+
+def test_a_curve_has_only_what_was_measured(ladder, tmp_path, monkeypatch):
+    drawn = []
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda figure, *_, **__: drawn.append(figure))
+    ladder.save_plot(tmp_path / "curves.png", figure="curves")
+    lines = {line.get_label().strip(): line for line in drawn[0].axes[1].lines}
+    for algorithm in ladder["algorithms"]:
+        curves = [run["curve"] for run in algorithm["runs"] if run["task"] == "wishes-small-3p"]
+        points = [[(point["steps"], point["exploitability"]) for point in curve] for curve in curves]
+        assert lines[algorithm["name"]].get_xydata() == pytest.approx(np.mean(points, axis=0))
+    assert len({line.get_marker() for line in lines.values()}) == len(lines) == 6
+    with pytest.raises(ValueError, match="needs --cross-play"):
+        ladder.save_plot(tmp_path / "out.png", figure="cross-play")
+
+
+def test_the_command_draws_each_figure_and_prints_its_caption(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    figures = "--plot a.pdf --figure ranking --plot b.svg --figure cross-play"
+    assert main(f"--benchmark published-v2 --curves c.csv {figures}".split()) == 0
+    assert "The caption of b.svg: The mean exploitability" in capsys.readouterr().out
+    assert b"Type3" not in (tmp_path / "a.pdf").read_bytes() and "Score in cross" in (tmp_path / "b.svg").read_text()
+
+
+def test_marl_eval_gets_no_score_before_it_was_measured(grid, tmp_path):
+    for file in (tmp_path / "weak").rglob("progress.json"):
+        progress = json.loads(file.read_text())
+        progress["curve"] = [
+            {"steps": steps, "seconds": 1, "score": 0, "pretrained_v1": steps / 2000} for steps in (10, 100, 1000)
+        ]
+        file.write_text(json.dumps(progress))
+    arena.benchmark(grid, 4, tasks=["wishes-2p"], opponents=["random"]).save_marl_eval("out.json")
+    run = json.loads((tmp_path / "out.json").read_text())["railgym"]["wishes-2p"]["weak"]["run_1"]
+    assert run["step_1"] == {"step_count": 512, "normalised_score": [0.1]} and run["step_2"]["normalised_score"] == [1]
+
+
+def test_runs_beside_the_published_ones_are_scored_as_those_were(grid):
+    results = arena.benchmark(["good/wishes-2p/seed-1", "published-v2"], tasks=["wishes-2p"])
+    assert (results["seed"], results["opponents"], results["games"]) == (2026, ["pretrained-v1"], 6000)
+    assert "scored differently" not in str(results)
 
 
 @pytest.mark.parametrize(
@@ -154,6 +218,7 @@ def test_the_csv_of_one_agent_has_a_row_for_each_task_and_measure(tmp_path):
         (f"--benchmark good {DATA / 'benchmark-v1.json'}", "benchmark-v1.json: only the benchmark of a folder of runs"),
         ("--benchmark good --tasks dice-2p", "fits none of the tasks dice-2p"),
         ("--benchmark good --endgame 0", "endgame"),
+        ("--benchmark good --figure curves", "one --figure for each --plot"),
     ],
 )
 def test_bad_input_is_refused_before_any_game(grid, capsys, arguments, message):
@@ -206,7 +271,7 @@ def test_one_seed_beats_nobody_and_two_seeds_on_one_task_could_be_luck(grid):
     results = arena.benchmark(grid, 40, tasks=["wishes-2p"], opponents=["random"])
     assert [own["probability_of_improvement"] for own in results["algorithms"]] == [{}, {}]
     assert "no chance to beat another for weak" in str(results)
-    assert "value is the best algorithm" in str(arena.benchmark("published", tasks="all"))
+    assert "value is the best algorithm" in str(arena.benchmark("published-v2", tasks="all"))
 
 
 def test_a_lines_interval_covers_the_dice_though_the_seeds_agree(grid):
@@ -229,11 +294,11 @@ def test_a_head_start_is_a_group_of_its_own(grid, tmp_path, changes, name):
 
 
 def test_every_report_says_how_own_and_stored_runs_differ(grid, tmp_path):
-    results = arena.benchmark(["good", "published"], 4, tasks=["wishes-2p"], opponents=["random"])
-    results.save_plot("a.svg")
+    results = arena.benchmark(["good", "published-v2"], 4, tasks=["wishes-2p"], opponents=["random"], seed=0)
     results.save_html("a.html")
-    for report in (str(results), *((tmp_path / name).read_text("utf-8") for name in ("a.svg", "a.html"))):
+    for report in (str(results), results.save_plot("a.svg"), (tmp_path / "a.html").read_text("utf-8")):
         assert all(part in report for part in ("4 games with the seed 0", "6,000 games", "budgets differ"))
+    assert "budgets" not in (tmp_path / "a.svg").read_text("utf-8")
     with pytest.warns(UserWarning) as caught:
         results.score_matrices()
     assert any("scored differently" in str(warning.message) for warning in caught)

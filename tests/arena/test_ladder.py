@@ -63,21 +63,50 @@ def test_cross_play_is_the_score_at_the_others_table(runs, results):
         for seat in range(3):
             direct += game.values([ours if other == seat else theirs for other in range(3)])[seat] / len(pairs)
     assert best["against"] == {worst["name"]: pytest.approx(direct)} and worst["score"]["mean"] < 1 < direct
-    assert results["cross_play"]["differences"] == [] and "the same order" in str(results)
+    assert "the same order" in str(results)
 
 
-def test_an_order_that_differs_is_named(runs, monkeypatch):
-    """Here the weak runs are made to look unexploitable."""
-    from railgym.arena.benchmarking import benchmark
+def test_no_game_is_played_for_an_exact_score(results):
+    assert results["games"] == 0 and str(results).splitlines()[0].endswith("exact scores")
+    assert {run["games"] for algorithm in results["algorithms"] for run in algorithm["runs"]} == {0}
 
-    def measure(subject, **settings):
-        figure = 0.0 if subject[1].name.startswith("learning_rate=0/") else 0.1
-        return benchmark.RunExploitability(figure, figure, figure, True, None, 1), []
 
-    monkeypatch.setattr(benchmark, "_measure", measure)
-    (sentence,) = arena.benchmark(runs, 300, cross_play=True)["cross_play"]["differences"]
-    assert sentence.startswith("In cross-play ppo (learning_rate=0.01) is ahead of ppo (learning_rate=0)")
-    assert sentence.endswith("but by exploitability it is behind.")
+def test_each_run_holds_its_settings(results, tmp_path):
+    rates = [run["settings"]["learning_rate"] for algorithm in results["algorithms"] for run in algorithm["runs"]]
+    results.save_html(tmp_path / "out.html")
+    assert rates == [0, 0, 0.01, 0.01] and "n_steps&#34;: 16" in (tmp_path / "out.html").read_text("utf-8")
+
+
+def test_the_baselines_are_measured_and_then_drawn_without_a_graph(results, tmp_path, monkeypatch):
+    measured = {"greedy-v0": pytest.approx(0.120, abs=0.001), "equilibrium": pytest.approx(0, abs=1e-6)}
+    assert results["baselines"] == {RUNG: measured}
+    results.save_json(tmp_path / "out.json")
+    monkeypatch.setattr("railgym.agents.responses.whole.kept_graph", None)
+    for figure in ("ranking", "curves", "cross-play"):
+        arena.benchmark(tmp_path / "out.json").save_plot(tmp_path / "out.svg", figure)
+        assert "equilibrium<" in (tmp_path / "out.svg").read_text("utf-8")
+
+
+def test_runs_play_the_published_networks_on_equal_terms(runs, results, tmp_path, monkeypatch):
+    """Here the idle runs are published as ppo, with the network of their first seed."""
+    idle = results["algorithms"][0] | {"name": "ppo"}
+    stored = results.to_dict() | {"algorithms": [idle], "seed": 77, "lines": [], "notes": [], "cross_play": None}
+    for name in ("v9", "v10"):
+        (tmp_path / f"{name}-ladder-v1.json").write_text(json.dumps(stored))
+    agents.save(agents.load(runs / idle["runs"][0]["name"]), tmp_path / "v10" / "ppo" / RUNG)
+    monkeypatch.setattr("railgym.arena.benchmarking.runs.PUBLISHED_FOLDER", tmp_path)
+    mine = runs / "learning_rate=0.01"
+    beside = arena.benchmark([mine, "published"], cross_play=True)
+    best, worst = beside["cross_play"]["algorithms"]
+    assert (best["name"], worst["name"], beside["seed"]) == ("ppo", "ppo (published-v10)", 77)
+    tables = [str(mine / RUNG / f"seed-{seed}") for seed in (1, 2)]
+    lines = arena.benchmark(tmp_path / "v10" / "ppo" / RUNG, tasks=[RUNG], opponents=tables)["lines"]
+    direct = 3 * np.mean([line["mean"]["mean"] for line in lines[:2]])
+    assert worst["score"]["mean"] == pytest.approx(direct) and "networks of one seed" in str(beside)
+
+
+def test_an_order_that_differs_is_named():
+    assert "The order in cross-play is value, dqn, AlphaZero, ppo" in str(arena.benchmark("published-v2"))
 
 
 def test_every_report_holds_the_figures_and_stored_runs_keep_them(results, tmp_path):
@@ -98,7 +127,7 @@ def test_the_stored_sample_opens(tmp_path):
 
 def test_on_the_standard_tiles_it_is_a_lower_bound_that_does_not_rank(trained, tmp_path):
     shutil.copytree(trained, tmp_path / "run")
-    results = arena.benchmark([tmp_path, "published"], 4, opponents=["random"], exploitability=True, endgame=4)
+    results = arena.benchmark([tmp_path, "published-v2"], 4, opponents=["random"], exploitability=True, endgame=4)
     mine = results["algorithms"][0]
     assert not mine["runs"][0]["exploitability"]["exact"] and "ranked_by" not in results
     assert f">= {mine['exploitability']['mean']:.4f}" in str(results) and "from different starts" in str(results)
@@ -116,7 +145,7 @@ def test_cross_play_needs_two_algorithms(runs, capsys):
 
 
 def test_who_beats_whom_tells_eight_long_names_apart(tmp_path):
-    data = arena.benchmark("published", tasks="all").to_dict()
+    data = arena.benchmark("published-v2", tasks="all").to_dict()
     data["algorithms"] = [
         data["algorithms"][n % 3] | {"name": f"a long name (learning_rate=0.00{n})"} for n in range(8)
     ]

@@ -105,7 +105,7 @@ def test_a_sweep_and_its_benchmark(tmp_path, capsys):
         [f"{t}/seed-1", f"{t}/seed-2"] for t in ("die-4p", "wishes-2p")
     ]
     assert lines[1]["mean"]["mean"] == pytest.approx(sum(run["score"] for run in lines[1]["runs"]) / 2)
-    assert "IQM" in capsys.readouterr().out and (tmp_path / "out.html").read_text(encoding="utf-8").count("<img") == 1
+    assert "IQM" in capsys.readouterr().out and (tmp_path / "out.html").read_text(encoding="utf-8").count("<img") == 2
 
 
 @pytest.mark.slow

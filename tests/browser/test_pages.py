@@ -105,9 +105,10 @@ def with_algorithms(size):
 @pytest.mark.parametrize("size", [2, *(pytest.param(size, marks=pytest.mark.browser) for size in (15, 100))])
 def test_a_benchmark_names_the_best_algorithm_and_its_tasks(first_screens, page, size):
     header = first_screens(with_algorithms(size), ".bars")
-    assert "value is the best algorithm, and that is sure" in header and "0 games" not in header
-    assert page.locator(".bars").first.locator("i").count() == min(size, 10) and page.locator("img").count() == 1
-    assert all(task in page.inner_text("body") for task in agents.tasks("ladder-v1"))
+    assert "value is the best" in header and "95% level" in header and "0 games" not in header
+    assert "greedy" in page.inner_text(".bars") and page.evaluate("document.body.scrollHeight") < 4350 + 40 * size
+    assert page.locator(".bars").first.locator("i").count() == min(size, 10) and page.locator("img").count() == 2
+    assert all(task in page.text_content("body") for task in agents.tasks("ladder-v1"))
     assert "pretrained-v0" not in page.inner_text("body")
 
 
