@@ -1,0 +1,53 @@
+"""Why the model-free learners trail greedy in Wagon Dice: python recipes/dice_noise.py
+
+`dqn` trains on dice-small-2p as usual, and then twice with help from the solved game.
+"""
+
+import tempfile
+
+import numpy as np
+
+from railgym import agents, arena
+from railgym.train import train
+from railgym.training.algorithms.dqn import DQN
+
+RUNG, SEED = "dice-small-2p", 101
+EQUILIBRIUM = agents.load("equilibrium")
+
+
+def as_results(movers, values):
+    """A step that ends every game with these values for the movers, so that they become the targets."""
+    rewards = np.where(movers[:, None] == np.arange(2), values[:, None], -values[:, None])
+    return rewards.astype(np.float32), np.ones(len(movers), bool), np.zeros(len(movers), bool)
+
+
+class OneThrow(DQN):
+    """The target is the exact value of the position that the dice led to. Only their luck is left in it."""
+
+    def step(self, actions):
+        movers = self.env.observe()[2]
+        rewards, terminated, _ = super().step(actions)
+        following = EQUILIBRIUM.action_values(self.env.batch).max(axis=1)
+        following = np.where(self.env.observe()[2] == movers, following, -following)
+        return as_results(movers, np.where(terminated, rewards[np.arange(len(movers)), movers], following))
+
+
+class NoLuck(DQN):
+    """The target is the exact value of the move, over all throws."""
+
+    def step(self, actions):
+        movers, q_values = self.env.observe()[2], EQUILIBRIUM.action_values(self.env.batch)
+        super().step(actions)
+        return as_results(movers, q_values[np.arange(len(movers)), actions])
+
+
+def trial(algorithm, steps):
+    settings = agents.tasks("ladder-v1")[RUNG].settings["dqn"] | {"retries": 0, "evaluations": 0}
+    with tempfile.TemporaryDirectory() as out:
+        train(task=RUNG, algorithm=algorithm, steps=steps, seed=SEED, settings=settings, out=out)
+        return arena.exploitability("wagon_dice", out)["exploitability"]["mean"]
+
+
+if __name__ == "__main__":
+    for algorithm, steps in ((DQN, 500_000), (OneThrow, 500_000), (NoLuck, 500_000), (DQN, 2_000_000)):
+        print(f"{algorithm.__name__}, {steps:,} steps: {trial(algorithm, steps):.4f}", flush=True)
