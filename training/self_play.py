@@ -292,6 +292,8 @@ class AfterstateEnv:
         temperature: In Choo Choo with three or more players, each mover samples from the softmax of its action values
             divided by this, and the values foresee that. Elsewhere, and at 0, it plays its best. The attribute
             `temperature` says which holds.
+        tastes: The weight, from 0 to 1, of the tastes for points and against empty trips, where the movers sample.
+            The agent from `planner` always has them in full.
         **options: The game's rule options.
 
     Attributes:
@@ -310,10 +312,12 @@ class AfterstateEnv:
         samples: int = 3,
         exploration: float = 0.05,
         temperature: float = 0.0,
+        tastes: float = 1.0,
         **options: Any,
     ) -> None:
         self._game, seed = load_game(game, **options), check_seed(seed)
         self._model = planning.make_turn_model(self._game, check_temperature(temperature))
+        self._model.tastes = check_float("tastes", tastes, 0, 1)
         self._deals, self.temperature = Batch(self._game, num_games, seed), self._model.temperature
         self._samples = check_int("samples", samples, 1, planning.ALL)
         self._exploration = check_float("exploration", exploration, 0, 1)

@@ -163,6 +163,8 @@ _LINK = record(action=np.int64, branch=np.int64, probability=np.float64)
 class ChooChooTurns:
     """With two players a tie decides nothing, so it samples only with more. It then sees the gaps in scores too."""
 
+    tastes = 1.0
+
     def __init__(self, game: ChooChoo, temperature: float, trained_for: ChooChoo) -> None:
         self.game, self._trained_for = game, trained_for
         self.temperature = temperature if trained_for.num_players > 2 else 0.0
@@ -232,7 +234,7 @@ class ChooChooTurns:
         if self.temperature:
             best = np.maximum.reduceat(_movers_values(expansion, values), first_indices(expansion.rows))
             share = (best * (players - 1) + 1) / players
-            tastes = self.temperature * (_TASTES + _TASTES_WHEN_DECIDED * (1 - 2 * share[:, None]) ** 8)
+            tastes = self.tastes * self.temperature * (_TASTES + _TASTES_WHEN_DECIDED * (1 - 2 * share[:, None]) ** 8)
         q_values, weights = empty_values(self.game, expansion.states), np.zeros(len(values))
         _choose_stations(self.game.params, expansion, values, self.temperature, tastes, (q_values, weights))
         return q_values, weights

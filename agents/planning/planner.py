@@ -64,6 +64,7 @@ class TurnModel(Protocol):
     game: Any
     num_features: int
     temperature: float  # above 0, every mover samples from the softmax of its action values divided by this
+    tastes: float  # the weight of a sampling mover's tastes for points and against empty trips
     depth: int  # how many turns the planner can look past the present one, within a millisecond
 
     def encode(self, afterstates: Array) -> tuple[Array, Array]:

@@ -45,7 +45,7 @@ _PER_TRAIN = 6
 class DiceTurns:
     """It never samples. The dice make ties rare, and its taste for points breaks them in a way that it foresees."""
 
-    temperature = 0.0
+    temperature = tastes = 0.0
 
     def __init__(self, game: WagonDice, temperature: float, trained_for: WagonDice) -> None:
         self.game, self.depth = game, 0 if game.with_letters else 1

@@ -10,6 +10,7 @@ from support import LARGEST_CHOO, LARGEST_DICE, LOPSIDED_CHOO, LOPSIDED_DICE, le
 
 from railgym import agents, arena, envs
 from railgym.train import train
+from railgym.training import AfterstateEnv
 
 SMALL = {"num_envs": 32, "layers": [16], "policy_layers": [16], "policy_updates": 1, "evaluations": 0}
 
@@ -109,3 +110,25 @@ def test_it_learns_wagon_dice(tmp_path):
     assert errors[1] < errors[0] / 2
     policy = arena.evaluate("wagon_dice", [out, "optimal"], 400, regret=True).agents[0]
     assert policy.regret["high"] < 0.3  # random play loses about 1
+
+
+def test_without_tastes_a_mover_values_only_the_win():
+    rules = {"mode": "switcher", "num_players": 3, "components": "small"}
+    batch, gaps = envs.make_batch("choo_choo", 50, seed=0, **rules), []
+    for tastes in (0.0, 1.0):
+        games = AfterstateEnv("choo_choo", 1, temperature=0.03, tastes=tastes, **rules)
+        # By this network the mover after next always wins, whatever is played now.
+        layers = [(np.zeros((games.num_outputs, games.num_features), "f"), np.array([0, 100, 0, 0], "f"))]
+        values = games.action_values(layers, batch)
+        gaps.append(np.abs(values[np.isfinite(values)] + 0.5).max())
+    assert gaps[0] < 1e-6 and gaps[1] > 0.03
+
+
+def test_sharpen_changes_how_the_policy_plays_and_not_what_it_learns(tmp_path):
+    batch, odds = envs.make_batch("choo_choo", 20, seed=0, **agents.tasks("ladder-v1")["switcher-small-3p"].options), []
+    for sharpen in (1.0, 2.0):
+        out, settings = tmp_path / str(sharpen), SMALL | {"sharpen": sharpen, "tastes": 0.0}
+        train(task="switcher-small-3p", algorithm="value", steps=2000, seed=0, out=out, settings=settings)
+        odds.append(agents.load(out).choice_probabilities(batch))
+    assert odds[1] == pytest.approx(odds[0] ** 2 / (odds[0] ** 2).sum(axis=1, keepdims=True), abs=1e-5)
+    assert np.abs(odds[1] - odds[0]).max() > 1e-3

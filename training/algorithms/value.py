@@ -39,6 +39,8 @@ class ValueSettings(Settings):
     learning_rate: float = setting(3e-3, 0, 1, "The value network's learning rate at the start. It falls to 0")
     exploration: float = setting(0.15, 0, 1, "The chance of a random move, or of a random ending of a planned turn")
     temperature: float = setting(0.03, 0, 1000, "Where ties matter, moves are drawn by softmax(value / this)")
+    tastes: float = setting(1.0, 0, 1, "There, the weight of the tastes for points and against empty trips")
+    sharpen: float = setting(1.0, 1, 100, "There, the trained policy plays with its logits multiplied by this")
     samples: int = setting(3, 1, 64, "How many hidden tiles are tried for each target in Choo Choo")
     value_updates: int = setting(2, 1, 10_000, "The planned turns of each game for every 512 steps")
     reuse: int = setting(3, 1, 100, "The gradient steps of the value network for each of those turns")
@@ -60,11 +62,12 @@ class ValueLearner(SB3Learner):
         draws = min(settings.samples, len(students_games.batch.tiles))
         per_game = 32 * draws * 256 + KEPT_TURNS * 1300 + 12 * sum(settings.layers)  # afterstates, memory, activations
         self.check_memory(2**30 + settings.num_envs * per_game, "lower num_envs, samples or layers")
-        planning = {name: getattr(settings, name) for name in ("samples", "exploration", "temperature")}
+        planning = {name: getattr(settings, name) for name in ("samples", "exploration", "temperature", "tastes")}
         self.games = AfterstateEnv(game, settings.num_envs, seed=self.seed_for("values"), **planning, **options)
         self.memory, layers = ReplayBuffer(KEPT_TURNS * settings.num_envs), settings.policy_layers
         self.distiller = Distiller(students_games, self._teach, layers, seed, device, self.games.temperature)
         self.model = self.distiller.model
+        self.model.railgym_temperature /= settings.sharpen
         self.model.lr_schedule = lambda remaining: settings.policy_learning_rate * warm_up_and_decay(1 - remaining)
         widths = [self.games.num_features, *settings.layers, self.games.num_outputs]
         self.linears = [nn.Linear(inputs, outputs) for inputs, outputs in zip(widths, widths[1:])]
