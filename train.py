@@ -44,7 +44,7 @@ def _parser() -> cli.Parser:
     add("game", nargs="?", help="choo_choo or wagon_dice; not needed with --task or --resume")
     task("--task", help=f"rules and tuned settings: {', '.join(every_task())}")
     task("--tasks", **several, metavar="TASK", help=f"a sweep over tasks, all, or {LADDER}, into OUT/TASK/seed-SEED")
-    algorithm("--algorithm", metavar="NAME", help="ppo (the default), dqn, klent, value, or your own as file.py:Class")
+    algorithm("--algorithm", metavar="NAME", help="ppo (the default), dqn, klent, mmd, nfsp, value, or file.py:Class")
     algorithm("--algorithms", **several, metavar="NAME", help="a sweep over algorithms, into OUT/NAME/TASK/seed-SEED")
     seed("--seed", type=int, help="fixes the first weights and the dice (default: 0)")
     seed("--seeds", **several, type=int, metavar="SEED", help="a sweep over these seeds")

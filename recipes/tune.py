@@ -1,87 +1,21 @@
 """Tune our six learners for the ladder, with the same effort for each: python recipes/tune.py [RUNG or ALGORITHM ...]
 
 The rungs fall into three kinds. On one rung of each kind, a learner trains with its starting settings, and then tries
-seven changes in turn. It keeps a change if its exploitability falls. agents/tasks/ladder-v1.toml has the results.
+the seven changes of trials.toml in turn. It keeps a change if its exploitability falls.
+agents/tasks/ladder-v1.toml has the results.
 """
 
 import sys
 import tempfile
+import tomllib
+from pathlib import Path
 
 from railgym import agents, arena
 from railgym.train import train
 from railgym.training.algorithms import built_in_learners
 
 SEED = 101  # the published runs have the seeds 1 to 5
-MUON = {"muon": 5.0, "encoder": "symmetric-v1"}
-PPO = MUON | {"n_steps": 4, "entropy": 0.3}
-
-# By rung and learner: the starting settings, and then the changes.
-TRIALS = {
-    "switcher-small-2p": {
-        "ppo": [
-            PPO | {"final_entropy": 0.3, "gae_lambda": 0.5},
-            {"entropy": 0.6},
-            {"gae_lambda": 0.2},
-            {"final_entropy": 0.6},
-            {"epochs": 2},
-            {"learning_rate": 0.001},
-            {"vf_coef": 2.0},
-            {"margin": 0.03},
-        ],
-        "dqn": [
-            MUON,
-            {"exploration_final_eps": 0.3},
-            {"exploration_initial_eps": 0.8},
-            {"learning_rate": 0.001},
-            {"tau": 1.0},
-            {"buffer_size": 300_000},
-            {"gradient_steps": 8, "batch_size": 512},
-            {"margin": 0.03},
-        ],
-        "klent": [
-            {"temperature": 0.0, "td_lambda": 0.4},
-            {"exploration": 0.3},
-            {"first_entropy": 0.5},
-            {"entropy": 0.1},
-            {"epochs": 2},
-            {"n_steps": 4},
-            {"learning_rate": 0.001},
-            {"margin": 0.03},
-        ],
-    },
-    "wishes-small-3p": {
-        "ppo": [
-            PPO | {"final_entropy": 0.1, "gae_lambda": 0.5, "temperature": 1.0},
-            {"entropy": 0.6},
-            {"gae_lambda": 0.2},
-            {"final_entropy": 0.2},
-            {"epochs": 2},
-            {"learning_rate": 0.001},
-            {"vf_coef": 2.0},
-            {"margin": 0.03},
-        ],
-        "dqn": [
-            MUON | {"temperature": 0.06},
-            {"exploration_final_eps": 0.3},
-            {"temperature": 0.04},
-            {"learning_rate": 0.001},
-            {"tau": 1.0},
-            {"buffer_size": 300_000},
-            {"gradient_steps": 8, "batch_size": 512},
-            {"margin": 0.03},
-        ],
-        "klent": [
-            {},
-            {"exploration": 0.3},
-            {"td_lambda": 0.4},
-            {"entropy": 0.05},
-            {"epochs": 2},
-            {"n_steps": 4},
-            {"learning_rate": 0.001},
-            {"margin": 0.03},
-        ],
-    },
-}
+TRIALS = tomllib.loads(Path(__file__).with_name("trials.toml").read_text())
 
 
 def trial(name, algorithm, changes):

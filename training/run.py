@@ -141,15 +141,15 @@ def train(
     encoder, use `network_class`. A policy that `agents.save` cannot store is kept only as `model.zip`, and its folder
     then needs `trust_zip`. To resume such a run, pass the same `policy` and `policy_kwargs` again. The same holds for
     agents that were given as objects. For "dqn", `policy` may be a subclass of `MaskedDQNPolicy`, or "MlpPolicy",
-    which still masks. "klent" and "value" take no other policy, and only "ppo" takes `start_from`. Arguments that ask
+    which still masks. The other learners take no other policy, and only "ppo" takes `start_from`. Arguments that ask
     for different networks, such as `start_from` and the setting `layers`, are refused. A policy class with a
     constructor of its own gets only `policy_kwargs`, and also `game` and `options` if it is a subclass of ours.
 
-    SB3's callbacks work with all four learners:
+    SB3's callbacks work with all six learners:
 
-    - `locals` has `actions`, `action_masks`, `obs_tensor`, `new_obs`, `rewards`, `dones` and `infos`. With "klent" the
-      first three are the encoder's. A reward is that of the seat that moved. The last info of a game has `episode`,
-      with the return of the seat that made the last decision.
+    - `locals` has `actions`, `action_masks`, `obs_tensor`, `new_obs`, `rewards`, `dones` and `infos`. With "klent",
+      "mmd" and "nfsp" the first three are the encoder's. A reward is that of the seat that moved. The last info of a
+      game has `episode`, with the return of the seat that made the last decision.
     - "value" calls a callback once for each update of 512 steps.
     - A callback may set the model's `learning_rate` or `lr_schedule`. With "ppo" it may also set `ent_coef`,
       `clip_range`, `vf_coef`, `max_grad_norm`, `gamma`, `gae_lambda`, `n_epochs`, `n_steps` and `batch_size`. With
@@ -162,7 +162,7 @@ def train(
 
     - `training_env` has the right spaces and rules, but the games are not played in it.
     - Do not call `model.learn()`, since it would train against random play.
-    - `rollout_buffer` stays empty, and `replay_buffer` is None. A resumed "dqn" fills its own buffer again.
+    - `rollout_buffer` stays empty, and `replay_buffer` is None. A resumed "dqn" or "nfsp" fills its buffer again.
     - "ppo" refuses `target_kl`, `clip_range_vf` and `normalize_advantage=False`. It calls a policy's modules, so it
       also refuses a policy class that overrides methods such as `forward`.
     - A run by minutes does not know its number of steps, so `total_timesteps` is 2**62.
@@ -173,7 +173,7 @@ def train(
         game: "choo_choo" or "wagon_dice". It is not needed with `task` or `resume`.
         out: The run folder. It is never overwritten.
         task: The name of a task, which gives the rules and tuned settings.
-        algorithm: "ppo" (the default), "dqn", "klent", "value", your own learner class, or "file.py:Class".
+        algorithm: "ppo" (the default), "dqn", "klent", "mmd", "nfsp", "value", a learner class, or "file.py:Class".
         steps: How many steps to train for. The same seed then gives the same weights.
         minutes: Instead of `steps`, how long to train. The default is 5, but a rung of the ladder has its own steps.
         seed: Fixes the first weights and the dice. The default is 0.

@@ -192,3 +192,12 @@ def test_what_is_no_policy_is_refused():
     for wrong in (policy[1:], [policy] * 2, 2 * policy, np.full_like(policy, 1 / 11), policy * np.nan):
         with pytest.raises(ValueError, match="policy"):
             game.values(wrong)
+
+
+def test_a_network_that_has_changed_is_asked_again(tmp_path):
+    train(task="wishes-small-2p", steps=1, out=tmp_path, settings={"evaluations": 0})
+    game, agent = agents.tabular_game("choo_choo", mode="wishes", components="small"), agents.load(tmp_path)
+    game.policy_of(agent)[:] = 0
+    assert game.policy_of(agent).max(axis=1).min() == 1
+    agent.temperature = 1.0
+    assert game.policy_of(agent).max(axis=1).min() < 0.9

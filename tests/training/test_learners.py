@@ -2,6 +2,7 @@
 
 import json
 import signal
+import time
 
 import numpy as np
 import pytest
@@ -90,7 +91,8 @@ def test_resuming_restores_the_state_and_the_pool_on_a_new_seed(tmp_path):
         def choose(self, env):
             return env.legal_actions()[-1]
 
-    asked = {"task": "wishes-2p", "steps": 40, "out": tmp_path, "resume": True, "settings": QUICK | {"pool_size": 2}}
+    settings = QUICK | {"pool_size": 2, "evaluations": 10}  # so that each of the four updates is scored
+    asked = {"task": "wishes-2p", "steps": 40, "out": tmp_path, "resume": True, "settings": settings}
     with pytest.raises(KeyboardInterrupt):
         train(algorithm=Stopping, opponents=Last(), seed=7, **asked)
     for arguments, message in [
@@ -175,3 +177,30 @@ def test_the_a2c_example_learns(tmp_path, players, least):
     rules = ["choo_choo", "--mode", "wishes", "--num-players", players]
     assert main([*rules, "--algorithm", A2C, "--steps", "150000", "--set", "eval_games=60", "--out", tmp_path]) == 0
     assert arena.evaluate("choo_choo", [tmp_path, "random"], 900).agents[0].low > least
+
+
+@pytest.mark.filterwarnings("ignore:.*needs trust_zip")
+@pytest.mark.parametrize(
+    ("settings", "steps"),
+    [
+        ({"stride": 1}, [20, 31, 48, 74, 114, 176, 272, 420, 648, 1000]),
+        ({"stride": 1, "evaluations": 2}, [648, 1000]),
+        ({"stride": 40}, [40, 80, 120, 160, 200, 240, 280, 440, 680, 1000]),  # long updates cost no evaluation
+    ],
+)
+def test_evaluations_are_spaced_by_a_constant_factor(tmp_path, settings, steps):
+    asked = {"task": "wishes-2p", "algorithm": Counter, "steps": 1000, "settings": settings}
+    progress = train(out=tmp_path, evaluator=lambda agent: 0, **asked)
+    assert [point["steps"] for point in progress["curve"]] == steps
+
+
+@pytest.mark.filterwarnings("ignore:.*needs trust_zip")
+def test_scoring_is_no_part_of_a_runs_seconds(tmp_path, monkeypatch):
+    def an_hour_long(agent):
+        hours.append(1)
+        return 0
+
+    hours, monotonic = [], time.monotonic
+    monkeypatch.setattr(time, "monotonic", lambda: monotonic() + 3600 * len(hours))
+    progress = train(task="wishes-2p", algorithm=Counter, steps=40, out=tmp_path, evaluator=an_hour_long)
+    assert len(hours) == 4 and progress["seconds"] < 3600

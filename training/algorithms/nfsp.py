@@ -76,7 +76,7 @@ class NFSP(SB3Learner):
 
         # By game and seat: whom it follows, its last decision, and what it has gained since.
         seats = (settings.num_envs, self.num_players)
-        self.responds = self.generator.random(seats) < settings.anticipatory
+        self.responds: np.ndarray = self.generator.random(seats) < settings.anticipatory
         self.features = np.zeros((*seats, num_features), np.float32)
         self.masks = np.zeros((*seats, num_actions), bool)
         self.actions, self.has_moved = np.zeros(seats, np.int64), np.zeros(seats, bool)
@@ -115,7 +115,8 @@ class NFSP(SB3Learner):
         self.returns += self.discounts * rewards
         self.discounts *= self.model.gamma * ~terminated[:, None]
         # A game that max_turns cuts off has no result, so its last decisions are left out.
-        self.remember(*np.nonzero(self.has_moved & terminated[:, None]), features, masks)
+        games, seats = np.nonzero(self.has_moved & terminated[:, None])
+        self.remember(games, seats, features, masks)
         ended = terminated | truncated
         self.has_moved[ended] = False
         self.responds[ended] = self.generator.random((ended.sum(), self.num_players)) < self.settings.anticipatory

@@ -184,7 +184,7 @@ class SB3Learner(ABC):
             body = model.q_net.body if kind is SelfPlayDQN else model.policy.mlp_extractor
             self.parts["muon"] = Muon(part for name, part in body.named_children() if name != "head")
 
-    def make_encoded_model(self) -> tuple[nn.Sequential, nn.Sequential]:
+    def make_encoded_model(self) -> tuple[Any, Any]:
         """Make a `SelfPlayPPO`, for games in the encoder's terms. Returns its actor, and its critic without a head."""
         self.encoded = self.settings.symmetry and self.settings.encoder
         self.make_model(SelfPlayPPO, n_steps=self.settings.n_steps)
