@@ -37,7 +37,7 @@ notebooks: $(READY)  ## A notebook beside each lesson and each solution. One tha
 	$(BIN)/jupytext --quiet --to notebook $<
 
 WORKERS ?= 2
-published: $(INSTALLED)  ## The runs of published-v2; run it again to carry on after a stop
+published: $(INSTALLED)  ## The runs of published-v3; run it again to carry on after a stop
 	$(BIN)/python recipes/publish.py --workers $(WORKERS)
 
 bench: $(READY) .venv-pgx/.ready  ## PARTS="stepping learning" runs only some

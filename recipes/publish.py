@@ -1,65 +1,83 @@
-"""Train and score `published-v2`, put it into the package, and draw its plots. `make published` runs this.
+"""Train and score `published-v3`, put it into the package, and draw its figures. `make published` runs this.
 
 Run it again to carry on after a stop. It keeps each finished run, and each suite's scores, in runs/published.
 """
 
 import argparse
 import json
+import shutil
 from pathlib import Path
 
 from railgym import agents, arena, train
 from railgym.arena.benchmarking import runs as inputs
+from railgym.training.config import make_config
 from railgym.utils import files
 
 ROOT = Path(__file__).parent.parent
-OURS = ["value", "klent", "ppo", "dqn"]
-SEED, ENDGAME = 2026, 3
-GAMES = None  # the benchmark's default
-STEPS = {"ladder-v1": 500_000, "all": 200_000}
-KEPT_LAST = ["evaluations=2", "eval_games=600", "keep_last=true"]
-# Each group of learners with its settings. AlphaZero's default of 16 simulations would take six times as long.
-SUITES = {
-    "ladder-v1": (
-        [1, 2, 3, 4, 5],
-        {
-            "ours": (OURS, []),
-            "a2c": ([f"{ROOT}/examples/a2c.py:A2C"], []),
-            "alphazero": ([f"{ROOT}/examples/alphazero.py:AlphaZero"], ["simulations=4", "games=1024", "moves=4"]),
-        },
-    ),
-    "all": ([1, 2, 3], {"ours": (OURS, [])}),
+VERSION, SEED, ENDGAME = "v3", 2026, 3
+OURS = ["value", "ppo", "dqn", "klent", "mmd", "nfsp"]
+EXAMPLES = [f"{ROOT}/examples/a2c.py:A2C", f"{ROOT}/examples/alphazero.py:AlphaZero"]
+KEPT = ["value", "ppo", "dqn", "klent"]  # they have not changed on the eleven tasks, so their runs are published-v2's
+SETTINGS = """
+eval_games = 600
+keep_last = true
+
+[AlphaZero]  # its default of 16 simulations would take six times as long
+simulations = 4
+games = 1024
+moves = 4
+"""
+SUITES = {  # the algorithms, the steps and the seeds
+    "ladder-v1": (OURS + EXAMPLES, 500_000, [1, 2, 3, 4, 5]),
+    "all": ([name for name in OURS if name not in KEPT], 200_000, [1, 2, 3]),
 }
 
 
-def train_suite(suite: str, folder: Path, workers: int) -> None:
-    seeds, groups = SUITES[suite]
-    for algorithms, settings in groups.values():
-        words = ["--algorithms", *algorithms, "--tasks", suite, "--steps", STEPS[suite], "--seeds", *seeds]
-        words += [word for setting in KEPT_LAST + settings for word in ("--set", setting)]
-        if code := train.main([*words, "--workers", workers, "--out", folder, "--resume"]):
-            raise SystemExit(code)
+def train_runs(tasks: list[str], algorithms: list[str], steps: int, seeds: list[int], out: Path, workers: int) -> None:
+    settings = out.with_suffix(".toml")
+    out.mkdir(parents=True, exist_ok=True)
+    settings.write_text(SETTINGS if EXAMPLES[1] in algorithms else SETTINGS.partition("[")[0])
+    words = ["--algorithms", *algorithms, "--tasks", *tasks, "--steps", steps, "--seeds", *seeds]
+    if code := train.main([*words, "--settings", settings, "--workers", workers, "--out", out, "--resume"]):
+        raise SystemExit(code)
 
 
-def score_suite(suite: str, folder: Path, workers: int) -> dict:
-    """On the standard tiles, only Choo Choo gets a lower bound. A short endgame of Wagon Dice would show nothing."""
-    rival = "greedy-v0" if suite == "ladder-v1" else "pretrained-v1"
-    shared = {"opponents": [rival], "seed": SEED, "workers": workers}
-    results = arena.benchmark([folder], GAMES, cross_play=True, journal=folder / ".journal", **shared).to_dict()
-    if suite == "all":
-        tasks = [name for name, task in agents.tasks().items() if task.game == "choo_choo"]
-        bounds = arena.benchmark([folder], 1, tasks=tasks, exploitability=True, endgame=ENDGAME, **shared)
-        found = {run["name"]: run["exploitability"] for algorithm in bounds["algorithms"] for run in algorithm["runs"]}
-        for algorithm in results["algorithms"]:
-            for run in algorithm["runs"]:
-                if run["name"] in found:
-                    run["exploitability"] = found[run["name"]]
+def score_ladder(folder: Path, workers: int) -> dict:
+    """Every figure that is published comes from the graphs. Games would only give regret, so it plays the fewest."""
+    return arena.benchmark([folder], 1, cross_play=True, seed=SEED, workers=workers).to_dict()
+
+
+def score_tasks(folder: Path, workers: int) -> dict:
+    """Only Choo Choo gets a lower bound on exploitability. A short endgame of Wagon Dice would show nothing."""
+    results = arena.benchmark([folder, "published-v2"], journal=folder / ".journal", workers=workers).to_dict()
+    tasks = [name for name, task in agents.tasks().items() if task.game == "choo_choo"]
+    bounds = arena.benchmark([folder], 1, tasks=tasks, exploitability=True, endgame=ENDGAME, seed=SEED, workers=workers)
+    found = {run["name"]: run["exploitability"] for algorithm in bounds["algorithms"] for run in algorithm["runs"]}
+    for algorithm in results["algorithms"]:
+        for run in algorithm["runs"]:
+            if run["name"] in found:
+                run["exploitability"] = found[run["name"]]
+            if algorithm["name"] in KEPT:
+                given = {"evaluations": run["evaluations"], "eval_games": 600, "keep_last": True}
+                config = make_config(task=run["task"], algorithm=algorithm["name"], settings=given)
+                run["settings"] = config.to_dict()["settings"]
     return results
 
 
-def publish(suite: str, scores: Path) -> None:
+def publish_scores(suite: str, scores: Path) -> None:
     rounded = json.loads(scores.read_text(), parse_float=lambda text: round(float(text), 6))
-    stored = rounded | {"agent": "published-v2", "lines": [], "notes": []}
-    files.write_json(inputs.PUBLISHED_FOLDER / f"v2-{suite}.json", stored, indent=None)
+    stored = rounded | {"agent": f"published-{VERSION}", "lines": [], "notes": []}
+    files.write_json(inputs.PUBLISHED_FOLDER / f"{VERSION}-{suite}.json", stored, indent=None)
+
+
+def publish_networks(folder: Path) -> None:
+    """Those of the first seed. They only play, so their critics are left out."""
+    shutil.rmtree(inputs.PUBLISHED_FOLDER / VERSION, ignore_errors=True)
+    for run in (run for name in OURS for run in folder.glob(f"{name}/*/seed-1")):
+        agent = agents.load(run)
+        agent.critic = []
+        agent.record = {key: agent.record[key] for key in ("algorithm", "method", "task", "seed", "steps")}
+        agents.save(agent, inputs.PUBLISHED_FOLDER / VERSION / run.parent.relative_to(folder))
 
 
 if __name__ == "__main__":
@@ -67,12 +85,13 @@ if __name__ == "__main__":
     parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("--out", type=Path, default=Path("runs/published"))
     flags = parser.parse_args()
-    for suite in SUITES:
+    for suite, score in (("ladder-v1", score_ladder), ("all", score_tasks)):
         scores = flags.out / f"{suite}.json"
         if not scores.exists():
-            train_suite(suite, flags.out / suite, flags.workers)
-            files.write_json(scores, score_suite(suite, flags.out / suite, flags.workers))
-        publish(suite, scores)
-    for suite, image in (("ladder-v1", "ladder.png"), ("all", "algorithms.png")):
-        without_notes = arena.benchmark("published-v2", tasks=suite).to_dict() | {"notes": []}  # the page has them
-        arena.Results(without_notes).save_plot(ROOT / "docs" / "images" / image)
+            train_runs([suite], *SUITES[suite], flags.out / suite, flags.workers)
+            files.write_json(scores, score(flags.out / suite, flags.workers))
+    for suite in SUITES:
+        publish_scores(suite, flags.out / f"{suite}.json")
+    publish_networks(flags.out / "ladder-v1")
+    for figure in ("ranking", "curves", "cross-play"):
+        arena.benchmark(f"published-{VERSION}").save_plot(ROOT / "docs" / "images" / f"ladder-{figure}.png", figure)
