@@ -51,8 +51,9 @@ def tasks(suite: str = ALL) -> dict[str, Task]:
     if check_choice("suite", suite, (ALL, LADDER)) == LADDER:
         ladder = files.read_toml(_FOLDER / f"{LADDER}.toml", files.MEGABYTE)
         for name, data in ladder["rungs"].items():
-            settings = {"settings": dict(ladder["settings"])} | ladder["tuned"][data["tuned"]]
-            found[name] = Task(name, data["game"], data["options"], settings, ladder["steps"], ladder["openings"])
+            game, options, tuned = data.pop("game"), data.pop("options"), ladder["tuned"][data.pop("tuned")]
+            settings = {"settings": dict(ladder["settings"])} | tuned | data
+            found[name] = Task(name, game, options, settings, ladder["steps"], ladder["openings"])
         return found
     for name in sorted({path.stem for path in _FOLDER.glob("*.toml")} - {LADDER}):
         data = files.read_toml(_FOLDER / f"{name}.toml", files.MEGABYTE)
