@@ -14,7 +14,7 @@ from support import ROOT
 
 from railgym import agents, arena
 
-LEARNERS = ("ppo", "dqn", "klent", "value")
+LEARNERS = ("ppo", "dqn", "klent", "mmd", "nfsp", "value")
 
 
 @pytest.fixture
@@ -39,12 +39,12 @@ def test_a_planner_and_its_student(recipe, tmp_path):
     assert arena.evaluate("choo_choo", [tmp_path / "b", "random"], 300).agents[0].low > 0.6
 
 
-def test_each_learner_is_tuned_with_the_same_effort_and_the_ladder_has_one_of_its_tries(recipe):
-    for name, by_algorithm in recipe("tune.py", run_name="tune")["CANDIDATES"].items():
-        assert {algorithm: len(tries) for algorithm, tries in by_algorithm.items()} == dict.fromkeys(LEARNERS, 4)
+def test_each_learner_is_tuned_with_the_same_effort_and_the_ladder_has_only_what_it_tried(recipe):
+    for name, by_algorithm in recipe("tune.py", run_name="tune")["TRIALS"].items():
+        assert {algorithm: len(tries) for algorithm, tries in by_algorithm.items()} == dict.fromkeys(LEARNERS, 8)
         for algorithm, tries in by_algorithm.items():
-            tuned = agents.tasks("ladder-v1")[name].settings.get(algorithm, {})
-            assert tuned in [{}, *tries] or tuned | {"encoder": "symmetric-v1"} in tries  # Wagon Dice has one encoder
+            tried = [setting for changes in tries for setting in changes.items()]
+            assert all(setting in tried for setting in agents.tasks("ladder-v1")[name].settings[algorithm].items())
 
 
 def test_exploiters_gives_the_rows_of_its_table(recipe, capsys):
@@ -78,15 +78,14 @@ def test_grades_finds_the_losses_of_all_but_perfect_play(recipe, monkeypatch):
 
 def test_publish_trains_scores_and_carries_on(recipe, tmp_path, monkeypatch):
     monkeypatch.setattr("railgym.arena.benchmarking.runs.PUBLISHED_FOLDER", tmp_path)
-    script = recipe("publish.py", run_name="publish")["train_suite"].__globals__
-    script["SUITES"]["dice-small-2p"] = ([1], {"ours": (["klent", "ppo"], [])})
-    script["STEPS"]["dice-small-2p"], script["KEPT_LAST"][:], script["GAMES"] = 100, ["evaluations=0"], 4
+    script, runs = recipe("publish.py", run_name="publish"), tmp_path / "runs"
     for _ in range(2):
-        script["train_suite"]("dice-small-2p", tmp_path / "runs", 1)
-    (tmp_path / "scores.json").write_text(json.dumps(script["score_suite"]("ladder-v1", tmp_path / "runs", 1)))
-    script["publish"]("ladder-v1", tmp_path / "scores.json")
-    again = arena.benchmark(tmp_path / "v2-ladder-v1.json")
-    assert [own["name"] for own in again["algorithms"]] == ["klent", "ppo"] and again["cross_play"]
+        script["train_runs"](["wishes-small-2p"], ["klent", "ppo"], 100, [1], runs, 1)
+    (tmp_path / "scores.json").write_text(json.dumps(script["score_ladder"](runs, 1)))
+    script["publish_scores"]("ladder-v1", tmp_path / "scores.json")
+    script["publish_networks"](runs)
+    again = arena.benchmark([runs / "ppo", "published"], 2, cross_play=True)
+    assert {row["name"] for row in again["cross_play"]["algorithms"]} == {"klent", "ppo", "ppo (published-v3)"}
 
 
 def test_figures_draws_the_pictures_of_the_docs(recipe, tmp_path):

@@ -103,19 +103,20 @@ class Trainer:
                 self._checkpoint(is_best)
                 self._log()
 
-    def _next_evaluation(self) -> float:
-        """As a part of the run. Evaluations are spaced by a constant factor, and fewer than ten are the last of ten."""
-        count = self.settings.evaluations
-        return FIRST_OF_TEN ** ((count - 1 - self.progress.stage) / max(count - 1, 9))
+    def _is_due(self) -> bool:
+        """Evaluations are spaced by a constant factor, and fewer than ten are the last of ten. None is made twice."""
+        progress, count = self.progress, self.settings.evaluations
+        due = FIRST_OF_TEN ** ((count - 1 - progress.stage) / max(count - 1, 9))
+        return self.fraction_done() >= due and not (progress.curve and progress.curve[-1]["steps"] == progress.steps)
 
     def _train_stage(self, interrupted: threading.Event, report: Callable[[float, str], None]) -> bool:
         """Update the learner until an evaluation is due. Returns whether that is the last one."""
         progress, wants_to_stop = self.progress, False
         began, saved, logged = time.monotonic() - progress.seconds, progress.seconds, self.fraction_done()
-        while self.fraction_done() < 1:
+        while self.fraction_done() < 1 and not self._is_due():
             wants_to_stop = self._update()
             progress.seconds = time.monotonic() - began
-            if wants_to_stop or interrupted.is_set() or self.fraction_done() >= self._next_evaluation():
+            if wants_to_stop or interrupted.is_set():
                 break
             if not saved or progress.seconds - saved >= CHECKPOINT_SECONDS:
                 self._checkpoint()
