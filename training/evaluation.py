@@ -50,7 +50,8 @@ def verdict(config: RunConfig, out: Path, trust_zip: bool) -> str:
 class CheckpointEvaluator:
     """Scores a run's checkpoints against greedy and random, overall and by seat, always on the same dice.
 
-    On a task it also scores them against the benchmark's reference, and on the ladder it measures exploitability.
+    On a task it also scores them against the benchmark's reference. On the ladder it measures exploitability, and the
+    exact score against greedy takes the place of those games.
     The score that picks the best checkpoint is that against the run's own `opponents`, if it has any. Else it is by
     regret, against the reference, or against greedy, as the settings say. Near perfect play, the score against greedy
     can fall while the agent still improves.
@@ -71,9 +72,8 @@ class CheckpointEvaluator:
     def __call__(self, agent: Any) -> dict[str, float]:
         scores, few = self._exploitability(agent, self.rung) if self.rung else {}, min(self.games, CURVE_GAMES)
         greedy_games = few if self.deciding in ("opponents", REFERENCE_KEY) else self.games
-        for opponent, count in (("greedy", greedy_games), ("random", max(self.games // 20, 1))):
-            if opponent in scores:
-                continue
+        baselines = {} if "greedy" in scores else {"greedy": greedy_games, "random": max(self.games // 20, 1)}
+        for opponent, count in baselines.items():
             result = self._play(agent, opponent, count)
             if result.fault:
                 warnings.warn(f"the learner's agent forfeits games: {result.fault}", stacklevel=1)

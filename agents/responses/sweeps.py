@@ -30,14 +30,19 @@ class Order(NamedTuple):
 @inlined_rule
 def _look_ahead(graph: Graph, slots: Array | None, node: int, values: Array, legal: Array, ahead: Array) -> int:
     """List the legal actions, and in `ahead` the values that each leads to. Returns how many there are."""
-    count = 0
-    for edge in range(graph.offsets[node], graph.offsets[node + 1]):
-        if count == 0 or graph.actions[edge] != legal[count - 1]:
-            legal[count], ahead[count] = graph.actions[edge], 0.0
-            count += 1
-        child = graph.children[edge] if slots is None else slots[graph.children[edge]]
+    count, first, end = 0, graph.offsets[node], graph.offsets[node + 1]
+    while first < end:
+        last = first + 1
+        while last < end and graph.actions[last] == graph.actions[first]:
+            last += 1
         for column in range(values.shape[1]):
-            ahead[count - 1, column] += graph.chances[edge] * values[child, column]
+            total = 0.0
+            for edge in range(np.uint32(first), np.uint32(last)):  # an unsigned index needs no test for its sign
+                child = graph.children[edge] if slots is None else slots[graph.children[edge]]
+                total += graph.chances[edge] * values[np.uint32(child), column]
+            ahead[count, column] = total
+        legal[count], first = graph.actions[first], last
+        count += 1
     return count
 
 
