@@ -46,14 +46,18 @@ class Policy(AgentWithOdds):
     def _call(self, decisions: Decisions) -> Array:
         observations, masks = decisions.game.observe(decisions.states)
         answer = np.asarray(self.function(observations, masks))
-        if answer.shape == masks.shape and answer.dtype.kind in "fiub":
-            if not ((answer >= 0).all() and np.allclose(answer.sum(axis=1), 1, atol=1e-4)):
-                raise BadAction("each row of a policy's probabilities must add up to 1, and none may be negative")
-            return share_evenly(answer.astype(float))
-        if answer.shape != decisions.states.shape or answer.dtype.kind not in "iu":
-            wanted = f"integers of the shape {decisions.states.shape}, or probabilities of the shape {masks.shape}"
-            raise BadAction(f"a policy must return {wanted}, not {answer.dtype} of {answer.shape}")
-        return answer.astype(np.int64)
+        if answer.shape == decisions.states.shape and answer.dtype.kind in "iu":
+            return answer.astype(np.int64)
+        return check_odds("a policy's answer, unless it is one integer for each row,", answer, masks.shape)
+
+
+def check_odds(name: str, given: Any, shape: tuple[int, ...]) -> Array:
+    """The probabilities that a user's agent states, as float64 that add up to exactly 1."""
+    odds = np.asarray(given)
+    is_numbers = odds.shape == shape and odds.dtype.kind in "fiub"
+    if not (is_numbers and odds.min(initial=0) >= 0 and (abs(odds.sum(axis=-1) - 1) <= 1e-4).all()):
+        raise BadAction(f"{name} must be probabilities of the shape {shape} that add up to 1, not {brief(given)}")
+    return odds / odds.sum(axis=-1, keepdims=True, dtype=float)
 
 
 def from_policy(function: Callable[[Array, Array], Any], name: str = "policy", seed: int | None = None) -> Agent:

@@ -5,17 +5,16 @@ from typing import Any
 import numpy as np
 
 from railgym.agents.base import AgentWithOdds, one_hot
-from railgym.agents.baselines import Policy
+from railgym.agents.baselines import Policy, check_odds
 from railgym.agents.factories import describe_error
 from railgym.agents.networks import TrainedAgent
 from railgym.agents.source import OWN_CLASSES
 from railgym.envs.adapters.aec import RailEnv
 from railgym.envs.adapters.batch import Batch
-from railgym.envs.adapters.players import ChooseAdapter, Decisions, RandomPlayer, as_batch_player
+from railgym.envs.adapters.players import ChooseAdapter, Decisions, RandomPlayer
 from railgym.envs.core.game import Game
 from railgym.envs.core.state import LIVE
 from railgym.utils.arrays import Array
-from railgym.utils.validation import brief
 
 LONG_ENOUGH = 2000  # turns; a game that has this many left is solved as if it had no max_turns
 _SPOT_CHECKS = 8  # positions of each call in which a user's probabilities are asked for twice
@@ -45,10 +44,8 @@ class Asker:
         self._generator = np.random.default_rng(0)
         method = getattr(agent, "choice_probabilities", None)
         is_inherited = getattr(method, "__func__", None) is AgentWithOdds.choice_probabilities
-        self._is_policy = isinstance(agent, Policy) and is_batched(agent)
-        self._is_ours = is_inherited and is_batched(agent) and not self._is_policy
+        self._is_ours = is_inherited and is_batched(agent) and not isinstance(agent, Policy)
         self._states_odds = callable(method) and not is_inherited  # inherited ones are not those of a user's `choose`
-        self._player = as_batch_player(agent, game) if not self._is_ours else agent
         self._adapter = ChooseAdapter([agent], RailEnv(game, render_mode="ansi"))
         self._may_remember = not is_batched(agent)
 
@@ -116,11 +113,10 @@ class Asker:
     def _ask(self, states: Array) -> Array:
         if self._states_odds:
             odds = np.array([self._stated_odds(states[row : row + 1]) for row in range(len(states))])
-        elif self._is_policy:
+        elif is_batched(self.agent):
             odds = self.agent.odds(self._decisions(states))
         else:
-            actions = self._player.decide(self._decisions(states))
-            odds = (actions[:, None] == np.arange(self.game.num_actions)).astype(float)
+            odds = one_hot(self.game, self._adapter.decide(self._decisions(states)))
         return self._legal(states, odds)
 
     def _legal(self, states: Array, odds: Array) -> Array:
@@ -133,9 +129,4 @@ class Asker:
 
     def _stated_odds(self, state: Array, game_number: int | None = None) -> Array:
         stated = self._adapter.show(state, 0, game_number).choice_probabilities(self._adapter.scratch)
-        odds = np.asarray(stated)
-        is_numbers = odds.shape == (self.game.num_actions,) and odds.dtype.kind in "fiub"
-        if not is_numbers or not (odds >= 0).all() or abs(odds.sum() - 1) > 1e-4:
-            wanted = f"{self.game.num_actions} probabilities that add up to 1"
-            raise ValueError(f"choice_probabilities of {self._name} must return {wanted}, not {brief(stated)}")
-        return odds.astype(float) / odds.sum(dtype=float)
+        return check_odds(f"the choice_probabilities of {self._name}", stated, (self.game.num_actions,))
