@@ -76,14 +76,7 @@ class ChooChoo(TileGame):
         COMPONENTS,
         Option("mode", "die", "who sets the switches", ("die", "wishes", "switcher"), always_shown=True, weight=100),
         Option("face_down", False, "the tiles lie face down", weight=10),
-        Option(
-            "idle_limit",
-            8,
-            "empty trips before the die takes over",
-            within=(1, 1000),
-            may_be_none=True,
-            only_with=("mode", ("switcher",)),
-        ),
+        Option("idle_limit", 8, "empty trips before the die takes over", within=(1, 1000), may_be_none=True),
     )
     tile_sets = TILE_SETS
     position_keys = ("idle", "holes", "switches", "heights", "tops", "carrying", "stations")
