@@ -1,7 +1,6 @@
-"""What all views share: their action space, their base classes, and warnings at the user's own line."""
+"""What all views share: their action space, their base classes, and the warning of a forfeit."""
 
 import copy
-import inspect
 import warnings
 import weakref
 from typing import Any, ClassVar
@@ -118,15 +117,8 @@ class OneGame(KeepsActions, View):
         self._renderer.close()
 
 
-_LIBRARIES = ("railgym.envs.", "gymnasium.", "pettingzoo.", "stable_baselines3.", "sb3_contrib.", "supersuit.")
-
-
 def warn_of_forfeit(reason: str) -> None:
-    """Warn at the nearest line that is neither in the environments nor in a library that steps them."""
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_back and frame.f_globals.get("__name__", "").startswith(_LIBRARIES):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(f"game forfeited: {reason}", stacklevel=level)
+    warnings.warn(f"game forfeited: {reason}", stacklevel=3)
 
 
 class LearnerWarning:
