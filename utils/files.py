@@ -57,11 +57,13 @@ def read_json(path: PathLike, limit: int) -> Any:
     return _parse(path, limit, "JSON", json.loads)
 
 
-def read_toml(path: PathLike, limit: int, lower: bool = False) -> dict[str, Any]:
+def read_toml(path: PathLike, limit: int, tidy: Callable[[str], str] = str) -> dict[str, Any]:
+    """`tidy` may change the text before it is parsed."""
+
     def parse(text: str) -> dict[str, Any]:
         if _DEEP_KEY.search(text):
             raise RecursionError
-        return tomllib.loads(text.lower() if lower else text)
+        return tomllib.loads(tidy(text))
 
     return _parse(path, limit, "TOML", parse)
 

@@ -11,7 +11,6 @@ from railgym.utils.arrays import Array, Record
 from railgym.utils.validation import brief, check_mapping, error_context, is_int, unknown_name
 
 MAX_BYTES = 256 * 1024
-_SPELLINGS = {"color": "colour"}
 
 Tile = dict[str, Any]
 COMPONENTS = Option("components", "standard", "standard, mini, small, or a TOML file of tiles")
@@ -63,16 +62,12 @@ class TileGame(Game):
 
 
 def _read_tiles(path: files.PathLike) -> list[Any]:
-    """Letter case matters nowhere in the file."""
-    data = files.read_toml(path, MAX_BYTES, lower=True)
+    """Letter case matters nowhere in the file, and `color` is read as `colour`."""
+    data = files.read_toml(path, MAX_BYTES, lambda text: text.lower().replace("color", "colour"))
     tiles = check_mapping("the file", data, ["tiles"])["tiles"]
     if not isinstance(tiles, list):
         raise ValueError("each tile must start with the line [[tiles]], with double brackets")
-    tidy = []
-    for number, tile in enumerate(tiles):
-        with error_context(f"tile {number}"):
-            tidy.append(files.lower_keys(tile, _SPELLINGS) if isinstance(tile, dict) else tile)
-    return tidy
+    return tiles
 
 
 def check_colour(name: str, value: object, names: tuple[str, ...]) -> int:

@@ -47,7 +47,7 @@ def test_the_example_files_give_the_standard_game_however_they_are_saved(tmp_pat
         ("wagon_dice", "length = 2", "lenght = 2", "tile 1 .*'lenght' .*did you mean 'length'"),
         ("wagon_dice", "colour = 0", 'colour = "pink"', "tile 2: colour .*purple"),
         ("wagon_dice", "colour = 0", "colour = true", "tile 2: colour"),
-        ("wagon_dice", "colour = 0", "colour = 0\ncolor = 1", "tile 2: .*twice"),
+        ("wagon_dice", "colour = 0", "colour = 0\ncolor = 1", "not valid TOML.*line 9"),
         ("wagon_dice", "colour = 0", 'colour = 0\nletter = "AB"', "tile 2: letter"),
         ("wagon_dice", "[[tiles]]", "[[tile]]", "'tile'"),
         ("wagon_dice", "colour = 0", "colour = ", "not valid TOML.*line 8"),
