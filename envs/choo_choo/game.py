@@ -224,21 +224,6 @@ class ChooChoo(TileGame):
             return f"{who} found platform {state['visited']} empty"
         return f"{who} brought {_passengers(self.tiles[state['delivered']])} to {COLOUR_NAMES[state['delivered_to']]}"
 
-    def sketch(self, state: Record) -> list[str]:
-        """The open way is drawn with =."""
-        route = self.open_platform(state)
-
-        def rail(is_open: bool) -> str:
-            return "===" if is_open else "- -"
-
-        def platform(number: int) -> str:
-            return f"{'':32}+{rail(route == number)} platform {number}{'  <- open' if route == number else ''}"
-
-        def branch(number: int) -> str:
-            return f"{'':18}+{rail(route // 2 == number)} switch {number + 1} +"
-
-        return [platform(0), branch(0), platform(1), "train == switch 0 +", platform(2), branch(1), platform(3)]
-
     def explain_rules(self) -> list[str]:
         mode, idle_limit = self.options["mode"], self.options["idle_limit"]
         first_step = {

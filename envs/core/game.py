@@ -169,10 +169,6 @@ class Game(ABC):
         """The dice that the last step rolled, where `describe_event` does not name them."""
         return ""
 
-    def sketch(self, state: Record) -> list[str]:
-        """An ASCII picture, for people who play in a terminal."""
-        return []
-
     def explain_rules(self) -> list[str]:
         """The rules under these options, in a few sentences."""
         return ["The player with the most points wins."]
