@@ -113,8 +113,7 @@ def calls_decide(choose: Function) -> Function:
 def as_batch_player(player: Any, game: Game) -> BatchPlayer:
     """Any agent, checked against the rules and ready to decide in batches."""
     if isinstance(player, type) or not callable(getattr(player, "choose", None)):
-        hint = f"; use agents.load({player!r})" if isinstance(player, str) else ""
-        raise ValueError(f"an agent is an object with a choose(env) method, not {brief(player)}{hint}")
+        raise ValueError(f"an agent is an object with a choose(env) method, not {brief(player)}")
     if getattr(player.choose, "calls_decide", False):
         player.check_rules(game)
         return player
