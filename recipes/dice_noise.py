@@ -1,6 +1,6 @@
 """Why the model-free learners trail greedy in Wagon Dice: python recipes/dice_noise.py
 
-`dqn` trains on dice-small-2p as usual, and then twice with help from the solved game.
+`dqn` trains on dice-small-2p as usual, and then with help from the solved game, with more updates, and with more steps.
 """
 
 import tempfile
@@ -41,13 +41,16 @@ class NoLuck(DQN):
         return as_results(movers, q_values[np.arange(len(movers)), actions])
 
 
-def trial(algorithm, steps):
-    settings = agents.tasks("ladder-v1")[RUNG].settings["dqn"] | {"retries": 0, "evaluations": 0}
+def trial(algorithm, steps, changes):
+    settings = {"muon": 5.0, "evaluations": 0} | changes  # a class gets none of the rung's tuned settings
     with tempfile.TemporaryDirectory() as out:
         train(task=RUNG, algorithm=algorithm, steps=steps, seed=SEED, settings=settings, out=out)
-        return arena.exploitability("wagon_dice", out)["exploitability"]["mean"]
+        figure = arena.exploitability("wagon_dice", out)["exploitability"]["mean"]
+    print(f"{algorithm.__name__}, {steps:,} steps, {changes}: {figure:.4f}", flush=True)
 
 
 if __name__ == "__main__":
-    for algorithm, steps in ((DQN, 500_000), (OneThrow, 500_000), (NoLuck, 500_000), (DQN, 2_000_000)):
-        print(f"{algorithm.__name__}, {steps:,} steps: {trial(algorithm, steps):.4f}", flush=True)
+    for algorithm in (DQN, OneThrow, NoLuck):
+        trial(algorithm, 500_000, {})
+        trial(algorithm, 500_000, {"gradient_steps": 16, "batch_size": 256})
+    trial(DQN, 2_000_000, {})
