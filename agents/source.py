@@ -23,7 +23,7 @@ from railgym.agents.runs import CHECKPOINT, MANIFEST, is_run, read_progress, rea
 from railgym.agents.runs.rebuilding import needs_trust, rebuild_agent
 from railgym.agents.sb3 import from_sb3, is_sb3_model, is_sb3_zip, open_zip
 from railgym.agents.torch_networks import TorchAgent, TorchPolicyAgent
-from railgym.envs.core.game import Game
+from railgym.envs.core.game import Game, unused_options
 from railgym.envs.core.rng import check_seed
 from railgym.envs.registry import stored_game
 from railgym.utils import files
@@ -255,12 +255,14 @@ def choose_rules(kind: type[Game], sources: Sequence[AgentSource], options: dict
     if not trained:
         return kind(options)
     first, values = next(iter(trained.items()))
+    chosen = values | options
+    unused = unused_options(kind.known_options, chosen)
     for source, other in trained.items():
-        differing = [name for name in values if other[name] != values[name] and name not in options]
+        differing = [name for name in values if other[name] != values[name] and name not in options | unused]
         if differing:
             both = f"{first.name} was trained for {kind(values)}, but {source.name} for {kind(other)}"
             raise ValueError(f"{both}; to choose the rules, give {' and '.join(map(_how_to_give, differing))}")
-    return kind(values | options)
+    return kind(chosen)
 
 
 def _how_to_give(option: str) -> str:

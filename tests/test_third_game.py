@@ -5,11 +5,13 @@ import os
 import gymnasium
 import numpy as np
 import pig  # noqa: F401 - importing it registers the game
+import pyspiel
 import pytest
 from gymnasium.utils.env_checker import check_env
 from pettingzoo.test import api_test, parallel_api_test
 from support import ROOT, python, random_actions, started
 
+import railgym.envs.openspiel  # noqa: F401 - importing it registers the games
 from railgym import agents, arena, envs, evaluate, play
 from railgym.train import train
 
@@ -31,9 +33,7 @@ def test_every_view():
     api_test(envs.make("pig", num_players=3), num_cycles=300)
     parallel_api_test(envs.make_parallel("pig"), num_cycles=300)
     check_env(gymnasium.make("railgym/Pig-v0").unwrapped)
-    code = "import pig, pyspiel, railgym.envs.openspiel; game = pyspiel.load_game('railgym_pig(goal=20)')"
-    ran = python("-c", f"{code}; pyspiel.random_sim_test(game, 3, True, False)", cwd=ROOT / "tests")
-    assert ran.returncode == 0, ran.stderr
+    pyspiel.random_sim_test(pyspiel.load_game("railgym_pig(goal=20)"), num_sims=3, serialize=True, verbose=False)
     batch, generator = envs.make_batch("pig", 50, seed=0, goal=10), np.random.default_rng(0)
     for _ in range(200):
         batch.step(random_actions(batch.observe()[1], generator))

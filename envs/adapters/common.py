@@ -113,6 +113,13 @@ class OneGame(KeepsActions, View):
     def render(self) -> Any:
         return self._renderer.render(self.current_state()[0])
 
+    def _repr_png_(self) -> bytes | None:
+        """A notebook shows the environment as its picture."""
+        try:
+            return self._renderer.png(self.current_state()[0])
+        except NotReset:
+            return None
+
     def close(self) -> None:
         self._renderer.close()
 

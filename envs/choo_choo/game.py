@@ -76,7 +76,14 @@ class ChooChoo(TileGame):
         COMPONENTS,
         Option("mode", "die", "who sets the switches", ("die", "wishes", "switcher"), always_shown=True, weight=100),
         Option("face_down", False, "the tiles lie face down", weight=10),
-        Option("idle_limit", 8, "empty trips before the die takes over", within=(1, 1000), may_be_none=True),
+        Option(
+            "idle_limit",
+            8,
+            "empty trips before the die takes over",
+            within=(1, 1000),
+            may_be_none=True,
+            only_with=("mode", ("switcher",)),
+        ),
     )
     tile_sets = TILE_SETS
     position_keys = ("idle", "holes", "switches", "heights", "tops", "carrying", "stations")
@@ -223,6 +230,21 @@ class ChooChoo(TileGame):
         if state["delivered"] == NONE:
             return f"{who} found platform {state['visited']} empty"
         return f"{who} brought {_passengers(self.tiles[state['delivered']])} to {COLOUR_NAMES[state['delivered_to']]}"
+
+    def sketch(self, state: Record) -> list[str]:
+        """The open way is drawn with =."""
+        route = self.open_platform(state)
+
+        def rail(is_open: bool) -> str:
+            return "===" if is_open else "- -"
+
+        def platform(number: int) -> str:
+            return f"{'':32}+{rail(route == number)} platform {number}{'  <- open' if route == number else ''}"
+
+        def branch(number: int) -> str:
+            return f"{'':18}+{rail(route // 2 == number)} switch {number + 1} +"
+
+        return [platform(0), branch(0), platform(1), "train == switch 0 +", platform(2), branch(1), platform(3)]
 
     def explain_rules(self) -> list[str]:
         mode, idle_limit = self.options["mode"], self.options["idle_limit"]

@@ -37,6 +37,7 @@ class Option:
     may_be_none: bool = False
     always_shown: bool = False  # a rule set's name includes it, even at its default
     weight: int = 1  # how much a different value counts when the nearest task is sought
+    only_with: tuple[str, tuple[str, ...]] | None = None  # it has an effect only if that option has one of these values
 
     def check(self, value: object) -> Any:
         if value is None and self.may_be_none:
@@ -56,6 +57,15 @@ def common_options(max_players: int) -> tuple[Option, ...]:
         Option("max_turns", 10_000, "truncate after this many turns", within=(1, MAX_TURNS)),
         Option("on_illegal", "forfeit", "what a masked action does", choices=("forfeit", "raise", "random")),
     )
+
+
+def unused_options(known: Sequence[Option], values: Mapping[str, Any]) -> dict[str, str]:
+    """The options that the other options leave without effect, each with the reason."""
+    unused = {}
+    for option in known:
+        if option.only_with and values[option.only_with[0]] not in option.only_with[1]:
+            unused[option.name] = f"with {option.only_with[0]}={values[option.only_with[0]]}"
+    return unused
 
 
 if TYPE_CHECKING:
@@ -168,6 +178,10 @@ class Game(ABC):
     def describe_roll(self, state: Record) -> str:
         """The dice that the last step rolled, where `describe_event` does not name them."""
         return ""
+
+    def sketch(self, state: Record) -> list[str]:
+        """An ASCII picture, for people who play in a terminal."""
+        return []
 
     def explain_rules(self) -> list[str]:
         """The rules under these options, in a few sentences."""

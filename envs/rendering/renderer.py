@@ -1,5 +1,6 @@
 """Turns a state into what `render()` returns: text, pixels, or a picture on the screen."""
 
+import io
 import re
 import sys
 import time
@@ -63,6 +64,13 @@ class Renderer:
     def paint(self, state: Any) -> "PixelCanvas":
         return paint(self.game, state)
 
+    def png(self, state: Any) -> bytes:
+        from PIL import Image
+
+        data = io.BytesIO()
+        Image.fromarray(self.paint(state).pixels()).save(data, "PNG")
+        return data.getvalue()
+
     def render(self, state: Any) -> Any:
         if self.mode is None:
             # The environments of Gymnasium and PettingZoo only warn, too.
@@ -81,15 +89,14 @@ class Renderer:
     def _show_inline(self, state: Record) -> None:
         """One picture for each cell, which follows the game."""
         from IPython import get_ipython
-        from IPython.display import display
-        from PIL import Image
+        from IPython.display import Image, display
 
-        image, cell = Image.fromarray(self.paint(state).pixels()), get_ipython().execution_count
+        image, cell = Image(self.png(state)), get_ipython().execution_count
         if self._cell is None or self._cell[0] != cell:
-            self._cell = cell, display(image, display_id=True, include=["image/png"])
+            self._cell = cell, display(image, display_id=True)
         else:
             time.sleep(1 / FRAMES_A_SECOND)
-            self._cell[1].update(image, include=["image/png"])
+            self._cell[1].update(image)
 
     def _show_in_window(self, state: Record) -> None:
         from railgym.envs.rendering.pixels import Window

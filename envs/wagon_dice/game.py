@@ -77,7 +77,13 @@ class WagonDice(TileGame):
         *common_options(max_players),
         COMPONENTS,
         Option("letters", "off", "which joins of letters earn a bonus", ("off", "next", "ascending"), weight=100),
-        Option("letter_bonus", 1, "points for each such join", within=(0, MAX_BONUS)),
+        Option(
+            "letter_bonus",
+            1,
+            "points for each such join",
+            within=(0, MAX_BONUS),
+            only_with=("letters", ("next", "ascending")),
+        ),
     )
     tile_sets = TILE_SETS
     position_keys = ("rolls", "dice", "trains")

@@ -95,11 +95,11 @@ def test_two_models_get_names_that_differ():
 
 def test_agents_that_disagree_ask_for_those_options():
     entrants = [choo(mode="wishes"), choo(mode="switcher", face_down=True, idle_limit=2)]
-    with pytest.raises(ValueError, match=r"give --mode \(mode=\) and --face-down \(face_down=\) and --idle-limit"):
+    with pytest.raises(ValueError, match=r"give --mode \(mode=\) and --face-down \(face_down=\)$"):
         played(entrants)
     with pytest.raises(ValueError, match=r"give --idle-limit \(idle_limit=\)$"):
         played(entrants, mode="switcher", face_down=False)
-    assert played(entrants, mode="wishes", face_down=False, idle_limit=8)["mode"] == "wishes"
+    assert played(entrants, mode="wishes", face_down=False)["mode"] == "wishes"
 
 
 def test_unknown_rules_ask_for_the_mode(tmp_path):

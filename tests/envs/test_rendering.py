@@ -73,10 +73,13 @@ def test_the_single_agent_views_render():
 
 
 def test_a_notebook_shows_the_game_inline():
-    code = "from railgym import envs; env = envs.make('wagon_dice', render_mode='human'); env.reset(); env.step(0)"
-    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
+    cells = [
+        "from railgym import envs\nenv = envs.make('choo_choo'); env.reset(seed=0)\nenv",
+        "env = envs.make('wagon_dice', render_mode='human'); env.reset(seed=0); env.step(0)",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
     nbclient.NotebookClient(notebook, timeout=300).execute()
-    assert sum("image/png" in output.get("data", {}) for output in notebook.cells[0].outputs) == 1
+    assert [sum("image/png" in output.get("data", {}) for output in cell.outputs) for cell in notebook.cells] == [1, 1]
 
 
 @pytest.mark.parametrize("game", ["choo_choo", "wagon_dice"])

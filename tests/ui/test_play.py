@@ -55,6 +55,12 @@ def test_a_letter_that_is_part_of_one_move_alone_labels_no_other(play):
     assert ["a", "c"] in [list(menu) for menu in menus]
 
 
+def test_the_track_shows_the_open_way(play):
+    printed = play("choo_choo human human --mode switcher", ["a", "a", "b", "a", "c", "a"])[0]
+    boards = re.findall(r"(?m)^platform (\d) .*<- open(?s:.*?)\+=== platform (\d)", printed)
+    assert len(set(boards)) > 1 and all(listed == drawn for listed, drawn in boards)
+
+
 def test_the_opponents_dice_are_shown(play):
     printed, replay = play("wagon_dice greedy random --components mini", [])
     assert printed.count("The dice show") == sum(action < 15 for action in replay.actions)
