@@ -204,11 +204,8 @@ class Marking:
             stop_subprocesses()
         twins = _twins(self.entered)
         students = [self._student(work, known.get(keys.get(id(work), "")), twins) for work in self.found.submissions]
-        return MarkingResults(
-            game=exam.game.name,
-            game_version=0,
-            options=exam.game.options,
-            rules=str(exam.game),
+        return MarkingResults.of(
+            exam.game,
             against=exam.rival.version if exam.rival.kind is Kind.BUILT_IN else exam.rival.name,
             games=self.games_each,
             seed=exam.seed,

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from railgym.arena.execution.entrant import Feedback
-from railgym.arena.tournament.report import Mark, Skipped
+from railgym.arena.tournament.report import GameResults, Mark, Skipped
 from railgym.utils.files import Count, Real, Struct
 from railgym.utils.validation import brief, check_float
 
@@ -54,11 +53,7 @@ class Anchor(Struct):
     part: Real
 
 
-class MarkingResults(Struct, kw_only=True):
-    game: str
-    game_version: Count
-    options: dict[str, Any]
-    rules: str
+class MarkingResults(GameResults, kw_only=True):
     against: str
     games: Count  # of each student
     seed: int

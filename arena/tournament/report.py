@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from msgspec import structs
 
@@ -14,6 +14,7 @@ from railgym.arena.replay.record import load_replay
 from railgym.arena.reports import report as layout
 from railgym.arena.reports.report import Listing, Part, Section, Table, as_share, interval, mention
 from railgym.arena.stats.intervals import Estimate
+from railgym.envs.core.game import Game
 from railgym.utils.files import MEGABYTE, Count, Real, Struct, Whole, to_plain
 
 RESULTS_VERSION = 1
@@ -104,11 +105,20 @@ class ListedReplay(Struct):
     names: list[str]
 
 
-class TournamentResults(Struct, kw_only=True):
+class GameResults(Struct, kw_only=True):
+    """What the results of every job on one game begin with."""
+
     game: str
     game_version: Count
     options: dict[str, Any]
     rules: str
+
+    @classmethod
+    def of(cls, game: Game, **fields: Any) -> Self:
+        return cls(game=game.name, game_version=0, options=game.options, rules=str(game), **fields)
+
+
+class TournamentResults(GameResults, kw_only=True):
     seed: int
     games: Count
     tables: Count

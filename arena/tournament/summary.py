@@ -129,11 +129,8 @@ def summarise(plan: Plan, tally: Tally) -> report.TournamentResults:
             feedback["printed"] = printed
         agent.fault, agent.feedback = feedback.get("fault"), with_likely_fix(feedback) or None
     truncated, forfeited = tally.sums["ended"].sum(axis=0).astype(int).tolist() if played else (0, 0)
-    results = report.TournamentResults(
-        game=game.name,
-        game_version=0,
-        options=game.options,
-        rules=str(game),
+    results = report.TournamentResults.of(
+        game,
         seed=plan.seed,
         games=schedule.num_games if played else 0,
         tables=len(schedule.tables) if played else 0,
