@@ -10,10 +10,11 @@ import contextlib
 import json
 import time
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from railgym.agents.networks import Network
@@ -26,7 +27,7 @@ from railgym.envs.core.game import Game, Position
 from railgym.envs.core.state import FORFEITED, TRUNCATED
 from railgym.utils import files
 from railgym.utils.arrays import Array
-from railgym.utils.files import Count, Real, Struct, from_plain, to_plain
+from railgym.utils.files import Count, Real, Struct, to_plain
 
 METRICS = ("score", "wins", "ties", "points", "truncated", "forfeits")
 WORST_MOVES = 5  # kept for each entrant, by regret and by estimated regret
@@ -126,17 +127,6 @@ def count_games(
     return Tally(sums)
 
 
-class _Rest(Struct):
-    """All of a tally but the values of its sums."""
-
-    names: list[str]
-    deals: Count
-    steps: Count
-    feedback: list[tuple[int, Feedback]]
-    worst: dict[str, list[Move]]
-    replays: list[tuple[str, list[str]]]
-
-
 def identity(entrant: Entrant) -> str | None:
     """A text that changes whenever the entrant's play does. A user's code has none, since it may read any file."""
     agent = entrant.agent
@@ -157,10 +147,10 @@ class Journal:
     def read(self) -> Tally:
         with contextlib.suppress(Exception), self.path.open("rb") as file:  # damage raises errors of many kinds
             stored = np.load(file)
-            rest = from_plain(json.loads(stored["rest"].item()), _Rest)
+            names, rest = json.loads(stored["rest"].item())
             if stored.zip.testzip() is None:
-                sums = {name: stored[name] for name in rest.names}
-                return Tally(sums, 0, rest.deals, rest.steps, dict(rest.feedback), rest.worst, rest.replays)
+                sums = {name: stored[name] for name in names}
+                return replace(msgspec.convert(rest, Tally, str_keys=True), sums=sums)
         return Tally()
 
     def write(self, tally: Tally, now: bool = False) -> None:
@@ -168,9 +158,8 @@ class Journal:
         began = time.monotonic()
         if began < self._next_save and not now:
             return
-        feedback = list(tally.feedback.items())
-        rest = _Rest(list(tally.sums), tally.deals, tally.steps, feedback, tally.worst, tally.replays)
-        arrays: dict[str, Any] = tally.sums | {"rest": json.dumps(to_plain(rest)).encode()}
+        rest = json.dumps([list(tally.sums), to_plain(replace(tally, sums={}))])
+        arrays: dict[str, Any] = tally.sums | {"rest": rest.encode()}
         try:
             with files.atomic_write(self.path) as file:
                 np.savez(file, **arrays)
