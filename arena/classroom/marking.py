@@ -192,7 +192,6 @@ class Marking:
                 known[key] = stored
             else:
                 jobs.setdefault(key, (exam, work.entrant))
-        reused = sum(key in known for key in keys.values())
         progress((len(self.entered) - len(jobs)) * self.games_each)
         try:
             for key, outcome in zip(jobs, workers.map(_sit_with_a_copy, jobs.values())):
@@ -216,7 +215,7 @@ class Marking:
             students=students,
             skipped=self.found.skipped,
             versions=dict(library_versions()),
-            notes=self._notes(reused),
+            notes=self._notes(),
             zero_unplayed=self.zero_unplayed,
         )
 
@@ -244,7 +243,7 @@ class Marking:
             reply_to=upload.reply_to,
         )
 
-    def _notes(self, reused: int) -> list[str]:
+    def _notes(self) -> list[str]:
         notes = [describe_scale(self.scale, self.points)] if self.points else []
         notes.append(f"A move had {self.exam.move_seconds:g} s of CPU time, and a process {self.exam.memory_gb:g} GB.")
         if self.due:
@@ -252,8 +251,6 @@ class Marking:
         uploads = [work.upload for work in self.found.submissions if work.upload.platform == "Canvas"]
         if names := "; ".join(upload.student for upload in uploads if upload.path.suffix.lower() == ".zip"):
             notes.append(f"Canvas names the feedback like the student's zip. These must rename it to .txt: {names}.")
-        if reused:
-            notes.append(f"{reused:,} of the submissions had been marked with these settings, and did not play again.")
         return notes
 
 
