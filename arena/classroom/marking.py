@@ -11,13 +11,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from railgym.agents.pretrained import shipped_checksums
 from railgym.agents.runs import storage
 from railgym.agents.runs.storage import library_versions
 from railgym.agents.source import AgentSource, Kind, parse_agent, parse_agents
-from railgym.arena.classroom.records import MarkingResults, Outcome, Student, describe_scale, make_scale, points_for
-from railgym.arena.classroom.submissions import Class, Submission, read_class
+from railgym.arena.classroom import records
+from railgym.arena.classroom.records import Anchor, MarkingResults, Outcome, Student
+from railgym.arena.classroom.submissions import Class, OneStudent, Submission, read_class
 from railgym.arena.execution.entrant import Entrant, Feedback, with_likely_fix
 from railgym.arena.execution.local_agent import RunningAgent
 from railgym.arena.execution.match import Chunk, play_chunk, start_agent
@@ -137,42 +139,30 @@ MOVE_SECONDS = 5.0
 MEMORY_GB = 1.5
 
 
-class Marking:
-    def __init__(
-        self,
-        game: Game,
-        found: Class,
-        against: AgentSource,
-        games: int = GAMES,
-        points: float | None = None,
-        scale: Mapping[str | float, float] | None = None,
-        seed: int | None = 0,
-        move_seconds: float | None = None,
-        memory_gb: float = MEMORY_GB,
-        journal: files.PathLike | None = None,
-        zero_unplayed: bool = False,
-        due: datetime | None = None,
-    ) -> None:
-        if game.options["on_illegal"] == "raise":  # one student's fault must not end the marking
-            game = game.with_options(on_illegal="forfeit")
-        seconds = check_float("move_seconds", MOVE_SECONDS if move_seconds is None else move_seconds, 0.001, 86_400)
-        games, memory_gb = check_int("games", games, 1, MAX_GAMES), check_float("memory_gb", memory_gb, 0.5, 10_000)
-        self.exam = Exam(game, _fixed_agent(against, game), games, check_seed(seed), seconds, memory_gb)
-        self.found, self.journal = found, Path(journal) if journal and identity(self.exam.rival) else None
-        self.points = None if points is None else check_float("points", points, 0.01, 1e6)
-        parts: Mapping[Any, float] = {"random": 0.0, against.name: 1.0} if scale is None else scale
-        self.scale = [] if points is None else make_scale(parts, lambda name: self._score_of(name, against))
-        self.zero_unplayed, self.due = bool(zero_unplayed), due
-        self.entered = [work for work in found.submissions if work.entrant]
-        self.games_each = self.exam.deals * game.num_players
-        self.num_games = len(self.entered) * self.games_each
+def _score_of(name: str, exam: Exam, against: AgentSource) -> float:
+    """On the students' own deals. At a table of itself, an agent has the fair share."""
+    anchor = against if name == against.name else parse_agent(name, against.trust_zip)
+    if anchor.origin == against.origin:
+        return 1 / exam.game.num_players
+    return sit((exam, _fixed_agent(anchor, exam.game))).mark.score
 
-    def _score_of(self, name: str, against: AgentSource) -> float:
-        """On the students' own deals. At a table of itself, an agent has the fair share."""
-        anchor = against if name == against.name else parse_agent(name, against.trust_zip)
-        if anchor.origin == against.origin:
-            return 1 / self.exam.game.num_players
-        return sit((self.exam, _fixed_agent(anchor, self.exam.game))).mark.score
+
+@dataclass
+class Marking:
+    """`arena.mark` explains the fields."""
+
+    exam: Exam
+    found: Class
+    points: float | None
+    scale: list[Anchor]
+    journal: Path | None
+    zero_unplayed: bool
+    due: datetime | None
+
+    def __post_init__(self) -> None:
+        self.entered = [work for work in self.found.submissions if work.entrant]
+        self.games_each = self.exam.deals * self.exam.game.num_players
+        self.num_games = len(self.entered) * self.games_each
 
     def solve(self) -> None:
         """Nothing has to be solved before the workers start."""
@@ -220,8 +210,9 @@ class Marking:
         )
 
     def _student(self, work: Submission, outcome: Outcome | None, twins: Mapping[int, str]) -> Student:
-        upload, (mark, feedback) = work.upload, (outcome.mark, outcome.feedback) if outcome else (None, Feedback())
-        doubts = [*work.doubts, *(outcome.doubts if outcome else []), *filter(None, [twins.get(id(work))])]
+        """`MarkingResults` takes the score and the points from work that finished no game."""
+        upload, outcome = work.upload, outcome or Outcome(Mark(0, 0.0, 0.0, 0.0, 0), {}, [])
+        doubts = [*work.doubts, *outcome.doubts, *filter(None, [twins.get(id(work))])]
         return Student(
             name=upload.student,
             id=upload.id,
@@ -231,20 +222,16 @@ class Marking:
             attempt=upload.attempt or None,
             files=work.files,
             file=work.played,
-            games=mark.games if mark else 0,
-            score=mark.score if mark else None,
-            low=mark.low if mark else None,
-            high=mark.high if mark else None,
-            forfeits=mark.forfeits if mark else 0,
-            points=points_for(mark.score, self.scale, self.points) if mark and self.points else None,
-            cause=f"skipped: {work.reason}" if work.reason else cause_of(feedback),
+            **structs.asdict(outcome.mark),
+            points=records.points_for(outcome.mark.score, self.scale, self.points) if self.points else None,
+            cause=f"skipped: {work.reason}" if work.reason else cause_of(outcome.feedback),
             doubts=doubts,
-            feedback=feedback,
+            feedback=outcome.feedback,
             reply_to=upload.reply_to,
         )
 
     def _notes(self) -> list[str]:
-        notes = [describe_scale(self.scale, self.points)] if self.points else []
+        notes = [records.describe_scale(self.scale, self.points)] if self.points else []
         notes.append(f"A move had {self.exam.move_seconds:g} s of CPU time, and a process {self.exam.memory_gb:g} GB.")
         if self.due:
             notes.append(f"The deadline was taken as {self.due:%Y-%m-%d %H:%M} in the zone {self.due:%Z (%z)}.")
@@ -275,9 +262,6 @@ def _twins(submissions: Sequence[Submission]) -> dict[int, str]:
 def cause_of(feedback: Feedback) -> str | None:
     where = f" ({feedback['file']}, line {feedback.get('line')})" if feedback.get("file") else ""
     return f"{feedback['fault']}{where}" if feedback.get("fault") else None
-
-
-_MARKING_SETTINGS = ("games", "points", "scale", "seed", "move_seconds", "memory_gb", "zero_unplayed")
 
 
 def _read_time(due: str | datetime | None) -> datetime | None:
@@ -341,10 +325,18 @@ def mark(
     """
     pool, rules, rival = Workers(workers), load_game(game, **options), parse_agent(against, trust_zip)
     sources = parse_agents(submissions if isinstance(submissions, list) and submissions else [submissions], trust_zip)
+    if rules.options["on_illegal"] == "raise":  # one student's fault must not end the marking
+        rules = rules.with_options(on_illegal="forfeit")
+    seconds = check_float("move_seconds", MOVE_SECONDS if move_seconds is None else move_seconds, 0.001, 86_400)
+    games, memory_gb = check_int("games", games, 1, MAX_GAMES), check_float("memory_gb", memory_gb, 0.5, 10_000)
+    points = None if points is None else check_float("points", points, 0.01, 1e6)
+    parts: Mapping[Any, float] = {"random": 0.0, rival.name: 1.0} if scale is None else scale
     with cleanup_on_signals():
         found = read_class(sources, deadline := _read_time(due))
-        settings = (games, points, scale, seed, move_seconds, memory_gb, journal, zero_unplayed, deadline)
-        return run(Marking(rules, found, rival, *settings), pool)
+        exam = Exam(rules, _fixed_agent(rival, rules), games, check_seed(seed), seconds, memory_gb)
+        anchors = [] if points is None else records.make_scale(parts, lambda name: _score_of(name, exam, rival))
+        folder = Path(journal) if journal and identity(exam.rival) else None
+        return run(Marking(exam, found, points, anchors, folder, bool(zero_unplayed), deadline), pool)
 
 
 def check(
@@ -362,8 +354,5 @@ def check(
     """
     if not Path(submission).exists():
         raise ValueError(f"{submission} does not exist")
-    limits = {name: settings.pop(name) for name in _MARKING_SETTINGS if name in settings}
-    rules, rival = load_game(game, **settings), parse_agent(against, trust_zip)
-    source = AgentSource(str(submission), Kind.COLLECTION, Path(submission), trust_zip)
-    with cleanup_on_signals():
-        return run(Marking(rules, read_class([source], is_one_student=True), rival, **limits), Workers())
+    source = OneStudent(str(submission), Kind.COLLECTION, Path(submission), trust_zip)
+    return mark(game, source, against=against, trust_zip=trust_zip, **settings)

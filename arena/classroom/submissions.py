@@ -171,6 +171,10 @@ class Submission:
     likeness: str = ""  # the same without documents, comments, layout and the names of the files
 
 
+class OneStudent(AgentSource):
+    """A script, a folder or a zip that is one student's work, whatever it holds."""
+
+
 class Class(NamedTuple):
     submissions: list[Submission]
     skipped: list[Skipped]  # items that are no student's
@@ -188,13 +192,13 @@ class Class(NamedTuple):
                 agent.file, agent.doubts = submission.played, submission.doubts or None
 
 
-def read_class(sources: Sequence[AgentSource], due: datetime | None = None, is_one_student: bool = False) -> Class:
+def read_class(sources: Sequence[AgentSource], due: datetime | None = None) -> Class:
     """`sources` are folders or zips. No student's code is run, and no file of theirs is unpickled."""
     scratch = TemporaryFolder()
     scratch.path.chmod(0o300)  # it cannot be listed, so no search leads from one copy to another
     download = Download()
     for source in sources:
-        if is_one_student:
+        if isinstance(source, OneStudent):
             path = source.origin.absolute()
             item = choice.read_folder(path) if path.is_dir() else File(path)
             download.add_one(path.resolve().name if path.is_dir() else path.stem, path, item)
@@ -205,7 +209,7 @@ def read_class(sources: Sequence[AgentSource], due: datetime | None = None, is_o
             download.add(source.origin, f"{source.name}/" if source.has_own_name else "")
     submissions = [_submission(uploads, scratch, due, sources[0].trust_zip) for uploads in download.students.values()]
     found = Class(submissions, download.skipped)
-    if not is_one_student and not any(submission.entrant for submission in submissions):
+    if not isinstance(sources[0], OneStudent) and not any(submission.entrant for submission in submissions):
         reasons = "".join(f"; {item.name} is skipped: {item.reason}" for item in found.all_skipped()[:_LISTED_REASONS])
         named = ", ".join(str(source.origin) for source in sources)
         raise ValueError(f"{named} holds no agent: no {MANIFEST}, and no submissions{reasons}")
