@@ -7,7 +7,6 @@ examples:
 
 import sys
 import tempfile
-from collections.abc import Sequence
 from pathlib import Path
 
 from railgym import arena
@@ -29,8 +28,9 @@ def _parser() -> cli.Parser:
     return parser
 
 
-def _command(arguments: Sequence[str] | None) -> int:
-    settings = vars(_parser().parse_args(cli.words(arguments)))
+@cli.command
+def main(words: list[str]) -> int:
+    settings = vars(_parser().parse_args(words))
     if output := settings.pop("gradescope", None):
         if "points" not in settings:
             raise ValueError("--gradescope needs --points")
@@ -53,10 +53,6 @@ def _command(arguments: Sequence[str] | None) -> int:
     leaderboard = [] if student["score"] is None else [{"name": "Score", "value": round(student["score"], 3)}]
     files.write_json(output, verdict | {"tests": [test], "leaderboard": leaderboard})
     return 0
-
-
-def main(arguments: Sequence[str] | None = None) -> int:
-    return cli.run(lambda: _command(arguments))
 
 
 if __name__ == "__main__":

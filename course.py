@@ -7,7 +7,6 @@ examples:
 
 import shutil
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 from railgym.ui import cli
@@ -23,8 +22,9 @@ def _parser() -> cli.Parser:
     return parser
 
 
-def _command(arguments: Sequence[str] | None) -> None:
-    flags = _parser().parse_args(cli.words(arguments))
+@cli.command
+def main(words: list[str]) -> None:
+    flags = _parser().parse_args(words)
     patterns = ["*.py", "competition/*.py", "gradescope/*", "tiles/*.toml", *(["solutions/*.py"] * flags.solutions)]
     copied = 0
     for source in sorted(path for pattern in patterns for path in EXAMPLES.glob(pattern)):
@@ -38,10 +38,6 @@ def _command(arguments: Sequence[str] | None) -> None:
         elif target.read_bytes() != source.read_bytes():
             cli.warn(f"{target} differs from the one in railgym, and is kept")
     cli.say(f"Copied {copied} files into {flags.folder}. The first lesson is 1_aec_loop.py.")
-
-
-def main(arguments: Sequence[str] | None = None) -> int:
-    return cli.run(lambda: _command(arguments))
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ examples:
 
 import functools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from railgym import arena
@@ -92,11 +92,7 @@ def _benchmark_parser() -> cli.Parser:
     add_list("--tasks", metavar="TASK", help="only these tasks, or those of a suite: all or ladder-v1")
     add_list("--opponents", metavar="AGENT", help="whom it plays (default: greedy-v0 pretrained-v1), besides optimal")
     add("--games", type=int, metavar="N", help="on each task, against each opponent (default: 6000)")
-    add(
-        "--cross-play",
-        action="store_true",
-        help="let the runs play each other, and the published networks",
-    )
+    add("--cross-play", action="store_true", help="let the runs play each other, and the published networks")
     add("--exploitability", action="store_true", help="also measure what a best response gains against each run")
     add("--endgame", type=int, metavar="TILES", help="it takes over with this many left (default: set by the task)")
     add_output(parser, "plot", "draw a figure as PNG, SVG or PDF, and print its caption")
@@ -205,15 +201,12 @@ JOBS = {  # --exploitability comes after --benchmark, which has a flag of that n
 }
 
 
-def _command(words: list[str]) -> None:
+@cli.command
+def main(words: list[str]) -> None:
     flags = {word.partition("=")[0] for word in words}
     make_parser, job = next((JOBS[flag] for flag in JOBS if flag in flags), (_parser, _tournament))
     settings = vars(make_parser().parse_intermixed_args(["--help"] if flags & {"-h", "--help"} else words))
     job(settings, settings.pop("outputs", []))
-
-
-def main(arguments: Sequence[str] | None = None) -> int:
-    return cli.run(lambda: _command(cli.words(arguments)))
 
 
 if __name__ == "__main__":

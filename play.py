@@ -113,8 +113,9 @@ def _play(session: GameSession, interface: Any, pause: float) -> Replay:
     return session.replay
 
 
-def _command(arguments: Sequence[str] | None) -> None:
-    flags, options = _parser().read(arguments)
+@cli.command
+def main(words: list[str]) -> None:
+    flags, options = _parser().read(words)
     pause, outputs = check_float("--pause", flags.pause, 0, 60), flags.outputs or []
     if (flags.replay is None) == (flags.game is None) or (flags.replay and options):
         raise ValueError("name a game and its players, or give only --replay FILE; see --help")
@@ -131,10 +132,6 @@ def _command(arguments: Sequence[str] | None) -> None:
     if write_outputs(replay, outputs, {"save": Replay.save}):
         replay.save(rescued := Path(tempfile.mkdtemp(prefix="railgym-"), "game.json"))
         raise ValueError(f"the game is in {rescued}; to get the rest, pass that file as --replay")
-
-
-def main(arguments: Sequence[str] | None = None) -> int:
-    return cli.run(lambda: _command(arguments))
 
 
 if __name__ == "__main__":

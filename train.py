@@ -16,7 +16,7 @@ import itertools
 import os
 import shlex
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -176,11 +176,12 @@ def _train(flags: Any, asked: dict[str, Any], command: list[str]) -> None:
     _say_next("see its results by seat, or add other agents", [config.game.name, _as_argument(out), "greedy"], [out])
 
 
-def _command(arguments: Sequence[str] | None) -> None:
-    flags, asked = _parser().read(arguments)
+@cli.command
+def main(words: list[str]) -> None:
+    flags, asked = _parser().read(words)
     for name in ("game", "task", "steps", "minutes", "seed", "start_from", "trust_zip"):
         asked[name] = getattr(flags, name)
-    command = ["railgym-train", *(sys.argv[1:] if arguments is None else map(str, arguments))]
+    command = ["railgym-train", *words]
     if flags.help_settings:
         _help_settings(flags, asked)
     elif flags.resume and flags.out is None:
@@ -189,10 +190,6 @@ def _command(arguments: Sequence[str] | None) -> None:
         _sweep(flags, asked, command)
     else:
         _train(flags, asked, command)
-
-
-def main(arguments: Sequence[str] | None = None) -> int:
-    return cli.run(lambda: _command(arguments))
 
 
 if __name__ == "__main__":

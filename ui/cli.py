@@ -41,19 +41,15 @@ class Parser(argparse.ArgumentParser):
             _add_rule_flag(group, option)
         return options
 
-    def read(self, arguments: Sequence[str] | None) -> tuple[argparse.Namespace, dict[str, Any]]:
+    def read(self, words: list[str]) -> tuple[argparse.Namespace, dict[str, Any]]:
         """The parsed flags, and apart from them the rule options that were given."""
         options = self.add_rule_flags()
-        parsed = self.parse_intermixed_args(words(arguments))
+        parsed = self.parse_intermixed_args(words)
         return parsed, {name: getattr(parsed, name) for name in options if hasattr(parsed, name)}
 
 
 def flag_for(name: str) -> str:
     return "--" + name.replace("_", "-")
-
-
-def words(arguments: Sequence[str] | None) -> list[str]:
-    return sys.argv[1:] if arguments is None else [str(word) for word in arguments]
 
 
 def _add_rule_flag(group: Any, option: Option) -> None:
@@ -79,27 +75,31 @@ def warn(text: object) -> None:
     print(f"warning: {printable(text)}", file=sys.stderr)
 
 
-@cleanup_on_signals()
-def run(command: Callable[[], int | None]) -> int:
-    """Run a command and return its exit code. Bad input gets one line on standard error."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")  # a console may lack the letters of a name
-    if "" not in sys.path and os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())  # for module:factory
-    try:
-        code = command() or 0
-        sys.stdout.flush()
-        return code
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
-    except (ValueError, OSError) as error:
-        print(f"error: {printable(error)}", file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
-        return 130
+def command(function: Callable[[list[str]], int | None]) -> Callable[..., int]:
+    """Makes a command's `main`, which returns the exit code. Bad input gets one line on standard error."""
+
+    @cleanup_on_signals()
+    def main(arguments: Sequence[str] | None = None) -> int:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(errors="backslashreplace")  # a console may lack the letters of a name
+        if "" not in sys.path and os.getcwd() not in sys.path:
+            sys.path.append(os.getcwd())  # for module:factory
+        try:
+            code = function(sys.argv[1:] if arguments is None else list(map(str, arguments))) or 0
+            sys.stdout.flush()
+            return code
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 1
+        except (ValueError, OSError) as error:
+            print(f"error: {printable(error)}", file=sys.stderr)
+            return 2
+        except KeyboardInterrupt:
+            print("interrupted", file=sys.stderr)
+            return 130
+
+    return main
 
 
 def say(text: object) -> None:
