@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from railgym import arena
-from railgym.ui import cli, marking
+from railgym.ui import cli
 from railgym.ui.cli import Output, check_outputs
 from railgym.utils import files
 from railgym.utils.text import printable
@@ -24,7 +24,7 @@ def _parser() -> cli.Parser:
     add("--seed", type=int, help="fixes the deals (default: 0)")
     add("--trust-zip", action="store_true", help="open SB3 zips, which can run any code")
     add("--gradescope", metavar="FILE", help="write the verdict as the results.json of Gradescope's autograder")
-    marking.add_flags(parser)
+    cli.add_marking_flags(parser)
     return parser
 
 

@@ -23,7 +23,7 @@ from typing import Any
 from railgym import arena
 from railgym.agents.planning.cache import cache_folder
 from railgym.arena.results import FIGURES, watching
-from railgym.ui import cli, marking
+from railgym.ui import cli
 from railgym.ui.cli import Output, add_output, check_outputs, write_outputs
 
 BENCHMARK = """Score an agent on the task suite, or compare the algorithms in folders of runs.
@@ -116,7 +116,7 @@ def _marks_parser() -> cli.Parser:
     add("--feedback-column", metavar="HEADING", help="also write a few sentences into this column")
     add("--workers", type=int, metavar="N", help="how many students play at once")
     _add_journal_flags(parser)
-    marking.add_flags(parser)
+    cli.add_marking_flags(parser)
     return parser
 
 
@@ -171,7 +171,7 @@ def _marks(settings: dict[str, Any], outputs: list[Output]) -> None:
     columns = {name: settings.pop(name, None) for name in ("column", "feedback_column")}
     if export:
         outputs.insert(0, Output("gradebook", upload))  # the other reports include what it shows
-        marking.check_gradebook(export, columns, settings)
+        cli.check_gradebook(export, columns, settings)
     check_outputs(outputs, settings, [*settings["submissions"], settings.get("against")], export)
 
     def save_gradebook(results: arena.Results, path: str) -> None:

@@ -1,6 +1,7 @@
-"""What the commands share: rule flags, guards on their outputs, and errors without tracebacks."""
+"""What the commands share: flags, guards on their outputs, and errors without tracebacks."""
 
 import argparse
+import contextlib
 import io
 import itertools
 import os
@@ -12,13 +13,13 @@ from typing import Any, NamedTuple, NoReturn
 from railgym import __version__, arena
 from railgym.agents import pretrained
 from railgym.agents.runs import MANIFEST, PROGRESS, SETTINGS
-from railgym.agents.source import Kind, parse_agent
+from railgym.agents.source import Kind, parse_agent, parse_agents
+from railgym.arena.results import plot_format
 from railgym.envs.core.game import Option
 from railgym.envs.registry import GAMES
 from railgym.utils import files
 from railgym.utils.cleanup import cleanup_on_signals
 from railgym.utils.text import printable
-from railgym.utils.validation import check_choice
 
 
 class Parser(argparse.ArgumentParser):
@@ -69,6 +70,31 @@ def _add_rule_flag(group: Any, option: Option) -> None:
 def add_worker_flags(parser: Parser) -> None:
     parser.add_argument("--workers", type=int, default=1, metavar="N", help="processes on this machine")
     parser.add_argument("--cluster", metavar="ADDRESS", help="a Dask scheduler to send the work to")
+
+
+def add_marking_flags(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--games", "--marks-games", type=int, metavar="N", help="how many for each student (default: 400)")
+    add("--move-seconds", type=float, metavar="S", help="the CPU time for a move (default: 5)")
+    add("--memory-gb", type=float, metavar="GB", help="for each student (default: 1.5)")
+    add("--against", metavar="AGENT", help="the agent that each student plays (default: greedy-v0)")
+    add("--points", type=float, metavar="N", help="turn the scores into points, of which this is the most")
+    meaning = "the part of the points that an agent or a score gets (default: random=0, and 1 for --against)"
+    add("--scale", nargs="+", action=_AddAnchors, metavar="ANCHOR=PART", help=meaning)
+    add("--zero-unplayed", action="store_true", help="give 0 to work that finished no game (default: no mark)")
+    parser.add_rule_flags()
+
+
+class _AddAnchors(argparse.Action):
+    def __call__(self, parser: Any, flags: argparse.Namespace, texts: Any, option_string: str | None = None) -> None:
+        for text in texts:
+            anchor, _, part = text.rpartition("=")
+            with contextlib.suppress(ValueError):
+                anchor = float(anchor)
+            try:
+                vars(flags).setdefault("scale", {})[anchor] = float(part if anchor != "" else "")
+            except ValueError:
+                parser.error(f"--scale takes anchors such as greedy=0.6 or 0.8=1, not {text!r}")
 
 
 def warn(text: object) -> None:
@@ -148,11 +174,22 @@ def check_outputs(outputs: Sequence[Output], settings: Mapping[str, Any], agents
     read = [*inputs, settings.get("components"), *(path for name in agents if name for path in _files_of(name))]
     for output in outputs:
         if output.name == "plot":
-            check_choice(f"the ending of {output.path}", Path(output.path).suffix.lower(), (".png", ".svg", ".pdf"))
+            plot_format(output.path)
         if any(_is_same(output.target, path) for path in read if path):
             raise ValueError(f"{output} would replace an input; give it another name")
         if output.name != "journal":  # games can be played without one
             files.check_writable(output.target)
+
+
+def check_gradebook(export: str, columns: dict[str, Any], settings: dict[str, Any]) -> None:
+    """Refuse, before the games, an export that could not be filled in."""
+    from railgym.arena.classroom.gradebook import Gradebook
+    from railgym.arena.classroom.submissions import read_class
+
+    if "points" not in settings:
+        raise ValueError("--gradebook needs --points, the most that a student can get")
+    uploads = [submission.upload for submission in read_class(parse_agents(settings["submissions"])).submissions]
+    Gradebook(export, uploads, **columns)
 
 
 def _is_same(target: Path, path: files.PathLike) -> bool:
