@@ -21,7 +21,7 @@ from railgym.arena.replay.record import Replay, load_replay
 from railgym.envs.rendering.renderer import in_notebook
 from railgym.ui import cli, terminal
 from railgym.ui.cli import add_output, check_outputs, write_outputs
-from railgym.ui.session import GameSession, parse_players, start_session
+from railgym.ui.session import GameSession, start_session
 from railgym.utils.cleanup import cleanup_on_signals
 from railgym.utils.validation import check_bool, check_choice, check_float, check_list
 
@@ -58,7 +58,7 @@ def play(
         **options: The game's rule options.
     """
     players, pause = check_list("players", players, 1, 1000), check_float("pause", pause, 0, 60)
-    session = start_session(game, parse_players(players, trust_zip), seed, check_bool("hints", hints), options)
+    session = start_session(game, players, seed, check_bool("hints", hints), trust_zip, options)
     if interface is None and in_notebook() and "spyder_kernels" not in sys.modules:
         interface = "notebook"
     if interface != "notebook":
@@ -121,8 +121,7 @@ def main(words: list[str]) -> None:
         raise ValueError("name a game and its players, or give only --replay FILE; see --help")
     check_outputs(outputs, options, flags.players, flags.replay)
     if flags.replay is None:
-        players = parse_players(flags.players, flags.trust_zip)
-        session = start_session(flags.game, players, flags.seed, flags.hints, options)
+        session = start_session(flags.game, flags.players, flags.seed, flags.hints, flags.trust_zip, options)
         replay = _play(session, _interface(flags.interface), pause)
     else:
         replay = load_replay(flags.replay)

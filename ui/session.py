@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from railgym.agents.advice import Advice, advise
-from railgym.agents.source import AgentSource, choose_rules, parse_agent, split_name
+from railgym.agents.source import choose_rules, parse_agent, split_name
 from railgym.arena.classroom.submissions import enter
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.local_agent import RunningAgent, keep_apart
@@ -153,23 +153,15 @@ class GameSession:
 HUMAN = "human"
 
 
-def parse_players(wanted: Sequence[Any], trust_zip: bool) -> list[AgentSource | str]:
-    """Each of `wanted` is "human", an agent or its name; NAME= may go in front. A person becomes a name."""
-    players: list[AgentSource | str] = []
-    for player in wanted or [HUMAN, "search"]:
-        name, who = split_name(player)
-        players.append(str(name or HUMAN) if who == HUMAN else parse_agent(player, trust_zip))
-    return players
-
-
 def start_session(
-    game_name: str, wanted: Sequence[AgentSource | str], seed: int | None, hints: bool, options: dict[str, Any]
+    game_name: str, wanted: Sequence[Any], seed: int | None, hints: bool, trust_zip: bool, options: dict[str, Any]
 ) -> GameSession:
-    """The last of `wanted` fills any empty seats."""
+    """Each of `wanted` is "human", an agent or its name; NAME= may go in front. The last fills any empty seats."""
     kind, seed = game_class(game_name), check_seed(seed)
-    players: list[Entrant | str] = []
-    for player in wanted:
-        players += [player] if isinstance(player, str) else enter([player])
+    players: list[Entrant | str] = []  # a person is only a name
+    for given in wanted or [HUMAN, "search"]:
+        name, who = split_name(given)
+        players += [str(name or HUMAN)] if who == HUMAN else enter([parse_agent(given, trust_zip)])
     entrants = [player for player in players if isinstance(player, Entrant)]
     if len(players) == 1:
         raise ValueError("name at least two players, such as: human pretrained")

@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 from railgym import agents, arena, envs
 from railgym.agents.baselines import Greedy
 from railgym.training import SelfPlayEnv
-from railgym.ui.session import parse_players, start_session
+from railgym.ui.session import start_session
 
 SMALL = {"mode": "wishes", "components": "mini"}
 TILES = [{"passengers": n, "tickets": t} for n, t in ((1, [0, 1]), (2, [1, 2]), (2, [0, 2]), (3, [0, 1, 2]))]
@@ -177,7 +177,7 @@ def test_branches_do_not_disturb_the_opponents_of_self_play():
 
 def test_play_restarts_its_agents_and_keeps_their_seats_apart():
     agent = Strict()
-    session = start_session("choo_choo", parse_players([agent, agent], False), 0, False, SMALL)
+    session = start_session("choo_choo", [agent, agent], 0, False, False, SMALL)
     while not session.replay.is_over:
         assert "forfeits" not in session.let_agent_move()
     assert agent.games == 1
