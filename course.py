@@ -35,8 +35,6 @@ def main(words: list[str]) -> None:
             if source.parent.name == "gradescope":  # its scripts must be executable
                 shutil.copymode(source, target)
             copied += 1
-        elif target.read_bytes() != source.read_bytes():
-            cli.warn(f"{target} differs from the one in railgym, and is kept")
     cli.say(f"Copied {copied} files into {flags.folder}. The first lesson is 1_aec_loop.py.")
 
 

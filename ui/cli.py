@@ -97,10 +97,6 @@ class _AddAnchors(argparse.Action):
                 parser.error(f"--scale takes anchors such as greedy=0.6 or 0.8=1, not {text!r}")
 
 
-def warn(text: object) -> None:
-    print(f"warning: {printable(text)}", file=sys.stderr)
-
-
 def command(function: Callable[[list[str]], int | None]) -> Callable[..., int]:
     """Makes a command's `main`, which returns the exit code. Bad input gets one line on standard error."""
 
