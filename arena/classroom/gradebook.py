@@ -8,8 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from railgym.arena.classroom.platforms import PLATFORMS, Platform, Upload
-from railgym.arena.classroom.records import MarkingResults, Student
-from railgym.arena.classroom.report import label, verdict_lines
+from railgym.arena.classroom.report import MarkingResults, Student, label, verdict_lines
 from railgym.arena.reports.report import as_cell
 from railgym.utils import files
 from railgym.utils.validation import brief, error_context

@@ -17,8 +17,8 @@ from railgym.agents.pretrained import shipped_checksums
 from railgym.agents.runs import storage
 from railgym.agents.runs.storage import library_versions
 from railgym.agents.source import AgentSource, Kind, parse_agent, parse_agents
-from railgym.arena.classroom import records
-from railgym.arena.classroom.records import Anchor, MarkingResults, Outcome, Student
+from railgym.arena.classroom import report
+from railgym.arena.classroom.report import Anchor, MarkingResults, Outcome, Student
 from railgym.arena.classroom.submissions import Class, OneStudent, Submission, read_class
 from railgym.arena.execution.entrant import Entrant, Feedback, with_likely_fix
 from railgym.arena.execution.local_agent import RunningAgent
@@ -223,7 +223,7 @@ class Marking:
             files=work.files,
             file=work.played,
             **structs.asdict(outcome.mark),
-            points=records.points_for(outcome.mark.score, self.scale, self.points) if self.points else None,
+            points=report.points_for(outcome.mark.score, self.scale, self.points) if self.points else None,
             cause=f"skipped: {work.reason}" if work.reason else cause_of(outcome.feedback),
             doubts=doubts,
             feedback=outcome.feedback,
@@ -231,7 +231,7 @@ class Marking:
         )
 
     def _notes(self) -> list[str]:
-        notes = [records.describe_scale(self.scale, self.points)] if self.points else []
+        notes = [report.describe_scale(self.scale, self.points)] if self.points else []
         notes.append(f"A move had {self.exam.move_seconds:g} s of CPU time, and a process {self.exam.memory_gb:g} GB.")
         if self.due:
             notes.append(f"The deadline was taken as {self.due:%Y-%m-%d %H:%M} in the zone {self.due:%Z (%z)}.")
@@ -334,7 +334,7 @@ def mark(
     with cleanup_on_signals():
         found = read_class(sources, deadline := _read_time(due))
         exam = Exam(rules, _fixed_agent(rival, rules), games, check_seed(seed), seconds, memory_gb)
-        anchors = [] if points is None else records.make_scale(parts, lambda name: _score_of(name, exam, rival))
+        anchors = [] if points is None else report.make_scale(parts, lambda name: _score_of(name, exam, rival))
         folder = Path(journal) if journal and identity(exam.rival) else None
         return run(Marking(exam, found, points, anchors, folder, bool(zero_unplayed), deadline), pool)
 
