@@ -5,14 +5,14 @@ import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path, PureWindowsPath
-from statistics import median
+from statistics import median, quantiles
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from railgym.arena.classroom.choice import is_searched
 from railgym.arena.execution.entrant import Feedback
-from railgym.arena.reports.report import Note, Part, Report, Section, Table, interval, mention
+from railgym.arena.reports.report import Bar, Bars, Note, Part, Report, Section, Table, interval, mention
 from railgym.arena.tournament.report import GameResults, Mark, Skipped, feedback_lines
 from railgym.utils import files
 from railgym.utils.files import Count, Real, Struct
@@ -166,7 +166,7 @@ def report(results: MarkingResults) -> Report:
     without = Table("Without a mark", ["student or item", "cause"], unmarked + strays)
     given_zero = Table("Given 0, since no game was finished", ["student", "cause"], zeros)
     parts: list[Part] = [
-        Section("", [without, given_zero]),
+        Section("", [without, given_zero, _spread(results, scores)]),
         Table("For you to look at", ["student", "doubt"], doubts),
         _marks(results),
         Table("Faults", ["student", "first fault"], faults),
@@ -204,6 +204,17 @@ def _answer(results: MarkingResults, scores: list[float], *tables: list[list[str
         summary += " Once you have looked, --zero-unplayed gives 0 to the work that finished no game."
     waiting = list(dict.fromkeys(unmarked + strays + zeros + doubted))
     return [headline, f"Without a mark, or in doubt: {mention(waiting, 4)}.", summary]
+
+
+def _spread(results: MarkingResults, scores: list[float]) -> Bars:
+    """The class among the anchors of the scale."""
+    rows = []
+    if len(scores) > 1:
+        lower, middle, upper = quantiles(scores, method="inclusive")
+        rows = [Bar("the best", scores[0]), Bar("the median", middle, lower, upper), Bar("the lowest", scores[-1])]
+        rows += [Bar(f"{anchor.name}: {anchor.part:.0%} points", anchor.score) for anchor in results.scale]
+    caption = "The scores of the class. The bar holds its middle half, and the dotted line is a fair share."
+    return Bars(caption, sorted(rows, key=lambda row: -row.mean), 1 / results.options.get("num_players", 2))
 
 
 def _marks(results: MarkingResults) -> Table:

@@ -138,5 +138,5 @@ def test_marks_say_whom_to_look_at(first_screens, size):
     students = [marked | {"name": f"Student {n}", "id": str(n), "score": n / size} for n in range(size)]
     assert "none is in doubt" in first_screens(arena.Results(data | {"students": students}))
     students[-1]["doubts"] = ["old/agent.py could be the agent too"]
-    header = first_screens(arena.Results(data | {"students": students}))
+    header = first_screens(arena.Results(data | {"students": students}), ".bars")
     assert f"Look at 1 of the {size} marks" in header and f"Student {size - 1}" in header
