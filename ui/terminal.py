@@ -76,7 +76,7 @@ def play(session: GameSession, pause: float) -> None:
 def _ask(session: GameSession) -> int | None:
     """An action, or _UNDO; None to quit."""
     hints, menu = session.hints(), session.moves()
-    labels = dict(zip(_LABELS, menu.values()))
+    labels = _labels(menu, session)
     say(f"Your moves, {hints.heading()}:" if hints else "Your moves:")
     for label, action in labels.items():
         value = hints.figure(action) if hints else ""
@@ -92,6 +92,19 @@ def _ask(session: GameSession) -> int | None:
         advice = f"Did you mean {suggestions}?" if found else "Type a letter or a name from the list, or help."
         say(f"That is not {'one move' if found else 'a move here'}. {advice}")
     return None
+
+
+def _labels(menu: dict[str, int], session: GameSession) -> dict[str, int]:
+    """A letter that already means another move, as part of its name alone, is passed over."""
+    labels: dict[str, int] = {}
+    unused = iter(_LABELS)
+    for action in menu.values():
+        for label in unused:
+            meant = _matches(label, menu, session)
+            if len(meant) != 1 or meant == [action]:
+                labels[label] = action
+                break
+    return labels
 
 
 def _matches(typed: str, menu: dict[str, int], session: GameSession) -> list[int]:

@@ -44,11 +44,15 @@ def test_the_menu_has_letters_and_numbers_keep_their_meaning(play):
     assert play("choo_choo human human --mode switcher", ["1"])[1].actions == [1]
 
 
-def test_a_letter_plays_the_move_that_it_labels(play):
-    """The letter b is also part of "deliver to blue"."""
-    printed = play("choo_choo human human human human --mode wishes", "b" * 20)[0]
-    moves = re.findall(r"(?m)^ +b\) (.*)(?s:.*?)> human \d: (.*)", printed)
-    assert all(listed == played for listed, played in moves) and any("deliver" in played for _, played in moves)
+def test_a_letter_that_is_part_of_one_move_alone_labels_no_other(play):
+    """For example, b is part of "deliver to blue" alone, so typing it means that move."""
+    printed = play("choo_choo human human human human --mode wishes", "a" * 60)[0]
+    menus = [dict(re.findall(r"(?m)^ +(\w+)\) (.*)", part)) for part in printed.split("Your moves")[1:]]
+    for menu in menus:
+        for label, name in menu.items():
+            holders = [other for other in menu.values() if label in other]
+            assert len(holders) != 1 or holders == [name]
+    assert ["a", "c"] in [list(menu) for menu in menus]
 
 
 def test_the_track_shows_the_open_way(play):
