@@ -61,8 +61,10 @@ METHODS = {
     "MaskedDQNPolicy": "predict",
     "Task": "",
     "Settings": "changed to_dict",
-    "SB3Learner": "make_model add_network seat_opponents make_env play_and_learn step step_with_retries minibatches "
-    "learning_rate gradient_step seed_for check_memory check_rollout_fits save_agent tensor",
+    "SB3Learner": "make_model make_encoded_model add_network seat_opponents make_env play_and_learn step "
+    "step_with_retries minibatches learning_rate gradient_step seed_for check_memory check_rollout_fits save_agent "
+    "tensor",
+    "Reservoir": "",
     "SelfPlayCallback": "",
     "SelfPlayPPO": "",
     "SelfPlayDQN": "",
@@ -73,7 +75,7 @@ METHODS = {
 RETURNED = "Positions Outcomes RailEnv Batch SingleEnv RailVecEnv RailParallelEnv DiceTurn ValueAgent TrainedAgent "
 RETURNED += "PlanningAgent Task Board Replay TabularGame"
 # Their constructors are those of dataclasses or of SB3.
-INHERITED = "Settings SelfPlaySettings SelfPlayPPO SelfPlayDQN"
+INHERITED = "Settings SelfPlaySettings EncodedSettings SelfPlayPPO SelfPlayDQN"
 
 
 def find(path):
