@@ -72,13 +72,13 @@ class AlphaZero:
                 bonus = priors[at] * np.sqrt(1 + visits[at].sum(1, keepdims=True)) / (1 + visits[at])
                 scores = q[at, :, movers[at]] + self.settings["c_puct"] * bonus
                 actions[rows] = np.where(priors[at] > 0, scores, -np.inf).argmax(1)
-                rewards, terminated, truncated = branch.step(actions, active)
+                rewards, _, _ = branch.step(actions, active)
                 features, masks, players = branch.observe()
                 path.append((rows, at, actions[rows], rewards[rows]))
                 seen = np.hstack([features[rows], masks[rows]])  # alike features may come with other legal actions
                 keys = zip(at.tolist(), actions[rows].tolist(), map(np.ndarray.tobytes, seen))
                 nodes[rows] = list(map(children.setdefault, keys, new_nodes[rows].tolist()))
-                live = ~(terminated | truncated)
+                live = masks.any(1)  # a game that has ended, in this step or an earlier one, has no legal action
                 active = live & (nodes != new_nodes)
             returns = np.zeros((size, self.games.num_players))
             _, returns[live] = expand(new_nodes[live], features[live], masks[live], players[live])
