@@ -57,3 +57,18 @@ def test_a_seed_repeats_and_a_checkpoint_restores():
     assert not same_weights(first, other)
     other.load_state_dict(first.state_dict())
     assert same_weights(first, other)
+
+
+def test_the_search_never_values_a_game_that_has_ended():
+    kind, options = runpy.run_path(EXAMPLE)["AlphaZero"], {"mode": "wishes", "components": "small"}
+    settings = kind.defaults | SMALL | {"simulations": 16}
+    searcher = kind(game="choo_choo", options=options, seed=0, settings=settings, device="cpu")
+    forward, legal_counts = searcher.forward, []
+
+    def counting(features, masks, movers):
+        legal_counts.extend(masks.sum(1))
+        return forward(features, masks, movers)
+
+    searcher.forward = counting
+    searcher.self_play()
+    assert min(legal_counts) > 0
