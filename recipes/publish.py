@@ -48,19 +48,27 @@ def score_ladder(folder: Path, workers: int) -> dict:
 
 
 def score_tasks(folder: Path, workers: int) -> dict:
-    """Only Choo Choo gets a lower bound on exploitability. A short endgame of Wagon Dice would show nothing."""
     results = arena.benchmark([folder, "published-v2"], journal=folder / ".journal", workers=workers).to_dict()
+    return completed(results, folder, workers)
+
+
+def completed(results: dict, folder: Path, workers: int) -> dict:
+    """With the settings of the kept runs, and with lower bounds on exploitability for the new ones.
+
+    Only Choo Choo gets those, since a short endgame of Wagon Dice would show nothing.
+    """
     tasks = [name for name, task in agents.tasks().items() if task.game == "choo_choo"]
     bounds = arena.benchmark([folder], 1, tasks=tasks, exploitability=True, endgame=ENDGAME, seed=SEED, workers=workers)
     found = {run["name"]: run["exploitability"] for algorithm in bounds["algorithms"] for run in algorithm["runs"]}
     for algorithm in results["algorithms"]:
         for run in algorithm["runs"]:
-            if run["name"] in found:
-                run["exploitability"] = found[run["name"]]
             if algorithm["name"] in KEPT:
                 given = {"evaluations": run["evaluations"], "eval_games": 600, "keep_last": True}
                 config = make_config(task=run["task"], algorithm=algorithm["name"], settings=given)
                 run["settings"] = config.to_dict()["settings"]
+            else:
+                run["name"] = Path(run["name"]).relative_to(folder).as_posix()
+                run["exploitability"] = found.get(run["name"])
     return results
 
 
