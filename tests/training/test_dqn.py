@@ -145,13 +145,13 @@ def test_a_failed_run_resumes_with_its_optimiser(tmp_path):
     class Failing(BaseCallback):
         def _on_step(self):
             assert self.locals["action_masks"][np.arange(64), self.locals["actions"]].all()
-            if self.num_timesteps > 1200:
+            if self.num_timesteps > 1700:
                 raise RuntimeError("the power is off")
             return True
 
     with pytest.raises(RuntimeError, match="power"):
         train(out=tmp_path, callback=Failing(), **QUICK | {"steps": 2048})
-    assert json.loads((tmp_path / "progress.json").read_text())["steps"] == 1024
+    assert json.loads((tmp_path / "progress.json").read_text())["steps"] == 1536
     progress = train(out=tmp_path, resume=True)
     assert progress["finished"] and progress["steps"] == progress["simulator_calls"] == 2048
     optimizer = torch.load(tmp_path / "checkpoint.pt")["parts"]["optimizer"]
