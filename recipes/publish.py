@@ -8,6 +8,8 @@ import json
 import shutil
 from pathlib import Path
 
+from PIL import Image
+
 from railgym import agents, arena, train
 from railgym.arena.benchmarking import runs as inputs
 from railgym.training.config import make_config
@@ -102,4 +104,6 @@ if __name__ == "__main__":
         publish_scores(suite, flags.out / f"{suite}.json")
     publish_networks(flags.out / "ladder-v1")
     for figure in ("ranking", "curves", "cross-play"):
-        arena.benchmark(f"published-{VERSION}").save_plot(ROOT / "docs" / "images" / f"ladder-{figure}.png", figure)
+        path = ROOT / "docs" / "images" / f"ladder-{figure}.png"
+        arena.benchmark(f"published-{VERSION}").save_plot(path, figure)
+        Image.open(path).reduce(2).save(path, optimize=True)  # a screen needs fewer dots than a printer

@@ -6,7 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
-from support import DATA
+from support import DATA, ROOT
 
 from railgym import agents, arena, evaluate, train
 from railgym.arena.stats.aggregates import mean_over_tasks
@@ -172,3 +172,13 @@ def test_published_v2_has_both_suites_with_equal_steps_and_shows_the_one_that_fi
     beside = arena.benchmark([runs / "learning_rate=0.01", "published-v2"], 3)
     assert (beside["compared_tasks"], beside["ranked_by"], len(beside["algorithms"])) == ([RUNG], "exploitability", 7)
     assert len(arena.benchmark([trained, "published-v2"], 2, opponents=["random"])["algorithms"]) == 5
+
+
+def test_the_published_ladder_is_whole_and_on_equal_terms():
+    for algorithm in arena.benchmark("published-v3")["algorithms"]:
+        assert len(algorithm["runs"]) == 8 * 5
+        for run in algorithm["runs"]:
+            assert len(run["curve"]) == run["settings"]["evaluations"] == 10
+            assert (run["simulator_calls"] > run["steps"]) == (algorithm["name"] in ("value", "AlphaZero"))
+    networks = list((ROOT / "arena" / "benchmarking" / "published" / "v3").glob("*/*/*"))
+    assert len(networks) == 6 * 8 * 2 and sum(file.stat().st_size for file in networks) < 8e6
