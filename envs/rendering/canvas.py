@@ -40,6 +40,10 @@ def tint(colour: Colour, strength: float) -> Colour:
     return red, green, blue
 
 
+def grow(box: Box, margin: float) -> Box:
+    return box[0] - margin, box[1] - margin, box[2] + 2 * margin, box[3] + 2 * margin
+
+
 @dataclass(frozen=True)
 class Scene:
     """What a picture shows besides the state."""
@@ -51,6 +55,8 @@ class Scene:
 
 class Canvas(ABC):
     """A back end draws five kinds of shape. All else is made of those, so each game is drawn by one piece of code."""
+
+    takes_clicks = True  # else the legal actions are only shown
 
     def __init__(self, height: int = HEIGHT) -> None:
         self.size = (WIDTH, height)
@@ -98,7 +104,7 @@ class Canvas(ABC):
     def offer(self, action: int, box: Box, radius: float = 10) -> None:
         """Ring something as clickable."""
         self.actions[action] = box
-        self.box((box[0] - 4, box[1] - 4, box[2] + 8, box[3] + 8), None, ACCENT, radius, 3)
+        self.box(grow(box, 4), None, ACCENT, radius, 3)
 
     def button(self, action: int, box: Box, label: str, is_default: bool = False) -> None:
         if is_default:

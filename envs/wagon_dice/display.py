@@ -47,7 +47,7 @@ def _mark_stop_die(canvas: Canvas, box: Box) -> None:
 
 def _dice(canvas: Canvas, state: Record, scene: Scene) -> None:
     """Between turns, the last turn's dice stay on the table."""
-    rolls, choosing = int(state["rolls"]), 1 in scene.legal
+    rolls, choosing = int(state["rolls"]), 1 in scene.legal and canvas.takes_clicks
     canvas.box((24, _POOL[1], 392, _POOL[3]), WHITE, FAINT)
     left_to_roll = rules.MAX_ROLLS - rolls if state["status"] == LIVE else 0
     canvas.text(f"rolls left: {left_to_roll}", (40, 134), 18)
@@ -58,7 +58,7 @@ def _dice(canvas: Canvas, state: Record, scene: Scene) -> None:
         canvas.text("last turn's dice", (400, 134), 15, MUTED, "midright")
     for die, face in enumerate(state["dice"].tolist()):
         box = (42 + 93 * die, 172, _DIE, _DIE)
-        kept = (scene.selected if choosing else state["kept"]) >> die & 1
+        kept = canvas.takes_clicks and (scene.selected if choosing else state["kept"]) >> die & 1
         fill, edge = (WHITE, INK) if rolls else ((236, 234, 228), FAINT)
         canvas.box(box, fill, ACCENT if kept else edge, 14, 5 if kept else 2)
         if shown:
@@ -69,6 +69,9 @@ def _dice(canvas: Canvas, state: Record, scene: Scene) -> None:
             canvas.text("keep" if choosing else "kept", (box[0] + _DIE / 2, 266), 16, ACCENT, "center")
         if choosing:
             canvas.toggles[die] = box
+        for action in scene.legal:
+            if action < rules.GIVE_UP and action >> die & 1 and not canvas.takes_clicks:
+                canvas.offer(action, box, 14)
     if scene.selected < rules.GIVE_UP and scene.selected in scene.legal:
         canvas.button(scene.selected, (42, 312, 170, 46), "Roll the others" if scene.selected else "Roll all", True)
     if rules.GIVE_UP in scene.legal:
