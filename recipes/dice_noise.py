@@ -1,6 +1,15 @@
 """Why the model-free learners trail greedy in Wagon Dice: python recipes/dice_noise.py
 
 `dqn` trains on dice-small-2p as usual, and then with help from the solved game, with more updates, and with more steps.
+Its exploitability, with one seed, where that of `greedy` is 0.030:
+
+    The target of a move                Usual updates   Four times as many
+    Its own estimate, after one throw   0.035           0.049
+    The exact value, after one throw    0.040           0.043
+    The exact value, over all throws    0.028           0.006
+
+The network needs more updates to tell near moves apart, but with one throw for each move they only fit the luck.
+More throws do help: with 2 million steps, `dqn` reaches 0.017.
 """
 
 import tempfile

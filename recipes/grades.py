@@ -1,6 +1,10 @@
 """Measures the limits of a review's grades, from the true losses of our own agents: `python recipes/grades.py`.
 
 Each agent plays itself on both solved tasks. A loss is the chance to win that a move gives away.
+
+- best: smaller losses are within the precision of the values.
+- good: nine in ten of the losses of `pretrained-v1` are smaller.
+- inaccuracy and mistake: three in four, and nine in ten, of the losses of `greedy` are smaller.
 """
 
 import numpy as np
@@ -30,6 +34,6 @@ if __name__ == "__main__":
         name: np.concatenate([losses(name, task) for task in ("dice-2p", "wishes-2p")])
         for name in ("pretrained-v1", "greedy-v0")
     }
-    for name, own in by_agent.items():
-        half, three_quarters, most = np.quantile(own, [0.5, 0.75, 0.9])
-        print(f"{name}: of {len(own):,} losses, 50% are below {half:.4f}, 75% {three_quarters:.4f}, 90% {most:.4f}")
+    for name, found in by_agent.items():
+        half, three_quarters, most = np.quantile(found, [0.5, 0.75, 0.9])
+        print(f"{name}: of {len(found):,} losses, 50% are below {half:.4f}, 75% {three_quarters:.4f}, 90% {most:.4f}")

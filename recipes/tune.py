@@ -2,6 +2,7 @@
 
 The rungs fall into three kinds. On one rung of each kind, a learner trains with its starting settings, and then tries
 the seven changes of trials.toml in turn. It keeps a change if its exploitability falls.
+The starting settings were the best of five earlier trials. One seed is noisy, so some of the kept changes are luck.
 agents/tasks/ladder-v1.toml has the results.
 """
 

@@ -47,25 +47,16 @@ def test_each_learner_is_tuned_with_the_same_effort_and_the_ladder_has_only_what
             assert all(setting in tried for setting in agents.tasks("ladder-v1")[name].settings[algorithm].items())
 
 
-def test_exploiters_gives_the_rows_of_its_table(recipe, capsys):
-    page = (ROOT / "docs" / "results.md").read_text(encoding="utf-8")
-    rows = recipe("study.py", run_name="study")["EXPLOITERS"]
-    assert all(re.search(rf"\| `{task}` \| [\d.]+ \| {steps / 1e6} \|", page) for task, _, steps in rows)
-    recipe("study.py", "exploiters", "--scale", 0.0005)
-    assert re.findall(r"\| `(\S+)` \| `(\S+)` \|", capsys.readouterr().out) == [row[:2] for row in rows]
-
-
 @pytest.mark.slow
 def test_ingredients_gives_the_rows_of_its_table(recipe, capsys):
-    recipe("study.py", "ingredients", "--scale", 0.005)
-    titles = re.findall(r"(?m)^\| `\S+` (\| .*? \|)", capsys.readouterr().out)
-    page = (ROOT / "docs" / "results.md").read_text(encoding="utf-8")
-    assert len(titles) == 15 and all(title in page for title in titles)
+    docstring = recipe("ingredients.py", "--scale", 0.005)["__doc__"]
+    titles = re.findall(r"(?m)^\| `\S+` \| (.*?) \|", capsys.readouterr().out)
+    assert len(titles) == 15 and all(title in docstring for title in titles)
 
 
-def test_exploitability_gives_a_cell_of_its_table(recipe):
-    cell = recipe("exploitability.py", run_name="recipe")["cell"](agents.tasks()["wishes-3p"], "greedy-v0", endgame=3)
-    assert re.fullmatch(r"0\.\d{4} ± 0\.\d{4} \(3\)", cell) and float(cell.split()[0]) > 0
+def test_exploitability_finds_a_gain_against_greedy(recipe):
+    gain = recipe("exploitability.py", run_name="recipe")["gain"]
+    assert 0 < gain(agents.tasks()["wishes-3p"], "greedy-v0", tiles=3) < 0.1
 
 
 def test_grades_finds_the_losses_of_all_but_perfect_play(recipe, monkeypatch):

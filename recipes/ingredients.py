@@ -1,4 +1,21 @@
-"""The experiments behind docs/results.md. Each prints the rows of its table."""
+"""What each ingredient of PPO's self-play is worth: python recipes/ingredients.py
+
+Each score is the median of three runs of 30 seconds with one change.
+
+    Change                         dice-2p against optimal   switcher-2p against greedy
+    The whole recipe               0.469                     0.773
+    No symmetry encoder            0.396                     0.663
+    λ = 0.95                       0.444                     0.793
+    No margin in the reward        0.382                     0.769
+    Against greedy, not itself     0.463                     0.853
+    With a pool of past selves     0.462                     0.773
+    No retries                     0.456
+    A tenth of the entropy         0.457
+    No cost for a turn                                       0.830
+
+Three changes score better in Switcher and are still left out. Training against `greedy` fits the very opponent that
+gives the score. With no cost for a turn, or with λ = 0.95, agents stall.
+"""
 
 import argparse
 import math
@@ -16,7 +33,7 @@ _SHARED: dict[str, dict[str, Any]] = {
     "No symmetry encoder": {"symmetry": False},
     "λ = 0.95": {"gae_lambda": 0.95},
     "No margin in the reward": {"win": 1, "margin": 0},
-    "Against `greedy`, not itself": {"opponents": ["greedy"]},
+    "Against greedy, not itself": {"opponents": ["greedy"]},
     "With a pool of past selves": {"pool_size": 4, "evaluations": 4},
 }
 # The study of Wagon Dice starts from these settings, which do without Muon, and not from the task's.
@@ -26,15 +43,6 @@ INGREDIENTS = {
     ("dice-2p", "optimal"): _SHARED | {"No retries": {"retries": 0}, "A tenth of the entropy": {"entropy": 0.03}},
     ("switcher-2p", "greedy"): _SHARED | {"No cost for a turn": {"turn_cost": 0}},
 }
-EXPLOITERS = (  # the task, the network, and the exploiter's steps
-    *(
-        (task, f"pretrained-v{version}", 2_000_000)
-        for task in ("wishes-3p", "wishes-4p", "switcher-3p")
-        for version in (2, 1)
-    ),
-    ("switcher-2p", "pretrained-v1", 7_700_000),
-    ("switcher-2p", "pretrained-v0", 7_700_000),
-)
 
 
 class Trial(NamedTuple):
@@ -66,18 +74,7 @@ def ingredients(scale: float) -> None:
             print(f"| `{name}` | {title} | {middle.million_steps:.1f} | {score} | {middle.turns:.0f} |", flush=True)
 
 
-def exploiters(scale: float) -> None:
-    for name, network, steps in EXPLOITERS:
-        against = {"opponents": [network], "retries": 0, "turn_cost": 0}
-        found = trial(name, against, network, math.ceil(scale * 20_000), steps=math.ceil(scale * steps))
-        score = f"{found.score:.3f} ({found.low:.3f} to {found.high:.3f})"
-        print(f"| `{name}` | `{network}` | {found.million_steps:.1f} | {score} |", flush=True)
-
-
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (ingredients, exploiters)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", choices=studies)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the training and the games")
-    flags = parser.parse_args()
-    studies[flags.study](flags.scale)
+    ingredients(parser.parse_args().scale)
