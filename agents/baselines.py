@@ -20,7 +20,7 @@ class Random(RandomPlayer, AgentWithOdds):
 
 
 class Greedy(ValueAgent):
-    """Does best by this turn alone."""
+    """Does best by this turn alone: by its expected points in Wagon Dice, and by its margin in Choo Choo."""
 
     name, is_symmetric = "greedy-v0", True
 

@@ -56,6 +56,10 @@ class Results(Mapping[str, Any]):
     With a folder of submissions, `skipped` lists each skipped item with its reason, `submissions` has the indices of
     the students, and `walkovers` has those that cannot play. The totals count only games that were played.
 
+    In a benchmark, each of the `algorithms` has its `runs`, and each run has its `settings` and its `curve`. A run's
+    `games` is 0 where its score is exact. `baselines` has the exploitability of `greedy-v0` and `equilibrium` on each
+    rung.
+
     Args:
         data: The JSON document. `evaluate`, `benchmark` and `load_results` make it for you.
     """
@@ -135,6 +139,9 @@ class Results(Mapping[str, Any]):
 
     def save_feedback(self, folder: files.PathLike) -> None:
         """Save a text file for each submission and each skipped item, named `feedback-NAME.txt`.
+
+        Canvas names a feedback file after the file that it answers. So a student who handed in only `work.zip` must
+        rename the feedback to `work.txt` to read it.
 
         Args:
             folder: Where to write them. It is made if it is missing, and earlier files of those names are replaced.
