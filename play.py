@@ -21,18 +21,19 @@ from railgym.arena.replay.record import Replay, load_replay
 from railgym.envs.rendering.renderer import in_notebook
 from railgym.ui import cli, terminal
 from railgym.ui.cli import add_output, check_outputs, write_outputs
-from railgym.ui.session import GameSession, start_session
+from railgym.ui.session import GameSession, Quit, start_session
 from railgym.utils.cleanup import cleanup_on_signals
 from railgym.utils.validation import check_bool, check_choice, check_float, check_list
 
 __all__ = ["main", "play"]
 
+PLAYERS = ("human", "search")  # `search` plays under any rules
 PAUSE = 0.8  # seconds
 
 
 def play(
     game: str,
-    players: Sequence[Any] = ("human", "pretrained"),
+    players: Sequence[Any] = PLAYERS,
     *,
     hints: bool = False,
     seed: int | None = None,
@@ -49,7 +50,7 @@ def play(
     Args:
         game: "choo_choo" or "wagon_dice".
         players: For each seat, "human", an agent or its name. The last fills any seats that are left.
-        hints: Show the value of each move. A notebook's board also has a button for that.
+        hints: Show each move's chance to win. A notebook's board also has a button for that.
         seed: Repeats a game's dice. The default is new dice.
         pause: The seconds for which each step of an agent is shown.
         trust_zip: Allows SB3 zips, which can run any code when they are opened.
@@ -79,8 +80,9 @@ def _parser() -> cli.Parser:
     parser = cli.Parser(__doc__)
     add = parser.add_argument
     add("game", nargs="?", help="choo_choo or wagon_dice")
-    add("players", nargs="*", metavar="player", help="the last fills any seats that are left (default: human search)")
-    add("--hints", action="store_true", help="show the value of each move, and the worst moves after the game")
+    meaning = f"the last fills any seats that are left (default: {' '.join(PLAYERS)})"
+    add("players", nargs="*", default=PLAYERS, metavar="player", help=meaning)
+    add("--hints", action="store_true", help="show each move's chance to win, and the worst moves after the game")
     add("--seed", type=int, help="repeat a game's dice (default: new ones)")
     add("--pause", type=float, default=PAUSE, metavar="S", help="seconds before each step of an agent, in a window")
     add_output(parser, "save", "save the game as a replay, even if it is left unfinished")
@@ -104,7 +106,7 @@ def _interface(name: str | None) -> Any:
 
 
 def _play(session: GameSession, interface: Any, pause: float) -> Replay:
-    with contextlib.suppress(KeyboardInterrupt):
+    with contextlib.suppress(KeyboardInterrupt, Quit):
         interface.play(session, pause)
     if session.replay.is_over:
         terminal.show(session.replay)
@@ -126,7 +128,7 @@ def main(words: list[str]) -> None:
     else:
         replay = load_replay(flags.replay)
         if all(output.name == "save" for output in outputs):
-            with contextlib.suppress(KeyboardInterrupt):
+            with contextlib.suppress(KeyboardInterrupt, Quit):
                 _interface(flags.interface).browse(replay, flags.hints)
     if write_outputs(replay, outputs, {"save": Replay.save}):
         replay.save(rescued := Path(tempfile.mkdtemp(prefix="railgym-"), "game.json"))

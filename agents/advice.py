@@ -1,4 +1,4 @@
-"""The best values for a position that come without a long wait. Hints and reviews use them."""
+"""The best estimates of the chances to win in a position that come without a long wait. Hints and reviews use them."""
 
 import contextlib
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from railgym.agents.planning.search import Search
 from railgym.agents.pretrained import find_planner
 from railgym.envs.adapters.players import Decisions
 from railgym.envs.core.game import Game
-from railgym.envs.core.state import win_reward
+from railgym.envs.core.state import win_share
 from railgym.envs.core.tiles import TileGame
 from railgym.utils.arrays import Array
 
@@ -19,19 +19,22 @@ ENDGAME_TILES = 10  # with more left, exact values are not worth the wait unless
 
 
 class Advice(NamedTuple):
-    source: str  # the agent that gave the values
-    values: dict[int, float]  # the mover's expected "win" reward after each legal action
-    seat_values: Array | None  # that of every seat before the move; only the planner has these
+    source: str  # the agent that gave the chances
+    chances: dict[int, float]  # the mover's chance to win after each legal action, the best first
+    best: int
+    seat_chances: Array | None  # that of every seat before the move; only the planner has these
 
-    def best_action(self) -> int:
-        return max(self.values, key=self.values.__getitem__)
+    def loss(self, action: int) -> float:
+        return self.chances[self.best] - self.chances[action]
 
 
 def advise(game: Game, state: Array) -> Advice:
     """`state` is a one-element array with a live game."""
     source, q_values, seat_values = _values(Decisions(game, state, np.zeros(1, np.uint64)))
-    q_values = q_values[0].clip(win_reward(game.num_players, 0, 1), 1)
-    return Advice(source, {action: float(q_values[action]) for action in game.legal_actions(state)}, seat_values)
+    shares = win_share(q_values[0], game.num_players)
+    ranked = sorted(game.legal_actions(state), key=lambda action: -shares[action])
+    seat_chances = None if seat_values is None else win_share(seat_values, game.num_players)
+    return Advice(source, {action: float(shares[action]) for action in ranked}, ranked[0], seat_chances)
 
 
 def _values(decisions: Decisions) -> tuple[str, Array, Array | None]:

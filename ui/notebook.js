@@ -14,7 +14,7 @@ function render({ model, el }) {
   const [undo, hints] = nav.children;
   let view, shown, frameTimer, waitTimers = [];
   let selected = 0; // a bit for each die that is kept. It stays in the browser, so a busy kernel cannot lose it
-  let state = "ready"; // or "waiting", or "gone"
+  let state = "ready"; // or "settling" just after an agent's turn, "waiting" for the kernel, or "gone"
 
   const targets = () => [...picture.querySelectorAll("[role=button]")];
   const agentsAreMoving = () => shown < view.captions.length;
@@ -29,8 +29,13 @@ function render({ model, el }) {
     const focused = el.getRootNode().activeElement;
     const hadFocus = picture.contains(focused) || moves.contains(focused);
     clearTimeout(frameTimer);
+    const turnReturns = number > shown && number === view.captions.length;
     shown = number;
     const moving = agentsAreMoving();
+    if (turnReturns && state === "ready") {
+      setState("settling"); // a late try to hurry the agent would play a move
+      waitTimers = [setTimeout(() => setState("ready"), 1000 * view.settle)];
+    }
     picture.innerHTML = view.frame;
     picture.firstChild.innerHTML = view.pictures[shown + (moving ? 0 : selected)].map((n) => view.elements[n]).join("");
     caption.textContent = moving ? view.captions[shown] : view.text;
@@ -70,7 +75,7 @@ function render({ model, el }) {
   function press(target) {
     const { action, move, toggle } = target.dataset;
     // These two buttons still work while it waits, in case an interrupt has made the kernel drop a message.
-    if (state === "gone" || (state === "waiting" && !nav.contains(target))) return;
+    if (state === "gone" || (state !== "ready" && !nav.contains(target))) return;
     if (target === undo) view.can_undo && send({ undo: true });
     else if (target === hints) send({ hints: !view.hints });
     else if (agentsAreMoving()) show(shown + 1);

@@ -11,7 +11,8 @@ from IPython import get_ipython
 from IPython.display import display
 
 from railgym.envs.rendering.canvas import SvgCanvas, pack, place
-from railgym.ui.session import GameSession
+from railgym.envs.rendering.renderer import draw
+from railgym.ui.session import HINTS, SETTLE, GameSession, rank_moves
 from railgym.utils.text import printable
 
 MAX_FRAMES = 200  # of the agents' steps since a person last moved; earlier ones are not shown
@@ -65,15 +66,17 @@ class Board(anywidget.AnyWidget):
         """The view has the agents' last steps, and then the present position once for each choice of dice to keep."""
         session, steps = self._game_session, []
         while not self.replay.is_over and not session.awaits_person:
-            steps.append((len(self.replay.actions), printable(session.let_agent_move())))
+            steps.append((session.state[0], printable(session.let_agent_move())))
         steps, first = steps[-MAX_FRAMES:], self._draw(0)
-        canvases = [self.replay.draw(SvgCanvas(), index) for index, _ in steps]
+        canvases = [SvgCanvas() for _ in steps]
+        for canvas, (state, _) in zip(canvases, steps):
+            draw(canvas, session.game, state, session.names)
         elements, pictures = pack([*canvases, first, *map(self._draw, range(1, 2 ** len(first.toggles)))])
         hints, moves = session.hints(), session.moves()
         if self.replay.is_over:
             lines = ["The game is over.", *map(printable, session.worst_moves())]
         elif hints:
-            lines, moves = [f"Your moves, {hints.heading()}:"], hints.best_first()
+            lines, moves = [f"Your moves, {HINTS.format(hints)}:"], rank_moves(session.game, session.state, hints)
         else:
             lines = ["Click a ring or a button, or use the arrow keys and Enter."]
         self.view = {
@@ -86,17 +89,16 @@ class Board(anywidget.AnyWidget):
             "text": "\n".join([text for _, text in steps[-1:]] + lines),
             "moves": list(moves.items()),
             "hints": session.with_hints,
-            "can_undo": session.can_undo,
+            "can_undo": bool(session.peoples_steps()),
             "pause": self._pause,
+            "settle": SETTLE,
             "rules": " ".join(session.game.explain_rules()),
         }
 
     def _draw(self, selected: int) -> SvgCanvas:
         """The present position, with its hints and the places to click. `selected` has a bit for each kept die."""
-        session = self._game_session
-        canvas = self.replay.draw(SvgCanvas(), legal=session.legal(), selected=selected)
-        if hints := session.hints():
-            hints.label_actions(canvas)
+        session, canvas = self._game_session, SvgCanvas()
+        session.draw(canvas, selected)
         targets = []
         for die, box in canvas.toggles.items():
             is_kept = "true" if selected >> die & 1 else "false"

@@ -1,26 +1,23 @@
 """Playing, and stepping through a replay, in a terminal."""
 
+import bisect
 import itertools
 import string
+import sys
+import time
 
 from railgym.arena.replay.record import Replay
 from railgym.envs.rendering.renderer import with_names
 from railgym.ui.cli import say
-from railgym.ui.session import GameSession, hints_for
+from railgym.ui.session import HINTS, SETTLE, GameSession, Quit, describe_step
 
-_QUIT = ("q", "quit", "exit")
-_HELP = ("help", "?")
-_UNDO = -1  # in place of an action
 _MOVE_HELP = [
     "To move, type the letter in front of the move, or its name, or enough of its name to be clear.",
     "If there is only one move, Enter plays it.",
     "Type undo to take back your last move, rules to read the rules, and q to quit.",
     "A number alone is an action of the environment, not a switch, a platform or a die. Here those are:",
 ]
-_REPLAY_HELP = [
-    "Enter goes on by one step, b goes back, and a number goes to that step.",
-    "Type rules to read the rules, and q to quit.",
-]
+_REPLAY_HELP = "Enter goes on by one move, b goes back, a number goes to that turn, rules shows the rules, and q quits."
 # Labels are letters, so that none can be taken for the number of a switch or a die.
 _LABELS = [*string.ascii_lowercase.replace("q", ""), *map("".join, itertools.product("xyz", string.ascii_lowercase))]
 
@@ -32,39 +29,53 @@ def show(replay: Replay, index: int = -1) -> None:
         say(with_names(line, replay.names))
 
 
-def _read(prompt: str, replay: Replay, help_lines: list[str]) -> str | None:
-    """A tidied line; None to quit. Requests for help or the rules are answered here."""
+def _read(prompt: str, replay: Replay, help_lines: list[str]) -> str:
+    """A tidied line. Requests for help or the rules are answered here."""
     while True:
         try:
             line = " ".join(input(prompt).lower().replace(",", " ").split())
         except EOFError:
             say("")
-            return None
+            line = "quit"
         except UnicodeDecodeError:
             return "\N{REPLACEMENT CHARACTER}"
-        if line not in (*_HELP, "rules"):
-            return None if line in _QUIT else line
-        for sentence in help_lines if line in _HELP else replay.game.explain_rules():
+        if line in ("q", "quit", "exit"):
+            raise Quit
+        if line not in ("help", "?", "rules"):
+            return line
+        for sentence in replay.game.explain_rules() if line == "rules" else help_lines:
             say(sentence)
+
+
+def _drop_type_ahead() -> None:
+    """What was typed while an agent moved, or just after, was not meant for this position."""
+    time.sleep(SETTLE)
+    if sys.platform == "win32":
+        import msvcrt
+
+        while msvcrt.kbhit():
+            msvcrt.getwch()
+    else:
+        import termios
+
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
 
 
 def play(session: GameSession, pause: float) -> None:
     """There is no `pause` here, since the earlier moves stay in sight."""
-    game = session.game
+    game, after_agent = session.game, False
     while not session.replay.is_over:
         if session.awaits_person:
-            show(session.replay)
-            action = _ask(session)
+            action, after_agent = _ask(session, after_agent), False
             if action is None:
-                return
-            if action == _UNDO:
-                say("The last move is taken back." if session.can_undo else "There is no move to take back.")
+                say("The last move is taken back." if session.peoples_steps() else "There is no move to take back.")
                 session.undo()
                 continue
             say(f"{session.names[session.state['player'][0]]}: {session.describe(action)}")
             session.replay.play(action)
         else:
             say(session.let_agent_move())
+            after_agent = True
         if session.replay.actions[-1] is None:  # a forfeit rolls nothing
             continue
         if roll := game.describe_roll(session.state[0]):
@@ -73,18 +84,19 @@ def play(session: GameSession, pause: float) -> None:
             say(f"  {with_names(event, session.names)}")
 
 
-def _ask(session: GameSession) -> int | None:
-    """An action, or _UNDO; None to quit."""
+def _ask(session: GameSession, after_agent: bool) -> int | None:
+    """An action, or None to undo."""
+    show(session.replay)
     hints, menu = session.hints(), session.moves()
     labels = _labels(menu, session)
-    say(f"Your moves, {hints.heading()}:" if hints else "Your moves:")
+    say(f"Your moves, {HINTS.format(hints)}:" if hints else "Your moves:")
     for label, action in labels.items():
-        value = hints.figure(action) if hints else ""
-        say(f"  {label:>2}) {session.describe(action):42}{value}".rstrip())
+        chance = f"{hints.chances[action]:6.1%}" if hints else ""
+        say(f"  {label:>2}) {session.describe(action):42}{chance}".rstrip())
+    if after_agent and sys.stdin.isatty():
+        _drop_type_ahead()
     help_lines = [*_MOVE_HELP, *(f"  action {action} is '{name}'" for name, action in menu.items())]
-    while (typed := _read("move (letter or name; undo, help, rules, q)> ", session.replay, help_lines)) is not None:
-        if typed == "undo":
-            return _UNDO
+    while (typed := _read("move (letter or name; undo, help, rules, q)> ", session.replay, help_lines)) != "undo":
         found = [labels[typed.rstrip(")")]] if typed.rstrip(")") in labels else _matches(typed, menu, session)
         if len(found) == 1:
             return found[0]
@@ -119,22 +131,14 @@ def _matches(typed: str, menu: dict[str, int], session: GameSession) -> list[int
 
 def browse(replay: Replay, with_hints: bool) -> None:
     index, last = 0, len(replay.actions)
-    while True:
+    while index <= last:
         show(replay, index)
-        state = replay.states[index]
-        if with_hints and (hints := hints_for(replay.game, state)):
-            say(f"The moves, {hints.heading()}:")
-            for line in hints.best_first():
-                say(f"  {line}")
-        if index < last and (action := replay.actions[index]) is not None:
-            say(f"Next: {replay.game.describe_action(state[0], action)}")
-        prompt = f"step {index} of {last} (Enter: on, b: back, a number: go there, q: quit)> "
-        typed = _read(prompt, replay, _REPLAY_HELP)
-        if typed is None or (typed == "" and index == last):
-            return
+        for line in describe_step(replay, index, with_hints):
+            say(line)
+        typed = _read("(Enter: on, b: back, a number: go to that turn, q: quit)> ", replay, [_REPLAY_HELP])
         if typed.isascii() and typed.isdigit():
-            index = min(int(typed[:9]), last)
+            index = min(bisect.bisect_left(replay.turns, int(typed[:9])), last)
         elif typed == "":
-            index = min(index + 1, last)
+            index += 1
         elif typed == "b":
             index = max(index - 1, 0)

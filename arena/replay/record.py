@@ -3,18 +3,18 @@
 import html
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
+from railgym.agents.advice import Advice, advise
 from railgym.arena.replay.review import review_page
 from railgym.envs.adapters.batch import Batch
-from railgym.envs.core.game import Game, Position
+from railgym.envs.core.game import Game, Position, turn_number
 from railgym.envs.core.rng import check_seed
 from railgym.envs.core.state import FORFEITED, LIVE, TRUNCATED
 from railgym.envs.registry import stored_game
-from railgym.envs.rendering.canvas import Canvas
-from railgym.envs.rendering.renderer import draw, paint
+from railgym.envs.rendering.renderer import paint
 from railgym.utils import files, validation
 from railgym.utils.arrays import Array
 from railgym.utils.text import printable
@@ -26,8 +26,6 @@ MAX_STEPS = 50_000
 MAX_FRAMES = 3000
 MAX_NAME = 1000
 _KEYS = ("format", "version", "game", "options", "names", "seed", "slot", "start", "steps")
-
-AnyCanvas = TypeVar("AnyCanvas", bound=Canvas)
 
 
 class Replay:
@@ -46,13 +44,9 @@ class Replay:
 
     def __init__(self, game: Game, names: Sequence[str], seed: int, slot: int = 0) -> None:
         self.game, self.names, self.seed, self.slot = game, list(names), seed, slot
-        self._start()
-
-    def _start(self) -> None:
         self.actions: list[int | None] = []
-        self.batch = Batch(self.game, 1, seed=0, autoreset=False)
-        self.batch.reseed_slots(self.seed, np.array([self.slot]))
-        self.states = [self.batch.states.copy()]  # before the first action and after each
+        self._advice: dict[bytes, Advice] = {}  # by state
+        self.rewind(0)
 
     def rewind(self, steps: int) -> None:
         """Keep only the first actions. The same actions after them will meet the same dice again.
@@ -60,8 +54,10 @@ class Replay:
         Args:
             steps: How many to keep.
         """
-        kept = self.actions[:steps]
-        self._start()
+        kept, self.actions = self.actions[:steps], []
+        self.batch = Batch(self.game, 1, seed=0, autoreset=False)
+        self.batch.reseed_slots(self.seed, np.array([self.slot]))
+        self.states = [self.batch.states.copy()]  # before the first action and after each
         for action in kept:
             self.play(action)
 
@@ -76,6 +72,11 @@ class Replay:
         return [self.game.position(state[0]) for state in self.states]
 
     @property
+    def turns(self) -> list[int]:
+        """The turn that each position belongs to, counted from 1 as on the board. A turn may have several moves."""
+        return [turn_number(state[0]) for state in self.states]
+
+    @property
     def scores(self) -> list[int]:
         """Each seat's points after the last action."""
         return self.game.scores(self.states[-1])[0].tolist()
@@ -83,7 +84,7 @@ class Replay:
     def __repr__(self) -> str:
         points = ", ".join(f"{name} {score}" for name, score in zip(self.names, self.scores))
         ending = {LIVE: "unfinished", FORFEITED: "forfeited", TRUNCATED: "cut off"}.get(self.states[-1]["status"][0])
-        return printable(f"<replay of {self.game}, {ending or 'finished'} after {len(self.actions):,} steps: {points}>")
+        return printable(f"<replay of {self.game}, {ending or 'finished'} in turn {self.turns[-1]:,}: {points}>")
 
     def play(self, action: int | None) -> None:
         """Play one more action and record it.
@@ -110,17 +111,16 @@ class Replay:
         """
         return paint(self.game, self.states[index][0], self.names).pixels()
 
-    def draw(self, canvas: AnyCanvas, index: int = -1, legal: Sequence[int] = (), selected: int = 0) -> AnyCanvas:
-        """Draw a position on an empty canvas, and return the canvas.
+    def advice(self, index: int) -> Advice:
+        """The chances to win in a live position. They are kept, so that hints and the review give the same figures.
 
         Args:
-            canvas: One of pixels or of SVG.
             index: An index into `positions`.
-            legal: The actions that a person may click.
-            selected: The dice that a person has marked to keep, with one bit for each.
         """
-        draw(canvas, self.game, self.states[index][0], self.names, legal, selected)
-        return canvas
+        key = self.states[index].tobytes()
+        if key not in self._advice:
+            self._advice[key] = advise(self.game, self.states[index])
+        return self._advice[key]
 
     def save(self, path: files.PathLike) -> None:
         """Save the game as JSON, which `load_replay` reads.

@@ -8,22 +8,22 @@ async function unpack(text) {
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 }
 
-unpack(byId("board").dataset.frames).then(({ elements, frames, chances }) => {
+unpack(byId("board").dataset.frames).then(({ elements, frames, chances, turns }) => {
   function show(wanted) {
     const step = Math.min(Math.max(Math.round(wanted), 0), last);
     slider.value = step;
-    byId("step").textContent = `${step} / ${last}`;
+    byId("step").textContent = slider.ariaValueText = `Turn ${turns[step]} of ${turns[last]}`;
     byId("board").firstChild.innerHTML = frames[step].map((number) => elements[number]).join("");
     cursor.setAttribute("transform", `translate(${((right - left) * step) / Math.max(last, 1)})`);
     document.querySelectorAll(".chance").forEach((label, seat) => {
-      label.textContent = `${Math.round(100 * chances[step][seat])}%`;
+      label.textContent = `${(100 * chances[step][seat]).toFixed(1)}%`;
     });
     moves.querySelector(".current")?.classList.remove("current");
     const move = moves.children[step];
     if (move) {
       move.classList.add("current");
       moves.scrollTop = move.offsetTop - moves.clientHeight / 2;
-      byId("caption").replaceChildren("Next, ", ...move.cloneNode(true).childNodes);
+      byId("caption").replaceChildren(...move.cloneNode(true).childNodes);
     } else {
       byId("caption").textContent = "This is the last position.";
     }

@@ -42,11 +42,12 @@ def _track(canvas: Canvas, route: int) -> None:
         points = np.array(start) + np.stack([along, along**2 * (3 - 2 * along)], axis=1) * np.subtract(end, start)
         step = np.gradient(points, axis=0)
         across = step[:, ::-1] * (1, -1) / np.linalg.norm(step, axis=1, keepdims=True)
-        for point, normal in zip(points[::4], across[::4]):
-            sleeper = [tuple(point - 14 * normal), tuple(point + 14 * normal)]
-            canvas.line(sleeper, 5, (176, 132, 84) if is_open else FAINT)
+        for point, (x, y) in zip(points[::4].tolist(), across[::4].tolist()):
+            sleeper = [(a * x + b * y, a * y - b * x) for a, b in ((-14, -2.5), (14, -2.5), (14, 2.5), (-14, 2.5))]
+            canvas.polygon(sleeper, point, 1, (176, 132, 84) if is_open else FAINT)
+        half, fill = (2, INK) if is_open else (1, tint(MUTED, 0.5))
         for rail in (points - 8 * across, points + 8 * across):
-            canvas.line(rail.tolist(), 4 if is_open else 2, INK if is_open else tint(MUTED, 0.5))
+            canvas.polygon((rail + half * across).tolist() + (rail - half * across).tolist()[::-1], (0, 0), 1, fill)
 
 
 def _switch(canvas: Canvas, state: Record, hole: int, scene: Scene) -> None:

@@ -343,11 +343,10 @@ class Game(ABC):
 
     def describe(self, state: Record) -> str:
         """The `ansi` rendering."""
-        lines = [f"{self.title}, {describe_turn(state)}: {self.describe_status(state)}", self.describe_event(state)]
+        lines = [f"{self.title}, turn {turn_number(state)}: {self.describe_status(state)}", self.describe_event(state)]
         return "\n".join([*filter(None, lines), *self.describe_board(state)])
 
 
-def describe_turn(state: Record) -> str:
+def turn_number(state: Record) -> int:
     """People count turns from 1, and a game that has ended stays at its last turn."""
-    is_under_way = state["status"] in (LIVE, FORFEITED)
-    return f"turn {state['turn'] + 1 if is_under_way else state['turn']}"
+    return int(state["turn"]) + (state["status"] in (LIVE, FORFEITED))

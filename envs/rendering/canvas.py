@@ -5,7 +5,7 @@ import html
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from rich.cells import cell_len
 
@@ -44,8 +44,7 @@ def grow(box: Box, margin: float) -> Box:
     return box[0] - margin, box[1] - margin, box[2] + 2 * margin, box[3] + 2 * margin
 
 
-@dataclass(frozen=True)
-class Scene:
+class Scene(NamedTuple):
     """What a picture shows besides the state."""
 
     names: Sequence[str]
@@ -54,7 +53,7 @@ class Scene:
 
 
 class Canvas(ABC):
-    """A back end draws five kinds of shape. All else is made of those, so each game is drawn by one piece of code."""
+    """A back end draws boxes, polygons and text. All else is made of those, so each game is drawn only once."""
 
     takes_clicks = True  # else the legal actions are only shown
 
@@ -74,12 +73,6 @@ class Canvas(ABC):
     def polygon(self, outline: Sequence[Point], centre: Point, size: float, fill: Colour) -> None: ...
 
     @abstractmethod
-    def disc(self, centre: Point, radius: float, fill: Colour) -> None: ...
-
-    @abstractmethod
-    def line(self, points: Sequence[Point], width: float, fill: Colour) -> None: ...
-
-    @abstractmethod
     def write(self, text: str, at: Point, size: int, fill: Colour, anchor: str) -> None:
         """`anchor` is the point of the text that lies `at`: "midleft", "center" or "midright"."""
 
@@ -97,6 +90,9 @@ class Canvas(ABC):
         while len(text) > 1 and self.text_width(text, size) > room:
             text = f"{text[:-2]}…"
         self.write(text, at, size, fill, anchor)
+
+    def disc(self, centre: Point, radius: float, fill: Colour) -> None:
+        self.box(grow((*centre, 0, 0), radius), fill, radius=radius)
 
     def symbol(self, colour: int, centre: Point, size: float, fill: Colour | None = None) -> None:
         self.polygon(SHAPES[colour], centre, size, fill or COLOURS[colour])
@@ -151,10 +147,6 @@ def _short(value: float) -> str:
     return f"{value:.1f}".removesuffix(".0")
 
 
-def _points(points: Iterable[Point]) -> str:
-    return " ".join(f"{_short(x)},{_short(y)}" for x, y in points)
-
-
 def place(box: Box) -> str:
     """The attributes of a `rect`."""
     return 'x="{}" y="{}" width="{}" height="{}"'.format(*map(_short, box))
@@ -171,23 +163,15 @@ class SvgCanvas(Canvas):
     ) -> None:
         stroke = ""
         if edge:  # SVG draws half of a stroke outside its shape
-            box = (box[0] + width / 2, box[1] + width / 2, max(box[2] - width, 0), max(box[3] - width, 0))
+            box = grow(box, -min(width, *box[2:]) / 2)
             stroke = f' stroke="{hex_colour(edge)}" stroke-width="{_short(width)}"'
         corner = _short(min(radius, box[2] / 2, box[3] / 2))
         self.elements.append(f'<rect {place(box)} rx="{corner}" fill="{hex_colour(fill)}"{stroke}/>')
 
     def polygon(self, outline: Sequence[Point], centre: Point, size: float, fill: Colour) -> None:
-        move = f"translate({_points([centre])})"
-        points = _points((x * size, y * size) for x, y in outline)
+        move = f"translate({_short(centre[0])},{_short(centre[1])})"
+        points = " ".join(f"{_short(x * size)},{_short(y * size)}" for x, y in outline)
         self.elements.append(f'<polygon points="{points}" fill="{hex_colour(fill)}" transform="{move}"/>')
-
-    def disc(self, centre: Point, radius: float, fill: Colour) -> None:
-        where = f'cx="{_short(centre[0])}" cy="{_short(centre[1])}" r="{_short(radius)}"'
-        self.elements.append(f'<circle {where} fill="{hex_colour(fill)}"/>')
-
-    def line(self, points: Sequence[Point], width: float, fill: Colour) -> None:
-        stroke = f'stroke="{hex_colour(fill)}" stroke-width="{_short(width)}"'
-        self.elements.append(f'<polyline points="{_points(points)}" fill="none" {stroke}/>')
 
     def write(self, text: str, at: Point, size: int, fill: Colour, anchor: str) -> None:
         where = f'x="{_short(at[0])}" y="{_short(at[1] + 0.34 * size)}" text-anchor="{_ANCHORS[anchor]}"'

@@ -18,13 +18,12 @@ class _MarkedCanvas(SvgCanvas):
     def __init__(self, kinds: Mapping[int, str]) -> None:
         super().__init__(HEIGHT + 2 * _ROW)
         self.kinds = kinds
-        self.rings: list[str] = []  # they go on top of all else
 
     def offer(self, action: int, box: Box, radius: float = 10) -> None:
         kind = self.kinds[action]
         distance, stroke = _RINGS[kind]
         shape = f'{place(grow(box, distance))} rx="{radius + distance}"'
-        self.rings.append(f'<rect class="{kind.lower()}" {shape} fill="none" stroke-width="5" {stroke}/>')
+        self.elements.append(f'<rect class="{kind.lower()}" {shape} fill="none" stroke-width="5" {stroke}/>')
 
     def button(self, action: int, box: Box, label: str, is_default: bool = False) -> None:
         super().button(action, box, label)
@@ -52,6 +51,5 @@ def draw_moves(
         canvas.offer(action, grow((28, y - 14, 60, 28), -distance), radius=8 - distance)
         chance = f"  ·  {chances[action]:.1%} chance to win" if chances and action in chances else ""
         text = f"{kinds[action]}: {game.describe_action(state[0], action)}{chance}"
-        canvas.text(text, (104, y), 30, room=WIDTH - 128)
-    canvas.elements += canvas.rings
+        canvas.text(text, (104, y), 26, room=WIDTH - 230)  # some fonts are wide
     return canvas

@@ -1,8 +1,6 @@
 """The canvas of pixels, and the window that shows it. Importing this module imports pygame."""
 
 import functools
-import itertools
-import math
 import os
 import time
 from collections.abc import Sequence
@@ -44,16 +42,6 @@ class PixelCanvas(Canvas):
     def polygon(self, outline: Sequence[Point], centre: Point, size: float, fill: Colour) -> None:
         points = [((centre[0] + x * size) * _ZOOM, (centre[1] + y * size) * _ZOOM) for x, y in outline]
         pygame.draw.polygon(self.surface, fill, points)
-
-    def disc(self, centre: Point, radius: float, fill: Colour) -> None:
-        pygame.draw.circle(self.surface, fill, (centre[0] * _ZOOM, centre[1] * _ZOOM), radius * _ZOOM)
-
-    def line(self, points: Sequence[Point], width: float, fill: Colour) -> None:
-        for start, end in itertools.pairwise(points):
-            length = math.dist(start, end) or 1
-            dx, dy = (end[1] - start[1]) / length * width / 2, (start[0] - end[0]) / length * width / 2
-            sides = [(start, 1), (end, 1), (end, -1), (start, -1)]
-            self.polygon([(x + side * dx, y + side * dy) for (x, y), side in sides], (0, 0), 1, fill)
 
     def write(self, text: str, at: Point, size: int, fill: Colour, anchor: str) -> None:
         image = _font(size).render(text, True, fill)

@@ -8,8 +8,8 @@ import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from railgym.envs.core.game import Game, describe_turn
-from railgym.envs.rendering.canvas import Canvas, Scene
+from railgym.envs.core.game import Game, turn_number
+from railgym.envs.rendering.canvas import HEIGHT, Canvas, Scene
 from railgym.utils.arrays import Record
 from railgym.utils.text import short_names
 from railgym.utils.validation import check_choice
@@ -32,15 +32,15 @@ def draw(
 ) -> None:
     """Draw a state. `legal` and `selected` are as in `Scene`."""
     names = short_names(names or [f"player_{seat}" for seat in range(game.num_players)], LONGEST_NAME)
-    title = "  ·  ".join(filter(None, [game.title, game.subtitle(), describe_turn(state)]))
+    title = "  ·  ".join(filter(None, [game.title, game.subtitle(), f"turn {turn_number(state)}"]))
     canvas.header(title, with_names(game.describe_status(state), names), with_names(game.describe_event(state), names))
     game.draw(canvas, state, Scene(names, legal, selected))
 
 
-def paint(game: Game, state: Record, names: Sequence[str] = ()) -> "PixelCanvas":
+def paint(game: Game, state: Record, names: Sequence[str] = (), height: int = HEIGHT) -> "PixelCanvas":
     from railgym.envs.rendering.pixels import PixelCanvas
 
-    canvas = PixelCanvas()
+    canvas = PixelCanvas(height)
     draw(canvas, game, state, names)
     return canvas
 

@@ -27,8 +27,14 @@ def draw(canvas: Canvas, tiles: Tiles, num_players: int, state: Record, scene: S
         _train(canvas, tiles, num_players, state, seat, scene, bonus)
 
 
-def _face(canvas: Canvas, box: Box, die: int, face: int) -> None:
+def _face(canvas: Canvas, box: Box, die: int, face: int | None) -> None:
+    """The Stop die is named even while it is blank."""
     centre = (box[0] + _DIE / 2, box[1] + _DIE / 2)
+    if die == rules.STOP_DIE:
+        canvas.box((box[0] + 3, box[1] - 20, _DIE - 6, 19), ALARM, radius=6)
+        canvas.text("Stop die", (centre[0], box[1] - 11), 14, WHITE, "center")
+    if face is None:
+        return
     if face < rules.COLOURS:
         canvas.symbol(face, centre, 23)
     elif die == rules.STOP_DIE:
@@ -38,11 +44,6 @@ def _face(canvas: Canvas, box: Box, die: int, face: int) -> None:
         for colour, (x, y) in enumerate(drawing.regular(rules.COLOURS, size=22)):
             canvas.symbol(colour, (centre[0] + x, centre[1] + y + 2), 8)
         canvas.text("J", (centre[0], centre[1] + 2), 19, INK, "center")
-
-
-def _mark_stop_die(canvas: Canvas, box: Box) -> None:
-    canvas.box((box[0] + 3, box[1] - 20, _DIE - 6, 19), ALARM, radius=6)
-    canvas.text("Stop die", (box[0] + _DIE / 2, box[1] - 11), 14, WHITE, "center")
 
 
 def _dice(canvas: Canvas, state: Record, scene: Scene) -> None:
@@ -61,17 +62,14 @@ def _dice(canvas: Canvas, state: Record, scene: Scene) -> None:
         kept = canvas.takes_clicks and (scene.selected if choosing else state["kept"]) >> die & 1
         fill, edge = (WHITE, INK) if rolls else ((236, 234, 228), FAINT)
         canvas.box(box, fill, ACCENT if kept else edge, 14, 5 if kept else 2)
-        if shown:
-            _face(canvas, box, die, face)
-        if die == rules.STOP_DIE:
-            _mark_stop_die(canvas, box)
+        _face(canvas, box, die, face if shown else None)
         if kept:
             canvas.text("keep" if choosing else "kept", (box[0] + _DIE / 2, 266), 16, ACCENT, "center")
         if choosing:
             canvas.toggles[die] = box
         for action in scene.legal:
             if action < rules.GIVE_UP and action >> die & 1 and not canvas.takes_clicks:
-                canvas.offer(action, box, 14)
+                canvas.offer(action, drawing.grow(box, -8), 8)
     if scene.selected < rules.GIVE_UP and scene.selected in scene.legal:
         canvas.button(scene.selected, (42, 312, 170, 46), "Roll the others" if scene.selected else "Roll all", True)
     if rules.GIVE_UP in scene.legal:
@@ -176,7 +174,4 @@ def draw_turn(canvas: Canvas, name: str, dice: tuple[int, ...]) -> None:
     for die in range(rules.DICE):
         box = (372 + 93 * die, 110, _DIE, _DIE)
         canvas.box(box, WHITE, INK if dice else FAINT, 14, 2)
-        if dice:
-            _face(canvas, box, die, dice[die])
-        if die == rules.STOP_DIE:
-            _mark_stop_die(canvas, box)
+        _face(canvas, box, die, dice[die] if dice else None)

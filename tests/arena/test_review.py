@@ -7,7 +7,7 @@ import pytest
 from support import DATA, LARGEST_DICE, LOPSIDED_CHOO
 
 from railgym import agents, arena
-from railgym.arena.replay.review import review_game
+from railgym.arena.replay.review import Review
 from railgym.play import main
 
 NAMES = ["</script><img src=x onerror=alert(1)>", "Żółw \"火车\" & 'co' \\1"]
@@ -21,8 +21,8 @@ def replays(folder, game, entrants, **settings):
 
 def test_with_exact_values_the_losses_are_the_arenas_regrets(tmp_path):
     results, games = replays(tmp_path, "choo_choo", ["random", "optimal"], regret=True, seed=3, **MINI)
-    reviews = [review_game(replay) for replay in games]
-    lost = [review.own_losses[replay.names.index("random")] for replay, review in zip(games, reviews)]
+    reviews = [Review(replay) for replay in games]
+    lost = [review.losses.sum(0)[replay.names.index("random")] for replay, review in zip(games, reviews)]
     assert 2 * np.mean(lost) == pytest.approx(results.agents[0].regret["mean"]) and max(lost) > 0.1
     for replay, review in zip(games, reviews):
         assert {move.grade for move in review.moves if replay.names[move.player] == "optimal"} <= {
@@ -30,7 +30,7 @@ def test_with_exact_values_the_losses_are_the_arenas_regrets(tmp_path):
             "forced",
             "decided",
         }
-        assert review.sources == ["optimal"] and review.gifts == pytest.approx(review.own_losses[::-1])
+        assert review.sources == ["optimal"] and review.gifts == pytest.approx(review.losses[:, ::-1])
         assert all(
             (move.better is not None) == (move.grade not in ("best", "forced", "decided")) for move in review.moves
         )
@@ -38,17 +38,16 @@ def test_with_exact_values_the_losses_are_the_arenas_regrets(tmp_path):
 
 def test_luck_has_a_mean_of_zero_and_explains_most_of_a_game_between_perfect_players(tmp_path):
     arena.evaluate("wagon_dice", ["optimal"] * 2, 30, replays=tmp_path, replay_games=30, components="mini")
-    reviews = [review_game(arena.load_replay(path)) for path in sorted(tmp_path.iterdir())[::2]]
-    luck = np.array([review.luck[0] for review in reviews])
+    reviews = [Review(arena.load_replay(path)) for path in sorted(tmp_path.iterdir())[::2]]
+    luck = np.array([review.luck[:, 0].sum() for review in reviews])
     assert abs(luck.mean()) < 3 * luck.std() / np.sqrt(len(luck)) and luck.std() > 0.3
-    assert max(review.own_losses.max() for review in reviews) < 1e-6
+    assert max(review.losses.sum() for review in reviews) < 1e-6
 
 
 def test_in_a_decided_game_no_move_is_called_the_best(tmp_path):
-    review = review_game(replays(tmp_path, "choo_choo", ["random", "optimal"], seed=3, **MINI)[1][0])
+    review = Review(replays(tmp_path, "choo_choo", ["random", "optimal"], seed=3, **MINI)[1][0])
     hopeless = [move.grade for move, odds in zip(review.moves, review.chances) if odds[move.player] == 0]
     assert "decided" in hopeless and set(hopeless) <= {"decided", "forced"}
-    assert [review.luck_by_step(seat).sum() for seat in (0, 1)] == pytest.approx(review.luck)
 
 
 class Quitter:
@@ -69,7 +68,7 @@ class Quitter:
 )
 def test_any_game_gets_a_small_page_whose_chances_add_up(tmp_path, game, rival, options, source):
     replay = replays(tmp_path / "games", game, ["greedy", rival], **options)[1][0]
-    review = review_game(replay)
+    review = Review(replay)
     assert review.sources[0] == source and len(review.chances) == len(replay.positions) == len(review.moves) + 1
     assert review.chances.sum(axis=1) == pytest.approx(1, abs=0.02) and review.luck.sum() == pytest.approx(0, abs=0.02)
     replay.save_html(tmp_path / "out.html")
@@ -95,16 +94,18 @@ def test_the_page_on_a_phone(tmp_path, page):
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     for key, step in (("ArrowLeft", 0), ("ArrowRight", 1), ("End", last), ("ArrowLeft", last - 1), ("Home", 0)):
         page.keyboard.press(key)
-        assert page.inner_text("#step") == f"{step} / {last}" and (page.inner_html("#board") == first_board) == (
-            step == 0
-        )
+        assert page.inner_text("#step") == f"Turn {replay.turns[step]} of {replay.turns[-1]}"
+        assert (page.inner_html("#board") == first_board) == (step == 0)
     page.locator("#graph").click()
     assert 0 < int(page.input_value("#slider")) < last
     page.locator("#slider").fill(str(last))
     assert " win" in page.text_content("#board") and "last position" in page.inner_text("#caption")
     page.locator("li", has=page.locator(".blunder, .mistake")).first.click()
-    assert re.search(r"It loses \d+\.\d+%\. Better: (go|deliver) to", page.inner_text("#caption"))
-    assert "Luck" in page.locator("table").first.inner_text() and page.locator("#graph polyline").count() == 3 + 2
+    assert re.search(r"It cost \d+\.\d%\. Better: (go|deliver) to", page.inner_text("#caption"))
+    assert (
+        "Luck" in page.locator("table").first.inner_text()
+        and page.locator("#graph polyline[stroke-width='4']").count() == 2
+    )
 
 
 def test_at_the_end_of_a_cell_a_replay_shows_as_its_review(page):
@@ -112,4 +113,22 @@ def test_at_the_end_of_a_cell_a_replay_shows_as_its_review(page):
     review = page.frame_locator("iframe")
     review.locator("li.current").wait_for()
     review.locator("#on").click()
-    assert review.locator("#step").inner_text().startswith("1 / ")
+    assert review.locator("#slider").input_value() == "1"
+
+
+@pytest.mark.parametrize(("game", "options"), [("choo_choo", MINI), ("wagon_dice", {"components": "mini"})])
+def test_a_mistake_has_one_turn_one_cost_and_two_marks(tmp_path, page, game, options):
+    replays(tmp_path / "games", game, ["random", "greedy"], seed=3, **options)[1][0].save_html(tmp_path / "out.html")
+    page.goto((tmp_path / "out.html").as_uri())
+    page.wait_for_selector("li.current")
+    buttons = page.locator("#moments button", has_not_text="bad luck").all()
+    assert buttons
+    for button in buttons:
+        button.click()
+        turn, move, cost = re.fullmatch(r"Turn (\d+), \w+: (.*)\. It cost (.*)%\.", button.inner_text()).groups()
+        board, listed = " | ".join(page.locator("#board text").all_text_contents()), page.inner_text("li.current")
+        assert f"turn {turn} |" in board and page.inner_text("#step").startswith(f"Turn {turn} of")
+        assert listed.startswith(f"Turn {turn},") and f"It cost {cost}%" in listed and f"Played: {move}" in board
+        played, better = map(float, re.findall(r"([\d.]+)% chance to win", board))
+        assert better - played == pytest.approx(float(cost), abs=0.11)
+        assert page.locator("#board .played").count() > 1 < page.locator("#board .better").count()

@@ -132,6 +132,37 @@ def test_a_whole_game_by_clicks_with_hints_on_request(lab):
 
 
 @pytest.mark.browser
+@pytest.mark.parametrize("by_key", [False, True])
+def test_hurrying_an_agent_plays_no_move_of_yours(lab, screenshot, by_key):
+    lab.open("'choo_choo', ['greedy', 'human'], seed=1, pause=60, hints=True, mode='wishes', components='mini'")
+    board, page = lab.board, lab.page
+    expect(board).to_contain_text("greedy: ")
+    page.clock.install()
+    page.clock.pause_at(page.evaluate("Date.now() / 1000 + 5"))
+    steps, box = lab.ask("len(board.replay.actions)"), board.locator("svg").bounding_box()
+    board.locator(".picture").focus()
+
+    def press():
+        for y in (180, 320, 460, 600):  # the platforms
+            if by_key:
+                page.keyboard.press("Enter")
+            else:
+                page.mouse.click(box["x"] + box["width"] * 600 / 1100, box["y"] + box["height"] * y / 700)
+
+    press()
+    press()
+    page.keyboard.down("Enter")
+    assert board.locator("[data-action]").count() and lab.ask("len(board.replay.actions)") == steps
+    page.clock.run_for(700)
+    page.keyboard.down("Enter")  # it is still held
+    assert lab.ask("len(board.replay.actions)") == steps
+    page.keyboard.up("Enter")
+    screenshot(page)
+    page.keyboard.press("Enter") if by_key else board.locator("[data-action]").first.click()
+    assert lab.ask("len(board.replay.actions)") > steps
+
+
+@pytest.mark.browser
 def test_a_kernel_that_dies(lab):
     lab.open(DICE)
     expect(lab.board).to_be_visible()
@@ -171,8 +202,8 @@ def test_a_whole_game_by_keyboard_alone(lab, screenshot):
             while lab.page.evaluate("document.activeElement.dataset.toggle"):
                 keyboard.press("ArrowLeft")
         keyboard.press("Enter")
-        expect(lab.board).to_have_attribute("data-state", "ready")
-        lab.page.wait_for_selector(".railgym-board :is([role=button]:focus, p:has-text('The game is over'))")
+        ready = ".railgym-board[data-state=ready] :is([role=button]:focus, p:has-text('The game is over'))"
+        lab.page.wait_for_selector(ready)
     assert lab.ask("int(board.replay.is_over)") and lab.page.locator(".jp-CodeCell").count() == 1
 
 
@@ -180,7 +211,7 @@ def test_a_whole_game_by_keyboard_alone(lab, screenshot):
 def test_three_players_on_a_narrow_screen(lab, screenshot):
     lab.page.set_viewport_size(PHONE)
     lab.open("'choo_choo', ['human', 'greedy'], seed=1, pause=0, hints=True, mode='wishes', num_players=3")
-    expect(lab.board).to_contain_text("as chances to win")
+    expect(lab.board).to_contain_text("chances to win")
     lab.board.scroll_into_view_if_needed()
     screenshot(lab.page)
     box, best = lab.board.bounding_box(), lab.board.locator("[data-move]").first

@@ -3,6 +3,7 @@
 import copy
 import io
 import pickle
+import re
 
 import nbclient
 import nbformat
@@ -14,6 +15,7 @@ from support import RULE_SETS, advance, dice_at, label, started
 
 from railgym import envs
 from railgym.envs.rendering.canvas import SvgCanvas
+from railgym.envs.rendering.marks import draw_moves
 from railgym.envs.rendering.renderer import draw
 
 
@@ -40,6 +42,25 @@ def test_pictures_and_text_follow_the_game(rule_set):
 @pytest.mark.parametrize("game", ["choo_choo", "wagon_dice"])
 def test_pettingzoos_render_test(game):
     render_test(lambda render_mode: envs.make(game, render_mode=render_mode))
+
+
+@pytest.mark.parametrize("rule_set", RULE_SETS, ids=label)
+def test_every_move_has_marks_of_its_own(rule_set):
+    env = started(rule_set[0], **rule_set[1])
+    for step in range(12):
+        state, legal, places = env.current_state(), env.legal_actions(), set()
+        for played, better in zip(legal, legal[1:] + legal[:1]):
+            svg = draw_moves(env.game, state, played, better, {played: 0.25, better: 0.25}).svg()
+            *on_board, in_legend = re.findall(r'<rect class="played"(.*?)/>', svg)
+            assert on_board and "dasharray" in in_legend and "25.0% chance to win" in svg and "Click" not in svg
+            assert f"Played: {env.game.describe_action(state[0], played)}" in svg
+            solid = re.findall(r'<rect class="better"(.*?)/>', svg)
+            assert (len(solid) > 1) == (better != played) and "dasharray" not in "".join(solid)
+            places.add(tuple(on_board))
+        assert len(places) == len(legal)
+        advance(env, step, 1)
+        if env.current_state()["status"][0]:
+            break
 
 
 def test_a_stop_and_a_missed_last_roll_are_shown():

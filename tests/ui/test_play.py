@@ -14,8 +14,9 @@ from PIL import Image, ImageGrab
 from support import DATA, LOPSIDED_CHOO, ROOT, wait_for
 
 from railgym import arena
-from railgym.envs.rendering.canvas import SvgCanvas
+from railgym.envs.rendering.marks import draw_moves
 from railgym.play import main
+from railgym.play import play as play_in_python
 
 
 @pytest.fixture
@@ -71,7 +72,7 @@ def test_a_replay_with_hints(monkeypatch, capsys):
     monkeypatch.setattr(sys, "stdin", io.StringIO("rules\n\n\n"))
     assert main(["--replay", DATA / "replay-v1.json", "--terminal", "--hints"]) == 0
     printed = capsys.readouterr().out
-    assert re.search(r"valued by optimal.*\n  [+-]\d\.\d{3} \w", printed) and "On your turn" in printed
+    assert re.search(r"chances to win, by optimal:\n\d+\.\d% \w", printed) and "On your turn" in printed
 
 
 def test_dice_are_kept_by_their_faces(play):
@@ -99,14 +100,30 @@ def test_hints_and_the_worst_moves(play, rules, source, tmp_path, monkeypatch):
     (tmp_path / "own.toml").write_text("".join(tiles * 2))
     rules = rules.format(own=tmp_path / "own.toml")
     printed, replay = play(f"choo_choo human greedy --mode wishes --hints {rules}", [str(n) for n in range(4, 11)] * 60)
-    assert replay.is_over and f"valued by {source}" in printed and "gave away" in printed.partition("Worst moves:")[2]
+    assert replay.is_over and f"chances to win, by {source}" in printed
+    worst = re.findall(r"(?m)^Turn .*", printed.partition("Worst moves")[2])
+    if source == "optimal":
+        replay.save_html(tmp_path / "review.html")
+        review = " ".join(re.sub(r"<br>", " ", (tmp_path / "review.html").read_text()).split())
+        review = re.sub(r"<.*?>", "", re.sub(r" <b [^>]*>\[\w+\]</b>", ".", review))
+        assert all(line in review for line in worst)
+    assert worst and all(re.fullmatch(r"Turn \d+, human: .*\. It cost \d+\.\d%\. Better: .*", line) for line in worst)
 
 
-def test_with_three_players_hints_are_chances_to_win(play):
-    rules = "choo_choo human greedy --mode wishes --components small --num-players 3 --hints"
-    printed = play(rules, "a" * 20)[0]
+@pytest.mark.parametrize("rules", ["--components mini", "--components small --num-players 3"])
+def test_hints_are_chances_to_win(play, rules):
+    printed = play(f"choo_choo human greedy --mode wishes --hints {rules}", "a" * 20)[0]
     chances = [float(figure) for figure in re.findall(r"(?m)^ +\w\) .* (\S+)%$", printed)]
-    assert "as chances to win" in printed and "(lost)" not in printed and min(chances) == 0 < max(chances) <= 100
+    assert "chances to win" in printed and 0 <= min(chances) < max(chances) <= 100 and max(chances) > 1
+
+
+@pytest.mark.parametrize("options", [{}, {"components": "mini"}, {"components": "small", "num_players": 3}])
+def test_python_and_the_command_have_one_default_opponent(play, monkeypatch, options):
+    flags = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in options.items())
+    by_command = play(f"choo_choo --mode wishes {flags}", "aaa")[1]
+    monkeypatch.setattr(sys, "stdin", io.StringIO("a\na\na\n"))
+    replay = play_in_python("choo_choo", seed=3, interface="terminal", mode="wishes", **options)
+    assert (replay.names, replay.actions) == (by_command.names, by_command.actions) and "search" in replay.names[1]
 
 
 def test_a_game_without_hints_says_nothing_of_worst_moves(play):
@@ -128,7 +145,7 @@ def test_the_stop_die_and_letter_bonuses_are_named_and_drawn(play):
     earned = [line for line in named if line.endswith("(bonus 7)")]
     assert "(Stop die)" in printed and "(last)" not in printed
     assert replay.is_over and sum(replay.scores) == 25 + 7 * len(earned) > 25
-    assert replay.draw(SvgCanvas()).svg().count(">+7<") == len(earned)
+    assert draw_moves(replay.game, replay.states[-1], None, None).svg().count(">+7<") == len(earned)
 
 
 @pytest.mark.parametrize("game", ["choo_choo", "wagon_dice"])
@@ -146,10 +163,11 @@ def test_long_names_stay_different_in_a_picture(play, game, pattern):
 def test_agents_alone_then_the_replay_and_its_gif(play, tmp_path, capsys, monkeypatch):
     printed, replay = play("choo_choo greedy random --mode wishes --components mini", [])
     assert "wins" in printed and "greedy: go to platform" in printed
-    monkeypatch.setattr(sys, "stdin", io.StringIO("\n\nb\n999\n\n"))
+    monkeypatch.setattr(sys, "stdin", io.StringIO("3\nb\n\n999\n\n"))
     assert main(["--replay", tmp_path / "game.json", "--terminal"]) == 0
-    steps = [line.split()[1] for line in capsys.readouterr().out.splitlines() if line.startswith("step")]
-    assert steps == ["0", "1", "2", "1", str(len(replay.actions))]
+    printed, last = capsys.readouterr().out, str(replay.positions[-1]["turn"])
+    turns = re.findall(rf"(?m)^Turn (\d+) of {last}\.", printed)
+    assert turns == ["1", "3", "2", "3", last] == re.findall(r"Choo Choo, turn (\d+)", printed)
     assert main(["--replay", tmp_path / "game.json", "--gif", tmp_path / "game.gif"]) == 0
     with Image.open(tmp_path / "game.gif") as gif:
         assert gif.n_frames == len(replay.positions)
