@@ -43,7 +43,7 @@ class Results(Mapping[str, Any]):
     - `wins` and `ties` count the games that it won alone, and those in which it shared the win.
     - `points` is its mean points at the end of a game.
     - `rating` is its strength on the Elo scale. The ratings of all who played have a mean of 0.
-    - `not_told_apart_from` lists the agents whose ratings may be equal to its own.
+    - `not_told_apart_from` lists the agents whose ratings do not differ from its own at the 95% level.
     - `versus` says for each rival how often it finished `ahead`. A tie counts half.
     - `truncated` and `forfeits` count games. Those still count in the score.
     - `feedback` has its first fault, with the file, the line, the position and a likely fix.
@@ -102,9 +102,9 @@ class Results(Mapping[str, Any]):
     def save_csv(self, path: files.PathLike) -> None:
         """Save a CSV file with a row for each agent, or for each run of a benchmark.
 
-        In a tournament, `number` counts the rows from 1, in the order of entry. The benchmark of one agent has a row
-        for each task, and a column for each measure. A name that a spreadsheet would run as a formula gets an
-        apostrophe.
+        In a tournament, `number` counts the rows from 1, in the order of entry, and `place` and `group` are those of
+        the standings. The benchmark of one agent has a row for each task, and a column for each measure. A name that
+        a spreadsheet would run as a formula gets an apostrophe.
 
         Args:
             path: The file to write. Missing folders are made, and an existing file is replaced.

@@ -144,7 +144,7 @@ CHECKS = {
     "1.2": (spares_its_rival, "A tile whose only ticket is the rival's must be the last choice."),
     "1.3": (points_of_two_collectors, "Add up both players' totals. Stations without an owner do not count."),
     "2.1": (states_that_risk_stop, "Give the numbers of the states whose best action is below 8."),
-    "3.4": (beats_greedy, "Give the folder of a stored agent that clearly scores over 0.5 against greedy."),
+    "3.4": (beats_greedy, "Give the folder of a stored agent whose 95% interval against greedy lies over 0.5."),
     "4.1": (share_of_wrong_signs, "Give a number from 0 to 1. Compare the assumed mover with the true one."),
     "4.2": (credits_the_right_seat, "Walk back from each game's last step that was played."),
     "5.1": (games_needed, "The interval's half-width must shrink to the gap. It falls with the root of the games."),

@@ -42,7 +42,7 @@ def verdict(config: RunConfig, out: Path, trust_zip: bool) -> str:
     else:
         words = "cannot be told apart from greedy"
     return (
-        f"The agent {words}. In {agent.games:,} games on fresh dice it scored {agent.score:.3f} "
+        f"The agent {words}, at the 95% level. In {agent.games:,} games on fresh dice it scored {agent.score:.3f} "
         f"(95% interval {agent.low:.3f} to {agent.high:.3f}), where a fair share is {1 / players:.3f}."
     )
 

@@ -14,7 +14,7 @@ from railgym.arena.benchmarking import records
 from railgym.arena.benchmarking.comparison import all_tasks, figures_on, reference_of
 from railgym.arena.benchmarking.records import BY_EXPLOITABILITY, BY_SCORE, Algorithm, BenchmarkResults, Line, grid_of
 from railgym.arena.reports import report as reports
-from railgym.arena.reports.report import Bar, Bars, Chance, Matrix, Note, Part, Section, Table, interval, mention
+from railgym.arena.reports.report import Bar, Bars, Part, Section, Table, interval, mention, pairs_table
 
 COSTS = {"seconds": 1, "steps": 1e6, "simulator_calls": 1e6}  # with their units
 RUN_COLUMNS = ["step_budget", "minute_budget", "finished", *COSTS, "games", "score", BY_SCORE]
@@ -23,15 +23,19 @@ RUN_COLUMNS = ["step_budget", "minute_budget", "finished", *COSTS, "games", "sco
 def report(results: BenchmarkResults) -> reports.Report:
     unplayed = "exact scores" if results.lines else "stored scores"
     played = f"{results.games:,} games, seed {results.seed}" if results.games else unplayed
-    headline, *answers = _leaders(results) if results.algorithms else _against_opponents(results)
     return reports.Report(
         title=f"{results.agent} on the task suite: {played}",
-        headline=headline,
+        answer=list(_leaders(results) if results.algorithms else _against_opponents(results)),
         parts=list(_comparison(results) if results.algorithms else _scores(results)),
-        notes=[*(Note(answer, "answer") for answer in answers), *map(Note, results.notes)],
-        settings={"versions": results.versions},
+        notes=results.notes,
         rows=run_rows(results) if results.algorithms else _task_rows(results.lines),
     )
+
+
+def _is_told_apart(algorithm: Algorithm, other: Algorithm) -> bool:
+    """Not where no test was made: with one run on a task, or in results that were stored without the test."""
+    alike = algorithm.not_told_apart_from
+    return other.name in algorithm.probability_of_improvement and alike is not None and other.name not in alike
 
 
 def _leaders(results: BenchmarkResults) -> Iterator[str]:
@@ -41,13 +45,13 @@ def _leaders(results: BenchmarkResults) -> Iterator[str]:
         return
     if len(groups) > 1:
         free, planner = (mention([group[0].name]) for group in groups.values())
-        yield f"{free} leads the model-free algorithms, and {planner} those that use the simulator beyond their steps."
+        yield f"{free} is the first of the model-free algorithms, and {planner} of those that plan with the simulator."
     for first, *others in groups.values():
-        name, chances, alike = mention([first.name]), first.probability_of_improvement, first.not_told_apart_from or []
-        if close := [other.name for other in others if chances.get(other.name, 0) <= 0.5 or other.name in alike]:
+        name, chances = mention([first.name]), first.probability_of_improvement
+        if close := [other.name for other in others if not _is_told_apart(first, other) or chances[other.name] <= 0.5]:
             yield f"{name} is first, but at the 95% level it is not sure to beat {mention(close)}."
         elif others:
-            best = "the best of its group" if len(groups) > 1 else "the best algorithm"
+            best = "the best of its kind" if len(groups) > 1 else "the best algorithm"
             yield f"{name} is {best}, and that is sure at the 95% level."
         elif len(groups) == 1:
             yield f"No other algorithm is compared with {name}."
@@ -73,7 +77,7 @@ def _against_opponents(results: BenchmarkResults) -> list[str]:
         above = sum((line.mean.low or 0) > (line.fair_share or 0) for line in lines)
         below = [line.task for line in lines if (line.mean.high or 0) < (line.fair_share or 0)]
         loses = f", and loses on {mention(below)}" if below else ""
-        sentences.append(f"{name} beats {mention([rival])} on {above} of {len(lines)} tasks{loses}.")
+        sentences.append(f"{name} beats {mention([rival])} on {above} of {len(lines)} tasks{loses}, at the 95% level.")
     return sentences or [f"{name} has no score against an opponent."]
 
 
@@ -109,7 +113,7 @@ def _comparison(results: BenchmarkResults) -> Iterator[Part]:
     cross_scores = results.cross_play.algorithms if results.cross_play else []
     if results.compared_tasks:
         yield _overview(results, {row.name: row.score.mean for row in cross_scores})
-    yield Section("", [_ranking(results, heading, group) for heading, group in results.groups().items()])
+    yield Section("", list(_rankings(results)))
     figures = captions(results).items()
     yield Section("", [reports.Plot(text, partial(draw, results, name), captioned=True) for name, text in figures])
     rows = [[row.name, f"{row.score.mean:.3f}", interval(row.score)] for row in cross_scores]
@@ -122,16 +126,17 @@ def _comparison(results: BenchmarkResults) -> Iterator[Part]:
     yield Section("", [listing], page_only=True)
 
 
-def _pairs(ranked: Sequence[Algorithm], cross_scores: Sequence[records.CrossScore]) -> Iterator[Matrix]:
-    names, chances = [algorithm.name for algorithm in ranked], []
-    for algorithm in ranked:
-        beats, alike = algorithm.probability_of_improvement, algorithm.not_told_apart_from or []
-        chances.append([Chance(beats[name], name not in alike) if name in beats else None for name in names])
+def _pairs(ranked: Sequence[Algorithm], cross_scores: Sequence[records.CrossScore]) -> Iterator[Table]:
+    def chance(algorithm: Algorithm, other: Algorithm) -> str:
+        value = algorithm.probability_of_improvement.get(other.name)
+        return "-" if value is None else f"{value:.2f}{'' if _is_told_apart(algorithm, other) else '?'}"
+
     if len(ranked) > 1:
-        yield Matrix("Probability that row beats column", names, chances)
-    if names := [row.name for row in cross_scores]:
-        cells = [[Chance(row.against[name]) if name in row.against else None for name in names] for row in cross_scores]
-        yield Matrix("Cross-play of row at a table of column", names, cells, digits=3, even=1)
+        cells = [[chance(algorithm, other) for other in ranked] for algorithm in ranked]
+        yield pairs_table("Probability that row beats column", [algorithm.name for algorithm in ranked], cells)
+    names = [row.name for row in cross_scores]
+    cells = [[f"{row.against[name]:.3f}" if name in row.against else "-" for name in names] for row in cross_scores]
+    yield pairs_table("Cross-play of row at a table of column", names, cells)
 
 
 def _overview(results: BenchmarkResults, cross_scores: dict[str, float]) -> Bars:
@@ -151,24 +156,40 @@ def _overview(results: BenchmarkResults, cross_scores: dict[str, float]) -> Bars
     return Bars(caption, bars, line, digits, columns=list(others))
 
 
-def _ranking(results: BenchmarkResults, heading: str, group: Sequence[Algorithm]) -> Table:
-    is_measured, rows = any(algorithm.exploitability for algorithm in group), []
-    for algorithm in group:
-        runs, row = [run for run in algorithm.runs if run.task in (results.compared_tasks or [])], [algorithm.name]
-        if figure := algorithm.exploitability:
-            at_least = "" if all(run.exploitability and run.exploitability.exact for run in runs) else ">= "
-            row += [f"{at_least}{figure.mean:.4f}", interval(figure, 4)]
-        elif is_measured:
-            row += ["-", "-"]
-        row += ["-" if algorithm.iqm is None else f"{algorithm.iqm:.3f}", interval(algorithm), str(len(runs))]
-        for cost, unit in COSTS.items():
-            known = [getattr(run, cost) for run in runs if getattr(run, cost)]
-            star = "*" if cost == "steps" and any(run.counts_itself for run in runs) else ""
-            row.append(f"{median(known) / unit:,.1f}{star}" if known else "-")
-        rows.append(row)
-    header = ["algorithm", *(["exploitability", "95% interval"] if is_measured else []), "IQM", "95% interval", "runs"]
-    costs = ["seconds", "million steps", "million simulator calls"]
-    return Table(f"{heading} (each cost is the median over the runs)", [*header, *costs], rows, 1)
+def _rankings(results: BenchmarkResults) -> Iterator[Table]:
+    """A table for each kind of algorithm. The places and the letters run through both."""
+    ranked = results.best_first()
+    alike = [{place for place, other in enumerate(ranked) if not _is_told_apart(one, other)} for one in ranked]
+    letters, explanation = reports.group_letters(alike)
+    for heading, group in results.groups().items():
+        rows = []
+        for algorithm in group:
+            place = ranked.index(algorithm)
+            (measure, figure), *others = _figures(results, algorithm, any(one.exploitability for one in group))
+            rows.append([place + 1, algorithm.name, figure, letters[place], *(cell for _, cell in others)])
+        header = ["#", "algorithm", measure, reports.GROUP, *(name for name, _ in others)]
+        yield Table(heading, header, rows, caption=f"{explanation} Each cost is the median over the runs.")
+
+
+def _figures(results: BenchmarkResults, algorithm: Algorithm, is_measured: bool) -> list[tuple[str, str]]:
+    """Each heading with its cell. The measure that ranks comes first."""
+    runs, figure = (
+        [run for run in algorithm.runs if run.task in (results.compared_tasks or [])],
+        algorithm.exploitability,
+    )
+    cells = [("IQM", "-" if algorithm.iqm is None else f"{algorithm.iqm:.3f}"), ("95% interval", interval(algorithm))]
+    if is_measured:
+        at_least = "" if all(run.exploitability and run.exploitability.exact for run in runs) else ">= "
+        mean, ends = (f"{at_least}{figure.mean:.4f}", interval(figure, 4)) if figure else ("-", "-")
+        measured = [("exploitability", mean), ("95% interval", ends)]
+        cells = measured + cells if results.ranked_by else cells + measured
+    cells.append(("runs", str(len(runs))))
+    for cost, unit in COSTS.items():
+        known = [getattr(run, cost) for run in runs if getattr(run, cost)]
+        star = "*" if cost == "steps" and any(run.counts_itself for run in runs) else ""
+        name = cost if unit == 1 else f"million {cost.replace('_', ' ')}"
+        cells.append((name, f"{median(known) / unit:,.1f}{star}" if known else "-"))
+    return cells
 
 
 def _by_task(results: BenchmarkResults) -> Table:
@@ -176,12 +197,14 @@ def _by_task(results: BenchmarkResults) -> Table:
     for task in sorted(all_tasks(grid_of(results)), key=place_in_reports):
         for algorithm in (algorithm for algorithm in results.best_first() if figures_on(algorithm.runs, task)):
             exploitability = _mean_and_range(figures_on(algorithm.runs, task, BY_EXPLOITABILITY), 4)
-            rows.append([task, algorithm.name, exploitability, _mean_and_range(figures_on(algorithm.runs, task), 3)])
-    return Table("By task, with the range", ["task", "algorithm", "exploitability", "normalised score"], rows)
+            rows.append([task, algorithm.name, *exploitability, *_mean_and_range(figures_on(algorithm.runs, task), 3)])
+    return Table("By task", ["task", "algorithm", "exploitability", "range", "normalised score", "range"], rows)
 
 
-def _mean_and_range(figures: Sequence[float], digits: int) -> str:
-    return f"{fmean(figures):.{digits}f} ({min(figures):.{digits}f} to {max(figures):.{digits}f})" if figures else "-"
+def _mean_and_range(figures: Sequence[float], digits: int) -> list[str]:
+    if not figures:
+        return ["-", "-"]
+    return [f"{fmean(figures):.{digits}f}", f"{min(figures):.{digits}f} to {max(figures):.{digits}f}"]
 
 
 def _lines(lines: Sequence[Line]) -> Table:
@@ -190,14 +213,16 @@ def _lines(lines: Sequence[Line]) -> Table:
     names = ["task", "group", "measure"] if any(line.group for line in lines) else ["task", "measure"]
     rows = []
     for line in lines:
-        row = [*(getattr(line, name) for name in names), f"{line.fair_share:.3f}" if line.fair_share else "-"]
+        row = [getattr(line, name) for name in names]
         digits = 4 if "regret" in line.measure or "exploitability" in line.measure else 3
         for figure in (line.mean, line.iqm) if has_seeds else (line.mean,):
             plain = [f"{figure.mean:.{digits}f}", interval(figure, digits)]
             row += reports.as_share(figure.mean, figure) if line.measure.startswith("luck-adjusted") else plain
-        rows.append([*row, *([len(line.runs)] if has_seeds else []), line.truncated, line.forfeits])
-    header = [*names, "fair share", "mean", "95% interval", *(["IQM", "95% interval", "runs"] if has_seeds else [])]
-    return Table("Results", [*header, "truncated", "forfeits"], rows, len(names))
+        row += [len(line.runs)] if has_seeds else []
+        rows.append([*row, f"{line.fair_share:.3f}" if line.fair_share else "-", line.truncated, line.forfeits])
+    header = [name.replace("group", "algorithm") for name in names]
+    header += ["mean", "95% interval", *(["IQM", "95% interval", "runs"] if has_seeds else [])]
+    return Table("Results", [*header, "fair share", "truncated", "forfeits"], rows, len(names))
 
 
 def run_rows(results: BenchmarkResults, measurements: bool = False) -> Iterator[dict[str, Any]]:

@@ -15,7 +15,6 @@ from msgspec import structs
 
 from railgym.agents.pretrained import shipped_checksums
 from railgym.agents.runs import storage
-from railgym.agents.runs.storage import library_versions
 from railgym.agents.source import AgentSource, Kind, parse_agent, parse_agents
 from railgym.arena.classroom import report
 from railgym.arena.classroom.report import Anchor, MarkingResults, Outcome, Student
@@ -204,7 +203,6 @@ class Marking:
             scale=self.scale,
             students=students,
             skipped=self.found.skipped,
-            versions=dict(library_versions()),
             notes=self._notes(),
             zero_unplayed=self.zero_unplayed,
         )

@@ -5,14 +5,14 @@ import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path, PureWindowsPath
-from statistics import median, quantiles
+from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from railgym.arena.classroom.choice import is_searched
 from railgym.arena.execution.entrant import Feedback
-from railgym.arena.reports.report import Bar, Bars, Note, Part, Report, Section, Table, interval, mention
+from railgym.arena.reports.report import Part, Report, Section, Table, interval, mention
 from railgym.arena.tournament.report import GameResults, Mark, Skipped, feedback_lines
 from railgym.utils import files
 from railgym.utils.files import Count, Real, Struct
@@ -65,14 +65,12 @@ class Anchor(Struct):
 class MarkingResults(GameResults, kw_only=True):
     against: str
     games: Count  # of each student
-    seed: int
     move_seconds: Real
     memory_gb: Real
     points: Real | None
     scale: list[Anchor]
     students: list[Student]
     skipped: list[Skipped]
-    versions: dict[str, str]
     notes: list[str]
     zero_unplayed: bool = False
     unfilled: dict[str, list[str]] = {}  # noqa: RUF012 - for each cause, whose cells stay as they were
@@ -164,18 +162,15 @@ def report(results: MarkingResults) -> Report:
     doubts = [[label(student), doubt] for student in results.students for doubt in student.doubts]
     faults = [[label(student), student.cause] for student in played if student.cause]
     without = Table("Without a mark", ["student or item", "cause"], unmarked + strays)
-    given_zero = Table("Given 0, since no game was finished", ["student", "cause"], zeros)
     parts: list[Part] = [
-        Section("", [without, given_zero, _spread(results, scores)]),
+        Section("", [without, Table("Given 0, since no game was finished", ["student", "cause"], zeros)]),
         Table("For you to look at", ["student", "doubt"], doubts),
         _marks(results),
         Table("Faults", ["student", "first fault"], faults),
     ]
     title = f"{results.rules}: {results.games:,} games each against {results.against}, seed {results.seed}"
-    headline, *answers = _answer(results, scores, unmarked, strays, zeros, doubts)
-    notes = [*(Note(answer, "answer") for answer in answers), *map(Note, results.gradebook_notes + results.notes)]
-    settings = {name: getattr(results, name) for name in ("options", "move_seconds", "memory_gb", "versions")}
-    return Report(title, headline, parts, notes, settings, _rows(results, scores))
+    answer = _answer(results, scores, unmarked, strays, zeros, doubts)
+    return Report(title, answer, parts, results.gradebook_notes + results.notes, _rows(results, scores))
 
 
 def label(student: Student) -> str:
@@ -206,25 +201,14 @@ def _answer(results: MarkingResults, scores: list[float], *tables: list[list[str
     return [headline, f"Without a mark, or in doubt: {mention(waiting, 4)}.", summary]
 
 
-def _spread(results: MarkingResults, scores: list[float]) -> Bars:
-    """The class among the anchors of the scale."""
-    rows = []
-    if len(scores) > 1:
-        lower, middle, upper = quantiles(scores, method="inclusive")
-        rows = [Bar("the best", scores[0]), Bar("the median", middle, lower, upper), Bar("the lowest", scores[-1])]
-        rows += [Bar(f"{anchor.name}: {anchor.part:.0%} points", anchor.score) for anchor in results.scale]
-    caption = "The scores of the class. The bar holds its middle half, and the dotted line is a fair share."
-    return Bars(caption, sorted(rows, key=lambda row: -row.mean), 1 / results.options.get("num_players", 2))
-
-
 def _marks(results: MarkingResults) -> Table:
     rows = []
     for student in results.students:
         figures = ["-", "-"] if student.score is None else [f"{student.score:.3f}", interval(student)]
         points = ["-" if student.points is None else f"{student.points:g}"] if results.points else []
-        rows.append([label(student), student.file or "-", *points, *figures, student.forfeits, _LATE[student.late]])
-    header = ["student", "file", *(["points"] if results.points else []), "score", "95% interval", "forfeits", "late"]
-    return Table("Marks", header, rows)
+        rows.append([label(student), *points, *figures, student.forfeits, _LATE[student.late], student.file or "-"])
+    header = ["student", *(["points"] if results.points else []), "score", "95% interval", "forfeits", "late", "file"]
+    return Table("Marks", header, rows, 1)
 
 
 def _rows(results: MarkingResults, scores: list[float]) -> Iterator[dict[str, Any]]:

@@ -45,6 +45,7 @@ class Move(Struct):
     position: Position
     table: list[str]  # the board, as lines of text
     agent: Count | None = None  # in a tally, the entrant that made it
+    better_value: Real | None = None  # in the unit of the loss, which is how much less the played move is worth
 
 
 @dataclass

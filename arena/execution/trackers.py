@@ -122,16 +122,18 @@ class RegretTracker:
         threshold = min(losses) if len(losses) == WORST_MOVES else 0
         for index in np.argsort(-loss, kind="stable")[: min(WORST_MOVES, (loss > threshold).sum())].tolist():
             action, best = int(actions[index]), int(better[index])
+            names = {move: game.describe_action(states[index], move) for move in game.legal_actions(states[[index]])}
             move = Move(
                 loss=float(loss[index]),
                 kind=kinds(game)[kind[index]],
                 action=None if action == NONE else action,
                 better_action=best,
-                played=FORFEIT if action == NONE else game.action_names[action],
-                better=game.action_names[best],
+                played=FORFEIT if action == NONE else names.get(action, game.action_names[action]),
+                better=names[best],
                 position=game.position(states[index]),
                 table=game.describe_board(states[index]),
                 agent=entrant,
+                better_value=float(values[index, best]),
             )
             self.worst.append(move)
         self.worst = keep_worst(self.worst)

@@ -21,7 +21,6 @@ if _backend:
     with contextlib.suppress(ValueError):
         matplotlib.rcParams["backend"] = _backend  # for the user's plots
 
-CARD_SIZE = (5.2, 2.7)  # of a plot that fits a phone
 LONGEST_LABEL = 32
 COLOURS = 10  # more curves than this cannot be told apart
 _PAPER = {
@@ -54,13 +53,9 @@ def labels(names: Sequence[str]) -> list[str]:
     return short_names(names, LONGEST_LABEL)
 
 
-def legend_labels(names: Sequence[str], longest: int = LONGEST_LABEL) -> list[str]:
-    return [f" {name}" for name in short_names(names, longest)]  # matplotlib hides a label that starts with _
-
-
 def learning_curves(runs: Sequence[tuple[str, Sequence[Mapping[str, float]]]]) -> Figure:
     """`runs` has each run's name, and the points of its curve."""
-    figure = Figure(figsize=CARD_SIZE, layout="constrained")
+    figure = Figure(figsize=(5.2, 2.7), layout="constrained")  # it fits a phone
     axes = figure.subplots()
     style(axes)
     lines = []
@@ -69,5 +64,6 @@ def learning_curves(runs: Sequence[tuple[str, Sequence[Mapping[str, float]]]]) -
         lines += axes.plot([point["steps"] / 1e6 for point in curve], scores, marker=".")
     axes.set(xlabel="Million steps of training", ylabel="Score against greedy")
     if len(runs) <= COLOURS:
-        figure.legend(lines, legend_labels([name for name, _ in runs], 18), loc="outside right upper", frameon=False)
+        names = [f" {name}" for name in short_names([name for name, _ in runs], 18)]  # else a leading _ hides a label
+        figure.legend(lines, names, loc="outside right upper", frameon=False)
     return figure

@@ -11,20 +11,19 @@ Give them numbers and plain text: the renderers escape it. The class of a part i
 
         return Report(
             title="choo_choo: 1,000 games, seed 0",
-            headline="Ada won, and that is sure.",
+            answer=["Ada won, and that is sure at the 95% level.", "Ada scored 0.620."],
             parts=[
                 Bars("Scores. The dotted line is a fair share.", [Bar("Ada", 0.62, 0.59, 0.65)], line=0.5),
                 Table("Standings", ["agent", "score"], [["Ada", "0.620"], ["Bo", "0.380"]], name_columns=1),
-                Matrix("Row beats column", ["Ada", "Bo"], [[None, Chance(0.62)], [Chance(0.38), None]]),
                 Section("Each task", [Section("wishes-2p", [Plot("Learning curves", curves)])], cards=True),
             ],
-            notes=[Note("Ada scored 0.620.", "answer"), Note("A fair share is 0.500.")],
-            settings={"versions": results.versions},
+            notes=["A fair share is 0.500."],
             rows=[{"name": "Ada", "score": {"mean": 0.62, "low": 0.59, "high": 0.65}}],
         )
 
-The page shows every part in order, with the remarks after the first two. The terminal shows the tables, the matrices
-and the listings. A table, bars or a section with nothing in it is left out.
+The page shows every part in order, with the notes after the first two. The terminal shows the tables and the listings.
+A table, bars or a section with nothing in it is left out. A phone shows only the first number of a row without
+scrolling, so put the one that matters most right after the names.
 """
 
 import base64
@@ -34,7 +33,8 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from string import ascii_lowercase
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote
 
 import jinja2
@@ -54,21 +54,7 @@ class Table(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
     name_columns: int = 2  # this many columns on the left hold names; the others hold numbers
-
-
-class Chance(NamedTuple):
-    value: float
-    sure: bool = True  # else it is shown with a question mark
-
-
-class Matrix(NamedTuple):
-    """A row and a column for each name. On the page, a cell is blue above `even` and red below."""
-
-    title: str
-    names: Sequence[str]
-    cells: Sequence[Sequence[Chance | None]]
-    digits: int = 2
-    even: float = 0.5
+    caption: str = ""  # what the reader needs to know to read it
 
 
 class Bar(NamedTuple):
@@ -87,7 +73,6 @@ class Bars(NamedTuple):
     rows: Sequence[Bar]
     line: float
     digits: int = 3
-    with_places: bool = False
     columns: Sequence[str] = ()  # the headings of any further columns
 
 
@@ -122,21 +107,49 @@ class Section(NamedTuple):
     folded: bool = False  # on the page, until the reader opens it
 
 
-Part = Table | Matrix | Bars | Plot | Listing | Review | Section
-
-
-class Note(NamedTuple):
-    text: str
-    kind: Literal["answer", "remark"] = "remark"  # an answer stands under the headline, and a remark under "Notes"
+Part = Table | Bars | Plot | Listing | Review | Section
 
 
 class Report(NamedTuple):
     title: str  # what was played
-    headline: str  # the answer to the reader's question
+    answer: Sequence[str]  # to the reader's question: the headline, and the sentences under it
     parts: Sequence[Part]
-    notes: Sequence[Note]
-    settings: Mapping[str, Any]  # at the foot of the page
+    notes: Sequence[str]
     rows: Iterable[Mapping[str, Any]]  # of the CSV; a generator costs the other renderers nothing
+
+
+GROUP = "group"  # the heading of a column of letters
+MOST_PAIRED = 10  # names in a table of pairs
+
+
+def group_letters(alike: Sequence[set[int]]) -> tuple[list[str], str]:
+    """A compact letter display: a cell for each row, and the sentence that explains the cells.
+
+    `alike` has for each row, best first, the rows that it cannot be told apart from, itself included. That is not
+    transitive, so a row can be in several groups. Each letter has its own position in the cells, so that they line up.
+    """
+    groups: list[set[int]] = []
+    for row, others in enumerate(alike):
+        for other in sorted(others):
+            if not any(row in group and other in group for group in groups):
+                group = {row, other}
+                for third in sorted(others):
+                    if group <= alike[third]:
+                        group.add(third)
+                groups.append(group)
+            if len(groups) > len(ascii_lowercase):
+                spans = [f"#{min(rows) + 1}-{max(rows) + 1}" if rows else "" for rows in alike]
+                return spans, "Each can be told apart, at the 95% level, from all whose places lie outside its group."
+    letters = list(zip(ascii_lowercase, sorted(groups, key=sorted)))
+    cells = ["".join(letter if row in group else " " for letter, group in letters) for row in range(len(alike))]
+    return cells, "Two that share a letter cannot be told apart at the 95% level, and two that share none can."
+
+
+def pairs_table(title: str, names: Sequence[str], cells: Sequence[Sequence[str]]) -> Table:
+    """A row and a column for each name, best first."""
+    short = short_names(names[:MOST_PAIRED], 20)
+    caption = f"These are the first {MOST_PAIRED} of {len(names)}. The JSON has all." if names[MOST_PAIRED:] else ""
+    return Table(title, ["", *short], [[name, *row[:MOST_PAIRED]] for name, row in zip(short, cells)], 1, caption)
 
 
 def interval(figure: Any, digits: int = 3) -> str:
@@ -187,12 +200,8 @@ def as_cell(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-MATRIX_UP_TO = 12  # names; more would flood the terminal
-TERMINAL_WIDTH = 80  # the columns of a wider matrix are numbered
-
-
 def as_text(report: Report) -> str:
-    lines = [report.title, "", *_lines(report.parts), report.headline, *(note.text for note in report.notes)]
+    lines = [report.title, "", *_lines(report.parts), *report.answer, *report.notes]
     return "\n".join(map(printable, lines))
 
 
@@ -202,32 +211,17 @@ def _lines(parts: Iterable[Part]) -> Iterator[str]:
             case Section(page_only=False):
                 yield from _lines(part.parts)
             case Table() if part.rows:
-                yield from [f"{part.title}:", *_lay_out(part), ""]
-            case Matrix() if len(part.names) <= MATRIX_UP_TO:
-                yield from _lines([_as_table(part)])
-            case Matrix():
-                yield from [f"{part.title}: see the page from --html.", ""]
+                yield from [f"{part.title}:", *_lay_out(part), *filter(None, [part.caption]), ""]
             case Listing():
                 yield from [part.caption, *(f"    {line}" for line in part.lines), ""]
-
-
-def _as_table(matrix: Matrix) -> Table:
-    columns, names = matrix.names, matrix.names
-    if max(map(len, names)) + sum(max(len(name), 5) + 2 for name in names) > TERMINAL_WIDTH:
-        columns = [str(number) for number in range(1, len(names) + 1)]
-        names = [f"{number} {name}" for number, name in zip(columns, names)]
-    rows = []
-    for name, row in zip(names, matrix.cells):
-        cells = [f"{cell.value:.{matrix.digits}f}{'' if cell.sure else '?'}" if cell else "-" for cell in row]
-        rows.append([name, *cells])
-    return Table(matrix.title, ["", *columns], rows, 1)
 
 
 def _lay_out(table: Table) -> list[str]:
     """Each cell is a `Text`, in which rich reads no markup, and the console is so wide that nothing wraps."""
     grid = rich.table.Table(box=None, pad_edge=False)
     for column, heading in enumerate(table.header):
-        grid.add_column(Text(printable(heading)), justify="left" if column < table.name_columns else "right")
+        is_text = column < table.name_columns or heading == GROUP
+        grid.add_column(Text(printable(heading)), justify="left" if is_text else "right")
     grid.add_row(*(Rule(characters="-") for _ in table.header))
     for row in table.rows:
         grid.add_row(*(Text(printable(cell)) for cell in row))

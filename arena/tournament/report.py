@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from msgspec import structs
 
+from railgym.agents.runs.storage import library_versions
 from railgym.arena.execution.entrant import Feedback
 from railgym.arena.execution.tally import Move
 from railgym.arena.replay.record import load_replay
@@ -15,7 +16,10 @@ from railgym.arena.reports import report as layout
 from railgym.arena.reports.report import Listing, Part, Section, Table, as_share, interval, mention
 from railgym.arena.stats.intervals import Estimate
 from railgym.envs.core.game import Game
+from railgym.envs.registry import GAMES, stored_game
+from railgym.envs.rendering.marks import draw_moves
 from railgym.utils.files import MEGABYTE, Count, Real, Struct, Whole, to_plain
+from railgym.utils.text import number_repeats
 
 RESULTS_VERSION = 1
 MAX_BYTES = 256 * MEGABYTE
@@ -112,14 +116,16 @@ class GameResults(Struct, kw_only=True):
     game_version: Count
     options: dict[str, Any]
     rules: str
+    seed: int
+    versions: dict[str, str]
 
     @classmethod
     def of(cls, game: Game, **fields: Any) -> Self:
-        return cls(game=game.name, game_version=0, options=game.options, rules=str(game), **fields)
+        versions = dict(library_versions())
+        return cls(game=game.name, game_version=0, options=game.options, rules=str(game), versions=versions, **fields)
 
 
 class TournamentResults(GameResults, kw_only=True):
-    seed: int
     games: Count
     tables: Count
     sampled: bool
@@ -130,7 +136,6 @@ class TournamentResults(GameResults, kw_only=True):
     steps: Count
     mean_turns: Real
     agents: list[AgentResult]
-    versions: dict[str, str]
     submissions: list[Count] | None = None
     walkovers: list[Count] | None = None  # the submissions that cannot play
     skipped: list[Skipped] | None = None
@@ -139,24 +144,27 @@ class TournamentResults(GameResults, kw_only=True):
     notes: list[str]
 
 
-MATRIX_UP_TO = 200  # agents
+PAIRED = range(3, 7)  # agents; two need no table of pairs, and for many the groups say more
 SHOWN_MOVES = 2  # of each agent's worst, in the terminal
+DRAWN = 20  # agents; the worst moves of more are shown as text, which keeps the page small
 SHOWN_FEEDBACK = 3  # agents; more would flood the terminal
 REVIEWED = 12  # replays; a review takes about a second
 
 
 def report(results: TournamentResults) -> layout.Report:
-    agents = sorted(results.agents, key=lambda agent: -agent.rating.mean)
-    headline, reason = _verdict(results, agents)
-    caption = "Scores with their 95% intervals, in the order of the ratings. The dotted line is a fair share."
+    names = number_repeats([agent.name for agent in results.agents])
+    entered = [structs.replace(agent, name=name) for agent, name in zip(results.agents, names)]
+    ranked = dict(sorted(enumerate(entered), key=lambda pair: -pair[1].rating.mean))  # by their numbers of entry
+    agents = list(ranked.values())
+    groups, explanation = _groups(ranked)
     scores = [layout.Bar(agent.name, agent.score, agent.low, agent.high) for agent in agents]
     seats = [f"player_{seat}" for seat in range(len(agents[0].seats))]
     by_seat = [[agent.name, *(f"{seat.score:.3f} ({interval(seat, 2)})" for seat in agent.seats)] for agent in agents]
     doubts = [[agent.name, agent.file or "", "; ".join(agent.doubts)] for agent in agents if agent.doubts]
     parts: list[Part] = [
-        layout.Bars(caption, scores, 1 / len(seats), with_places=True),
-        _standings(agents),
-        _head_to_head(results, agents),
+        _standings(agents, groups, explanation),
+        layout.Bars("Scores with their 95% intervals. The dotted line is a fair share.", scores, 1 / len(seats)),
+        *([_head_to_head(ranked)] if len(agents) in PAIRED else []),
         Table("Skipped", ["item", "reason"], [[item.name, item.reason] for item in results.skipped or []]),
         Table("Doubts", ["agent", "file", "doubt"], doubts, 3),
         Table("Score by seat", ["agent", *seats], by_seat, 1),
@@ -164,61 +172,57 @@ def report(results: TournamentResults) -> layout.Report:
         _regret(agents, "regret"),
         _regret(agents, "estimated_regret"),
         Section("Learning curves", _curves(agents)),
-        Section("Worst moves", [move for agent in agents for move in _worst_moves(agent)]),
+        Section("Worst moves", [move for agent in agents for move in _worst_moves(results, agent)], cards=True),
         Section("Faults and prints", _feedback(agents)),
-        Section("Replays", _replays(results, agents), page_only=True),
+        Section("Replays", _replays(results, [results.agents[number].name for number in ranked]), page_only=True),
     ]
     title = f"{results.rules}: {results.games:,} games, seed {results.seed}"
-    notes = [layout.Note(reason, "answer"), *map(layout.Note, results.notes)]
-    settings = {"options": results.options, "versions": results.versions}
-    return layout.Report(title, headline, parts, notes, settings, _rows(results))
+    return layout.Report(title, _verdict(results, ranked), parts, results.notes, _rows(results, list(ranked), groups))
 
 
-def _verdict(results: TournamentResults, agents: list[AgentResult]) -> tuple[str, str]:
-    """Who won, and whether that is sure."""
+def _groups(ranked: dict[int, AgentResult]) -> tuple[list[str], str]:
+    """An agent that met no rival is in no group."""
+    places = {number: place for place, number in enumerate(ranked)}
+    alike = [[number, *agent.not_told_apart_from] if agent.versus else [] for number, agent in ranked.items()]
+    return layout.group_letters([{places[number] for number in numbers} for numbers in alike])
+
+
+def _verdict(results: TournamentResults, ranked: dict[int, AgentResult]) -> list[str]:
+    """Who won, and how sure that is."""
     if not results.games:
-        return "Nobody won, since no game was played.", "Too few of the entries can play."
-    first, second, *_ = agents
-    rivals = {rival.name for number, rival in enumerate(results.agents) if number in first.not_told_apart_from}
-    alike = [agent.name for agent in agents if agent.name in rivals]
-    winner, runner_up = mention([first.name]), mention([second.name])
-    scores = f"{winner} scored {first.score:.3f}, and {runner_up} {second.score:.3f}."
-    if not alike:
-        return f"{winner} won, and that is sure.", f"{scores} The lead over every rival is beyond its 95% interval."
-    if first.rating.mean - second.rating.mean < 1e-6:
-        return "Nobody won.", f"These games cannot tell {mention([first.name, *alike])} apart."
-    doubt = f"These games cannot tell the first from {mention(alike)}. More games may settle that."
-    return f"{winner} is first, but that is not sure.", f"{scores} {doubt}"
+        return ["Nobody won, since no game was played.", "Too few of the entries can play."]
+    first, second = list(ranked.values())[:2]
+    tied = [agent.name for agent in ranked.values() if first.rating.mean - agent.rating.mean < 1e-6]
+    if len(tied) > 1:
+        return ["Nobody won.", f"These games cannot tell {mention(tied)} apart."]
+    winner = mention([first.name])
+    scores = f"{winner} scored {first.score:.3f}, and {mention([second.name])} scored {second.score:.3f}."
+    if alike := [agent.name for number, agent in ranked.items() if number in first.not_told_apart_from]:
+        doubt = f"These games cannot tell the first from {mention(alike, 1)}. More games may settle that."
+        return [f"{winner} is first, but that is not sure at the 95% level.", f"{scores} {doubt}"]
+    meaning = "Between two equal agents, luck alone gives such a verdict about one time in twenty."
+    return [f"{winner} won, and that is sure at the 95% level.", f"{scores} {meaning}"]
 
 
-def _standings(agents: list[AgentResult]) -> Table:
-    header = ["place", "agent", "games", "score", "95% interval"]
+def _standings(agents: list[AgentResult], groups: list[str], explanation: str) -> Table:
+    header = ["#", "agent", "score", layout.GROUP, "95% interval"]
     if agents[0].luck_adjusted:
         header += ["luck-adjusted", "95% interval"]
-    header += ["rating", "+/-", "wins", "ties", "points", "truncated", "forfeits"]
+    header += ["rating", "+/-", "games", "wins", "ties", "points", "truncated", "forfeits"]
     rows = []
-    for place, agent in enumerate(agents, 1):
-        row = [place, agent.name, f"{agent.games:,}", f"{agent.score:.3f}", interval(agent)]
+    for place, (agent, group) in enumerate(zip(agents, groups), 1):
+        row = [place, agent.name, f"{agent.score:.3f}", group, interval(agent)]
         if agent.luck_adjusted:
             row += as_share(agent.luck_adjusted.score, agent.luck_adjusted)
-        row += [round(agent.rating.mean), round(agent.rating.high - agent.rating.mean), agent.wins, agent.ties]
-        rows.append([*row, f"{agent.points.mean:.1f}", agent.truncated, agent.forfeits])
-    return Table("Standings", header, rows)
+        row += [round(agent.rating.mean), round(agent.rating.high - agent.rating.mean), f"{agent.games:,}"]
+        rows.append([*row, agent.wins, agent.ties, f"{agent.points.mean:.1f}", agent.truncated, agent.forfeits])
+    return Table("Standings", header, rows, caption=f"The ratings decide the places. {explanation}")
 
 
-def _head_to_head(results: TournamentResults, agents: list[AgentResult]) -> Part:
-    if len(agents) > MATRIX_UP_TO:
-        return Listing(f"For more than {MATRIX_UP_TO} agents, only the JSON has the head-to-head figures.")
-    cells = []
-    for agent in agents:
-        ahead = {}
-        for rival in agent.versus:
-            sure = rival.agent not in agent.not_told_apart_from
-            ahead[results.agents[rival.agent].name] = layout.Chance(rival.ahead.mean, sure)
-        cells.append([ahead.get(other.name) for other in agents])
-    title = "How often each finished ahead of each (? if they cannot be told apart)"
-    matrix = layout.Matrix(title, [agent.name for agent in agents], cells)
-    return Section("", [matrix], page_only=len(agents) == 2)
+def _head_to_head(ranked: dict[int, AgentResult]) -> Table:
+    ahead = [{rival.agent: f"{rival.ahead.mean:.2f}" for rival in agent.versus} for agent in ranked.values()]
+    cells = [[shares.get(number, "-") for number in ranked] for shares in ahead]
+    return layout.pairs_table("How often row finished ahead of column", [one.name for one in ranked.values()], cells)
 
 
 def _marks(agents: list[AgentResult]) -> Table:
@@ -251,23 +255,36 @@ def _curves(agents: list[AgentResult]) -> list[Part]:
     return [layout.Plot("Learning curves", draw)] if curves else []
 
 
-def _worst_moves(agent: AgentResult) -> Iterator[Part]:
+def _worst_moves(results: TournamentResults, agent: AgentResult) -> Iterator[Part]:
     """By true regret where there is any, and else by the estimate."""
-    regret = agent.regret or agent.estimated_regret
-    gave_away = "gave away" if agent.regret else "gave away an estimated"
-    better = "Better" if agent.regret else "The planner prefers"
+    regret, players = agent.regret or agent.estimated_regret, len(agent.seats)
+    who = agent.name if agent.regret else f"By the planner's estimate, {agent.name}"
     for number, move in enumerate(regret.worst_moves if regret else []):
-        who = f"{agent.name}, as player_{move.position['player']},"
-        sentence = f"{who} {gave_away} {move.loss:.3f} by '{move.played}'. {better}: '{move.better}'."
-        yield Section("", [Listing(sentence, move.table)], page_only=number >= SHOWN_MOVES)
+        yield mistake(results, who, number, move, (players - 1) / players, is_drawn=len(results.agents) <= DRAWN)
+
+
+def mistake(results: GameResults, who: str, number: int, move: Move, share: float = 1, is_drawn: bool = True) -> Part:
+    """One of an agent's worst moves, in chances to win. `share` is how much of the win a loss of 1 stands for."""
+
+    def picture() -> str:
+        game = stored_game({"game": results.game, "options": results.options})
+        return draw_moves(game, game.state_at(move.position), move.action, move.better_action, chances).svg()
+
+    played, better, cost, chances = f"'{move.played}'", f"'{move.better}'", share * move.loss, {}
+    if move.better_value is not None:  # older results lack it
+        best = 1 - share * (1 - move.better_value)
+        worse = max(best - cost, 0)
+        chances = {move.action: worse, move.better_action: best}
+        played, better = f"{played} ({worse:.1%} chance to win)", f"{better} ({best:.1%})"
+    sentence = f"{who}, as player_{move.position['player']}, played {played}. Better: {better}. It cost {cost:.1%}."
+    board = Listing(sentence, move.table, picture=picture if is_drawn and results.game in GAMES else None)
+    again = Listing("Try this position", [f"env.reset(options={{'position': {move.position}}})"], folded=True)
+    return Section("", [board, Section("", [again], page_only=True)], page_only=number >= SHOWN_MOVES)
 
 
 def _feedback(agents: list[AgentResult]) -> list[Part]:
-    told: list[Part] = [
-        Listing(f"About {agent.name}:", feedback_lines(agent.name, agent.feedback), folded=True)
-        for agent in agents
-        if agent.feedback
-    ]
+    feedback = [(agent.name, agent.feedback) for agent in agents if agent.feedback]
+    told: list[Part] = [Listing(f"About {name}:", feedback_lines(name, said), folded=True) for name, said in feedback]
     if len(told) <= SHOWN_FEEDBACK:
         return told
     count = Listing(f"{len(told)} entries failed or printed. The page from --html tells about each.")
@@ -292,11 +309,11 @@ def feedback_lines(name: str, feedback: Feedback) -> list[str]:
     return [line.expandtabs() for line in lines]
 
 
-def _replays(results: TournamentResults, agents: list[AgentResult]) -> list[Part]:
+def _replays(results: TournamentResults, best_first: list[str]) -> list[Part]:
     """The games of the best agents get a review, if they are still where they were saved."""
     if not results.replays:
         return []
-    places = {agent.name: place for place, agent in enumerate(agents)}
+    places = {name: place for place, name in enumerate(best_first)}
     found = [replay for replay in results.replays if os.path.isfile(replay.file)]
     found.sort(key=lambda replay: sum(places.get(name, 0) for name in replay.names))
     reviews = [
@@ -312,9 +329,11 @@ def _save_review(replay: str, page: Path) -> None:
     load_replay(replay).save_html(page)
 
 
-def _rows(results: TournamentResults) -> Iterator[dict[str, Any]]:
+def _rows(results: TournamentResults, best_first: list[int], groups: list[str]) -> Iterator[dict[str, Any]]:
     """A row for each agent, in the order of entry, and for each skipped item."""
-    for number, agent in enumerate(results.agents, 1):
-        yield {"number": number} | to_plain(structs.replace(agent, feedback=None, file=None))
+    for number, agent in enumerate(results.agents):
+        place = best_first.index(number)
+        row = {"number": number + 1, "name": agent.name, "place": place + 1, "group": "".join(groups[place].split())}
+        yield row | to_plain(structs.replace(agent, feedback=None, file=None))
     for item in results.skipped or []:
         yield {"name": item.name, "fault": f"skipped: {item.reason}"}

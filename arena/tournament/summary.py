@@ -8,7 +8,6 @@ import numpy as np
 from msgspec import structs
 
 from railgym.agents.planning.optimal import Optimal
-from railgym.agents.runs.storage import library_versions
 from railgym.arena.execution.entrant import Entrant, with_likely_fix
 from railgym.arena.execution.tally import Tally
 from railgym.arena.execution.trackers import kinds
@@ -142,7 +141,6 @@ def summarise(plan: Plan, tally: Tally) -> report.TournamentResults:
         steps=tally.steps,
         mean_turns=float(tally.sums["turns"].sum() / schedule.num_games) if played else 0.0,
         agents=agents,
-        versions=dict(library_versions()),
         replays=[report.ListedReplay(*replay) for replay in tally.replays[:LISTED_REPLAYS]] or None,
         saved_replays=len(tally.replays) or None,
         notes=[],
@@ -218,10 +216,7 @@ def _notes(plan: Plan, results: report.TournamentResults) -> list[str]:
     players, agents = plan.game.num_players, results.agents
     notes = [f"Score is the mean share of the win; a fair share is {1 / players:.3f}. Ratings are on the Elo scale."]
     if plan.luck:
-        values = "the exact values" if plan.regret else "the values of planner-v0"
-        notes.append(
-            f"The luck-adjusted score subtracts luck by {values}. Ratings and comparisons use the plain score."
-        )
+        notes.append("The luck-adjusted score subtracts the luck. Ratings and comparisons use the plain score.")
     if plan.planner:
         notes.append(ESTIMATE_NOTE)
     if (plan.regret or plan.luck) and any(0 < agent.games < ENOUGH_GAMES for agent in agents):

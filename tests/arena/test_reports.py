@@ -2,15 +2,17 @@
 
 import csv
 import html
+import itertools
 import os
+import random
 import re
 import subprocess
 import sys
 
 import pytest
-from support import DATA, TINY
+from support import DATA, TINY, started
 
-from railgym import arena
+from railgym import agents, arena
 from railgym.evaluate import main
 from railgym.train import main as train_main
 
@@ -43,11 +45,79 @@ def test_the_text_is_the_same_in_every_terminal_and_cuts_no_name(monkeypatch):
     names = ["[red]:smile: " + "a long name " * 15 + "A", "best"]
     results = arena.evaluate("choo_choo", list(zip(names, ["random", "optimal"])), 20, mode="wishes", components="mini")
     text = str(results)
-    assert re.search(rf"^1 +best +20 .*\n2 +{re.escape(names[0])} +20 ", text, re.MULTILINE)
+    assert re.search(rf"^1 +best +0.* 20 .*\n2 +{re.escape(names[0])} +0.* 20 ", text, re.MULTILINE)
     for setting in ({"COLUMNS": "20", "FORCE_COLOR": "1"}, {"TERM": "dumb", "TTY_COMPATIBLE": "1"}):
         for name, value in setting.items():
             monkeypatch.setenv(name, value)
         assert str(results) == text and "\x1b" not in text
+
+
+def standings(results):
+    """The place, the name and the group of each row."""
+    table = str(results).partition("Standings:")[2].partition("\n\n")[0]
+    return re.findall(r"^(\d+) +(.+?) +[01]\.\d{3}  (.*?) *[01]\.\d{3} to", table, re.MULTILINE)
+
+
+def with_pairs(size, pairs):
+    """A tournament whose agents were entered worst first, and in which only these pairs cannot be told apart."""
+    data = arena.load_results(DATA / "results-v1.json").to_dict()
+    rows = []
+    for number in range(size):
+        alike = [other for other in range(size) if (number, other) in pairs or (other, number) in pairs]
+        rating = {"mean": number, "low": number - 1, "high": number + 1}
+        rows.append(data["agents"][0] | {"name": f"n{number}", "rating": rating, "not_told_apart_from": alike})
+    return arena.Results(data | {"agents": rows})
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_two_agents_share_a_letter_exactly_when_they_cannot_be_told_apart(seed, tmp_path):
+    generator, every = random.Random(seed), list(itertools.combinations(range(15), 2))
+    pairs = {(a, b) for a, b in every if b - a <= seed and generator.random() < 0.9}
+    results = with_pairs(15, pairs)
+    rows = standings(results)
+    assert [row[:2] for row in rows] == [(str(place), f"n{15 - place}") for place in range(1, 16)]
+    letters = [set(group) - {" "} for *_, group in reversed(rows)]
+    assert {(a, b) for a, b in every if letters[a] & letters[b]} == pairs and "a" in letters[-1]
+    results.save_csv(tmp_path / "out.csv")
+    sheet = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
+    assert [(int(row["place"]), set(row["group"])) for row in sheet] == list(zip(range(15, 0, -1), letters))
+
+
+def test_where_the_letters_run_out_a_group_is_a_span_of_places():
+    results = with_pairs(40, {(number, number + 2) for number in range(38)})
+    assert [group for *_, group in standings(results)][:4] == ["#1-3", "#2-4", "#1-5", "#2-6"]
+    assert "outside its group" in str(results) and "share a letter" not in str(results)
+
+
+def test_agents_of_one_name_keep_their_own_figures():
+    results = arena.evaluate("choo_choo", ["x=random", "x=optimal", "random"], 100, mode="wishes", components="mini")
+    assert standings(results)[0] == ("1", "x 2", "a") and "x 2 won, and that is sure at the 95% level" in str(results)
+    ahead = results.agents[1].versus[0]["ahead"]["mean"]
+    assert re.search(rf"^x 2 +- .*{ahead:.2f}", str(results), re.MULTILINE)
+
+
+def test_an_entry_that_did_not_play_is_in_no_group():
+    assert standings(arena.load_results(DATA / "results-v1-marks.json"))[-1] == ("3", "cy", "")
+
+
+def test_a_benchmark_has_letters_too_and_calls_nothing_sure_without_a_test():
+    results = arena.benchmark("published-v2")
+    rows = dict(re.findall(r"^\d+ +(\w+) +0\.\d{4}  ([a-z ]+)", str(results), re.MULTILINE))
+    for algorithm, other in itertools.permutations(results["algorithms"], 2):
+        shared = set(rows[algorithm["name"]]) & set(rows[other["name"]]) - {" "}
+        assert bool(shared) == (other["name"] in algorithm["not_told_apart_from"])
+    untested = str(arena.load_results(DATA / "benchmark-v1-comparison.json"))
+    assert "not sure to beat dqn" in untested and "that is sure" not in untested
+
+
+def test_a_tournaments_worst_moves_are_in_chances_to_win():
+    rules = {"mode": "wishes", "components": "mini"}
+    results = arena.evaluate("choo_choo", ["greedy", "optimal"], 40, regret=True, **rules)
+    move = results.agents[0].regret["worst_moves"][0]
+    values = agents.load("optimal").action_values(started("choo_choo", 0, move["position"], **rules))
+    played, better = ((values[move[key]] + 1) / 2 for key in ("action", "better_action"))
+    assert f"({played:.1%} chance to win). Better: '{move['better']}' ({better:.1%})" in str(results)
+    assert f"It cost {better - played:.1%}." in str(results)
 
 
 def test_only_a_page_needs_matplotlib(results, tmp_path):

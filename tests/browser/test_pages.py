@@ -10,6 +10,8 @@ from railgym import agents, arena
 
 SCREENS = {"phone": {"width": 375, "height": 667}, "laptop": {"width": 1280, "height": 720}}
 MINI = {"mode": "wishes", "components": "mini"}
+RIGHT_EDGES = "cells => cells.map(cell => cell.getBoundingClientRect().right)"
+CUT_OFF = "parts => parts.filter(part => part.scrollWidth > part.clientWidth).map(part => part.innerText)"
 SIZES = [2, 15, pytest.param(100, marks=pytest.mark.browser)]
 
 
@@ -27,8 +29,10 @@ def first_screens(page, tmp_path, screenshot):
             for selector in ("header", *also):
                 box = page.locator(selector).first.bounding_box()
                 assert box["y"] + box["height"] <= size["height"], f"{selector} on a {name}"
-        cut_off = "parts => parts.filter(part => part.scrollWidth > part.clientWidth).map(part => part.innerText)"
-        assert page.locator(".scrolls:not(:has(.matrix))").evaluate_all(cut_off) == []
+            cells = page.locator(".figures .name + td:not(.name)").evaluate_all(RIGHT_EDGES)
+            assert max(cells, default=0) <= size["width"], f"a row's first number on a {name}"
+            wide = ".scrolls" if name == "laptop" else ".scrolls:has(.name + .name:last-child)"
+            assert page.locator(wide).evaluate_all(CUT_OFF) == []
         return page.inner_text("header")
 
     return show
@@ -42,19 +46,10 @@ def long_name(number):
 def test_a_tournament_names_its_winner(first_screens, page, size):
     entrants = [*((long_name(number), "random") for number in range(size - 1)), ("the last entry", "optimal")]
     results = arena.evaluate("choo_choo", entrants, 40 if size < 100 else 4, **MINI)
-    assert "the last entry won, and that is sure" in first_screens(results, ".bars")
-    assert page.inner_text(".bars th") == "1. the last entry" and "the last entry won" in str(results)
-    names = page.locator(".matrix tr > :first-child").all_inner_texts()[1:]
-    assert len({name.split(". ")[1] for name in names}) == size
-    assert page.locator(".matrix td[style]").count() == size * (size - 1)
-    ahead = results.agents[-1].versus[[agent.name for agent in results.agents].index(second_of(page))]["ahead"]["mean"]
-    assert page.locator(".matrix td[style]").first.inner_text() == f"{ahead:.2f}"
-    doubts = sum(len(agent.not_told_apart_from) for agent in results.agents)
-    assert page.inner_text(".matrix").count("?") == doubts and (doubts > 0) == (size > 2)
-
-
-def second_of(page):
-    return page.locator(".bars th").nth(1).get_attribute("title")
+    assert "the last entry won, and that is sure at the 95% level" in first_screens(results, "td.letters")
+    first, *others = page.locator("td.letters").all_inner_texts()
+    assert page.inner_text("td.name") == "the last entry" and len(others) == size - 1
+    assert first.strip() in ("a", "#1-1") and not any("a" in group for group in others)
 
 
 def test_a_lead_that_could_be_luck_is_not_called_a_win(first_screens):
@@ -127,7 +122,7 @@ def test_the_benchmark_of_one_agent(first_screens):
 
 def test_exploitability_says_how_much_and_how_exactly(first_screens):
     results = arena.exploitability("choo_choo", "greedy", mode="wishes", components="small", num_players=3)
-    header = first_screens(results, ".bars")
+    header = first_screens(results, "table")
     assert f"greedy can be exploited by {results['exploitability']['mean']:.4f}" in header and "is exact" in header
 
 
@@ -138,5 +133,5 @@ def test_marks_say_whom_to_look_at(first_screens, size):
     students = [marked | {"name": f"Student {n}", "id": str(n), "score": n / size} for n in range(size)]
     assert "none is in doubt" in first_screens(arena.Results(data | {"students": students}))
     students[-1]["doubts"] = ["old/agent.py could be the agent too"]
-    header = first_screens(arena.Results(data | {"students": students}), ".bars")
+    header = first_screens(arena.Results(data | {"students": students}), "table")
     assert f"Look at 1 of the {size} marks" in header and f"Student {size - 1}" in header

@@ -53,7 +53,7 @@ def run(tmp_path, monkeypatch, capsys):
 )
 def test_the_verdict_and_the_next_command(run, task, plays, words, out):
     printed = run(*FLAGS, "--task", task, "--set", f"plays={plays}", "--set", "evaluations=0", f"--out={out}")
-    assert f"The agent {words}." in printed and "95% interval" in printed
+    assert f"The agent {words}, at the 95% level." in printed and "95% interval" in printed
 
 
 def test_the_dice_are_not_those_that_picked_the_checkpoint(run, tmp_path):
