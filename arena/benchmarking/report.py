@@ -45,7 +45,7 @@ def _leaders(results: BenchmarkResults) -> Iterator[str]:
         return
     if len(groups) > 1:
         free, planner = (mention([group[0].name]) for group in groups.values())
-        yield f"{free} is the first of the model-free algorithms, and {planner} of those that plan with the simulator."
+        yield f"{free} leads the model-free algorithms, and {planner} those that use the simulator beyond their steps."
     for first, *others in groups.values():
         name, chances = mention([first.name]), first.probability_of_improvement
         if close := [other.name for other in others if not _is_told_apart(first, other) or chances[other.name] <= 0.5]:
@@ -161,6 +161,7 @@ def _rankings(results: BenchmarkResults) -> Iterator[Table]:
     ranked = results.best_first()
     alike = [{place for place, other in enumerate(ranked) if not _is_told_apart(one, other)} for one in ranked]
     letters, explanation = reports.group_letters(alike)
+    explanation += " The test counts which runs beat which, so it can disagree with the intervals."
     for heading, group in results.groups().items():
         rows = []
         for algorithm in group:

@@ -181,7 +181,7 @@ def test_every_report_shows_it_and_only_the_display_is_clipped(tmp_path, capsys)
     assert main(["wagon_dice", "random", "greedy", "--games", "20", "--luck", *flags]) == 0
     printed, data = capsys.readouterr().out, json.loads(paths["json"].read_text())
     for text in (printed, paths["html"].read_text()):
-        assert all(words in text for words in ("luck-adjusted", "Estimated regret", "gave away an estimated"))
+        assert all(words in text for words in ("luck-adjusted", "Estimated regret", "estimate, random, as"))
     assert str(arena.load_results(paths["json"])) in printed
     tested, row = data["agents"][0], next(csv.DictReader(paths["csv"].read_text().splitlines()))
     assert float(row["luck_adjusted_low"]) == tested["luck_adjusted"]["low"] < 0 and "0.0000 to" in printed

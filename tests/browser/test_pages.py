@@ -115,7 +115,7 @@ def test_the_benchmark_of_the_eleven_tasks(first_screens):
 def test_the_benchmark_of_one_agent(first_screens):
     results = arena.benchmark("greedy", 60, tasks=["wishes-2p", "wishes-3p"], opponents=["random", "pretrained-v1"])
     header = first_screens(results, ".bars")
-    assert "greedy beats random on 2 of 2 tasks." in header and re.search(
+    assert "greedy beats random on 2 of 2 tasks, at the 95% level." in header and re.search(
         "0 of 2 tasks, and loses on wishes-2p", header
     )
 
