@@ -79,9 +79,9 @@ def test_a_review_leads_to_where_the_game_was_lost(first_screens, page, tmp_path
     arena.evaluate(game, entrants, 2, seed=3, replays=tmp_path / "games", **options)
     replay = arena.load_replay(min((tmp_path / "games").iterdir()))
     assert re.search(r"won\. .* lost .*, the worst in turn \d+", first_screens(replay, "#board", "nav"))
-    losses = [float(loss) for loss in re.findall(r"It loses ([\d.]+)%", page.inner_text("#moves"))]
+    losses = [float(loss) for loss in re.findall(r"It cost ([\d.]+)%", page.inner_text("#moves"))]
     page.locator("#moments button").first.click()
-    assert f"It loses {max(losses):.2f}%" in page.inner_text("#caption")
+    assert f"It cost {max(losses):.1f}%" in page.inner_text("#caption")
     page.set_viewport_size(SCREENS["phone"])
     board, moves = (page.locator(part).bounding_box() for part in ("#board", "#moves"))
     assert moves["y"] + moves["height"] - board["y"] < SCREENS["phone"]["height"]
