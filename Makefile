@@ -27,8 +27,10 @@ test-bounds: $(READY)  ## The property tests, with Numba checking every array in
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest -q tests/envs/test_properties.py tests/envs/test_batch.py
 
 docs: $(READY)  ## The manual as a site with search and a reference, in build/site
-	NO_MKDOCS_2_WARNING=1 $(BIN)/python -m mkdocs build --strict
-	@echo "To read it with search, run: $(BIN)/python -m mkdocs serve"
+	rm -rf build/pages build/site
+	$(BIN)/python docs/site/write_pages.py
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --conf-dir docs/site --doctree-dir build/pages/.doctrees build/pages build/site
+	@echo "Open build/site/index.html in a browser."
 
 notebooks: $(READY)  ## A notebook beside each lesson and each solution. One that is newer than its script is kept
 	$(MAKE) $(patsubst %.py,%.ipynb,$(wildcard examples/[0-9]*.py examples/solutions/solution_*.py))

@@ -1,15 +1,13 @@
-"""The pages of the reference, from the docstrings of the public names and from the commands' parsers."""
+"""The pages of the reference, from the docstrings of the public names."""
 
-import html
 import importlib
 import inspect
+import itertools
 import re
 import textwrap
 
 from railgym import agents, arena, envs, training
 from railgym.training import sb3
-
-COMMANDS = ("train", "evaluate", "play", "check", "course")
 
 
 def _exported(package):
@@ -20,6 +18,7 @@ def _exported(package):
 PAGES = {
     "envs": [
         *sorted(_exported(envs), key=lambda name: name.endswith("Positions")),
+        "railgym.envs.openspiel.spiel_state",
         "railgym.envs.core.positions.Outcomes",
         "railgym.envs.adapters.aec.RailEnv",
         "railgym.envs.adapters.batch.Batch",
@@ -27,16 +26,15 @@ PAGES = {
         "railgym.envs.adapters.sb3_vec.RailVecEnv",
         "railgym.envs.adapters.aec.RailParallelEnv",
         "railgym.envs.wagon_dice.turn_env.DiceTurn",
-        "railgym.envs.openspiel.spiel_state",
     ],
     "agents": [
         *_exported(agents),
+        "railgym.agents.policies.SymmetricPolicy",
+        "railgym.agents.policies.MaskedDQNPolicy",
         "railgym.agents.responses.tabular.TabularGame",
         "railgym.agents.base.ValueAgent",
         "railgym.agents.networks.TrainedAgent",
         "railgym.agents.planning.planner.PlanningAgent",
-        "railgym.agents.policies.SymmetricPolicy",
-        "railgym.agents.policies.MaskedDQNPolicy",
         "railgym.agents.tasks.Task",
     ],
     "training": ["railgym.train.train", *_exported(training), *_exported(sb3)],
@@ -71,11 +69,11 @@ METHODS = {
     "Board": "",
     "Replay": "positions scores frame save save_html save_gif",
 }
-# Users get these from a function, so their constructors are not public.
-RETURNED = "Positions Outcomes RailEnv Batch SingleEnv RailVecEnv RailParallelEnv DiceTurn ValueAgent TrainedAgent "
+# Users get these from a function, so their constructors and their modules are not public.
+RETURNED = "Outcomes RailEnv Batch SingleEnv RailVecEnv RailParallelEnv DiceTurn ValueAgent TrainedAgent "
 RETURNED += "PlanningAgent Task Board Replay TabularGame"
-# Their constructors are those of dataclasses or of SB3.
-INHERITED = "Settings SelfPlaySettings EncodedSettings SelfPlayPPO SelfPlayDQN"
+# Users import these, but their constructors are private, or those of dataclasses or of SB3.
+NO_CONSTRUCTOR = "Positions Settings SelfPlaySettings EncodedSettings SelfPlayPPO SelfPlayDQN"
 
 
 def find(path):
@@ -86,74 +84,80 @@ def find(path):
 def methods(kind):
     if kind.__name__ in METHODS:
         return METHODS[kind.__name__].split()
-    own = {name: part for name, part in vars(kind).items() if not name.startswith("_")}
-    return [name for name, part in own.items() if isinstance(part, property) or inspect.isroutine(part)]
+    public = {name: part for name, part in vars(kind).items() if not name.startswith("_")}
+    return [name for name, part in public.items() if isinstance(part, property) or inspect.isroutine(part)]
 
 
 def has_constructor(kind):
-    return kind.__name__ not in (RETURNED + " " + INHERITED).split()
+    return kind.__name__ not in (RETURNED + " " + NO_CONSTRUCTOR).split()
 
 
-def undocumented(path):
-    """The parts and the arguments of a public name that no docstring explains."""
-    thing = find(path)
-    parts = {path: thing}
-    if inspect.isclass(thing):
-        parts |= {f"{path}.{name}": getattr(thing, name) for name in methods(thing)}
+def public_name(path):
+    name = path.rpartition(".")[2]
+    return name if name in RETURNED.split() else path
+
+
+def arguments(part):
+    if isinstance(part, property) or (inspect.isclass(part) and not has_constructor(part)):
+        return []
+    parameters = inspect.signature(part.__init__ if inspect.isclass(part) else part).parameters
+    return [parameter for name, parameter in parameters.items() if name != "self"]
+
+
+def undocumented():
+    """The public names, methods and arguments that no docstring explains."""
+    parts = {public_name(path): find(path) for paths in PAGES.values() for path in paths}
+    for name, kind in list(parts.items()):
+        if inspect.isclass(kind):
+            parts |= {f"{name}.{method}": getattr(kind, method) for method in methods(kind)}
     for name, part in parts.items():
         if not part.__doc__:
             yield name
-        if isinstance(part, property) or (inspect.isclass(part) and not has_constructor(part)):
             continue
-        for argument in inspect.signature(part.__init__ if inspect.isclass(part) else part).parameters:
-            listed = re.search(rf"^ +\**{argument}: \S", part.__doc__ or "", re.MULTILINE)
-            is_in_the_sentence = "\n" not in (part.__doc__ or "\n") and f"`{argument}`" in part.__doc__
-            if argument != "self" and not listed and not is_in_the_sentence:
-                yield f"the argument {argument} of {name}"
+        for argument in arguments(part):
+            listed = re.search(rf"^ +\**{argument.name}: \S", part.__doc__, re.MULTILINE)
+            is_in_the_sentence = "\n" not in part.__doc__ and f"`{argument.name}`" in part.__doc__
+            if not listed and not is_in_the_sentence:
+                yield f"the argument {argument.name} of {name}"
+
+
+def signature(part):
+    """It has no types, but for a result that the reference describes."""
+    if isinstance(part, property) or (inspect.isclass(part) and not has_constructor(part)):
+        return ""
+    text = str(inspect.Signature([argument.replace(annotation=argument.empty) for argument in arguments(part)]))
+    result = getattr(part, "__annotations__", {}).get("return")
+    for path in itertools.chain(*PAGES.values()):
+        if path.endswith(f".{getattr(result, '__name__', result)}"):
+            return f"{text} -> {public_name(path)}"
+    return text
+
+
+def markdown(part):
+    """Its docstring, in which each section, such as "Args:", becomes a list."""
+
+    def as_list(section):
+        if section[1] == "Args" and not arguments(part):
+            return ""
+        items = re.sub(r"(?m)^(\**\w+): ", r"- `\1`: ", textwrap.dedent(section[2]))
+        return f"```{{rubric}} {section[1].replace('Args', 'Arguments')}\n```\n{items}"
+
+    return re.sub(r"(?m)^(Args|Attributes|Returns):\n((?: .*\n?)+)", as_list, inspect.getdoc(part))
+
+
+def entry(kind, name, part, fence, members=()):
+    return "\n\n".join([f"{fence}{{py:{kind}}} {name}{signature(part)}", markdown(part), *members, fence])
 
 
 def page(name):
-    lines = [f"# railgym.{name}"]
+    imported, returned = [], []
     for path in PAGES[name]:
-        thing = find(path)
-        lines += ["", f"::: {thing.__module__}.{thing.__name__}"]
-        if inspect.isclass(thing):
-            lines += ["    options:", f"      members: {methods(thing) or 'false'}"]
-            if not has_constructor(thing):
-                lines += ["      merge_init_into_class: false", "      docstring_options: {warn_unknown_params: false}"]
-    return "\n".join(lines)
-
-
-def parsers():
-    for name in COMMANDS:
-        module = importlib.import_module(f"railgym.{name}")
-        makers = {"": module._parser}
-        makers |= {flag: make_parser for flag, (make_parser, _) in getattr(module, "JOBS", {}).items()}
-        for flag, make_parser in makers.items():
-            parser = make_parser()
-            parser.prog = f"railgym-{name} {flag}".strip()
-            if name in ("train", "play"):
-                parser.add_rule_flags()
-            yield parser
-
-
-def unexplained_flags():
-    """A default alone explains nothing."""
-    for parser in parsers():
-        for action in parser._actions:
-            if not action.help or action.help.startswith("(default"):
-                yield f"{action.dest} of {parser.prog}"
-
-
-def commands_page():
-    lines = ["# Commands"]
-    for parser in parsers():
-        about, _, examples = parser.description.partition("examples:\n")
-        lines += [f"## {parser.prog}", "", about, "```console", textwrap.dedent(examples) + "```"]
-        for group in filter(lambda group: group._group_actions, parser._action_groups):
-            lines += ["", f"| {group.title.capitalize()} | Meaning |", "|---|---|"]
-            for action in group._group_actions:
-                flag = parser._get_formatter()._format_action_invocation(action).replace("|", " | ")
-                lines.append(f"| `{flag}` | {html.escape(action.help or '')} |")
-        lines.append("")
-    return "\n".join(lines)
+        thing, members = find(path), []
+        for method in methods(thing) if inspect.isclass(thing) else []:
+            part = getattr(thing, method)
+            members.append(entry("property" if isinstance(part, property) else "method", method, part, "````"))
+        text = entry("class" if inspect.isclass(thing) else "function", public_name(path), thing, "`````", members)
+        (imported if public_name(path) == path else returned).append(text)
+    if returned:
+        returned.insert(0, "## Returned objects\n\nYou get these from the functions above, and do not import them.")
+    return "\n\n".join([f"# railgym.{name}", *imported, *returned])
