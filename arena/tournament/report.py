@@ -270,7 +270,8 @@ def mistake(results: GameResults, who: str, number: int, move: Move, share: floa
         game = stored_game({"game": results.game, "options": results.options})
         return draw_moves(game, game.state_at(move.position), move.action, move.better_action, chances).svg()
 
-    played, better, cost, chances = f"'{move.played}'", f"'{move.better}'", share * move.loss, {}
+    played, better, cost = f"'{move.played}'", f"'{move.better}'", share * move.loss
+    chances: dict[Any, float] = {}
     if move.better_value is not None:  # older results lack it
         best = 1 - share * (1 - move.better_value)
         worse = max(best - cost, 0)
