@@ -92,8 +92,8 @@ class GameSession:
         draw(canvas, self.game, self.state[0], self.names, self.legal(), selected)
         if hints := self.hints():
             for action, (left, top, width, _) in canvas.actions.items():
-                canvas.box((left + width - 52, top - 15, 58, 20), INK if hints.loss(action) else ACCENT, WHITE, 10, 1)
-                canvas.text(f"{hints.chances[action]:.1%}", (left + width - 23, top - 5), 14, WHITE, "center")
+                canvas.box((left + width - 52, top - 23, 58, 20), INK if hints.loss(action) else ACCENT, WHITE, 10, 1)
+                canvas.text(f"{hints.chances[action]:.1%}", (left + width - 23, top - 13), 14, WHITE, "center")
 
     def peoples_steps(self) -> list[int]:
         return [step for step, state in enumerate(self.replay.states[:-1]) if self.seats[state["player"][0]] is None]
