@@ -98,7 +98,7 @@ class Board(anywidget.AnyWidget):
     def _draw(self, selected: int) -> SvgCanvas:
         """The present position, with its hints and the places to click. `selected` has a bit for each kept die."""
         session, canvas = self._game_session, SvgCanvas()
-        session.draw(canvas, selected)
+        draw(canvas, session.game, session.state[0], session.names, session.legal(), selected)
         targets = []
         for die, box in canvas.toggles.items():
             is_kept = "true" if selected >> die & 1 else "false"
@@ -107,6 +107,7 @@ class Board(anywidget.AnyWidget):
             targets.append((box, f'data-action="{action}" aria-label="{html.escape(session.describe(action))}"'))
         for box, meaning in targets:
             canvas.elements.append(f'<rect {meaning} {place(box)} fill="transparent" role="button" tabindex="0"/>')
+        session.draw_hints(canvas)
         return canvas
 
     def _ipython_display_(self) -> None:

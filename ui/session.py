@@ -18,7 +18,6 @@ from railgym.envs.core.rng import check_seed, derive_seed
 from railgym.envs.core.state import NONE
 from railgym.envs.registry import game_class
 from railgym.envs.rendering.canvas import ACCENT, INK, WHITE, Canvas
-from railgym.envs.rendering.renderer import draw
 from railgym.ui import cli
 from railgym.utils.arrays import Array
 from railgym.utils.text import number_repeats
@@ -87,13 +86,12 @@ class GameSession:
         self._saw_hints |= self.with_hints
         return self.replay.advice(-1) if self.with_hints and self.game.has_choice(self.state) else None
 
-    def draw(self, canvas: Canvas, selected: int) -> None:
-        """A person's position, with any hints on the places to click. `selected` has a bit for each kept die."""
-        draw(canvas, self.game, self.state[0], self.names, self.legal(), selected)
+    def draw_hints(self, canvas: Canvas) -> None:
+        """Put each move's chance on the place where it is clicked."""
         if hints := self.hints():
             for action, (left, top, width, _) in canvas.actions.items():
-                canvas.box((left + width - 52, top - 23, 58, 20), INK if hints.loss(action) else ACCENT, WHITE, 10, 1)
-                canvas.text(f"{hints.chances[action]:.1%}", (left + width - 23, top - 13), 14, WHITE, "center")
+                canvas.box((left + width - 52, top - 15, 58, 20), INK if hints.loss(action) else ACCENT, WHITE, 10, 1)
+                canvas.text(f"{hints.chances[action]:.1%}", (left + width - 23, top - 5), 14, WHITE, "center")
 
     def peoples_steps(self) -> list[int]:
         return [step for step, state in enumerate(self.replay.states[:-1]) if self.seats[state["player"][0]] is None]

@@ -11,7 +11,7 @@ from typing import Any
 from railgym.arena.replay.record import Replay
 from railgym.envs.rendering.canvas import HEIGHT, INK, WHITE, WIDTH, grow
 from railgym.envs.rendering.pixels import PixelCanvas, Window, pygame
-from railgym.envs.rendering.renderer import paint
+from railgym.envs.rendering.renderer import draw, paint
 from railgym.ui.session import HINTS, SETTLE, GameSession, Quit, describe_step, rank_moves
 
 FOOTER = 84
@@ -102,12 +102,13 @@ def _take_a_move(screen: _Screen, session: GameSession, settle: float | None) ->
         lines = [f"{lines[0]} Your moves, {HINTS.format(hints)}:", *_in_rows(moves)]
     while True:
         canvas = PixelCanvas(HEIGHT + FOOTER)
-        session.draw(canvas, selected)
+        draw(canvas, session.game, session.state[0], session.names, session.legal(), selected)
         actions, toggles = ({box: number for number, box in part.items()} for part in (canvas.actions, canvas.toggles))
         boxes = [*toggles, *actions]
         focused = None if focus is None else boxes[focus % len(boxes)]
         if focused:
             canvas.box(grow(focused, 8), None, INK, 14, 4)
+        session.draw_hints(canvas)
         event, settle = screen.ask(canvas, lines, settle=settle), None
         key, chosen = getattr(event, "key", None), None
         if key is None:
