@@ -49,7 +49,7 @@ def _leaders(results: BenchmarkResults) -> Iterator[str]:
     for first, *others in groups.values():
         name, chances = mention([first.name]), first.probability_of_improvement
         if close := [other.name for other in others if not _is_told_apart(first, other) or chances[other.name] <= 0.5]:
-            yield f"{name} is first, but at the 95% level it is not sure to beat {mention(close)}."
+            yield f"{name} is first, but at the 95% level it is not sure to beat {mention(close, 1)}."
         elif others:
             best = "the best of its kind" if len(groups) > 1 else "the best algorithm"
             yield f"{name} is {best}, and that is sure at the 95% level."

@@ -94,7 +94,9 @@ def with_algorithms(size):
     copies = [
         copy.deepcopy(ranked[-1]) | {"name": f"ppo (layers=[64, 64], entropy=0.{n:03}, muon=5)"} for n in range(size)
     ]
-    return arena.Results(data | {"algorithms": (ranked + copies)[:size], "cross_play": None})
+    ranked[0]["probability_of_improvement"] |= {one["name"]: 1.0 for one in copies}
+    cross_play = {"tasks": [], "algorithms": [{"name": "value", "score": ranked[0]["exploitability"], "against": {}}]}
+    return arena.Results(data | {"algorithms": (ranked + copies)[:size], "cross_play": cross_play})
 
 
 @pytest.mark.parametrize("size", [2, *(pytest.param(size, marks=pytest.mark.browser) for size in (15, 100))])
@@ -102,7 +104,7 @@ def test_a_benchmark_names_the_best_algorithm_and_its_tasks(first_screens, page,
     header = first_screens(with_algorithms(size), ".bars")
     assert "value is the best" in header and "95% level" in header and "0 games" not in header
     assert "greedy" in page.inner_text(".bars") and page.evaluate("document.body.scrollHeight") < 4350 + 40 * size
-    assert page.locator(".bars").first.locator("i").count() == min(size, 10) and page.locator("img").count() == 2
+    assert page.locator(".bars").first.locator("i").count() == min(size, 10) and page.locator("img").count() == 3
     assert all(task in page.text_content("body") for task in agents.tasks("ladder-v1"))
     assert "pretrained-v0" not in page.inner_text("body")
 
