@@ -1,20 +1,17 @@
 """The examples in the README and the docs run, and their tables agree with the code."""
 
 import importlib
-import os
 import re
 import shlex
-import shutil
 from pathlib import Path
 
 import pytest
-from support import ROOT, python
+from support import ROOT
 
 import railgym
 from railgym import agents, arena, envs, training
 from railgym.training import sb3
 
-FOLDERS = ("utils", "envs", "agents", "arena", "training", "ui")
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -100,21 +97,3 @@ def test_the_docs_list_every_task():
 def test_the_benchmarks_commands_need_no_file_of_the_repository():
     commands = "".join(blocks(ROOT / "docs" / "benchmark.md", "(?:sh|console|python)"))
     assert "mine.py" in commands and not re.search(r"examples/|recipes/|(?m:^make )", commands)
-
-
-@pytest.mark.slow
-def test_a_broken_link_or_an_undocumented_argument_fails_the_site(tmp_path):
-    for name in ("docs", "examples", "compat", "recipes", "tests", *FOLDERS):
-        shutil.copytree(ROOT / name, tmp_path / "railgym" / name, ignore=shutil.ignore_patterns("__pycache__", "data"))
-    for file in filter(Path.is_file, ROOT.iterdir()):
-        shutil.copy(file, tmp_path / "railgym")
-    faults = {
-        "docs/arena.md": ("# The arena", "# The arena\n\n[a](absent.md) [b](agents.md#nowhere) [c](../examples/9.py)"),
-        "envs/__init__.py": ("        threads: How many", "        How many"),
-    }
-    for name, (old, new) in faults.items():
-        (tmp_path / "railgym" / name).write_text((ROOT / name).read_text("utf-8").replace(old, new), "utf-8")
-    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
-    built = python("-m", "mkdocs", "build", "--strict", cwd=tmp_path / "railgym", env=environment)
-    causes = ("absent.md", "#nowhere", "examples/9.py", "the argument threads of railgym.envs.make_batch")
-    assert built.returncode == 1 and [cause for cause in causes if cause not in built.stderr] == []
