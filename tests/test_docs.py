@@ -55,7 +55,7 @@ def run_block(page, words):
 
 
 def test_the_exported_network_plays_like_its_agent():
-    names = run_block("frameworks.md", "torch.jit.trace")
+    names = run_block("frameworks.md", "torch.export")
     vec, model = names["vec"], agents.to_sb3(agents.load("pretrained"), names["vec"])
     expected = model.predict(names["observations"], action_masks=vec.action_masks(), deterministic=True)[0]
     assert names["actions"].tolist() == expected.tolist() and len(set(expected)) > 1
