@@ -28,10 +28,10 @@ class Solver(Protocol):
 
 
 class GameAgents(NamedTuple):
-    """Without its own, a game gets random play-outs for `greedy` and `search`, and its plain observation."""
+    """What a game gives to the agents. Without an encoder, networks get its plain observation."""
 
-    greedy: Callable[[Game, Array], Array] | None = None
-    search: Callable[[Decisions, int], Array] | None = None
+    greedy: Callable[[Game, Array], Array]  # the value of each action in these states
+    search: Callable[[Decisions, int], Array]  # the same, from a budget of nodes
     encoder: Callable[[Any], Any] | None = None  # makes an `Encoder`
     solver: Solver | None = None
     turn_model: Callable[[Any, float, Any], Any] | None = None  # see `make_turn_model`
@@ -45,7 +45,7 @@ GAME_AGENTS: dict[type[Game], GameAgents] = {}
 
 
 def game_agents(game: Game) -> GameAgents:
-    return GAME_AGENTS.get(type(game), GameAgents())
+    return GAME_AGENTS[type(game)]
 
 
 TIE = 1e-10  # values closer than this are equal

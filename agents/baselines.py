@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from railgym.agents.base import Agent, AgentWithOdds, ValueAgent, game_agents, sample, share_evenly
-from railgym.agents.planning.search import turn_values
 from railgym.envs.adapters.players import Decisions, RandomPlayer
 from railgym.utils.arrays import Array
 from railgym.utils.validation import BadAction, brief, check_str
@@ -25,8 +24,7 @@ class Greedy(ValueAgent):
     name, is_symmetric = "greedy-v0", True
 
     def q_values(self, decisions: Decisions) -> Array:
-        greedy = game_agents(decisions.game).greedy or turn_values
-        return greedy(decisions.game, decisions.states)
+        return game_agents(decisions.game).greedy(decisions.game, decisions.states)
 
 
 class Policy(AgentWithOdds):

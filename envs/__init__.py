@@ -7,7 +7,7 @@ from railgym.envs.adapters.batch import Batch
 from railgym.envs.adapters.single_agent import SingleEnv, rules_against
 from railgym.envs.choo_choo.game import ChooChoo
 from railgym.envs.core.positions import Positions
-from railgym.envs.registry import load_game, register
+from railgym.envs.registry import GAMES, load_game
 from railgym.envs.wagon_dice.game import WagonDice
 from railgym.envs.wagon_dice.turn_env import DiceTurn
 
@@ -111,5 +111,4 @@ def make_dice_turn(*, render_mode: str | None = None) -> DiceTurn:
 vars(make_single)["metadata"] = SingleEnv.metadata
 vars(make_dice_turn)["metadata"] = DiceTurn.metadata
 
-register(ChooChoo)
-register(WagonDice)
+GAMES.update({game.name: game for game in (ChooChoo, WagonDice)})

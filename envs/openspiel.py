@@ -11,7 +11,7 @@ import pyspiel
 
 from railgym.envs.core.game import Game
 from railgym.envs.core.state import FINISHED, LIVE, NONE
-from railgym.envs.registry import GAMES, LISTENERS
+from railgym.envs.registry import GAMES
 from railgym.utils.arrays import Array
 
 _STEPS_A_TURN = 4
@@ -165,4 +165,3 @@ def _register(kind: type[Game]) -> None:
 
 for _kind in GAMES.values():
     _register(_kind)
-LISTENERS.append(_register)

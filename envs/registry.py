@@ -1,22 +1,13 @@
-"""The games by name. Registering a game also registers it with Gymnasium and PettingZoo."""
+"""The games by name."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from railgym.envs.core.game import Game
 from railgym.envs.core.tiles import TileGame
-from railgym.utils.ids import register_ids
 from railgym.utils.validation import check_choice, check_mapping
 
 GAMES: dict[str, type[Game]] = {}
-LISTENERS: list[Callable[[type[Game]], None]] = []  # each is told of every game that is registered later
-
-
-def register(game: type[Game]) -> None:
-    GAMES[game.name] = game
-    register_ids(game.name, game.__name__)
-    for listener in LISTENERS:
-        listener(game)
 
 
 def game_class(name: object) -> type[Game]:

@@ -6,10 +6,11 @@ roll a 1, it is lost. The first to reach the goal wins.
 
 import numpy as np
 
+from railgym.agents.base import GAME_AGENTS, GameAgents
 from railgym.envs.core.game import Game, Option, Rules, common_options
 from railgym.envs.core.jit import rule
 from railgym.envs.core.state import PARAMS_FIELDS, STATE_FIELDS, Field, award, end_turn, observe_scores, offsets_dtype
-from railgym.envs.registry import register
+from railgym.envs.registry import GAMES
 from railgym.utils.arrays import record
 from railgym.utils.validation import check_int, check_ints
 
@@ -107,4 +108,11 @@ class Pig(Game):
         state["scores"][:players] = check_ints("scores", position["scores"], players, 0, goal)
 
 
-register(Pig)
+def hold_at_20(game, states):
+    """The value of each action, by a well-known rule of thumb."""
+    values = np.stack([np.full(len(states), 19.5), states["turn_total"]], axis=1)
+    return np.where(game.observe(states)[1], values, -np.inf)
+
+
+GAMES[Pig.name] = Pig
+GAME_AGENTS[Pig] = GameAgents(hold_at_20, search=lambda decisions, nodes: hold_at_20(decisions.game, decisions.states))

@@ -1,17 +1,14 @@
-"""One registration gives Pig every view, the arena, search and training."""
+"""One file gives Pig every view, the arena and training."""
 
 import os
 
-import gymnasium
 import numpy as np
 import pig  # noqa: F401 - importing it registers the game
-import pyspiel
 import pytest
 from gymnasium.utils.env_checker import check_env
 from pettingzoo.test import api_test, parallel_api_test
 from support import ROOT, python, random_actions, started
 
-import railgym.envs.openspiel  # noqa: F401 - importing it registers the games
 from railgym import agents, arena, envs, evaluate, play
 from railgym.train import train
 
@@ -32,8 +29,7 @@ def test_the_rules():
 def test_every_view():
     api_test(envs.make("pig", num_players=3), num_cycles=300)
     parallel_api_test(envs.make_parallel("pig"), num_cycles=300)
-    check_env(gymnasium.make("railgym/Pig-v0").unwrapped)
-    pyspiel.random_sim_test(pyspiel.load_game("railgym_pig(goal=20)"), num_sims=3, serialize=True, verbose=False)
+    check_env(envs.make_single("pig"))
     batch, generator = envs.make_batch("pig", 50, seed=0, goal=10), np.random.default_rng(0)
     for _ in range(200):
         batch.step(random_actions(batch.observe()[1], generator))
@@ -48,11 +44,12 @@ def test_a_game_that_ends_before_the_learner_moves_starts_again():
         vec.step(np.zeros(200, int))
 
 
-def test_search_and_greedy_beat_random_in_the_arena():
-    search = agents.load("search", nodes=20_000)
-    assert search.choose(started("pig", position=pig_at(20, [29, 49]))) == 0  # holding at 49 nearly surely loses
-    results = arena.evaluate("pig", ["random", search, "greedy"], games=200, field=True, goal=30)
-    assert results.agents[1].low > 0.5 and results.agents[2].low > 0.5
+def test_its_greedy_beats_random_in_the_arena():
+    assert [agents.load("greedy").choose(started("pig", position=pig_at(total, [0, 0]))) for total in (19, 20)] == [
+        0,
+        1,
+    ]
+    assert arena.evaluate("pig", ["greedy", "random"], games=200, goal=30).agents[0].low > 0.5
 
 
 @pytest.mark.parametrize("name", ["optimal", "pretrained"])

@@ -7,7 +7,6 @@ An action leads to one or more *branches*: a roll of the die, or a face-down til
 best of its afterstates, which differ by the station.
 """
 
-import functools
 import math
 from typing import Any
 
@@ -16,6 +15,7 @@ import numpy as np
 from railgym.agents.base import empty_values, one_hot, softmax
 from railgym.agents.choo_choo.encoder import num_gap_features, write_gaps_of_states
 from railgym.agents.choo_choo.search import flips_to_a_tile
+from railgym.agents.choo_choo.solver import boarding_odds
 from railgym.agents.planning import planner
 from railgym.agents.planning.planner import Evaluate, Expansion, Revealed, first_indices
 from railgym.agents.responses.odds import LONG_ENOUGH
@@ -448,7 +448,7 @@ class ChooChooSteps(StepModel):
         players, masks = self.game.num_players, self.game.observe(states)[1]
         rolling = np.flatnonzero(masks[:, rules.ROLL])
         filled = (states["heights"][rolling] > 0) @ (1 << np.arange(PLATFORMS))
-        odds = _boarding_odds(players)[filled, states["switches"][rolling]]
+        odds = boarding_odds(players)[filled, states["switches"][rolling]]
         rows, trips, switches = np.nonzero(odds > 1e-12)
         last = states.take(rolling[rows])  # the trip on which a tile boards, as a flip of the first switch
         last["player"], last["switches"] = (last["player"] + trips - 1) % players, switches ^ 1
@@ -457,18 +457,3 @@ class ChooChooSteps(StepModel):
         masks[rolling] = False
         rows, actions = np.nonzero(masks)
         return merge_edges(rolls, self.follow(states.take(rows), rows, actions))
-
-
-@functools.cache
-def _boarding_odds(players: int) -> Array:
-    """By the set of platforms with tiles and the switches: the odds of the trips modulo `players`, and of the switches,
-    when the die next finds a tile."""
-    settings = np.arange(1 << HOLES)
-    flips = (np.bitwise_count(settings[:, None] ^ settings) == 1) / HOLES
-    trip = np.kron(np.roll(np.eye(players), 1, axis=1), flips)
-    platforms = np.tile(2 * (settings & 1) + (settings >> 1 + (settings & 1) & 1), players)
-    odds = np.zeros((1 << PLATFORMS, len(settings), len(trip)))
-    for filled in range(1, 1 << PLATFORMS):
-        boards = filled >> platforms & 1
-        odds[filled] = np.linalg.solve(np.eye(len(trip)) - trip * (1 - boards), trip * boards)[: len(settings)]
-    return odds.reshape(1 << PLATFORMS, len(settings), players, len(settings))

@@ -51,18 +51,25 @@ def _mirrored(mirror: int, switches: int) -> int:
 _MIRRORED = np.array([[_mirrored(mirror, s) for s in range(_SETTINGS)] for mirror in range(_SETTINGS)])
 
 
+@functools.cache
+def boarding_odds(players: int) -> Array:
+    """By the set of platforms with tiles and the switches: the odds of the trips modulo `players`, and of the switches,
+    when the die next finds a tile."""
+    settings = np.arange(_SETTINGS)
+    flips = (np.bitwise_count(settings[:, None] ^ settings) == 1) / HOLES
+    trip = np.kron(np.roll(np.eye(players), 1, axis=1), flips)
+    platforms = np.tile(_OPEN, players)
+    odds = np.zeros((1 << PLATFORMS, len(settings), len(trip)))
+    for filled in range(1, 1 << PLATFORMS):
+        boards = filled >> platforms & 1
+        odds[filled] = np.linalg.solve(np.eye(len(trip)) - trip * (1 - boards), trip * boards)[: len(settings)]
+    return odds.reshape(1 << PLATFORMS, len(settings), players, len(settings))
+
+
 def _die_odds() -> Array:
     """For each set of empty platforms: the odds, from each (mover, switches), of where the die next finds a tile."""
-    size = 2 * _SETTINGS
-    odds = np.zeros((1 << PLATFORMS, size, size))
-    for empty in range((1 << PLATFORMS) - 1):
-        passes, boards = np.zeros((2, size, size))
-        for mover, switches, hole in np.ndindex(2, _SETTINGS, HOLES):
-            after = switches ^ (1 << hole)
-            matrix, then = (passes, 1 - mover) if empty >> _OPEN[after] & 1 else (boards, mover)
-            matrix[mover * _SETTINGS + switches, then * _SETTINGS + after] += 1 / HOLES
-        odds[empty] = np.linalg.solve(np.eye(size) - passes, boards)
-    return odds
+    by_rival, by_mover = np.moveaxis(boarding_odds(2)[::-1], 2, 0)  # after an even, and an odd, number of trips
+    return np.block([[by_mover, by_rival], [by_rival, by_mover]])
 
 
 class TranspositionTable(NamedTuple):

@@ -69,37 +69,25 @@ def sit(job: tuple[Exam, Entrant]) -> Outcome:
     if entrant.defect is not None:
         return Outcome(Mark(games, 0.0, 0.0, 0.0, games), {"fault": entrant.defect}, [])
     if entrant.submitted:
-        entrant = replace(entrant, memory_gb=exam.memory_gb)
+        entrant = replace(entrant.copy(), memory_gb=exam.memory_gb)
     running: list[RunningAgent] = []
 
     def start(player: Entrant, game: Game, seed: int, seconds: float, seats: int) -> RunningAgent:
-        running.append(
-            SubprocessAgent(player, game, seed, seconds, seats)
-            if player.submitted
-            else start_agent(player, game, seed, None, seats)
-        )
+        starter = SubprocessAgent if player.submitted else start_agent
+        running.append(starter(player, game, seed, seconds if player.submitted else None, seats))
         return running[-1]
 
     schedule = Schedule(np.array([[STUDENT, *[OPPONENT] * (exam.game.num_players - 1)]]), exam.deals, sampled=False)
     entrants, settings = {STUDENT: entrant, OPPONENT: exam.rival}, (False, False, exam.move_seconds, 0, False)
+    chunk = Chunk(exam.game, exam.seed, range(exam.deals), exam.deals, schedule.tables, entrants, *settings)
     try:
-        tally = play_chunk(
-            Chunk(exam.game, exam.seed, range(exam.deals), exam.deals, schedule.tables, entrants, *settings), start
-        )
+        figures = Standing(exam.game, schedule, play_chunk(chunk, start), STUDENT).figures()
+        if fault := running[OPPONENT].fault:
+            raise ValueError(f"{exam.rival.name}, which the students play against, failed: {fault}")
+        mark = Mark(games, figures.score, figures.low, figures.high, figures.forfeits)
+        return Outcome(mark, _feedback(entrant, running[STUDENT]), _doubts(entrant, running[STUDENT]))
     finally:
         end_hosts()
-    if fault := running[OPPONENT].fault:
-        raise ValueError(f"{exam.rival.name}, which the students play against, failed: {fault}")
-    figures = Standing(exam.game, schedule, tally, STUDENT).figures()
-    mark = Mark(games, figures.score, figures.low, figures.high, figures.forfeits)
-    return Outcome(mark, _feedback(entrant, running[STUDENT]), _doubts(entrant, running[STUDENT]))
-
-
-def _sit_with_a_copy(job: tuple[Exam, Entrant]) -> Outcome:
-    exam, entrant = job[0], job[1].copy()
-    try:
-        return sit((exam, entrant))
-    finally:
         entrant.remove_copy()
 
 
@@ -183,7 +171,7 @@ class Marking:
                 jobs.setdefault(key, (exam, work.entrant))
         progress((len(self.entered) - len(jobs)) * self.games_each)
         try:
-            for key, outcome in zip(jobs, workers.map(_sit_with_a_copy, jobs.values())):
+            for key, outcome in zip(jobs, workers.map(sit, jobs.values())):
                 known[key] = outcome
                 if self.journal:
                     _write_outcome(self.journal / f"mark-{key}.json", outcome)

@@ -23,15 +23,9 @@ from threadpoolctl import threadpool_limits
 from railgym.utils.cleanup import cleanup_on_signals
 from railgym.utils.validation import check_int, check_str
 
-ONE_THREAD = {
-    "OMP_NUM_THREADS": "1",  # also torch
-    "OPENBLAS_NUM_THREADS": "1",
-    "MKL_NUM_THREADS": "1",
-    "BLIS_NUM_THREADS": "1",
-    "VECLIB_MAXIMUM_THREADS": "1",  # Accelerate, on macOS
-    "NUMBA_NUM_THREADS": "1",
-    "NUMEXPR_NUM_THREADS": "1",
-}
+_LIBRARIES = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMBA", "NUMEXPR")  # torch heeds the first
+ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in _LIBRARIES}
+ONE_THREAD["VECLIB_MAXIMUM_THREADS"] = "1"  # Accelerate, on macOS
 
 
 def kill_group(leader: int) -> None:

@@ -110,7 +110,6 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # To Numba, int64(0) is a plain integer. For the constant 0 it would compile the called function a second time.
 int64: Any = np.int64
 
-KERNELS: list[Callable[..., Any]] = []  # the Python function of every kernel
 _SETTINGS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
@@ -131,7 +130,6 @@ def kernel(function: Function) -> Function:
     that the function can reach, so that a stale kernel is never found.
     """
     function.__qualname__ += "_" + fingerprint(function)
-    KERNELS.append(function)
     compiled = numba.njit(function, nogil=True, **_SETTINGS)
     compiled._compile_for_args = one_off_work()(compiled._compile_for_args)  # a first call compiles or loads
     try:

@@ -1,13 +1,15 @@
 """Numba's cache, read-only installs and forks."""
 
+import gc
 import os
 import shutil
 
 import pytest
+from numba.core.registry import CPUDispatcher
 from support import ROOT, python, started
 
 from railgym import agents
-from railgym.envs.core.jit import KERNELS, fingerprint
+from railgym.envs.core.jit import fingerprint
 
 # A whole game takes seconds to compile. This kernel reaches its rules and constants in the same way.
 ROLL = """
@@ -82,8 +84,10 @@ def test_every_kernel_is_defined_below_all_that_it_calls():
     """A kernel's cache entry is named when it is defined, so it would miss a function that is defined later."""
     for game in ("choo_choo", "wagon_dice"):
         agents.load("greedy").choose(started(game))
-    assert len(KERNELS) > 30
-    assert [kernel for kernel in KERNELS if not kernel.__qualname__.endswith(fingerprint(kernel))] == []
+    compiled = [found for found in gc.get_objects() if type(found) is CPUDispatcher]
+    kernels = [found.py_func for found in compiled if found.targetoptions.get("nogil")]
+    assert len(kernels) > 30
+    assert [kernel for kernel in kernels if not kernel.__qualname__.endswith(fingerprint(kernel))] == []
 
 
 def test_a_full_quota_is_mentioned_once(tmp_path):

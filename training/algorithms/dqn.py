@@ -23,7 +23,6 @@ MASKED = -1e8  # the Q-value of an illegal action
 class DQNSettings(SelfPlaySettings):
     train_freq: int = setting(4, 1, 100_000, "The number of steps in each game between two updates")
     gradient_steps: int = setting(4, 1, 10_000, "The number of minibatches in each update")
-    batch_size: int = setting(1024, 1, 4_000_000, "The number of samples in a minibatch")
     buffer_size: int = setting(100_000, 1, 10**9, "How many of the newest moves the replay buffer holds")
     tau: float = setting(0.5, 0.0001, 1, "How far the target network moves towards the Q-network in each update")
     exploration_initial_eps: float = setting(0.5, 0, 1, "The chance of a random legal move at the start")

@@ -25,7 +25,6 @@ ADVANTAGE_UNIT = 0.3  # of the critic's outputs. Advantages are small, and would
 @dataclass(frozen=True)
 class KLENTSettings(EncodedSettings):
     n_steps: int = setting(8, 1, 100_000, "The number of steps in each game between two updates")
-    batch_size: int = setting(1024, 1, 4_000_000, "The number of samples in a minibatch")
     epochs: int = setting(1, 1, 100, "How often each rollout is used")
     entropy: float = setting(0.03, 1e-6, 10, "The weight of the entropy at the end, in units of the reward")
     first_entropy: float = setting(0.2, 1e-6, 10, "The same at the start. It changes by a constant factor")

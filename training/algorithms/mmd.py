@@ -19,8 +19,6 @@ MASKED = -1e4  # the logit of an illegal action
 
 @dataclass(frozen=True)
 class MMDSettings(EncodedSettings):
-    n_steps: int = setting(4, 1, 100_000, "The number of steps in each game between two updates")
-    batch_size: int = setting(1024, 1, 4_000_000, "The number of samples in a minibatch")
     epochs: int = setting(2, 1, 100, "How often each rollout is used")
     kl: float = setting(0.05, 0, 10, "The weight of the KL divergence from the policy that played the rollout")
     entropy: float = setting(0.2, 0, 10, "The weight of the entropy bonus")

@@ -26,7 +26,6 @@ MASKED = -1e4  # the logit or the advantage of an illegal action
 class NFSPSettings(EncodedSettings):
     anticipatory: float = setting(0.1, 0.001, 1, "The part of its games in which a seat plays the best response")
     exploration: float = setting(0.1, 0, 1, "The best response's chance of a random legal move")
-    n_steps: int = setting(4, 1, 100_000, "The number of steps in each game between two updates")
     gradient_steps: int = setting(4, 1, 10_000, "The number of minibatches in each update")
     batch_size: int = setting(512, 1, 4_000_000, "The number of samples in a minibatch")
     buffer_size: int = setting(100_000, 1, 10**9, "How many of the newest transitions the replay buffer holds")

@@ -75,7 +75,7 @@ ADAM: dict[str, Any] = {"eps": 1e-5, "fused": True}
 
 @dataclass(frozen=True)
 class SelfPlaySettings(Settings):
-    """The settings that `SB3Learner` reads. A subclass adds its own, and a `batch_size`."""
+    """The settings that `SB3Learner` reads. A subclass adds its own."""
 
     num_envs: int = setting(512, 1, 100_000, "The number of games that are played at once")
     win: float = setting(1.0, 0, 100, 'The weight of the "win" reward')
@@ -88,6 +88,7 @@ class SelfPlaySettings(Settings):
     layers: tuple[int, ...] = setting((128, 128), 1, 2048, "The widths of the hidden ReLU layers")
     symmetry: bool = setting(True, meaning="Sort the colours or platforms, so that alike positions are learned once")
     encoder: str = setting(SYMMETRIC, meaning='With symmetry: "symmetric-v1" adds the gaps between scores in Choo Choo')
+    batch_size: int = setting(1024, 1, 4_000_000, "The number of samples in a minibatch")
     learning_rate: float = setting(2e-3, 0, 1, "The learning rate at the start. It falls to 0")
     muon: float = setting(0.0, 0, 1000, "Above 0, Muon trains the hidden layers, at this many times the learning rate")
     temperature: float = setting(0.0, 0, 1000, "At 1 the trained agent samples from its policy. At 0 it plays its best")
@@ -102,6 +103,7 @@ class SelfPlaySettings(Settings):
 class EncodedSettings(SelfPlaySettings):
     """For a learner that calls `make_encoded_model`. Its defaults suit an agent that is to be hard to exploit."""
 
+    n_steps: int = setting(4, 1, 100_000, "The number of steps in each game between two updates")
     temperature: float = setting(1.0, 0, 1000, "At 1 the trained agent samples from its policy. At 0 it plays its best")
     muon: float = setting(5.0, 0, 1000, "Above 0, Muon trains the hidden layers, at this many times the learning rate")
     encoder: str = setting(SYMMETRIC_V1, meaning='With symmetry: "symmetric-v0" lacks the gaps between scores')
