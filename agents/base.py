@@ -34,7 +34,7 @@ class GameAgents(NamedTuple):
     search: Callable[[Decisions, int], Array]  # the same, from a budget of nodes
     encoder: Callable[[Any], Any] | None = None  # makes an `Encoder`
     solver: Solver | None = None
-    turn_model: Callable[[Any, float, Any], Any] | None = None  # see `make_turn_model`
+    turn_model: Callable[[Any, float, float, Any], Any] | None = None  # see `make_turn_model`
     read_masks: Callable[[Game, Array], Array] | None = None  # from observations
     costly_table: Any = None  # a module with `is_costly(game)` and `is_cached(game)`
     response_model: Callable[[Any], Any] | None = None  # makes a `StepModel`

@@ -45,7 +45,8 @@ def test_a_game_that_ends_before_the_learner_moves_starts_again():
 
 
 def test_its_greedy_beats_random_in_the_arena():
-    assert [agents.load("greedy").choose(started("pig", position=pig_at(total, [0, 0]))) for total in (19, 20)] == [
+    greedy = agents.load("greedy")
+    assert [greedy.choose(started("pig", position=pig_at(total, [0, 0]))) for total in (19, 20)] == [
         0,
         1,
     ]

@@ -293,7 +293,6 @@ class AfterstateEnv:
             divided by this, and the values foresee that. Elsewhere, and at 0, it plays its best. The attribute
             `temperature` says which holds.
         tastes: The weight, from 0 to 1, of the tastes for points and against empty trips, where the movers sample.
-            The agent from `planner` always has them in full.
         **options: The game's rule options.
 
     Attributes:
@@ -316,8 +315,8 @@ class AfterstateEnv:
         **options: Any,
     ) -> None:
         self._game, seed = load_game(game, **options), check_seed(seed)
-        self._model = planning.make_turn_model(self._game, check_temperature(temperature))
-        self._model.tastes = check_float("tastes", tastes, 0, 1)
+        self._model = planning.make_turn_model(self._game, check_temperature(temperature), tastes, self._game)
+        self._tastes = tastes
         self._deals, self.temperature = Batch(self._game, num_games, seed), self._model.temperature
         self._samples = check_int("samples", samples, 1, planning.ALL)
         self._exploration = check_float("exploration", exploration, 0, 1)
@@ -381,7 +380,7 @@ class AfterstateEnv:
             layers: The value network, which is copied.
         """
         copies = [(weight.copy(), bias.copy()) for weight, bias in layers]
-        return planning.Planner(self._game, copies, temperature=self.temperature)
+        return planning.Planner(self._game, copies, self.temperature, float(self._tastes))
 
     def _values(self, layers: Layers, afterstates: Array) -> Array:
         add_to(self._count, 0, len(afterstates))

@@ -163,10 +163,8 @@ _LINK = record(action=np.int64, branch=np.int64, probability=np.float64)
 class ChooChooTurns:
     """With two players a tie decides nothing, so it samples only with more. It then sees the gaps in scores too."""
 
-    tastes = 1.0
-
-    def __init__(self, game: ChooChoo, temperature: float, trained_for: ChooChoo) -> None:
-        self.game, self._trained_for = game, trained_for
+    def __init__(self, game: ChooChoo, temperature: float, tastes: float, trained_for: ChooChoo) -> None:
+        self.game, self.tastes, self._trained_for = game, tastes, trained_for
         self.temperature = temperature if trained_for.num_players > 2 else 0.0
         self.num_features = NUM_FEATURES + (num_gap_features(trained_for.num_players) if self.temperature else 0)
         self.depth = 0 if game.options["face_down"] else 1

@@ -19,6 +19,7 @@ from railgym.envs.core.game import Game
 from railgym.envs.core.jit import kernel, rule
 from railgym.envs.core.state import LIVE, seat_after, win_reward
 from railgym.utils.arrays import Array, Record
+from railgym.utils.validation import check_float
 
 POINT_BONUS = 1e-4  # for a point won now. Where the result is certain, it makes the planner play on briskly.
 CANNOT_WIN = -1e4  # the prior of a seat that is empty, or too far behind
@@ -64,7 +65,6 @@ class TurnModel(Protocol):
     game: Any
     num_features: int
     temperature: float  # above 0, every mover samples from the softmax of its action values divided by this
-    tastes: float  # the weight of a sampling mover's tastes for points and against empty trips
     depth: int  # how many turns the planner can look past the present one, within a millisecond
 
     def encode(self, afterstates: Array) -> tuple[Array, Array]:
@@ -135,12 +135,12 @@ _LOOK_AHEAD_SAMPLES = 8
 _BLOCK = 512  # afterstates; the activations of this many stay in the processor's cache
 
 
-def make_turn_model(game: Game, temperature: float = 0.0, trained_for: Game | None = None) -> TurnModel:
-    """`trained_for` are the rules that the value network has learned, if they are not those of `game`."""
+def make_turn_model(game: Game, temperature: float, tastes: float, trained_for: Game) -> TurnModel:
+    """`tastes` weighs a sampling mover's tastes. `trained_for` are the rules that the value network has learned."""
     kind = game_agents(game).turn_model
     if kind is None:
         raise ValueError(f"{game.name} has no turn model, so it cannot be planned")
-    return kind(game, temperature, trained_for or game)
+    return kind(game, temperature, check_float("tastes", tastes, 0, 1), trained_for)
 
 
 @kernel
@@ -237,22 +237,15 @@ class PlanningAgent(ValueAgent):
 class Planner(PlanningAgent):
     """The attributes that it shares with `Network` let it be stored in the same way."""
 
-    activation = "ReLU"
+    name, activation = "planner", "ReLU"
 
-    def __init__(
-        self,
-        game: Game,
-        critic: Layers,
-        record: dict[str, Any] | None = None,
-        name: str = "planner",
-        temperature: float = 0.0,
-    ) -> None:
+    def __init__(self, game: Game, critic: Layers, temperature: float, tastes: float) -> None:
         super().__init__(0)
         self.game = self.trained_for = game
-        self.critic, self.record, self.name = critic, record or {}, name
-        self.actor: Layers = []
-        self._model = make_turn_model(game, temperature)
-        self.temperature = self._model.temperature
+        self.critic, self.actor = critic, Layers()
+        self.record: dict[str, Any] = {}
+        self._model = make_turn_model(game, temperature, tastes, game)
+        self.temperature, self.tastes = self._model.temperature, tastes
         self.encoder_name = AFTERSTATE_ENCODERS[self.temperature > 0]
         check_layers("critic", critic, self._model.num_features, game.max_players)
 
@@ -286,7 +279,7 @@ class Planner(PlanningAgent):
         model = self._model
         if model.game is not game and (model.game.name, model.game.options) != (game.name, game.options):
             check_game_and_tiles(self.name, self.game, game)
-            model = make_turn_model(game, self.temperature, self.game)
+            model = make_turn_model(game, self.temperature, self.tastes, self.game)
             if model.num_features != self._model.num_features:
                 raise ValueError(f"{self.name} was trained for {self.game}, and cannot read the positions of {game}")
             self._model = model

@@ -29,7 +29,7 @@ MAX_WEIGHTS = 256 * files.MEGABYTE
 MAX_LAYERS = 64
 
 _KEYS = ("format", "version", "game", "options", "view", "activation", "actor", "critic", "sha256")
-_OPTIONAL_KEYS = ("rules_known", "trained_options", "outputs_are_q_values", "temperature")
+_OPTIONAL_KEYS = ("rules_known", "trained_options", "outputs_are_q_values", "temperature", "tastes")
 _LIBRARIES = ("railgym", "numpy", "numba", "pettingzoo", "gymnasium", "torch", "stable-baselines3", "sb3-contrib")
 
 
@@ -73,6 +73,8 @@ def write(agent: Network | Planner, folder: Path) -> None:
     }
     if agent.temperature:
         manifest["temperature"] = agent.temperature
+    if isinstance(agent, Planner) and agent.tastes != 1:
+        manifest["tastes"] = agent.tastes
     if agent.trained_for is None:
         manifest["rules_known"] = False
     elif agent.trained_for.play_options != agent.game.play_options:
@@ -108,7 +110,9 @@ def read(folder: Path) -> Any:
         record = {key: value for key, value in manifest.items() if key not in _KEYS + _OPTIONAL_KEYS}
         temperature = check_temperature(manifest.get("temperature", 0.0))
         if manifest["view"] in AFTERSTATE_ENCODERS:
-            return Planner(game, critic, record, name=str(folder), temperature=temperature)
+            planner = Planner(game, critic, temperature, manifest.get("tastes", 1.0))
+            planner.record, planner.name = record, str(folder)
+            return planner
         agent = Network(game, manifest["view"], manifest["activation"], actor, critic)
         agent.record, agent.name, agent.temperature = record, str(folder), temperature
         agent.outputs_are_q_values = check_bool("outputs_are_q_values", manifest.get("outputs_are_q_values", False))

@@ -45,9 +45,9 @@ _PER_TRAIN = 6
 class DiceTurns:
     """It never samples. The dice make ties rare, and its taste for points breaks them in a way that it foresees."""
 
-    temperature = tastes = 0.0
+    temperature = 0.0
 
-    def __init__(self, game: WagonDice, temperature: float, trained_for: WagonDice) -> None:
+    def __init__(self, game: WagonDice, temperature: float, tastes: float, trained_for: WagonDice) -> None:
         self.game, self.depth = game, 0 if game.with_letters else 1
         self.num_features = _LETTERS + (1 + _PER_TRAIN * MAX_PLAYERS if game.with_letters else 0)
         self._followers = np.zeros(bits.MAX_TILES, np.int64)

@@ -124,6 +124,18 @@ def test_without_tastes_a_mover_values_only_the_win():
     assert gaps[0] < 1e-6 and gaps[1] > 0.03
 
 
+def test_a_stored_planner_has_the_tastes_that_it_learned_with(tmp_path):
+    rules = {"mode": "switcher", "num_players": 3, "components": "small"}
+    batch, gaps = envs.make_batch("choo_choo", 50, seed=0, **rules), []
+    for tastes in (0.0, 1.0):
+        games = AfterstateEnv("choo_choo", 1, temperature=0.03, tastes=tastes, **rules)
+        layers = [(np.zeros((games.num_outputs, games.num_features), "f"), np.array([0, 100, 0, 0], "f"))]
+        agents.save(games.planner(layers), tmp_path / str(tastes))
+        odds = agents.load(tmp_path / str(tastes)).choice_probabilities(batch)
+        gaps.append(np.abs(odds[odds > 0] - 1 / 3).max())  # by this network, all three flips are as good
+    assert gaps[0] < 1e-6 and gaps[1] > 0.03
+
+
 def test_sharpen_changes_how_the_policy_plays_and_not_what_it_learns(tmp_path):
     batch, odds = envs.make_batch("choo_choo", 20, seed=0, **agents.tasks("ladder-v1")["switcher-small-3p"].options), []
     for sharpen in (1.0, 2.0):
