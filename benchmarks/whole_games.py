@@ -17,10 +17,11 @@ RUNGS = ("wishes-small-3p", "switcher-small-3p")
 MEASURE = """
 import json, resource, sys, time
 from railgym import agents, arena
-task, agent, seconds = agents.tasks("ladder-v1")[sys.argv[1]], agents.load(sys.argv[2]), []
+task, seconds = agents.tasks("ladder-v1")[sys.argv[1]], []
 tiles = [{"passengers": 1, "tickets": [colour]} for colour in range(4)]
 arena.exploitability(task.game, "greedy", **task.options | {"components": tiles})  # so that Numba has compiled
 for _ in range(int(sys.argv[3])):
+    agent = agents.load(sys.argv[2])  # a new one, since a graph keeps the answers of an agent that it has asked
     began = time.perf_counter()
     figure = arena.exploitability(task.game, agent, endgame=99, **task.options)["exploitability"]["mean"]
     seconds.append(time.perf_counter() - began)
