@@ -6,7 +6,7 @@ Importing this package gives their ids to Gymnasium and PettingZoo. The games ar
 import gymnasium
 import pettingzoo
 
-__version__ = "0.2.0"  # CITATION.cff repeats it
+__version__ = "0.3.0"  # CITATION.cff repeats it
 __all__ = ["__version__"]
 
 if "railgym/DiceTurn-v0" not in gymnasium.registry:  # a clone's folder may be imported under its own name too
