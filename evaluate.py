@@ -139,11 +139,11 @@ def _exploitability_parser() -> cli.Parser:
 
 def _play(job: Callable[..., arena.Results], settings: dict[str, Any], outputs: list[Output], **writers: Any) -> None:
     """Call a job's function, and print and write its reports. Its journal stays until all of them are written."""
-    with watching(resume=settings.pop("resume", False)) as jobs:
+    with watching(resume=settings.pop("resume", False)) as tournaments:
         results = job(**settings)
         failed = write_outputs(results, outputs, writers)
         print(results)
-        if failed or any(getattr(job, "lost_its_log", False) for job in jobs):
+        if failed or any(tournament.lost_its_log for tournament in tournaments):
             advice = "to get the missing reports, correct their paths and run the command again"
             raise ValueError(f"{advice} with --resume" if "journal" in settings else advice)
 

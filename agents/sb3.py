@@ -11,8 +11,8 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete, Space
 
 from railgym.agents.base import Agent, check_temperature
-from railgym.agents.networks import PLAIN, Network, TrainedAgent
-from railgym.agents.torch_networks import TorchPolicyAgent, check_fits, fits, linear_layers, shared_activation
+from railgym.agents.networks import Network, TrainedAgent
+from railgym.agents.torch_networks import TorchPolicyAgent, check_fits, fits
 from railgym.envs.adapters.batch import Batch
 from railgym.envs.adapters.single_agent import SingleEnv
 from railgym.envs.core.game import Game
@@ -21,82 +21,6 @@ from railgym.envs.core.tiles import TileGame
 from railgym.envs.registry import GAMES, game_class, stored_game
 from railgym.utils.arrays import Array
 from railgym.utils.validation import brief, error_context
-
-
-def export_weights(policy: Any, game: Game) -> Network:
-    """A copy of an SB3 policy as arrays. Raises a ValueError that names any part that cannot be copied."""
-    from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
-    from stable_baselines3.common.policies import ActorCriticPolicy
-    from stable_baselines3.common.torch_layers import FlattenExtractor
-    from stable_baselines3.dqn.policies import DQNPolicy
-
-    from railgym.agents.policies import MaskedDQNPolicy, SymmetricPolicy
-
-    is_ours = type(policy) in (SymmetricPolicy, MaskedDQNPolicy)
-    if not is_ours and type(policy) not in (MaskableActorCriticPolicy, ActorCriticPolicy, DQNPolicy):
-        raise ValueError(f"its policy is of the class {type(policy).__name__}")
-    if policy.features_extractor_class is not FlattenExtractor:
-        raise ValueError(f"it has a features extractor, {policy.features_extractor_class.__name__}")
-    if is_ours and policy.network_class is not None:
-        raise ValueError(f"it has a network_class, {getattr(policy.network_class, '__name__', 'its own')}")
-    is_dqn = isinstance(policy, DQNPolicy)
-    actor, critic = (_q_modules(policy.q_net), []) if is_dqn else _modules(policy)
-    activation = shared_activation(actor[1::2] + critic[1::2])
-    layout, encoder = (policy.game, policy.encoder_name) if is_ours else (game, PLAIN)
-    agent = Network(layout, encoder, activation, linear_layers(actor), [] if is_dqn else linear_layers(critic))
-    agent.trained_for, agent.outputs_are_q_values = game, is_dqn
-    return agent
-
-
-def _modules(policy: Any) -> tuple[list[Any], list[Any]]:
-    """The actor and the critic, each as linear layers with activations between them."""
-    body = policy.mlp_extractor
-    return [*body.policy_net, getattr(body, "head", policy.action_net)], [*body.value_net, policy.value_net]
-
-
-def _q_modules(q_net: Any) -> list[Any]:
-    """The same for a Q-network. A dueling head becomes the one linear layer that it amounts to."""
-    from torch import nn
-
-    if not hasattr(q_net, "head"):
-        return list(q_net.q_net)
-    weight, bias = q_net.head.weight_and_bias()
-    last = nn.Linear(weight.shape[1], len(bias), device="meta")  # so that it draws no random numbers
-    last.weight, last.bias = nn.Parameter(weight.detach()), nn.Parameter(bias.detach())
-    return [*q_net.body, last]
-
-
-def policy_arguments(agent: Network, rules: Game | None, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """The policy class and `policy_kwargs` of a model that holds this agent's weights and goes on to learn `rules`."""
-    import torch
-    from stable_baselines3.common.torch_layers import FlattenExtractor
-
-    from railgym.agents.policies import SymmetricPolicy
-
-    actor = [len(bias) for _, bias in agent.actor[:-1]]
-    critic = [len(bias) for _, bias in agent.critic[:-1]] if agent.critic else actor
-    needed = {"net_arch": {"pi": actor, "vf": critic}, "activation_fn": getattr(torch.nn, agent.activation)}
-    if agent.encoder_name != PLAIN:
-        needed |= {"game": agent.game.name, "options": agent.game.options, "encoder": agent.encoder_name}
-        needed["trained_options"] = (rules or agent.game).options
-    if isinstance(given.get("net_arch"), list):
-        given = given | {"net_arch": dict.fromkeys(("pi", "vf"), given["net_arch"])}
-    for name, value in (needed | {"features_extractor_class": FlattenExtractor, "network_class": None}).items():
-        if given.get(name, value) != value:
-            raise ValueError(f"the agent's weights decide the network, so leave out policy_kwargs[{name!r}]")
-    return "MlpPolicy" if agent.encoder_name == PLAIN else SymmetricPolicy, given | needed
-
-
-def load_weights(agent: Network, policy: Any) -> None:
-    """Put an agent's weights into a policy made with its `policy_arguments`."""
-    import torch
-
-    with torch.no_grad():
-        for modules, layers in zip(_modules(policy), (agent.actor, agent.critic)):
-            for module, (weight, bias) in zip(modules[::2], layers):
-                module.weight.copy_(torch.tensor(weight))
-                module.bias.copy_(torch.tensor(bias))
-
 
 ALGORITHMS = "PPO, A2C, MaskablePPO, TRPO, DQN, QRDQN or ARS"
 
@@ -230,6 +154,8 @@ def learned_raw(model: Any, game: Game | None, wrapper: Any = None) -> bool:
 
 def snapshot(policy: Any, game: Game | None, wrapper: Any = None) -> TrainedAgent:
     """A copy of the policy: as arrays if it can be stored so, and else in torch."""
+    from railgym.agents.policies import export_weights
+
     if wrapper is not None and wrapper.norm_obs:
         return TorchPolicyAgent(policy, wrapper, "its observations go through VecNormalize")
     if game is None:
@@ -261,6 +187,8 @@ def to_sb3(agent: Any, env: Any = None, **arguments: Any) -> Any:
             the network as it is, such as `optimizer_class`.
     """
     from sb3_contrib import MaskablePPO
+
+    from railgym.agents.policies import load_weights, policy_arguments
 
     if env is not None and not isinstance(getattr(env, "observation_space", None), Space):
         raise ValueError(f"env must come from make_single or make_vec, not {brief(env)}")

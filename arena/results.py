@@ -293,35 +293,36 @@ _watched: ContextVar[tuple[bool, list[Any]] | None] = ContextVar("watched", defa
 
 @contextlib.contextmanager
 def watching(resume: bool) -> Iterator[list[Any]]:
-    """For a command: the next job shows a progress bar, and its journal stays unless this block ends well."""
-    jobs: list[Any] = []
-    token = _watched.set((resume, jobs))
+    """For a command: the next job shows a progress bar, and its tournaments' journals stay unless this ends well."""
+    tournaments: list[Any] = []
+    token = _watched.set((resume, tournaments))
     try:
-        yield jobs
+        yield tournaments
     finally:
         _watched.reset(token)
-    for job in jobs:
-        job.remove_journal()
+    for tournament in tournaments:
+        tournament.remove_journal()
 
 
 def run(job: Any, workers: Workers, title: str | None = None) -> Results:
     """Run a tournament or another job. With a `title`, a progress bar is always shown.
 
-    A job has `num_games` for that bar. Its `solve()` does any long solve before workers start. Its
-    `play(workers, resume, progress)` returns the record of its results, and tells `progress` of each number of new
-    games. `remove_journal()` is called once the results are safe.
+    A job has `num_games` for that bar. Its `play(workers, resume, progress)` returns the record of its results, and
+    tells `progress` of each number of new games. Any `tournaments` of it do their long solves before workers start, and
+    lose their journals once the results are safe.
     """
-    resume, watched = _watched.get() or (True, None)
+    (resume, watched), tournaments = _watched.get() or (True, None), getattr(job, "tournaments", [])
     if watched is not None:
         _watched.set(None)  # an agent may run jobs of its own
-        watched.append(job)
+        watched += tournaments
         title = title or "playing"
-    job.solve()
+    for tournament in tournaments:
+        tournament.solve()
     with contextlib.ExitStack() as stack:
         if job.num_games:
             stack.enter_context(workers)
         show = stack.enter_context(progress_bar(title)) if title else lambda fraction: None
         results = results_of(job.play(workers, resume, counting(show, job.num_games)))
-    if watched is None:
-        job.remove_journal()
+    for tournament in tournaments if watched is None else []:
+        tournament.remove_journal()
     return results

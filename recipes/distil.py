@@ -12,7 +12,7 @@ from endgames import Endgames
 
 from railgym import agents
 from railgym.agents.networks import Network
-from railgym.agents.sb3 import export_weights, load_weights
+from railgym.agents.policies import export_weights, load_weights
 from railgym.training import AfterstateEnv, SelfPlayEnv
 from railgym.training.algorithms.value import BATCH_SIZE, Distiller, warm_up_and_decay
 from railgym.training.run import torch_threads

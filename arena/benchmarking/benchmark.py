@@ -72,13 +72,13 @@ class Benchmark:
             for row, rival in comparison.cross_pairs(self.rows + self.shipped):
                 match = self._tournament(row, [rival.entrant], self.games or CROSS_GAMES)
                 row.cross_matches.setdefault(rival.algorithm, []).append(match)
-        self.matches = [match for row in self.rows + self.shipped for match in row.all_matches()]
+        self.tournaments = [match for row in self.rows + self.shipped for match in row.all_matches()]
         rungs = {row.task.name: row.task for row in self.rows if row.task.is_rung and inputs.is_comparison}
         unknown = [rung for name, rung in rungs.items() if name not in inputs.baselines]
         self.baselines = [runs.Row(self.built_in(name), rung, name) for rung in unknown for name in BASELINES]
         rows = self.rows + self.shipped + self.baselines
         self.to_measure = [row for row in rows if self.exploitability or row.task.is_rung]
-        self.num_games = sum(match.num_games for match in self.matches) + GAMES_A_MEASURE * len(self.to_measure)
+        self.num_games = sum(match.num_games for match in self.tournaments) + GAMES_A_MEASURE * len(self.to_measure)
 
     def _plays(self, entrant: Entrant, task: Task) -> bool:
         """One agent plays every task that it can. In a comparison, a run plays the task that it was trained for."""
@@ -116,14 +116,10 @@ class Benchmark:
         settings |= {"seed": self.seed, "move_seconds": self.move_seconds}
         return Tournament(Plan(row.task.rules(), [row.entrant, *others], games, **settings), self.journal)
 
-    def solve(self) -> None:
-        for match in self.matches:
-            match.solve()
-
     def play(self, workers: Workers, resume: bool, progress: Callable[[int], None]) -> BenchmarkResults:
         scores = self._measure(workers, progress)
         progress(sum(match.num_games for match in scores))
-        played = [match for match in self.matches if match not in scores]
+        played = [match for match in self.tournaments if match not in scores]
         scores |= {match: match.play(workers, resume, progress).agents[0] for match in played}
         grid = runs.make_grid(self.rows, scores, self.games_a_match) | self.stored
         for row in self.baselines:
@@ -184,10 +180,6 @@ class Benchmark:
         yield from (f"{score.name} forfeited: {score.fault}" for score in scores.values() if score.fault)
         if results.algorithms:
             yield from comparison.notes(results)
-
-    def remove_journal(self) -> None:
-        for match in self.matches:
-            match.remove_journal()
 
 
 def _fits(player: Entrant | Optimal, task: Task) -> bool:

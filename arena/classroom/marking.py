@@ -67,7 +67,7 @@ def sit(job: tuple[Exam, Entrant]) -> Outcome:
     exam, entrant = job
     games = exam.deals * exam.game.num_players
     if entrant.defect is not None:
-        return Outcome(Mark(games, 0.0, 0.0, 0.0, games), {"fault": entrant.defect}, [])
+        return Outcome(Mark(0.0, 0.0, 0.0, games, games), {"fault": entrant.defect}, [])
     if entrant.submitted:
         entrant = replace(entrant.copy(), memory_gb=exam.memory_gb)
     running: list[RunningAgent] = []
@@ -84,7 +84,7 @@ def sit(job: tuple[Exam, Entrant]) -> Outcome:
         figures = Standing(exam.game, schedule, play_chunk(chunk, start), STUDENT).figures()
         if fault := running[OPPONENT].fault:
             raise ValueError(f"{exam.rival.name}, which the students play against, failed: {fault}")
-        mark = Mark(games, figures.score, figures.low, figures.high, figures.forfeits)
+        mark = Mark(figures.score, figures.low, figures.high, games, figures.forfeits)
         return Outcome(mark, _feedback(entrant, running[STUDENT]), _doubts(entrant, running[STUDENT]))
     finally:
         end_hosts()
@@ -151,12 +151,6 @@ class Marking:
         self.games_each = self.exam.deals * self.exam.game.num_players
         self.num_games = len(self.entered) * self.games_each
 
-    def solve(self) -> None:
-        """Nothing has to be solved before the workers start."""
-
-    def remove_journal(self) -> None:
-        """Its outcomes stay, for when a late submission comes."""
-
     def play(self, workers: Workers, resume: bool, progress: Callable[[int], None]) -> MarkingResults:
         """Without `resume`, one with a fault plays again, since the teacher may have installed what it lacked."""
         exam, rival, known, keys = self.exam, identity(self.exam.rival), {}, {}
@@ -197,7 +191,7 @@ class Marking:
 
     def _student(self, work: Submission, outcome: Outcome | None, twins: Mapping[int, str]) -> Student:
         """`MarkingResults` takes the score and the points from work that finished no game."""
-        upload, outcome = work.upload, outcome or Outcome(Mark(0, 0.0, 0.0, 0.0, 0), {}, [])
+        upload, outcome = work.upload, outcome or Outcome(Mark(0.0, 0.0, 0.0, 0, 0), {}, [])
         doubts = [*work.doubts, *outcome.doubts, *filter(None, [twins.get(id(work))])]
         return Student(
             name=upload.student,

@@ -64,11 +64,8 @@ class Regret(EstimatedRegret):
     voided_by_truncations: Count
 
 
-class Mark(Struct):
+class Mark(Score):
     games: Count
-    score: Real
-    low: Real
-    high: Real
     forfeits: Count
 
 

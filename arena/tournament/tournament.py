@@ -41,6 +41,7 @@ class Tournament:
     ) -> None:
         self.plan, self.course, self.lost_its_log = plan, course, False
         self.num_games = plan.schedule.num_games if plan.playing else 0
+        self.tournaments = [self]
         digests = {submission.entrant: submission.digest for submission in course.submissions} if course else {}
         identities = {entrant: digests.get(entrant) or identity(entrant) for entrant in plan.players}
         fingerprint = _fingerprint(plan, identities)

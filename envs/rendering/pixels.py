@@ -11,9 +11,6 @@ import pygame
 from railgym.envs.rendering.canvas import HEIGHT, PAPER, WIDTH, Box, Canvas, Colour, Point
 from railgym.utils.arrays import Array
 
-os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-
-
 _ZOOM = 2  # drawn this much larger and then shrunk, for smooth edges
 
 

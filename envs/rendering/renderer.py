@@ -58,28 +58,22 @@ class Renderer:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.game, self.mode)
 
-    def describe(self, state: Any) -> str:
-        return self.game.describe(state)
-
-    def paint(self, state: Any) -> "PixelCanvas":
-        return paint(self.game, state)
-
-    def png(self, state: Any) -> bytes:
+    def png(self, state: Record) -> bytes:
         from PIL import Image
 
         data = io.BytesIO()
-        Image.fromarray(self.paint(state).pixels()).save(data, "PNG")
+        Image.fromarray(paint(self.game, state).pixels()).save(data, "PNG")
         return data.getvalue()
 
-    def render(self, state: Any) -> Any:
+    def render(self, state: Record) -> Any:
         if self.mode is None:
             # The environments of Gymnasium and PettingZoo only warn, too.
             warnings.warn(f"to render, make the environment with a render_mode of {RENDER_MODES}", stacklevel=3)
             return None
         if self.mode == "ansi":
-            return self.describe(state)
+            return self.game.describe(state)
         if self.mode == "rgb_array":
-            return self.paint(state).pixels()
+            return paint(self.game, state).pixels()
         if in_notebook():
             self._show_inline(state)
         elif not self._dismissed:
@@ -101,7 +95,7 @@ class Renderer:
     def _show_in_window(self, state: Record) -> None:
         from railgym.envs.rendering.pixels import Window
 
-        canvas = self.paint(state)
+        canvas = paint(self.game, state)
         self._window = self._window or Window(self.game.title, canvas.size)
         self._window.show(canvas)
         if self._window.is_real and self._window.closed_within(1 / FRAMES_A_SECOND):

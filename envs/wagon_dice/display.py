@@ -166,12 +166,3 @@ def _train(canvas: Canvas, tiles: Tiles, players: int, state: Record, seat: int,
         if state["event"] == rules.TOOK and number == state["won"][state["num_won"] - 1]:
             canvas.box(box, None, INK, unit / 7, 2.5)
         _show_bonus(canvas, box, bonus(before, number))
-
-
-def draw_turn(canvas: Canvas, name: str, dice: tuple[int, ...]) -> None:
-    """A state of `DiceTurn`: its name and its dice, which are blank before and after the turn."""
-    canvas.header("One turn of Wagon Dice", name, "")
-    for die in range(rules.DICE):
-        box = (372 + 93 * die, 110, _DIE, _DIE)
-        canvas.box(box, WHITE, INK if dice else FAINT, 14, 2)
-        _face(canvas, box, die, dice[die] if dice else None)

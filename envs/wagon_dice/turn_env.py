@@ -3,7 +3,7 @@
 import functools
 from collections import Counter
 from itertools import combinations_with_replacement, permutations
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -12,13 +12,9 @@ from railgym.envs.adapters.common import Actions, KeepsActions, NotReset
 from railgym.envs.core.positions import list_outcomes
 from railgym.envs.rendering.renderer import METADATA, Renderer
 from railgym.envs.wagon_dice import rules
-from railgym.envs.wagon_dice.display import draw_turn
 from railgym.envs.wagon_dice.game import WagonDice, face_name
 from railgym.envs.wagon_dice.rules import COLOURS, FACES, FIRST_TAKE, GIVE_UP, JOKER, MAX_ROLLS
 from railgym.utils.validation import check_action
-
-if TYPE_CHECKING:
-    from railgym.envs.rendering.pixels import PixelCanvas
 
 Dice = tuple[int, ...]
 Transitions = dict[int, dict[int, list[tuple[float, int, float, bool]]]]
@@ -31,6 +27,10 @@ def _pattern(dice: Dice) -> Dice:
     return min((*sorted(faces[:3]), faces[3]) for faces in renamed)
 
 
+def _state_of(game: WagonDice, rolls: int, dice: Dice) -> np.ndarray[Any, Any]:
+    return game.state_at({"player": 0, "turn": 0, "rolls": rolls, "dice": dice, "trains": [[], []]})
+
+
 @functools.cache
 def _build_model() -> tuple[list[tuple[int, Dice]], Transitions]:
     game = WagonDice({})
@@ -39,17 +39,14 @@ def _build_model() -> tuple[list[tuple[int, Dice]], Transitions]:
     states: list[tuple[int, Dice]] = [(0, ()), *((rolls, dice) for rolls in range(1, MAX_ROLLS) for dice in patterns)]
     end = len(states)
 
-    def rolled(dice: Dice) -> np.ndarray[Any, Any]:
-        return game.state_at({"player": 0, "turn": 0, "rolls": 1, "dice": dice, "trains": [[], []]})
-
     @functools.cache
     def wagons(dice: Dice) -> float:
-        takes = [action - FIRST_TAKE for action in game.legal_actions(rolled(dice)) if action >= FIRST_TAKE]
-        return float(max((game.tiles[tile]["length"] for tile in takes), default=0))
+        takes = [action - FIRST_TAKE for action in game.legal_actions(_state_of(game, 1, dice))]
+        return float(max((game.tiles[tile]["length"] for tile in takes if tile >= 0), default=0))
 
     @functools.cache
     def throw(dice: Dice, kept: int) -> list[tuple[float, Dice]]:
-        return [(p, tuple(after["dice"])) for p, after in list_outcomes(game, rolled(dice), kept)]
+        return [(p, tuple(after["dice"])) for p, after in list_outcomes(game, _state_of(game, 1, dice), kept)]
 
     def transitions(rolls: int, dice: Dice, action: int) -> list[tuple[float, int, float, bool]]:
         if rolls and action == GIVE_UP:
@@ -64,20 +61,6 @@ def _build_model() -> tuple[list[tuple[int, Dice]], Transitions]:
 
     model = {n: {action: transitions(*state, action) for action in range(FIRST_TAKE)} for n, state in enumerate(states)}
     return states, model | {end: {action: [(1.0, end, 0.0, True)] for action in range(FIRST_TAKE)}}
-
-
-class _TurnRenderer(Renderer):
-    """Its states are pairs of a name and dice."""
-
-    def describe(self, state: tuple[str, Dice]) -> str:
-        return state[0]
-
-    def paint(self, state: tuple[str, Dice]) -> "PixelCanvas":
-        from railgym.envs.rendering.pixels import PixelCanvas
-
-        canvas = PixelCanvas(240)
-        draw_turn(canvas, *state)
-        return canvas
 
 
 class DiceTurn(KeepsActions, gymnasium.Env[Any, Any]):
@@ -97,13 +80,13 @@ class DiceTurn(KeepsActions, gymnasium.Env[Any, Any]):
 
     def __init__(self, render_mode: str | None = None) -> None:
         states, model = _build_model()
-        self.render_mode = render_mode
-        self._renderer = _TurnRenderer(WagonDice({}), render_mode)
-        self._dice = [*(dice for _, dice in states), ()]
+        game, self.render_mode = WagonDice({}), render_mode
+        self._renderer = Renderer(game, render_mode)
+        self._tables = [_state_of(game, *state)[0] for state in [*states, states[0]]]  # the end is drawn as the start
         self.P = {state: {action: list(row) for action, row in rows.items()} for state, rows in model.items()}
         self.observation_space = gymnasium.spaces.Discrete(len(model))
         self.action_space = Actions(FIRST_TAKE)
-        self.action_names = (*WagonDice({}).action_names[:GIVE_UP], "take the longest tile")
+        self.action_names = (*game.action_names[:GIVE_UP], "take the longest tile")
         faces = [f"roll {rolls}: {' '.join(map(face_name, range(4), dice))}" for rolls, dice in states[1:]]
         self.state_names = ("start", *faces, "end")
         self._state: int | None = None
@@ -131,7 +114,7 @@ class DiceTurn(KeepsActions, gymnasium.Env[Any, Any]):
 
     def render(self) -> Any:
         state = self._state or 0
-        return self._renderer.render((self.state_names[state], self._dice[state]))
+        return self.state_names[state] if self.render_mode == "ansi" else self._renderer.render(self._tables[state])
 
     def close(self) -> None:
         self._renderer.close()

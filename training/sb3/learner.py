@@ -19,8 +19,9 @@ from stable_baselines3.common.utils import update_learning_rate
 from torch import Tensor, nn
 
 from railgym.agents.networks import SYMMETRIC, SYMMETRIC_V1
+from railgym.agents.policies import load_weights
 from railgym.agents.runs import MODEL, storage
-from railgym.agents.sb3 import load_weights, snapshot
+from railgym.agents.sb3 import snapshot
 from railgym.envs.adapters.sb3_vec import RailVecEnv
 from railgym.envs.core.rng import derive_seed
 from railgym.envs.core.state import TRUNCATED

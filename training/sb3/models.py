@@ -10,8 +10,7 @@ from stable_baselines3 import DQN
 from torch import nn
 
 from railgym.agents.networks import PLAIN, Network
-from railgym.agents.policies import MaskedDQNPolicy, SymmetricPolicy
-from railgym.agents.sb3 import policy_arguments
+from railgym.agents.policies import MaskedDQNPolicy, SymmetricPolicy, policy_arguments
 from railgym.envs.core.game import Game
 from railgym.utils.validation import brief
 
