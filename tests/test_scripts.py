@@ -60,7 +60,8 @@ def printed(*arguments, **details):
 
 
 @pytest.mark.parametrize("name", ["mine", pytest.param("test", marks=pytest.mark.slow)])
-def test_a_script_with_a_numba_cache_still_runs_after_it_has_played(tmp_path, name):
+def test_a_script_with_a_numba_cache_still_runs_after_it_has_played(tmp_path, monkeypatch, name):
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
     script = tmp_path / f"{name}.py"
     assert printed("-c", LOADING, write(script, SCRIPT, 1)) == ["2"]
     assert list(tmp_path.rglob("*.nbi"))

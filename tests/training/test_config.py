@@ -63,6 +63,7 @@ def test_one_run_lands_in_its_folder_whatever_the_workers(tmp_path):
     )
 
 
+@pytest.mark.skipif(not hasattr(torch.backends, "fp32_precision"), reason="this setting came with torch 2.9")
 @pytest.mark.parametrize("backend", [torch.backends.cuda.matmul, torch.backends])
 def test_torchs_precision_is_left_to_the_user(tmp_path, request, backend):
     request.addfinalizer(functools.partial(setattr, backend, "fp32_precision", backend.fp32_precision))
