@@ -10,25 +10,23 @@ import tempfile
 from pathlib import Path
 
 from railgym import arena
-from railgym.ui import cli
-from railgym.ui.cli import Output, check_outputs
-from railgym.utils import files
-from railgym.utils.text import printable
+from railgym.ui.cli import Output, Parser, add_marking_flags, check_outputs, command
+from railgym.utils import files, printable
 
 
-def _parser() -> cli.Parser:
-    parser = cli.Parser(__doc__, keeps_defaults=False)
+def _parser() -> Parser:
+    parser = Parser(__doc__, keeps_defaults=False)
     add = parser.add_argument
     add("game", help="choo_choo or wagon_dice")
     add("submission", help="a script, a folder or a zip")
     add("--seed", type=int, help="fixes the deals (default: 0)")
     add("--trust-zip", action="store_true", help="open SB3 zips, which can run any code")
     add("--gradescope", metavar="FILE", help="write the verdict as the results.json of Gradescope's autograder")
-    cli.add_marking_flags(parser)
+    add_marking_flags(parser)
     return parser
 
 
-@cli.command
+@command
 def main(words: list[str]) -> int:
     settings = vars(_parser().parse_args(words))
     if output := settings.pop("gradescope", None):

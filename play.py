@@ -20,10 +20,9 @@ from typing import Any
 from railgym.arena.replay.record import Replay, load_replay
 from railgym.envs.rendering.renderer import in_notebook
 from railgym.ui import cli, terminal
-from railgym.ui.cli import add_output, check_outputs, write_outputs
 from railgym.ui.session import GameSession, Quit, start_session
+from railgym.utils import check_bool, check_choice, check_float, check_list
 from railgym.utils.cleanup import cleanup_on_signals
-from railgym.utils.validation import check_bool, check_choice, check_float, check_list
 
 __all__ = ["main", "play"]
 
@@ -85,9 +84,9 @@ def _parser() -> cli.Parser:
     add("--hints", action="store_true", help="show each move's chance to win, and the worst moves after the game")
     add("--seed", type=int, help="repeat a game's dice (default: new ones)")
     add("--pause", type=float, default=PAUSE, metavar="S", help="seconds before each step of an agent, in a window")
-    add_output(parser, "save", "save the game as a replay, even if it is left unfinished")
-    add_output(parser, "gif", "export the game or the replay as a GIF")
-    add_output(parser, "html", "write a review of the game or the replay, as one page")
+    cli.add_output(parser, "save", "save the game as a replay, even if it is left unfinished")
+    cli.add_output(parser, "gif", "export the game or the replay as a GIF")
+    cli.add_output(parser, "html", "write a review of the game or the replay, as one page")
     add("--replay", metavar="FILE", help="step through a saved game")
     add("--trust-zip", action="store_true", help="open SB3 zips, which can run any code")
     add = functools.partial(parser.add_mutually_exclusive_group().add_argument, dest="interface", action="store_const")
@@ -121,7 +120,7 @@ def main(words: list[str]) -> None:
     pause, outputs = check_float("--pause", flags.pause, 0, 60), flags.outputs or []
     if (flags.replay is None) == (flags.game is None) or (flags.replay and options):
         raise ValueError("name a game and its players, or give only --replay FILE; see --help")
-    check_outputs(outputs, options, flags.players, flags.replay)
+    cli.check_outputs(outputs, options, flags.players, flags.replay)
     if flags.replay is None:
         session = start_session(flags.game, flags.players, flags.seed, flags.hints, flags.trust_zip, options)
         replay = _play(session, _interface(flags.interface), pause)
@@ -130,7 +129,7 @@ def main(words: list[str]) -> None:
         if all(output.name == "save" for output in outputs):
             with contextlib.suppress(KeyboardInterrupt, Quit):
                 _interface(flags.interface).browse(replay, flags.hints)
-    if write_outputs(replay, outputs, {"save": Replay.save}):
+    if cli.write_outputs(replay, outputs, {"save": Replay.save}):
         replay.save(rescued := Path(tempfile.mkdtemp(prefix="railgym-"), "game.json"))
         raise ValueError(f"the game is in {rescued}; to get the rest, pass that file as --replay")
 

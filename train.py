@@ -20,16 +20,12 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from railgym.agents.runs import is_run, read_run_config
-from railgym.agents.runs.rebuilding import needs_trust
+from railgym.agents.runs import is_run, needs_trust, read_run_config
 from railgym.agents.tasks import LADDER, every_task, task_names
 from railgym.arena.execution.workers import Workers
-from railgym.training.config import DEFAULT_MINUTES, choose_algorithm, make_config
+from railgym.training.config import DEFAULT_MINUTES, Algorithm, choose_algorithm, make_config, read_settings, toml_value
 from railgym.training.evaluation import verdict
-from railgym.training.learner import Algorithm, parse_value, read_settings
-from railgym.training.run import run_training, train
-from railgym.training.run_folder import RunFolder, new_run_folder
-from railgym.training.sweep import grid_points, place_run, sweep
+from railgym.training.run import RunFolder, grid_points, new_run_folder, place_run, run_training, sweep, train
 from railgym.ui import cli
 from railgym.utils.progress import progress_bar
 
@@ -76,7 +72,7 @@ def _user_settings(flags: Any, algorithm: Algorithm, algorithms: Collection[Algo
     settings: dict[str, Any] = {}
     for path in flags.settings:
         settings |= read_settings(path, algorithm, algorithms)
-    settings |= {name: parse_value(text) for name, text in _assignments(flags.set)}
+    settings |= {name: toml_value(text) for name, text in _assignments(flags.set)}
     by_flag = {"opponents": flags.opponents, "pool_size": flags.pool}
     return settings | {name: value for name, value in by_flag.items() if value is not None}
 
@@ -91,9 +87,9 @@ def _algorithms(flags: Any) -> list[Algorithm]:
 def _grid(flags: Any) -> dict[str, list[Any]]:
     grid: dict[str, list[Any]] = {}
     for name, text in _assignments(flags.grid):
-        values = parse_value(f"[{text}]")
+        values = toml_value(f"[{text}]")
         if not isinstance(values, list):
-            values = [parse_value(part.strip()) for part in text.split(",")]
+            values = [toml_value(part.strip()) for part in text.split(",")]
         if not values or "" in values:
             raise ValueError("--grid takes NAME=A,B, as in entropy=0.05,0.1")
         if name in dict(_assignments(flags.set)):

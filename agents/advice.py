@@ -5,15 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from railgym.agents.base import NotSolved
-from railgym.agents.planning.optimal import Optimal, awaits_costly_solve
-from railgym.agents.planning.search import Search
+from railgym.agents.base import NotSolved, Optimal, Search, awaits_costly_solve
 from railgym.agents.pretrained import find_planner
-from railgym.envs.adapters.players import Decisions
-from railgym.envs.core.game import Game
-from railgym.envs.core.state import win_share
-from railgym.envs.core.tiles import TileGame
-from railgym.utils.arrays import Array
+from railgym.envs.core.game import Array, Decisions, Game, win_share
 
 ENDGAME_TILES = 10  # with more left, exact values are not worth the wait unless the whole game is solved
 
@@ -49,7 +43,7 @@ def _values(decisions: Decisions) -> tuple[str, Array, Array | None]:
 
 def _is_worth_solving(game: Game, state: Array) -> bool:
     """It may also raise NotSolved."""
-    if isinstance(game, TileGame) and game.tiles_left(state[0]) <= ENDGAME_TILES:
+    if game.tiles_left(state[0]) <= ENDGAME_TILES:
         return True
     Optimal().check_rules(game)
     return not awaits_costly_solve(game)

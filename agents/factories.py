@@ -19,9 +19,7 @@ from typing import Any
 from numba.core import bytecode, caching
 
 from railgym.agents.sb3 import from_sb3, is_sb3_model
-from railgym.envs.core.rng import derive_seed
-from railgym.utils import files
-from railgym.utils.validation import brief, error_context
+from railgym.utils import brief, derive_seed, error_context, files
 
 _FOLDERS = [Path(path) for path in (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())]
 

@@ -14,13 +14,11 @@ from stable_baselines3.common.torch_layers import FlattenExtractor, MlpExtractor
 from stable_baselines3.dqn.policies import DQNPolicy
 from torch import nn
 
+from railgym.agents import networks
 from railgym.agents.base import game_agents
 from railgym.agents.networks import PLAIN, SYMMETRIC, Encoder, Network, make_encoder
-from railgym.agents.torch_networks import check_fits, linear_layers, shared_activation
-from railgym.envs.core.game import Game
-from railgym.envs.registry import load_game
-from railgym.utils.arrays import Array
-from railgym.utils.validation import brief
+from railgym.envs.core.game import Array, Game, load_game
+from railgym.utils import brief
 
 MASKED = -1e8  # the logit or Q-value of an illegal action
 _SB3_NETWORK = ("latent_dim_pi", "latent_dim_vf", "forward_actor", "forward_critic")
@@ -131,8 +129,7 @@ class MaskedQNetwork(BasePolicy):
         """The Q-values, with a very low number for each illegal action."""
         q_values = self.unmasked(observations)
         if action_masks is None:
-            read_masks: Any = game_agents(self.game).read_masks
-            action_masks = read_masks(self.game, observations.detach().cpu().numpy())
+            action_masks = game_agents(self.game).read_masks(self.game, observations.detach().cpu().numpy())
         masks = torch.as_tensor(np.array(action_masks, np.bool_), device=q_values.device)
         if masks.numel() != q_values.numel():
             raise ValueError(f"action_masks must have the shape {tuple(q_values.shape)}, not {tuple(masks.shape)}")
@@ -187,7 +184,7 @@ class SymmetricPolicy(MaskableActorCriticPolicy):
         kwargs.setdefault("net_arch", [128, 128])
         kwargs.setdefault("activation_fn", nn.ReLU)
         super().__init__(*args, **kwargs)
-        check_fits("the environment's", self, self.game)
+        networks.check_fits("the environment's", self, self.game)
 
     def _build_mlp_extractor(self) -> None:
         self.mlp_extractor = SymmetricBody(self)
@@ -247,7 +244,7 @@ class MaskedDQNPolicy(DQNPolicy):
         if not isinstance(kwargs["net_arch"], list | tuple):
             raise ValueError(f"net_arch must be a list of the Q-network's layers, not {brief(kwargs['net_arch'])}")
         super().__init__(*args, **kwargs)
-        check_fits("the environment's", self, self.game)
+        networks.check_fits("the environment's", self, self.game)
 
     def make_q_net(self) -> Any:
         return MaskedQNetwork(self).to(self.device)
@@ -292,9 +289,11 @@ def export_weights(policy: Any, game: Game) -> Network:
         raise ValueError(f"it has a network_class, {getattr(policy.network_class, '__name__', 'its own')}")
     is_dqn = isinstance(policy, DQNPolicy)
     actor, critic = (_q_modules(policy.q_net), []) if is_dqn else _modules(policy)
-    activation = shared_activation(actor[1::2] + critic[1::2])
+    activation = networks.shared_activation(actor[1::2] + critic[1::2])
     layout, encoder = (policy.game, policy.encoder_name) if is_ours else (game, PLAIN)
-    agent = Network(layout, encoder, activation, linear_layers(actor), [] if is_dqn else linear_layers(critic))
+    agent = Network(
+        layout, encoder, activation, networks.linear_layers(actor), [] if is_dqn else networks.linear_layers(critic)
+    )
     agent.trained_for, agent.outputs_are_q_values = game, is_dqn
     return agent
 

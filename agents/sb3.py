@@ -11,16 +11,11 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete, Space
 
 from railgym.agents.base import Agent, check_temperature
-from railgym.agents.networks import Network, TrainedAgent
-from railgym.agents.torch_networks import TorchPolicyAgent, check_fits, fits
+from railgym.agents.networks import Network, TorchPolicyAgent, TrainedAgent, check_fits, fits
 from railgym.envs.adapters.batch import Batch
 from railgym.envs.adapters.single_agent import SingleEnv
-from railgym.envs.core.game import Game
-from railgym.envs.core.state import POINTS_PER_UNIT
-from railgym.envs.core.tiles import TileGame
-from railgym.envs.registry import GAMES, game_class, stored_game
-from railgym.utils.arrays import Array
-from railgym.utils.validation import brief, error_context
+from railgym.envs.core.game import GAMES, POINTS_PER_UNIT, Array, Game, game_class, stored_game
+from railgym.utils import brief, error_context
 
 ALGORITHMS = "PPO, A2C, MaskablePPO, TRPO, DQN, QRDQN or ARS"
 
@@ -117,8 +112,7 @@ def check_no_wrapper(env: Any) -> None:
 
 def fitting_game(policy: Any) -> Game | None:
     """A rule set with the policy's spaces. Its options are only a guess, since they hardly change the spaces."""
-    tile_games = [kind for kind in GAMES.values() if issubclass(kind, TileGame)]
-    candidates = (kind({"components": tiles}) for kind in tile_games for tiles in kind.tile_sets)
+    candidates = (kind({"components": tiles}) for kind in GAMES.values() for tiles in kind.tile_sets)
     return next((game for game in candidates if fits(policy, game)), None)
 
 

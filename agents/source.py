@@ -11,24 +11,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from railgym.agents.base import Agent
-from railgym.agents.baselines import Greedy, Random
+from railgym.agents import runs
+from railgym.agents.base import Agent, Greedy, Optimal, Random, Search
 from railgym.agents.factories import Factory, find_factory
-from railgym.agents.networks import Network, TrainedAgent
-from railgym.agents.planning.optimal import Optimal
+from railgym.agents.networks import Network, TorchAgent, TorchPolicyAgent, TrainedAgent
 from railgym.agents.planning.planner import Planner
-from railgym.agents.planning.search import Search
 from railgym.agents.pretrained import VERSIONS, Pretrained, ShippedPlanner
-from railgym.agents.runs import CHECKPOINT, MANIFEST, is_run, read_progress, read_run_config, storage
-from railgym.agents.runs.rebuilding import needs_trust, rebuild_agent
 from railgym.agents.sb3 import from_sb3, is_sb3_model, is_sb3_zip, open_zip
-from railgym.agents.torch_networks import TorchAgent, TorchPolicyAgent
-from railgym.envs.core.game import Game, unused_options
-from railgym.envs.core.rng import check_seed
-from railgym.envs.registry import stored_game
-from railgym.utils import files
-from railgym.utils.text import number_repeats
-from railgym.utils.validation import brief, check_mapping, check_str, unknown_name
+from railgym.envs.core.game import Game, stored_game, unused_options
+from railgym.utils import brief, check_mapping, check_seed, check_str, files, number_repeats, unknown_name
 
 
 class BuiltIn(NamedTuple):
@@ -98,13 +89,13 @@ class AgentSource:
         if self.kind is Kind.OTHER_FILE:
             raise ValueError(f"{path} is not an agent: give a run folder, or a function as in agent.py:make_agent")
         if path.is_dir() and self.kind is not Kind.PICKLE:
-            stored = storage.read(path)
+            stored = runs.read_agent(path)
             stored.reseed(seed if stored.temperature else 0)  # only lots are left to chance
             return stored
         if not self.trust_zip:
             advice = f"if you trust it, pass --trust-zip, or use agents.load({str(path)!r}, trust_zip=True)"
             raise ValueError(f"opening {path} can run any code in it; {advice}")
-        opened = rebuild_agent(path) if path.is_dir() else open_zip(path)
+        opened = runs.rebuild_agent(path) if path.is_dir() else open_zip(path)
         if isinstance(opened, TrainedAgent):
             opened.reseed(seed)
         return opened
@@ -117,13 +108,13 @@ class AgentSource:
     @property
     def config(self) -> dict[str, Any] | None:
         """What its run was asked to do, if it is a run."""
-        return read_run_config(self.path) if self.path else None
+        return runs.read_run_config(self.path) if self.path else None
 
     @functools.cached_property
     def progress(self) -> dict[str, Any]:
         """How far its run has come; empty if that is unknown. A damaged log is no reason to lose a tournament."""
         try:
-            return (read_progress(self.path) if self.path else None) or {}
+            return (runs.read_progress(self.path) if self.path else None) or {}
         except ValueError:
             return {}
 
@@ -144,9 +135,9 @@ class AgentSource:
         """Of the numbers that decide its play, if it is a network or a run."""
         if isinstance(self.agent, Network | Planner | TorchAgent):
             temperature = repr(self.agent.temperature).encode() if self.agent.temperature else b""
-            return storage.checksum(self.agent.weights() + temperature)
-        if self.path and (self.path / CHECKPOINT).exists():
-            return storage.checksum((self.path / CHECKPOINT).read_bytes())
+            return runs.checksum(self.agent.weights() + temperature)
+        if self.path and (self.path / runs.CHECKPOINT).exists():
+            return runs.checksum((self.path / runs.CHECKPOINT).read_bytes())
         return None
 
     @property
@@ -169,7 +160,7 @@ def find_source(name: files.PathLike, trust_zip: bool = False) -> AgentSource:
     if name in BUILT_IN:
         return AgentSource(str(name), Kind.BUILT_IN, BUILT_IN[str(name)])
     if os.path.exists(name):
-        path = Path(name).parent if Path(name).name == MANIFEST else Path(name)
+        path = Path(name).parent if Path(name).name == runs.MANIFEST else Path(name)
         return AgentSource(str(name), kind_of(Path(name)), path, trust_zip)
     if factory := find_factory(str(name)):
         return AgentSource(str(name), Kind.FACTORY, factory)
@@ -179,12 +170,12 @@ def find_source(name: files.PathLike, trust_zip: bool = False) -> AgentSource:
 
 def kind_of(path: Path) -> Kind:
     if path.is_dir():
-        if not is_run(path):
+        if not runs.is_run(path):
             return Kind.COLLECTION
-        return Kind.PICKLE if needs_trust(path) else Kind.ARRAYS
+        return Kind.PICKLE if runs.needs_trust(path) else Kind.ARRAYS
     if path.suffix.lower() == ".zip":
         return Kind.COLLECTION if zipfile.is_zipfile(path) and not is_sb3_zip(path) else Kind.PICKLE
-    return Kind.ARRAYS if path.name == MANIFEST else Kind.OTHER_FILE
+    return Kind.ARRAYS if path.name == runs.MANIFEST else Kind.OTHER_FILE
 
 
 def split_name(given: Any) -> tuple[str | None, Any]:
@@ -258,7 +249,7 @@ def choose_rules(kind: type[Game], sources: Sequence[AgentSource], options: dict
     chosen = values | options
     unused = unused_options(kind.known_options, chosen)
     for source, other in trained.items():
-        differing = [name for name in values if other[name] != values[name] and name not in options | unused]
+        differing = [name for name in values if other[name] != values[name] and name not in {*options, *unused}]
         if differing:
             both = f"{first.name} was trained for {kind(values)}, but {source.name} for {kind(other)}"
             raise ValueError(f"{both}; to choose the rules, give {' and '.join(map(_how_to_give, differing))}")

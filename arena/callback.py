@@ -7,9 +7,8 @@ from stable_baselines3.common.callbacks import BaseCallback
 from railgym.agents.base import Agent
 from railgym.agents.sb3 import from_sb3
 from railgym.arena.tournament.tournament import distance_from_perfect
-from railgym.envs.core.rng import check_seed
-from railgym.envs.registry import load_game
-from railgym.utils.validation import check_int
+from railgym.envs.core.game import load_game
+from railgym.utils import check_int, check_seed
 
 
 class RegretCallback(BaseCallback):

@@ -4,7 +4,6 @@ import contextlib
 import copy
 import importlib
 import os
-import warnings
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from pathlib import Path
@@ -14,12 +13,9 @@ from typing import Any
 from railgym.arena.execution.workers import Workers
 from railgym.arena.reports.report import as_html, as_text, csv_report
 from railgym.arena.tournament.report import MAX_BYTES, RESULTS_VERSION
-from railgym.utils import files
-from railgym.utils.arrays import Array
-from railgym.utils.files import Struct, from_plain, to_plain
+from railgym.envs.core.game import Array
+from railgym.utils import check_choice, error_context, files, printable
 from railgym.utils.progress import counting, progress_bar
-from railgym.utils.text import printable
-from railgym.utils.validation import check_choice, error_context
 
 # For each format: the folder whose report.py has its record and its report, and the name of the record.
 _JOBS = {
@@ -70,7 +66,7 @@ class Results(Mapping[str, Any]):
         files.check_format(data, self._kind, RESULTS_VERSION)
         folder, record = _JOBS[self._kind]
         job = importlib.import_module(f"railgym.arena.{folder}.report")
-        self._data, self._record = data, from_plain(data, getattr(job, record))
+        self._data, self._record = data, files.from_plain(data, getattr(job, record))
         self._report = job.report
 
     def __getitem__(self, key: str) -> Any:
@@ -171,7 +167,7 @@ class Results(Mapping[str, Any]):
             column: The heading of the column for the points. It is needed where several could take them.
             feedback_column: The heading of a column that is to get a few sentences of feedback too.
         """
-        from railgym.arena.classroom.gradebook import Gradebook
+        from railgym.arena.classroom.platforms import Gradebook
         from railgym.arena.classroom.report import label
 
         record = self._record
@@ -208,15 +204,15 @@ class Results(Mapping[str, Any]):
             figure: "ranking"; "curves", with a panel for each task; or "cross-play", which sets the measure that
                 ranks against the score in cross-play.
         """
-        from railgym.arena.benchmarking.report import captions, draw
-        from railgym.arena.reports.plots import drawing
+        from railgym.arena.benchmarking.plots import draw
+        from railgym.arena.benchmarking.report import captions
 
         caption = captions(self._record).get(check_choice("figure", figure, FIGURES))
         if caption is None:
             needed = "--cross-play" if self._record.compared_tasks else "a task that every algorithm was trained on"
             raise ValueError(f"the figure {figure} needs {needed}")
-        with drawing(for_paper=True), files.atomic_write(path) as file:
-            draw(self._record, figure).savefig(file, format=plot_format(path), dpi=300)
+        with files.atomic_write(path) as file:
+            file.write(draw(self._record, figure, plot_format(path)))
         return printable(" ".join([caption, *self._record.notes]))
 
     def score_matrices(self, measure: str | None = None) -> dict[str, Array]:
@@ -227,9 +223,9 @@ class Results(Mapping[str, Any]):
         Args:
             measure: "normalised_score" or "exploitability". By default it is the one that ranks the algorithms.
         """
-        from railgym.arena.benchmarking.comparison import score_matrices
+        from railgym.arena.benchmarking.runs import score_matrices
 
-        return score_matrices(self._exported_grid(), measure)
+        return score_matrices(self._record, measure)
 
     def save_marl_eval(self, path: files.PathLike) -> None:
         """Save the benchmark of a sweep by steps as marl-eval's JSON, with the one metric "normalised_score".
@@ -240,19 +236,9 @@ class Results(Mapping[str, Any]):
         Args:
             path: The file to write. Missing folders are made, and an existing file is replaced.
         """
-        from railgym.arena.benchmarking.comparison import as_marl_eval
+        from railgym.arena.benchmarking.runs import as_marl_eval
 
-        files.write_json(path, as_marl_eval(self._exported_grid()))
-
-    def _exported_grid(self) -> Any:
-        """An export has no place for notes, so those on unlike runs become warnings."""
-        from railgym.arena.benchmarking.comparison import differences
-        from railgym.arena.benchmarking.records import grid_of
-
-        runs = grid_of(self._record)
-        for note in differences(runs):
-            warnings.warn(note, stacklevel=3)
-        return runs
+        files.write_json(path, as_marl_eval(self._record))
 
     def _check_marks(self) -> None:
         if self._kind != "marks":
@@ -262,9 +248,9 @@ class Results(Mapping[str, Any]):
         return as_text(self._report(self._record))
 
 
-def results_of(record: Struct) -> Results:
+def results_of(record: files.Struct) -> Results:
     kind = next(kind for kind, (_, name) in _JOBS.items() if name == type(record).__name__)
-    return Results(files.format_header(kind, RESULTS_VERSION) | to_plain(record))
+    return Results(files.format_header(kind, RESULTS_VERSION) | files.to_plain(record))
 
 
 def plot_format(path: files.PathLike) -> str:

@@ -6,8 +6,8 @@ from railgym.envs.adapters.aec import RailEnv, RailParallelEnv
 from railgym.envs.adapters.batch import Batch
 from railgym.envs.adapters.single_agent import SingleEnv, rules_against
 from railgym.envs.choo_choo.game import ChooChoo
+from railgym.envs.core.game import GAMES, load_game
 from railgym.envs.core.positions import Positions
-from railgym.envs.registry import GAMES, load_game
 from railgym.envs.wagon_dice.game import WagonDice
 from railgym.envs.wagon_dice.turn_env import DiceTurn
 

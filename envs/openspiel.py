@@ -9,10 +9,7 @@ from typing import Any
 import numpy as np
 import pyspiel
 
-from railgym.envs.core.game import Game
-from railgym.envs.core.state import FINISHED, LIVE, NONE
-from railgym.envs.registry import GAMES
-from railgym.utils.arrays import Array
+from railgym.envs.core.game import FINISHED, GAMES, LIVE, NONE, Array, Game
 
 _STEPS_A_TURN = 4
 _MOST_OUTCOMES = 6**4

@@ -9,7 +9,7 @@ from PIL import Image
 
 from railgym import arena, envs
 from railgym.arena.replay.record import Replay
-from railgym.envs.registry import load_game
+from railgym.envs.core.game import load_game
 
 IMAGES = Path(__file__).parent.parent / "docs" / "images"
 CHOO_CHOO_TURN = {

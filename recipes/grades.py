@@ -10,7 +10,7 @@ Each agent plays itself on both solved tasks. A loss is the chance to win that a
 import numpy as np
 
 from railgym import agents, envs
-from railgym.arena.replay.review import GRADES
+from railgym.arena.replay.record import GRADES
 
 GAMES, SEED = 500, 2026
 

@@ -14,10 +14,9 @@ from support import DATA, ROOT, advance, choo_at, dice_at, legal, started
 
 from railgym import agents, arena, envs
 from railgym.agents.runs import read_progress, read_run_config
-from railgym.training import learner as settings
+from railgym.training import config
 from railgym.training.config import make_config
-from railgym.training.learner import find_algorithm
-from railgym.training.run_folder import RunFolder
+from railgym.training.run import RunFolder
 
 EDGES = [
     -1,
@@ -49,7 +48,7 @@ values = st.recursive(
 
 
 def read_settings(path):
-    return settings.read_settings(path, find_algorithm("ppo"))
+    return config.read_settings(path, config.find_algorithm("ppo"))
 
 
 @st.composite

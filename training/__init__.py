@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from railgym.training.config import Learner, Settings, setting
 from railgym.training.gae import by_seat, compute_gae, from_mover
-from railgym.training.learner import Learner, Settings, setting
 from railgym.training.self_play import AfterstateEnv, SelfPlayEnv
 
 __all__ = [

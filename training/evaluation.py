@@ -7,9 +7,7 @@ from statistics import fmean
 from types import SimpleNamespace
 from typing import Any
 
-from railgym.agents.base import NotSolved
-from railgym.agents.baselines import Greedy
-from railgym.agents.planning.optimal import Optimal, is_costly_to_solve
+from railgym.agents.base import Greedy, NotSolved, Optimal, is_costly_to_solve
 from railgym.agents.source import parse_agent
 from railgym.agents.tasks import Task, exact_task
 from railgym.arena.benchmarking.benchmark import measurement_on
@@ -19,8 +17,8 @@ from railgym.arena.execution.workers import Workers
 from railgym.arena.results import run
 from railgym.arena.tournament.tournament import distance_from_perfect, evaluate, scoring_options
 from railgym.envs.core.game import Game
-from railgym.envs.core.rng import derive_seed
 from railgym.training.config import RunConfig
+from railgym.utils import derive_seed
 
 CURVE_GAMES = 2000  # at most, for a score that only draws a curve and picks no checkpoint
 SLOW_GAMES = 200

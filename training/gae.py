@@ -6,8 +6,8 @@ whoever makes it. No sign is flipped, and nothing is assumed about turn order or
 
 import numpy as np
 
-from railgym.utils.arrays import Array
-from railgym.utils.validation import check_float
+from railgym.envs.core.game import Array
+from railgym.utils import check_float
 
 
 def by_seat(values: Array, movers: Array) -> Array:

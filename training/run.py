@@ -1,23 +1,131 @@
-"""Starts or resumes a training run."""
+"""Starts or resumes a training run in its folder, or a sweep of many."""
 
 import contextlib
+import functools
+import itertools
+import json
+import math
+import operator
+import re
+import shutil
+import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import filelock
 from threadpoolctl import threadpool_limits
 
+from railgym.agents import runs
 from railgym.agents.networks import Network
-from railgym.agents.runs import read_run_config
+from railgym.agents.runs import CHECKPOINT, MODEL, PROGRESS, SETTINGS, read_run_config, write_agent
 from railgym.agents.source import parse_agent
+from railgym.arena.execution.workers import Workers
 from railgym.envs.adapters.opponents import as_opponent
-from railgym.envs.registry import load_game
+from railgym.envs.core.game import load_game
 from railgym.training.config import RunConfig, make_config
 from railgym.training.evaluation import CheckpointEvaluator, Evaluator
-from railgym.training.run_folder import RunFolder, new_run_folder
-from railgym.utils import files
+from railgym.utils import brief, files
 from railgym.utils.cleanup import cleanup_on_signals
 from railgym.utils.progress import progress_bar
+
+LOCK = ".lock"
+LOGS = "logs"
+SNAPSHOTS = "checkpoints"
+KEPT_SNAPSHOTS = 8
+
+
+def new_run_folder(stem: str) -> Path:
+    return next(path for number in itertools.count(1) if not (path := Path("runs", f"{stem}-{number}")).exists())
+
+
+class RunFolder:
+    def __init__(self, path: files.PathLike) -> None:
+        self.path = Path(path)
+
+    def progress(self) -> dict[str, Any]:
+        return runs.read_progress(self.path) or {"steps": 0, "finished": False}
+
+    def has_begun(self) -> bool:
+        """Whether the folder holds any fruit of training. Until it does, another run may take its place."""
+        return any((self.path / name).exists() for name in (CHECKPOINT, PROGRESS, MODEL, runs.MANIFEST, SNAPSHOTS))
+
+    def is_finished(self) -> bool:
+        return bool(self.progress()["finished"])
+
+    def check_available(self, config: dict[str, Any], resume: bool) -> None:
+        """Refuse a folder in which this run would replace anything."""
+        files.check_writable(self.path / SETTINGS)
+        stored = runs.read_run_config(self.path)
+        if stored is None or not self.has_begun():
+            ours = (LOCK,) if stored is None else (LOCK, SETTINGS, LOGS)
+            others = [p for p in self.path.glob("*") if not p.name.startswith(ours) and p.suffix != ".partial"]
+            if others and not (stored and resume):
+                raise ValueError(f"{self.path} already exists and is not empty; choose another --out")
+        elif not resume:
+            raise ValueError(f"{self.path} already holds a run; choose another --out, or pass --resume")
+        elif differences := list(_differences(stored, config)):
+            raise ValueError(f"cannot resume {self.path} with changed settings: {'; '.join(differences)}")
+        elif not (self.path / CHECKPOINT).exists() and not self.is_finished():
+            raise self.cannot_resume("is missing")
+
+    def cannot_resume(self, reason: str) -> ValueError:
+        advice = f"to train its agent further, pass --start-from {self.path} and a new --out"
+        return ValueError(f"{self.path / CHECKPOINT} {reason}, so resuming would lose the trained agent; {advice}")
+
+    @contextlib.contextmanager
+    def locked(self, config: dict[str, Any], resume: bool) -> Iterator[None]:
+        """Keep other writers out, and store the config. A run that fails before it begins leaves nothing."""
+        is_new = not self.path.exists()
+        self.path.mkdir(parents=True, exist_ok=True)
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(filelock.FileLock(self.path / LOCK, timeout=0))
+            except TimeoutError:
+                raise ValueError(f"another process is training in {self.path}") from None
+            self.check_available(config, resume)
+            if not self.has_begun():
+                stack.callback(self._withdraw_if_not_begun, is_new)
+                files.write_json(self.path / SETTINGS, files.format_header("run", runs.RUN_VERSION) | config)
+            for leftover in self.path.rglob(".*.partial"):
+                leftover.unlink()
+            yield
+
+    def _withdraw_if_not_begun(self, is_new: bool) -> None:
+        if not self.has_begun():
+            shutil.rmtree(self.path / LOGS, ignore_errors=True)
+            with contextlib.suppress(OSError):
+                (self.path / SETTINGS).unlink(missing_ok=True)
+                if is_new:
+                    (self.path / LOCK).unlink()
+                    self.path.rmdir()
+
+    def write_progress(self, progress: dict[str, Any]) -> None:
+        files.write_json(self.path / PROGRESS, files.format_header("progress", runs.RUN_VERSION) | progress)
+
+    def receive(self, config: dict[str, Any], contents: dict[str, bytes]) -> None:
+        """Write the files of a run that was trained elsewhere. In this order, a kill leaves a run that resumes."""
+        with self.locked(config, resume=False):
+            for name in sorted(contents, key=lambda name: (name != CHECKPOINT, name == PROGRESS)):
+                with files.atomic_write(self.path / name) as file:
+                    file.write(contents[name])
+
+    def write_snapshot(self, agent: Network, steps: int) -> None:
+        """Keep the newest few scored checkpoints as agents of their own."""
+        write_agent(agent, self.path / SNAPSHOTS / f"step-{steps:012d}")
+        for old in sorted(self.path.glob(f"{SNAPSHOTS}/step-*"))[:-KEPT_SNAPSHOTS]:
+            shutil.rmtree(old)
+
+
+def _differences(stored: dict[str, Any], config: dict[str, Any]) -> Iterator[str]:
+    for name, value in config.items():
+        before = stored.get(name, value)  # a setting that is newer than the run cannot have changed
+        if name == "algorithm_source":  # the same class may be named in another way, or its file may have moved
+            continue
+        if isinstance(value, dict) and isinstance(before, dict):
+            yield from _differences(before, value)
+        elif before != value:
+            yield f"{name} was {brief(before)}, not {brief(value)}"
 
 
 def check_device(device: Any) -> str:
@@ -222,3 +330,68 @@ def train_exploiter(trial: Mapping[str, Any], name: str, trust_zip: bool, minute
     given: dict[str, Any] = game.play_options | {"minutes": minutes, "seed": seed, "settings": settings}
     train(game.name, out=(out := new_run_folder("exploiter")), opponents=[agent], start_from=start_from, **given)
     return out
+
+
+MAX_POINTS = 1000
+
+
+def grid_points(grid: dict[str, list[Any]]) -> dict[str, dict[str, Any]]:
+    """Each combination of the settings' values, by the name of its folder."""
+    if math.prod(map(len, grid.values())) > MAX_POINTS:
+        raise ValueError(f"--grid has more than the limit of {MAX_POINTS:,} combinations")
+    points: dict[str, dict[str, Any]] = {}
+    for values in itertools.product(*grid.values()):
+        words = [f"{name}={json.dumps(value, default=str)}" for name, value in zip(grid, values)]
+        folder = re.sub(r"[^\w=.,+\[\]-]", "_", re.sub(r'[" ]', "", ",".join(words)))[:200]
+        if folder.lower() in map(str.lower, points):  # some file systems ignore case
+            raise ValueError(f"two combinations of --grid would share the folder {folder}; give more different values")
+        points[folder] = dict(zip(grid, values))
+    return points
+
+
+def place_run(folder: Path, asked: dict[str, Any], resume: bool) -> tuple[Path, RunConfig]:
+    """A run's place under `folder`, and its config. `asked` has the arguments of `make_config`.
+
+    In a resumed sweep, a run joins the stored runs that have its rules, and takes from them what is not asked for.
+    """
+    config = make_config(**asked)
+    name, options = f"seed-{config.seed}", config.to_dict()["options"]
+    begun = sorted(folder.glob(f"{asked['task'] or '*'}/seed-*")) if resume else []
+    for run in sorted(begun, key=lambda run: run.name != name):  # the run itself, before those of other seeds
+        if (stored := read_run_config(run)) and stored["options"] == options:
+            return run.with_name(name), make_config(stored=stored | {"seed": config.seed}, **asked)
+    return folder / config.task / name, config
+
+
+def sweep(
+    configs: Mapping[Path, RunConfig], workers: Workers, resume: bool, command: list[str], device: str
+) -> Iterator[Path]:
+    """Train each config into its folder, and yield the folders as they are finished."""
+    jobs = {}
+    for folder, config in configs.items():
+        check_arguments(config, {})
+        run = RunFolder(folder)
+        run.check_available(config.to_dict(), resume)
+        if run.is_finished():
+            yield folder
+        elif workers.cluster is not None and run.has_begun():
+            raise ValueError(f"{folder} was begun on this machine; finish it without --cluster")
+        else:
+            details = {"loaded_agents": load_agents(config), "command": command, "device": device}
+            jobs[folder] = functools.partial(_train, config, None if workers.cluster else folder, **details)
+    with workers:
+        for folder, contents in zip(jobs, workers.map(operator.call, jobs.values())):
+            if contents:
+                RunFolder(folder).receive(configs[folder].to_dict(), contents)
+            yield folder
+
+
+def _train(config: RunConfig, out: Path | None, **details: Any) -> dict[str, bytes]:
+    """A cluster's workers may not see our disk. So they get no `out`, and return the run's files."""
+    if out is not None:
+        run_training(config, out, resume=True, **details)
+        return {}
+    with tempfile.TemporaryDirectory() as folder:
+        run_training(config, Path(folder), **details)
+        made = [path for path in Path(folder).rglob("*") if path.is_file() and path.name != LOCK]
+        return {path.relative_to(folder).as_posix(): path.read_bytes() for path in made}

@@ -1,10 +1,8 @@
 """The games that a learner trains on, and the count of its steps. It plays every seat, except against opponents."""
 
-import contextlib
 import functools
-from collections.abc import Iterator, Mapping, Sequence
-from contextvars import ContextVar
-from dataclasses import dataclass
+import threading
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,38 +13,25 @@ from railgym.agents.planning import planner as planning
 from railgym.envs.adapters.batch import MAX_GAMES, Batch
 from railgym.envs.adapters.opponents import LEARNER, Opponent, ask_opponent, play_agents
 from railgym.envs.adapters.single_agent import load_opponent, rules_against
-from railgym.envs.core.rng import check_seed, derive_seed
-from railgym.envs.core.state import FINISHED, LIVE, TRUNCATED, margin_reward, win_share
-from railgym.envs.registry import load_game
+from railgym.envs.core.game import FINISHED, LIVE, TRUNCATED, Array, load_game, margin_reward, win_share
 from railgym.training.gae import from_mover
-from railgym.utils.arrays import Array
-from railgym.utils.validation import check_float, check_int, check_list, check_mapping
+from railgym.utils import as_list, check_float, check_int, check_list, check_mapping, check_seed, derive_seed
 
 
-@dataclass
-class Count:
-    steps: int = 0
-    simulator_calls: int = 0
+class _Counted(threading.local):
+    """What the environments of this thread have done since the trainer last asked."""
+
+    steps = simulator_calls = 0
 
 
-_CURRENT: ContextVar[Count | None] = ContextVar("count", default=None)
+_counted = _Counted()
 
 
-@contextlib.contextmanager
-def counting_into(count: Count) -> Iterator[None]:
-    token = _CURRENT.set(count)
-    try:
-        yield
-    finally:
-        _CURRENT.reset(token)
-
-
-def add_to(env_count: Count, steps: int, simulator_calls: int) -> None:
-    """Add to an environment's own count, and to that of the run whose learner is at work."""
-    for count in (env_count, _CURRENT.get()):
-        if count is not None:
-            count.steps += steps
-            count.simulator_calls += simulator_calls
+def take_counts() -> tuple[int, int]:
+    """The steps and the simulator calls since the last call."""
+    counts = _counted.steps, _counted.simulator_calls
+    _counted.steps = _counted.simulator_calls = 0
+    return counts
 
 
 MAX_RESTARTS = 2000  # of a game that keeps ending without a choice
@@ -68,6 +53,8 @@ class SelfPlayEnv:
         num_actions: The number of its outputs.
         game: The name of the game.
         options: Its rule options.
+        steps: The real choices that the learner has made.
+        simulator_calls: The steps, and all the moves that the learner has tried in branches.
         batch: The batch underneath, for asking an agent or reading positions. Do not step it yourself.
 
     Args:
@@ -111,22 +98,13 @@ class SelfPlayEnv:
         self._rows = np.arange(self.num_games, dtype=np.int64)
         self._seating = np.full((self.num_games, self.num_players), LEARNER)  # or an index into opponents + pool
         self._generator = np.random.default_rng(derive_seed("tables", self._seed))
-        self._count, self._is_branch = Count(), False
+        self.steps = self.simulator_calls = 0
+        self._trunk = self  # of a branch, the environment whose counts it adds to
         self._branch: SelfPlayEnv | None = None
         self.ended_rows, self.finals = self._rows[:0], self.batch.states[:0]  # of the last step, for the logs
         self._observed: tuple[Array, Array] | None = None  # the game's own masks, and the encoder's order
         self.set_opponents(opponents)
         self._restart(self._rows)
-
-    @property
-    def steps(self) -> int:
-        """The real choices that the learner has made."""
-        return self._count.steps
-
-    @property
-    def simulator_calls(self) -> int:
-        """The steps, and all the moves that the learner has tried in branches."""
-        return self._count.simulator_calls
 
     def set_opponents(self, opponents: Sequence[Any], pool: Sequence[Any] = ()) -> None:
         """Change who the learner meets. A game that is under way keeps its seating.
@@ -176,10 +154,12 @@ class SelfPlayEnv:
         actions = self._game_actions(actions, moving) if self.encoded else actions
         self.batch.check_actions(actions, moving, strict=True)
         rewards = self._play(actions, moving)
-        self._observed, moves = None, int(moving.sum())
-        add_to(self._count, 0 if self._is_branch else moves, moves)
+        self._observed, moves, is_branch = None, int(moving.sum()), self._trunk is not self
+        for counts in (self._trunk, _counted):
+            counts.steps += 0 if is_branch else moves
+            counts.simulator_calls += moves
         terminated, truncated = moving & (states["status"] == FINISHED), moving & (states["status"] == TRUNCATED)
-        if not self._is_branch:
+        if not is_branch:
             self.ended_rows = np.flatnonzero(terminated | truncated)
             self.finals = states.take(self.ended_rows)
             self._restart(self.ended_rows)
@@ -207,11 +187,11 @@ class SelfPlayEnv:
     def _new_branch(self, size: int) -> "SelfPlayEnv":
         seed = derive_seed("spare", self._branch._seed if self._branch else self._seed)
         branch = SelfPlayEnv(self.game, size, seed=seed, encoded=self.encoded, rewards=self._weights, **self.options)
-        branch._count, branch._is_branch = self._count, True
+        branch._trunk = self._trunk
         return branch
 
     def _as_players(self, name: str, agents: Sequence[Any]) -> list[Opponent]:
-        listed = check_list(name, agents if isinstance(agents, list | tuple) else [agents], 0, 1000)
+        listed = check_list(name, as_list(agents), 0, 1000)
         return [load_opponent(agent, self._game, self._seed) for agent in listed]
 
     def _final_states(self) -> Array:
@@ -299,6 +279,7 @@ class AfterstateEnv:
         num_players: The number of seats in each game.
         num_features: The number of the network's inputs.
         num_outputs: The number of its outputs.
+        simulator_calls: The positions that it has valued.
         temperature: The one at which the movers really sample.
     """
 
@@ -320,15 +301,10 @@ class AfterstateEnv:
         self._deals, self.temperature = Batch(self._game, num_games, seed), self._model.temperature
         self._samples = check_int("samples", samples, 1, planning.ALL)
         self._exploration = check_float("exploration", exploration, 0, 1)
-        self._generator, self._count = np.random.default_rng(seed), Count()
+        self._generator, self.simulator_calls = np.random.default_rng(seed), 0
         self._afterstates = self._deals.states.copy()
         self.num_features, self.num_outputs = self._model.num_features, self._game.max_players
         self.num_players = self._game.num_players
-
-    @property
-    def simulator_calls(self) -> int:
-        """The positions that it has valued."""
-        return self._count.simulator_calls
 
     def observe(self) -> tuple[Array, Array]:
         """The features and the priors of the games' afterstates."""
@@ -383,7 +359,8 @@ class AfterstateEnv:
         return planning.Planner(self._game, copies, self.temperature, float(self._tastes))
 
     def _values(self, layers: Layers, afterstates: Array) -> Array:
-        add_to(self._count, 0, len(afterstates))
+        self.simulator_calls += len(afterstates)
+        _counted.simulator_calls += len(afterstates)
         return planning.network_values(self._model, layers, afterstates)
 
     def _restart_ended(self, values: Array) -> None:

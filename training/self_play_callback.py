@@ -6,8 +6,8 @@ import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from railgym.agents.sb3 import from_sb3
-from railgym.training.sb3.models import LearnersModel
-from railgym.utils.validation import check_int
+from railgym.training.sb3.learner import LearnersModel
+from railgym.utils import check_int
 
 
 class SelfPlayCallback(BaseCallback):

@@ -5,7 +5,6 @@ import copy
 import dataclasses
 import threading
 import time
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,20 +12,19 @@ from typing import Any
 import stable_baselines3.common.logger as sb3_logger
 from stable_baselines3.common.utils import set_random_seed
 
+from railgym.agents import runs
 from railgym.agents.factories import describe_error
 from railgym.agents.networks import Network
-from railgym.agents.runs import CHECKPOINT, MODEL, PROGRESS, rebuilding, storage
-from railgym.envs.adapters.players import as_batch_player
+from railgym.envs.adapters.opponents import as_batch_player
 from railgym.envs.adapters.single_agent import load_opponent
-from railgym.envs.core.rng import derive_seed
 from railgym.training.config import RunConfig
 from railgym.training.evaluation import Evaluator
-from railgym.training.run_folder import LOGS, RunFolder
-from railgym.training.sb3.models import check_network
-from railgym.training.self_play import Count, counting_into
+from railgym.training.run import LOGS, RunFolder
+from railgym.training.sb3.learner import check_network
+from railgym.training.self_play import take_counts
+from railgym.utils import check_float, check_int, check_mapping, derive_seed, error_context
 from railgym.utils.cleanup import interrupts_deferred
 from railgym.utils.migrations import migrate_progress
-from railgym.utils.validation import check_float, check_int, check_mapping, error_context
 
 MAX_IDLE_UPDATES = 10_000  # in a row without a step, in a run by steps
 CHECKPOINT_SECONDS = 60
@@ -56,7 +54,7 @@ class Trainer:
         self, config: RunConfig, run: RunFolder, device: str, extras: Mapping[str, Any], command: list[str] | None
     ) -> None:
         self.config, self.run, self.settings, self.command = config, run, config.settings, command
-        state = rebuilding.read_checkpoint(run.path / CHECKPOINT) if (run.path / CHECKPOINT).exists() else None
+        state = runs.read_checkpoint(run.path / runs.CHECKPOINT) if (run.path / runs.CHECKPOINT).exists() else None
         self.progress = Progress(**migrate_progress(state["progress"], bool(config.opponents))) if state else Progress()
         if self.progress.steps < run.progress()["steps"]:
             raise run.cannot_resume("is older than the run's other files")
@@ -65,9 +63,9 @@ class Trainer:
         set_random_seed(seed)
         self.arguments: dict[str, Any] = {"game": config.game.name, "options": config.game.options, "seed": seed}
         self.arguments["settings"] = config.learner_settings
-        self._count, self._is_counted = Count(), False  # since the last update; whether a SelfPlayEnv was ever stepped
-        with counting_into(self._count):
-            self.learner = config.algorithm.learner_class(**copy.deepcopy(self.arguments), device=device, **extras)
+        self._is_counted = False  # whether a SelfPlayEnv was ever stepped
+        take_counts()  # what came before the run is no part of it
+        self.learner = config.algorithm.learner_class(**copy.deepcopy(self.arguments), device=device, **extras)
         if config.algorithm.is_built_in and extras.keys() - {"callback"} and not state:
             check_network(self.learner.model.policy, config.overrides)
         self.pool: list[Any] = state["pool"] if state else []  # the weights of past selves
@@ -98,6 +96,7 @@ class Trainer:
                     is_last = self._train_stage(interrupted, report)
                     self._checkpoint()  # so that an interrupt need not wait for the scoring
                 is_best = self._score(evaluate)
+                take_counts()  # an evaluator may step environments of its own
                 progress.stage, progress.finished = progress.stage + 1, is_last
                 self._set_opponents(opponents)
                 self._checkpoint(is_best)
@@ -134,8 +133,7 @@ class Trainer:
 
     def _call_if_present(self, method: str, *arguments: Any) -> None:
         if hasattr(self.learner, method):
-            with counting_into(self._count):
-                getattr(self.learner, method)(*arguments)
+            getattr(self.learner, method)(*arguments)
 
     def _set_opponents(self, opponents: list[Any]) -> None:
         if opponents or self._pool_agents:
@@ -144,8 +142,7 @@ class Trainer:
 
     def _update(self) -> bool:
         """Returns whether the learner wants to stop."""
-        with counting_into(self._count):
-            figures = dict(self.learner.update(self.fraction_done()) or {})
+        figures = dict(self.learner.update(self.fraction_done()) or {})
         self._add_steps(figures.pop("steps", None), figures.pop("simulator_calls", 0))
         wants_to_stop = bool(figures.pop("finished", False))
         for key, value in figures.items():
@@ -158,7 +155,7 @@ class Trainer:
 
     def _add_steps(self, claimed_steps: Any, claimed_calls: Any) -> None:
         """A learner's own count of steps holds only where no SelfPlayEnv has counted. It may know of more calls."""
-        count, progress, steps = self._count, self.progress, self._count.steps
+        progress, (steps, counted_calls) = self.progress, take_counts()
         self._is_counted |= steps > 0
         if not self._is_counted:
             steps = check_int("steps in the result of update", claimed_steps, 0, 2**62)
@@ -168,8 +165,7 @@ class Trainer:
         if self._idle_updates > MAX_IDLE_UPDATES and self.config.steps:
             raise ValueError(f"the last {MAX_IDLE_UPDATES:,} updates made no step, so the run would never end")
         progress.steps += steps
-        progress.simulator_calls += max(calls, count.simulator_calls)
-        count.steps = count.simulator_calls = 0
+        progress.simulator_calls += max(calls, counted_calls)
 
     def _agent(self) -> Any:
         agent = self.learner.agent()
@@ -191,11 +187,11 @@ class Trainer:
         keeps_last = evaluate is None or self.settings.keep_last
         is_best = keeps_last or progress.best is None or point["score"] >= progress.best["score"]
         if is_best:
-            progress.best, self.best_weights = point, rebuilding.agent_weights(self.learner)
+            progress.best, self.best_weights = point, runs.agent_weights(self.learner)
         if isinstance(agent, Network):
             self.run.write_snapshot(self._with_record(agent, point), progress.steps)
         if size := self.settings.pool_size:
-            self.pool = [*self.pool, rebuilding.agent_weights(self.learner)][-size:]
+            self.pool = [*self.pool, runs.agent_weights(self.learner)][-size:]
             self._pool_agents = [*self._pool_agents, agent][-size:]
         return is_best
 
@@ -215,7 +211,7 @@ class Trainer:
     def _checkpoint(self, is_best: bool = False) -> None:
         """The other files are written after the checkpoint. Until an agent has been scored, they hold the newest."""
         state = {"progress": vars(self.progress), "parts": self.learner.state_dict()}
-        rebuilding.write_checkpoint(self.run.path / CHECKPOINT, state | {"pool": self.pool, "best": self.best_weights})
+        runs.write_checkpoint(self.run.path / runs.CHECKPOINT, state | {"pool": self.pool, "best": self.best_weights})
         if is_best or self.best_weights is None:
             self._write_agent()
         self.run.write_progress(vars(self.progress) | {"pool": len(self.pool)})
@@ -223,26 +219,22 @@ class Trainer:
     def _write_agent(self) -> None:
         agent, algorithm = self._agent(), self.config.algorithm
         if isinstance(agent, Network):
-            storage.write(self._with_record(agent, self.progress.best or self.progress.point()), self.run.path)
-        elif not (self.run.path / PROGRESS).exists():
-            where = MODEL if algorithm.is_built_in else f"{rebuilding.LEARNER_FILE} and {CHECKPOINT}"
-            reason = getattr(agent, "why_not_storable", "it is not a plain network")
-            warnings.warn(f"this run's agent is stored only as {where}, and needs trust_zip: {reason}", stacklevel=1)
-        if not isinstance(agent, Network) and not algorithm.is_built_in:
-            rebuilding.write_learner(self.run.path, algorithm.origin, self.arguments)
+            runs.write_agent(self._with_record(agent, self.progress.best or self.progress.point()), self.run.path)
+        elif not algorithm.is_built_in:
+            runs.write_learner(self.run.path, algorithm.origin, self.arguments)
         self._call_if_present("save", self.run.path)
 
     def _restore(self, parts: Any) -> None:
         try:
             for weights in self.pool:
-                rebuilding.load_agent_weights(self.learner, weights)
+                runs.load_agent_weights(self.learner, weights)
                 self._pool_agents.append(self._agent())
             self.learner.load_state_dict(copy.deepcopy(parts))
         except Exception as error:
             reason = f"is damaged, or is for another policy or learner: {describe_error(error)}"
-            raise ValueError(f"{self.run.path / CHECKPOINT} {reason}") from error
+            raise ValueError(f"{self.run.path / runs.CHECKPOINT} {reason}") from error
         if self.best_weights is not None:  # the run may have been killed between its checkpoint and its other files
-            rebuilding.load_agent_weights(self.learner, self.best_weights)
+            runs.load_agent_weights(self.learner, self.best_weights)
             self._write_agent()
             self.learner.load_state_dict(parts)
             self.run.write_progress(vars(self.progress) | {"pool": len(self.pool)})

@@ -15,11 +15,9 @@ from railgym.agents import pretrained
 from railgym.agents.runs import MANIFEST, PROGRESS, SETTINGS
 from railgym.agents.source import Kind, parse_agent, parse_agents
 from railgym.arena.results import plot_format
-from railgym.envs.core.game import Option
-from railgym.envs.registry import GAMES
-from railgym.utils import files
+from railgym.envs.core.game import GAMES, Option
+from railgym.utils import files, printable
 from railgym.utils.cleanup import cleanup_on_signals
-from railgym.utils.text import printable
 
 
 class Parser(argparse.ArgumentParser):
@@ -179,7 +177,7 @@ def check_outputs(outputs: Sequence[Output], settings: Mapping[str, Any], agents
 
 def check_gradebook(export: str, columns: dict[str, Any], settings: dict[str, Any]) -> None:
     """Refuse, before the games, an export that could not be filled in."""
-    from railgym.arena.classroom.gradebook import Gradebook
+    from railgym.arena.classroom.platforms import Gradebook
     from railgym.arena.classroom.submissions import read_class
 
     if "points" not in settings:

@@ -13,7 +13,7 @@ from IPython.display import display
 from railgym.envs.rendering.canvas import SvgCanvas, pack, place
 from railgym.envs.rendering.renderer import draw
 from railgym.ui.session import HINTS, SETTLE, GameSession, rank_moves
-from railgym.utils.text import printable
+from railgym.utils import printable
 
 MAX_FRAMES = 200  # of the agents' steps since a person last moved; earlier ones are not shown
 NOT_LOADED = (

@@ -8,19 +8,13 @@ import numpy as np
 from railgym.agents.advice import Advice
 from railgym.agents.source import choose_rules, parse_agent, split_name
 from railgym.arena.classroom.submissions import enter
-from railgym.arena.execution.entrant import Entrant
-from railgym.arena.execution.local_agent import RunningAgent, keep_apart
+from railgym.arena.execution.entrant import Entrant, RunningAgent, keep_apart
 from railgym.arena.execution.match import start_agent
-from railgym.arena.replay.record import Replay
-from railgym.arena.replay.review import SHOWN_MOVES, grade_move, worst_first
-from railgym.envs.core.game import Game
-from railgym.envs.core.rng import check_seed, derive_seed
-from railgym.envs.core.state import NONE
-from railgym.envs.registry import game_class
+from railgym.arena.replay.record import SHOWN_MOVES, Replay, grade_move, worst_first
+from railgym.envs.core.game import NONE, Array, Game, game_class
 from railgym.envs.rendering.canvas import ACCENT, INK, WHITE, Canvas
 from railgym.ui import cli
-from railgym.utils.arrays import Array
-from railgym.utils.text import number_repeats
+from railgym.utils import check_seed, derive_seed, number_repeats
 
 SETTLE = 0.6  # seconds without input after an agent's turn, since a late try to hurry it would play a move
 HINTS = "with their chances to win, by {.source}"
@@ -123,11 +117,8 @@ class GameSession:
             return []
         worst = worst_first(grade_move(self.replay, step) for step in self.peoples_steps())[:SHOWN_MOVES]
         lines = [f"{move.describe(self.names)} Better: {move.better}." for move in worst]
-        return (
-            ["Worst moves, by the chance to win that they cost:", *lines]
-            if lines
-            else ["Worst moves: none that mattered."]
-        )
+        heading = "Worst moves, by the chance to win that they cost:" if lines else "Worst moves: none that mattered."
+        return [heading, *lines]
 
 
 HUMAN = "human"

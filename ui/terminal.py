@@ -25,7 +25,7 @@ _LABELS = [*string.ascii_lowercase.replace("q", ""), *map("".join, itertools.pro
 def show(replay: Replay, index: int = -1) -> None:
     state = replay.states[index][0]
     say("")
-    for line in [*replay.game.describe(state).splitlines(), *replay.game.sketch(state)]:
+    for line in replay.game.describe(state).splitlines():
         say(with_names(line, replay.names))
 
 

@@ -16,7 +16,7 @@ import msgspec
 import webencodings
 from boltons.fileutils import atomic_save
 
-from railgym.utils.validation import brief, check_int
+from railgym.utils import check_int
 
 PathLike = str | os.PathLike[str]
 MEGABYTE = 1 << 20
@@ -66,18 +66,6 @@ def read_toml(path: PathLike, limit: int, tidy: Callable[[str], str] = str) -> d
         return tomllib.loads(tidy(text))
 
     return _parse(path, limit, "TOML", parse)
-
-
-def lower_keys(mapping: dict[str, Any], spellings: dict[str, str] | None = None) -> dict[str, Any]:
-    """A mapping with its keys in lower case and in our `spellings`. Two keys that then agree are refused."""
-    tidy: dict[str, Any] = {}
-    for key, value in mapping.items():
-        name = key.strip().lower()
-        name = (spellings or {}).get(name, name)
-        if name in tidy:
-            raise ValueError(f"the key {brief(name)} is given twice")
-        tidy[name] = value
-    return tidy
 
 
 def format_header(kind: str, version: int) -> dict[str, Any]:

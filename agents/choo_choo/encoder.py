@@ -16,10 +16,8 @@ from railgym.envs.choo_choo import rules
 from railgym.envs.choo_choo.game import ChooChoo
 from railgym.envs.choo_choo.rules import FIRST_FLIP, NUM_ACTIONS, PLATFORMS, STATIONS, TILE_SIZE
 from railgym.envs.core import bits
-from railgym.envs.core.game import Game
+from railgym.envs.core.game import NONE, POINTS_PER_UNIT, Array, Game, Record, seat_after
 from railgym.envs.core.jit import inlined_rule, kernel, rule
-from railgym.envs.core.state import NONE, POINTS_PER_UNIT, seat_after
-from railgym.utils.arrays import Array, Record
 
 
 def masks_from_observations(game: Game, observations: Array) -> Array:

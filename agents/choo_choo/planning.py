@@ -24,10 +24,9 @@ from railgym.envs.choo_choo import rules
 from railgym.envs.choo_choo.game import ChooChoo
 from railgym.envs.choo_choo.rules import FIRST_DELIVERY, HOLES, NUM_ACTIONS, PLATFORMS, STATIONS
 from railgym.envs.core import bits
+from railgym.envs.core.game import LIVE, NONE, Array, Record, margin_reward, record, seat_after
 from railgym.envs.core.jit import inlined_rule, int64, kernel, rule
 from railgym.envs.core.positions import check_positions, find_outcomes
-from railgym.envs.core.state import LIVE, NONE, margin_reward, seat_after
-from railgym.utils.arrays import Array, Record, record
 
 _SWING_LEVELS = (0.25, 0.75, 1.25, 1.75, 2.5, 3.5)
 

@@ -10,17 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from railgym.agents.base import empty_values
-from railgym.agents.planning.search import estimate_rewards
-from railgym.envs.adapters.players import Decisions
+from railgym.agents.base import empty_values, estimate_rewards
 from railgym.envs.choo_choo import rules
 from railgym.envs.choo_choo.rules import HOLES, open_platform
 from railgym.envs.core import bits
-from railgym.envs.core.game import Game
+from railgym.envs.core.game import NONE, Array, Decisions, Game, Record
 from railgym.envs.core.jit import inlined_rule, int64, kernel, rule
 from railgym.envs.core.rng import random_word, to_range
-from railgym.envs.core.state import NONE
-from railgym.utils.arrays import Array, Record
 
 
 @inlined_rule

@@ -22,11 +22,9 @@ from railgym.envs.choo_choo import rules
 from railgym.envs.choo_choo.game import ChooChoo
 from railgym.envs.choo_choo.rules import DIE, HOLES, PLATFORMS, WISHES
 from railgym.envs.core import bits
-from railgym.envs.core.game import Game
+from railgym.envs.core.game import NONE, Array, Game, Record
 from railgym.envs.core.jit import inlined_rule, int64, kernel, rule
 from railgym.envs.core.rng import random_word
-from railgym.envs.core.state import NONE
-from railgym.utils.arrays import Array, Record
 from railgym.utils.progress import progress_bar
 
 SOLVER_VERSION = 1

@@ -28,10 +28,8 @@ from railgym.agents.base import NotSolved, empty_values
 from railgym.agents.choo_choo import solver
 from railgym.agents.planning import cache
 from railgym.envs.choo_choo.rules import FIRST_DELIVERY, FIRST_WISH, PLATFORMS
-from railgym.envs.core.game import Game
+from railgym.envs.core.game import NONE, Array, Game
 from railgym.envs.core.jit import inlined_rule, int64, kernel, rule
-from railgym.envs.core.state import NONE
-from railgym.utils.arrays import Array
 from railgym.utils.memory import GIGABYTE, check_disk, check_memory
 from railgym.utils.progress import progress_bar
 

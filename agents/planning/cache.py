@@ -14,9 +14,9 @@ from pathlib import Path
 import filelock
 import numpy as np
 
+from railgym.envs.core.game import Array
 from railgym.envs.core.jit import one_off_work
 from railgym.utils import files
-from railgym.utils.arrays import Array
 
 Solution = dict[str, Array]
 

@@ -14,12 +14,9 @@ import numpy as np
 from railgym.agents.base import ValueAgent, game_agents
 from railgym.agents.networks import Layers, check_game_and_tiles, check_layers, forward, layers_as_bytes
 from railgym.envs.adapters.batch import Batch
-from railgym.envs.adapters.players import Decisions
-from railgym.envs.core.game import Game
+from railgym.envs.core.game import LIVE, Array, Decisions, Game, Record, seat_after, win_reward
 from railgym.envs.core.jit import kernel, rule
-from railgym.envs.core.state import LIVE, seat_after, win_reward
-from railgym.utils.arrays import Array, Record
-from railgym.utils.validation import check_float
+from railgym.utils import check_float
 
 POINT_BONUS = 1e-4  # for a point won now. Where the result is certain, it makes the planner play on briskly.
 CANNOT_WIN = -1e4  # the prior of a seat that is empty, or too far behind
@@ -137,10 +134,7 @@ _BLOCK = 512  # afterstates; the activations of this many stay in the processor'
 
 def make_turn_model(game: Game, temperature: float, tastes: float, trained_for: Game) -> TurnModel:
     """`tastes` weighs a sampling mover's tastes. `trained_for` are the rules that the value network has learned."""
-    kind = game_agents(game).turn_model
-    if kind is None:
-        raise ValueError(f"{game.name} has no turn model, so it cannot be planned")
-    return kind(game, temperature, check_float("tastes", tastes, 0, 1), trained_for)
+    return game_agents(game).turn_model(game, temperature, check_float("tastes", tastes, 0, 1), trained_for)
 
 
 @kernel

@@ -5,14 +5,12 @@ import json
 from pathlib import Path
 from typing import Any
 
-from railgym.agents.base import AgentWithOdds
+from railgym.agents.base import Agent
 from railgym.agents.networks import Network
 from railgym.agents.planning.planner import Planner, PlanningAgent
-from railgym.agents.runs import MANIFEST, storage
+from railgym.agents.runs import MANIFEST, read_agent
 from railgym.agents.tasks import exact_task, nearest_task
-from railgym.envs.adapters.players import Decisions
-from railgym.envs.core.game import Game
-from railgym.utils.arrays import Array
+from railgym.envs.core.game import Array, Decisions, Game
 
 FOLDER = Path(__file__).parent
 # The folders of each version. It plays the network of the nearest task in the first. One in a later folder has learned
@@ -31,7 +29,7 @@ def _find(version: str, game: Game) -> Any:
     """The stored agent that a version plays under these rules, or None if it has none."""
     first, *later = (FOLDER / name for name in VERSIONS[version])
     task = nearest_task(game, among=[path.name for path in first.iterdir()])
-    if task is None or game.options["components"] != "standard":
+    if game.options["components"] != "standard":
         return None
     newer = [folder for folder in later if exact_task(game) and (folder / task.name).exists()]
     return _read(version, [first, *newer][-1] / task.name)
@@ -39,7 +37,7 @@ def _find(version: str, game: Game) -> Any:
 
 @functools.cache
 def _read(version: str, folder: Path) -> Any:
-    network = storage.read(folder)
+    network = read_agent(folder)
     network.name = f"{version} for {folder.name}"
     return network
 
@@ -56,7 +54,7 @@ def shipped_checksums() -> dict[str, str]:
     return {json.loads(path.read_bytes())["sha256"]: f"network {path.parts[-3]}/{path.parts[-2]}" for path in manifests}
 
 
-class Shipped(AgentWithOdds):
+class Shipped(Agent):
     """A version of a shipped agent. It passes each position on to its network for those rules."""
 
     def __init__(self, version: str, seed: int | None = None) -> None:

@@ -7,9 +7,8 @@ action for it. A value is the share of the win that one seat can expect.
 from typing import Any
 
 from railgym.agents.responses.graph import Graph
+from railgym.envs.core.game import NONE, Array, Record
 from railgym.envs.core.jit import inlined_rule, int64, kernel, rule
-from railgym.envs.core.state import NONE
-from railgym.utils.arrays import Array, Record
 
 rules: Any = globals().get("rules")
 

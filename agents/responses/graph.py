@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from railgym.envs.core.game import Array
 from railgym.envs.core.jit import inlined_rule, kernel
 from railgym.envs.core.rng import random_word
-from railgym.utils.arrays import Array
 
 _WEIGHTS = np.random.default_rng(0).bit_generator.random_raw(4096) | np.uint64(1)
 _EMPTY = -1

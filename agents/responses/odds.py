@@ -4,17 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from railgym.agents.base import AgentWithOdds, one_hot
-from railgym.agents.baselines import Policy, check_odds
+from railgym.agents.base import Agent, Policy, check_odds, one_hot
 from railgym.agents.factories import describe_error
 from railgym.agents.networks import TrainedAgent
 from railgym.agents.source import OWN_CLASSES
 from railgym.envs.adapters.aec import RailEnv
 from railgym.envs.adapters.batch import Batch
-from railgym.envs.adapters.players import ChooseAdapter, Decisions, RandomPlayer
-from railgym.envs.core.game import Game
-from railgym.envs.core.state import LIVE
-from railgym.utils.arrays import Array
+from railgym.envs.adapters.opponents import ChooseAdapter, RandomPlayer
+from railgym.envs.core.game import LIVE, Array, Decisions, Game
 
 LONG_ENOUGH = 2000  # turns; a game that has this many left is solved as if it had no max_turns
 _SPOT_CHECKS = 8  # positions of each call in which a user's probabilities are asked for twice
@@ -43,7 +40,7 @@ class Asker:
         self._name = getattr(agent, "name", type(agent).__name__)
         self._generator = np.random.default_rng(0)
         method = getattr(agent, "choice_probabilities", None)
-        is_inherited = getattr(method, "__func__", None) is AgentWithOdds.choice_probabilities
+        is_inherited = getattr(method, "__func__", None) is Agent.choice_probabilities
         self._is_ours = is_inherited and is_batched(agent) and not isinstance(agent, Policy)
         self._states_odds = callable(method) and not is_inherited  # inherited ones are not those of a user's `choose`
         self._adapter = ChooseAdapter([agent], RailEnv(game, render_mode="ansi"))

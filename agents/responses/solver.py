@@ -1,7 +1,7 @@
-"""Solves all that can follow some positions, for one seat's best response, and keeps what it has solved.
+"""One seat's best response: the solver of all that can follow some positions, and `agents.best_response`.
 
-It expands the positions breadth first and merges the equal ones. It asks the agent about each, in batches. Then it
-works the values out, from the end of the game backwards. All values here are shares of the win.
+The solver expands the positions breadth first and merges the equal ones. It asks the agent about each, in batches.
+Then it works the values out, from the end of the game backwards. All values here are shares of the win.
 """
 
 import collections
@@ -12,22 +12,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from railgym.agents.base import Agent, empty_values, game_agents
-from railgym.agents.baselines import Greedy, Random
-from railgym.agents.responses import backup
+from railgym.agents.base import Agent, Greedy, Random, ValueAgent, are_best, empty_values, game_agents, one_hot
 from railgym.agents.responses.graph import Graph, Table, find_cycles, grown, hash_rows
 from railgym.agents.responses.odds import LONG_ENOUGH, Asker, sees_only_observations
+from railgym.agents.source import parse_agent
 from railgym.envs.adapters.batch import Batch
-from railgym.envs.adapters.opponents import ask_opponent
-from railgym.envs.adapters.players import as_batch_player
-from railgym.envs.core.game import Game
+from railgym.envs.adapters.opponents import as_batch_player, ask_opponent
+from railgym.envs.core.game import LIVE, NONE, Array, Decisions, Game, Record, win_reward
 from railgym.envs.core.jit import int64, rule, specialise
 from railgym.envs.core.positions import Positions, as_raw, check_positions, find_outcomes
-from railgym.envs.core.state import LIVE, NONE
-from railgym.envs.core.tiles import TileGame
-from railgym.utils.arrays import Array, Record
+from railgym.utils import check_int, check_seed
 from railgym.utils.memory import check_memory, memory_limit
-from railgym.utils.validation import check_int
 
 
 class Edges(NamedTuple):
@@ -122,7 +117,7 @@ class TooLarge(Exception):
 
 
 def make_model(game: Game) -> StepModel:
-    return (game_agents(game).response_model or StepModel)(game)
+    return game_agents(game).response_model(game)
 
 
 def groups_of_seats(game: Game, agent: Any) -> list[tuple[int, ...]]:
@@ -142,7 +137,7 @@ class Solver:
         self.on_chunk: Callable[[int], None] = lambda positions: None
         self._ask = Asker(agent, game, merges_turns=self.model.has_cycles)
         self._by_observation = sees_only_observations(agent)
-        self._back_up = specialise(backup, self.model.compiled).back_up
+        self._back_up = specialise("railgym.agents.responses.backup", self.model.compiled).back_up
         self.solved = 0  # positions in all, those that it has forgotten too
         self.forget()
 
@@ -325,7 +320,6 @@ def check_limit(max_positions: object, solvers: int = 1) -> int:
 def play_to_endgame(batch: Batch, agents: Sequence[Any], seating: Array, tiles: int) -> None:
     """Play on until each game has ended, or has at most this many tiles left. `seating` is by game and seat."""
     game, states = batch.game, batch.states
-    assert isinstance(game, TileGame)
     players, actions = [as_batch_player(agent, game) for agent in agents], np.zeros(batch.num_games, np.int64)
     while (active := (states["status"] == LIVE) & (game.tiles_left(states) > tiles)).any():
         movers = seating[np.arange(batch.num_games), states["player"]]
@@ -335,7 +329,7 @@ def play_to_endgame(batch: Batch, agents: Sequence[Any], seating: Array, tiles: 
         batch.step(actions, active)
 
 
-def estimate_sizes(game: TileGame, agent: Any, start: Array | None = None) -> list[float]:
+def estimate_sizes(game: Game, agent: Any, start: Array | None = None) -> list[float]:
     """By the number of tiles left, the positions that one seat's solve from one start takes on average.
 
     The agent plays a few games from `start`, or from the opening. Their endgames are solved, from the shortest on, for
@@ -373,11 +367,9 @@ def deepest_endgame(sizes: Sequence[float], positions: float) -> int:
 
 
 def too_large(game: Game, states: Array, limit: int) -> ValueError:
-    advice = "raise max_positions (--max-positions)"
-    if isinstance(game, TileGame):
-        sizes = estimate_sizes(game, Random(0), states.take([game.tiles_left(states).argmax()]))
-        fitting = min(deepest_endgame(sizes, limit / 2), len(sizes) - 2)
-        advice = f"an endgame of {fitting} tiles would fit (endgame={fitting}), or you can {advice}"
+    sizes = estimate_sizes(game, Random(0), states.take([game.tiles_left(states).argmax()]))
+    fitting = min(deepest_endgame(sizes, limit / 2), len(sizes) - 2)
+    advice = f"an endgame of {fitting} tiles would fit (endgame={fitting}), or raise max_positions (--max-positions)"
     return ValueError(f"a best response in {game} would take more than the limit of {limit:,} positions; {advice}")
 
 
@@ -419,10 +411,77 @@ class Guard:
 
     def _refuse_if_large(self, states: Array) -> None:
         game, limit = self.solver.game, self.solver.limit
-        if not isinstance(game, TileGame):
-            return
         tiles_left = game.tiles_left(states)
         if tiles_left.max() >= len(self._sizes):
             self._sizes = estimate_sizes(game, Greedy(0), states.take([tiles_left.argmax()]))
         if self._sizes[tiles_left.max()] > 3 * limit:  # an estimate may be too high
             raise too_large(game, states, limit)
+
+
+class BestResponse(ValueAgent):
+    """Its values are the mover's expected "win" reward. Among equal moves it plays as `greedy` does."""
+
+    def __init__(self, opponent: Any, name: str, seed: int | None, max_positions: int) -> None:
+        super().__init__(seed)
+        self.opponent, self.name, self.limit = opponent, f"best response to {name}", max_positions
+        self._game: Game | None = None
+        self._guards: list[Guard] = []  # each has the solver of a seat, or of several
+
+    def check_rules(self, game: Game) -> None:
+        as_batch_player(self.opponent, game)
+        self._guards_for(game)[0].check_opening()
+
+    def q_values(self, decisions: Decisions) -> Array:
+        shares = self._by_mover(decisions, Solver.q_values)
+        return win_reward(decisions.game.num_players, shares, 1)
+
+    def preferences(self, decisions: Decisions) -> Array:
+        if make_model(decisions.game).surely_ends:
+            return np.where(are_best(self.q_values(decisions)), Greedy().q_values(decisions), -np.inf)
+        # Here a move may be as good as the best, and yet lead round in a circle for ever.
+        return one_hot(decisions.game, self._by_mover(decisions, Solver.moves))
+
+    def _by_mover(self, decisions: Decisions, method: Callable[[Solver, Array], Array]) -> Array:
+        """What each state's own solver gives for it."""
+        rows, answers = [], []
+        for guard in self._guards_for(decisions.game):
+            picked = np.flatnonzero(np.isin(decisions.states["player"], guard.solver.seats))
+            if len(picked):
+                rows.append(picked)
+                answers.append(guard.run(functools.partial(method, guard.solver), decisions.states.take(picked)))
+                self._make_room(guard)
+        return np.concatenate(answers)[np.argsort(np.concatenate(rows))]
+
+    def _make_room(self, in_use: Guard) -> None:
+        """The limit holds for all the seats together."""
+        if sum(guard.solver.positions for guard in self._guards) > self.limit:
+            for guard in self._guards:
+                if guard is not in_use:
+                    guard.solver.forget()
+
+    def _guards_for(self, game: Game) -> list[Guard]:
+        if game != self._game:
+            solvers = [Solver(game, self.opponent, seats, self.limit) for seats in groups_of_seats(game, self.opponent)]
+            self._game, self._guards = game, [Guard(solver) for solver in solvers]
+        return self._guards
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_game": None, "_guards": []}  # a copy solves for itself
+
+
+def best_response(
+    agent: Any, seed: int | None = None, *, max_positions: int = MAX_POSITIONS, trust_zip: bool = False
+) -> BestResponse:
+    """The agent that wins most against a table of `agent`, in any game that is small enough and in any endgame.
+
+    It solves all that can follow the position that it is given, and keeps what it has solved.
+
+    Args:
+        agent: An agent or its name, which fills all the other seats. If it draws lots, it needs the method
+            `choice_probabilities(env)`.
+        seed: Breaks ties in `choose`, and is passed to a factory.
+        max_positions: The most positions that it keeps. Ten million take up to 3 GB. A larger solve is refused.
+        trust_zip: Allows an SB3 zip, which can run any code when it is opened.
+    """
+    source, limit = parse_agent(agent, trust_zip), check_limit(max_positions)
+    return BestResponse(source.load(check_seed(seed) % 2**32), source.name, seed, limit)

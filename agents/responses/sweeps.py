@@ -6,10 +6,9 @@ import numpy as np
 
 from railgym.agents.base import TIE
 from railgym.agents.responses.graph import Graph
+from railgym.envs.core.game import NONE, Array
 from railgym.envs.core.jit import inlined_rule, kernel
 from railgym.envs.core.rng import random_word
-from railgym.envs.core.state import NONE
-from railgym.utils.arrays import Array
 
 GIVEN = -1.0  # in place of a temperature: the policy is given, and is not worked out
 _PRECISION = 1e-14

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from railgym.envs.core.game import Game
-from railgym.envs.registry import load_game
-from railgym.utils import files
-from railgym.utils.validation import check_choice
+from railgym.envs.core.game import Game, load_game
+from railgym.utils import check_choice, files
 
 _FOLDER = Path(__file__).parent
 ALL, LADDER = "all", "ladder-v1"  # the suites
@@ -97,8 +95,8 @@ def exact_task(game: Game, suite: str = ALL) -> Task | None:
     return next((task for task, options in _suite_rules(suite) if (task.game, options) == rules), None)
 
 
-def nearest_task(game: Game, among: Collection[str] | None = None) -> Task | None:
-    """The task whose rules differ least from these, or None if the game has no task."""
+def nearest_task(game: Game, among: Collection[str] | None = None) -> Task:
+    """The task whose rules differ least from these."""
     weights = {option.name: option.weight for option in game.known_options}
 
     def distance(options: dict[str, Any]) -> int:
@@ -112,4 +110,4 @@ def nearest_task(game: Game, among: Collection[str] | None = None) -> Task | Non
         for task, options in _suite_rules()
         if task.game == game.name and (among is None or task.name in among)
     }
-    return find_task(min(distances, key=distances.__getitem__)) if distances else None
+    return find_task(min(distances, key=distances.__getitem__))

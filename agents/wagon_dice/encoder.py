@@ -10,13 +10,11 @@ from typing import Any
 import numpy as np
 
 from railgym.agents.networks import num_score_features, write_score_features
-from railgym.envs.core.game import Game
+from railgym.envs.core.game import LIVE, MAX_PLAYERS, NONE, Array, Game, Record
 from railgym.envs.core.jit import inlined_rule, kernel, rule
-from railgym.envs.core.state import LIVE, MAX_PLAYERS, NONE
 from railgym.envs.wagon_dice import rules
 from railgym.envs.wagon_dice.game import SHORTEST, WagonDice
 from railgym.envs.wagon_dice.rules import COLOURS, DICE, FACES, FIRST_TAKE, JOKER, OFF, STOP_DIE
-from railgym.utils.arrays import Array, Record
 
 
 def masks_from_observations(game: Game, observations: Array) -> Array:

@@ -18,13 +18,12 @@ from railgym.agents.responses.graph import Graph
 from railgym.agents.responses.solver import Compiled, Edges, StepModel, certain_shares, merge_edges
 from railgym.agents.wagon_dice import turn
 from railgym.envs.core import bits
+from railgym.envs.core.game import FINISHED, MAX_PLAYERS, NONE, TRUNCATED, Array, Record, seat_after
 from railgym.envs.core.jit import inlined_rule, int64, kernel, rule
 from railgym.envs.core.rng import random_word, to_range
-from railgym.envs.core.state import FINISHED, MAX_PLAYERS, NONE, TRUNCATED, seat_after
 from railgym.envs.wagon_dice import rules
 from railgym.envs.wagon_dice.game import WagonDice
 from railgym.envs.wagon_dice.rules import COLOURS, DICE, FACES, FIRST_TAKE, GIVE_UP, MAX_ROLLS, OFF, STOP, STOP_DIE
-from railgym.utils.arrays import Array, Record
 
 _MISS = 0  # a turn's *endings* are a miss and then each tile. A row of links has the afterstate of each
 _EPSILON = 1e-7

@@ -10,18 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from railgym.agents.base import empty_values
-from railgym.agents.planning.search import estimate_rewards
+from railgym.agents.base import empty_values, estimate_rewards
 from railgym.agents.wagon_dice import turn
-from railgym.envs.adapters.players import Decisions
 from railgym.envs.core import bits
-from railgym.envs.core.game import Game
+from railgym.envs.core.game import NONE, Array, Decisions, Game, Record, seat_after
 from railgym.envs.core.jit import inlined_rule, int64, kernel, rule
 from railgym.envs.core.rng import random_word
-from railgym.envs.core.state import NONE, seat_after
 from railgym.envs.wagon_dice import rules
 from railgym.envs.wagon_dice.rules import COLOURS, MAX_ROLLS, OFF
-from railgym.utils.arrays import Array, Record
 
 # Between equal expected points, a chance of a long tile wins more games than a sure short one. Each tile gains this
 # much for its squared length, which stays below the least real difference between two actions, 1 / 1296².

@@ -14,10 +14,9 @@ from railgym.agents.base import NotSolved, empty_values
 from railgym.agents.planning.cache import Solution, cached
 from railgym.agents.wagon_dice import turn
 from railgym.envs.core import bits
-from railgym.envs.core.game import Game
+from railgym.envs.core.game import Array, Game
 from railgym.envs.core.jit import inlined_rule, kernel, rule
 from railgym.envs.wagon_dice.rules import COLOURS, MAX_ROLLS
-from railgym.utils.arrays import Array
 from railgym.utils.progress import progress_bar
 
 SOLVER_VERSION = 1

@@ -12,10 +12,10 @@ import numpy as np
 
 from railgym.agents.wagon_dice import lanes
 from railgym.envs.core import bits
+from railgym.envs.core.game import Array, Record
 from railgym.envs.core.jit import inlined_rule, kernel, rule
 from railgym.envs.wagon_dice import rules
 from railgym.envs.wagon_dice.rules import COLOURS, DICE, FACES, FIRST_TAKE, GIVE_UP, JOKER, MAX_ROLLS, STOP, STOP_DIE
-from railgym.utils.arrays import Array, Record
 
 ABSENT = -np.inf
 LENGTHS = DICE + 1

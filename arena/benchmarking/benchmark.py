@@ -7,24 +7,21 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from railgym.agents.planning.optimal import Optimal, is_costly_to_solve
+from railgym.agents.base import Optimal, is_costly_to_solve
 from railgym.agents.responses.whole import is_quick_to_ask
-from railgym.agents.runs.storage import library_versions
+from railgym.agents.runs import library_versions
 from railgym.agents.source import find_source, parse_agent
 from railgym.agents.tasks import Task
-from railgym.arena.benchmarking import comparison, records, runs
+from railgym.arena.benchmarking import records, runs
 from railgym.arena.benchmarking.records import BenchmarkResults, Figure, Match, RunExploitability, reference_on
 from railgym.arena.classroom.submissions import enter
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.execution.workers import Workers
 from railgym.arena.exploitation.measure import Measurement, agent_of
 from railgym.arena.results import Results, run
-from railgym.arena.tournament.plan import Plan
-from railgym.arena.tournament.tournament import Tournament
-from railgym.envs.core.rng import check_seed
-from railgym.utils import files
+from railgym.arena.tournament.tournament import Plan, Tournament
+from railgym.utils import check_bool, check_int, check_list, check_seed, check_str, error_context, files
 from railgym.utils.cleanup import cleanup_on_signals
-from railgym.utils.validation import check_bool, check_int, check_list, check_str, error_context
 
 OPPONENTS = ["greedy-v0", "pretrained-v1"]  # by default, on the eleven tasks
 BASELINES = ["greedy-v0", "equilibrium"]  # the figures of the ladder have a line for each
@@ -69,7 +66,7 @@ class Benchmark:
                 reference = reference_on(row.task.name)
                 row.reference = row.matches.get(reference) or self._match(row, reference)
         if self.cross_play and (self.rows or not self._stored_cross_play()):
-            for row, rival in comparison.cross_pairs(self.rows + self.shipped):
+            for row, rival in runs.cross_pairs(self.rows + self.shipped):
                 match = self._tournament(row, [rival.entrant], self.games or CROSS_GAMES)
                 row.cross_matches.setdefault(rival.algorithm, []).append(match)
         self.tournaments = [match for row in self.rows + self.shipped for match in row.all_matches()]
@@ -132,10 +129,10 @@ class Benchmark:
             opponents=list(self.opponents) or sorted({name for row in self.rows for name in row.matches} - {"optimal"}),
             lines=list(runs.make_lines(self.rows, scores)),
             versions=dict(library_versions()),
-            compared_tasks=comparison.shared_tasks(grid) if grid else None,
-            algorithms=comparison.compare(grid) or None,
-            ranked_by=records.BY_EXPLOITABILITY if comparison.are_all_exact(grid) else None,
-            cross_play=comparison.rank_cross_play(self.rows + self.shipped, scores) or self._stored_cross_play(),
+            compared_tasks=runs.shared_tasks(grid) if grid else None,
+            algorithms=runs.compare(grid) or None,
+            ranked_by=records.BY_EXPLOITABILITY if runs.are_all_exact(grid) else None,
+            cross_play=runs.rank_cross_play(self.rows + self.shipped, scores) or self._stored_cross_play(),
             baselines=self.inputs.baselines,
             notes=[],
         )
@@ -163,7 +160,7 @@ class Benchmark:
 
     def _stored_cross_play(self) -> records.CrossPlay | None:
         """Only where the report has just the runs that it came from."""
-        is_alone, tasks = not self.rows and len(self.inputs.stored) == 1, comparison.shared_tasks(self.stored)
+        is_alone, tasks = not self.rows and len(self.inputs.stored) == 1, runs.shared_tasks(self.stored)
         cross_plays = filter(None, (earlier.cross_play for earlier in self.inputs.earlier if is_alone))
         return next((cross_play for cross_play in cross_plays if sorted(cross_play.tasks) == tasks), None)
 
@@ -179,7 +176,7 @@ class Benchmark:
                 yield f"{row.task.name}: {row.entrant.name} {remark}."
         yield from (f"{score.name} forfeited: {score.fault}" for score in scores.values() if score.fault)
         if results.algorithms:
-            yield from comparison.notes(results)
+            yield from runs.notes(results)
 
 
 def _fits(player: Entrant | Optimal, task: Task) -> bool:

@@ -11,8 +11,8 @@ from msgspec import structs
 
 from railgym.agents.tasks import place_in_reports
 from railgym.arena.benchmarking import records
-from railgym.arena.benchmarking.comparison import all_tasks, figures_on, reference_of
 from railgym.arena.benchmarking.records import BY_EXPLOITABILITY, BY_SCORE, Algorithm, BenchmarkResults, Line, grid_of
+from railgym.arena.benchmarking.runs import all_tasks, figures_on, reference_of
 from railgym.arena.reports import report as reports
 from railgym.arena.reports.report import Bar, Bars, Part, Section, Table, interval, mention, pairs_table
 
@@ -103,10 +103,10 @@ def captions(results: BenchmarkResults) -> dict[str, str]:
     return {name: text + key for name, text in texts.items() if results.compared_tasks}
 
 
-def draw(results: BenchmarkResults, figure: str) -> Any:
-    from railgym.arena.benchmarking import plots  # it imports matplotlib
+def _svg(results: BenchmarkResults, figure: str) -> str:
+    from railgym.arena.benchmarking.plots import draw  # it imports matplotlib
 
-    return getattr(plots, figure.replace("-", "_"))(results)
+    return draw(results, figure, "svg").decode()
 
 
 def _comparison(results: BenchmarkResults) -> Iterator[Part]:
@@ -115,7 +115,7 @@ def _comparison(results: BenchmarkResults) -> Iterator[Part]:
         yield _overview(results, {row.name: row.score.mean for row in cross_scores})
     yield Section("", list(_rankings(results)))
     figures = captions(results).items()
-    yield Section("", [reports.Plot(text, partial(draw, results, name), captioned=True) for name, text in figures])
+    yield Section("", [reports.Plot(text, partial(_svg, results, name)) for name, text in figures])
     rows = [[row.name, f"{row.score.mean:.3f}", interval(row.score)] for row in cross_scores]
     yield Table("Cross-play", ["algorithm", "score over a fair share", "95% interval"], rows, 1)
     yield Section("Each pair of algorithms", list(_pairs(results.best_first(), cross_scores)), folded=True)

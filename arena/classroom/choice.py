@@ -17,8 +17,8 @@ from typing import IO, Any
 from railgym.agents.factories import MAX_SCRIPT_BYTES
 from railgym.agents.runs import CHECKPOINT, MANIFEST, is_run, outermost
 from railgym.agents.sb3 import is_sb3_zip
+from railgym.utils import brief
 from railgym.utils.files import MEGABYTE, decode
-from railgym.utils.validation import brief
 
 MAX_BYTES = 200 * MEGABYTE  # of one student, unpacked
 MAX_FILES = 5000

@@ -14,15 +14,13 @@ import numpy as np
 from msgspec import structs
 
 from railgym.agents.pretrained import shipped_checksums
-from railgym.agents.runs import storage
+from railgym.agents.runs import checksum, library_versions
 from railgym.agents.source import AgentSource, Kind, parse_agent, parse_agents
 from railgym.arena.classroom import report
-from railgym.arena.classroom.report import Anchor, MarkingResults, Outcome, Student
 from railgym.arena.classroom.submissions import Class, OneStudent, Submission, read_class
-from railgym.arena.execution.entrant import Entrant, Feedback, with_likely_fix
-from railgym.arena.execution.local_agent import RunningAgent
+from railgym.arena.execution.entrant import Entrant, Feedback, RunningAgent, with_likely_fix
+from railgym.arena.execution.host import SubprocessAgent, end_hosts, subprocesses
 from railgym.arena.execution.match import Chunk, play_chunk, start_agent
-from railgym.arena.execution.subprocess_agent import SubprocessAgent, end_hosts, stop_subprocesses
 from railgym.arena.execution.tally import identity
 from railgym.arena.execution.workers import Workers
 from railgym.arena.reports.report import mention
@@ -30,14 +28,9 @@ from railgym.arena.results import Results, run
 from railgym.arena.stats.deals import Schedule
 from railgym.arena.tournament.report import Mark
 from railgym.arena.tournament.summary import Standing
-from railgym.envs.core.game import Game
-from railgym.envs.core.rng import check_seed
-from railgym.envs.registry import load_game
-from railgym.utils import files
+from railgym.envs.core.game import Game, load_game
+from railgym.utils import brief, check_float, check_int, check_seed, files, without_folder
 from railgym.utils.cleanup import cleanup_on_signals
-from railgym.utils.files import from_plain, to_plain
-from railgym.utils.text import without_folder
-from railgym.utils.validation import brief, check_float, check_int
 
 STUDENT, OPPONENT = 0, 1  # their numbers at the table
 
@@ -60,14 +53,14 @@ class Exam:
     def key(self, digest: str, trust_zip: bool) -> str:
         rival = (self.rival.version, self.rival.factory and self.rival.factory.source)
         settings = (self.game.name, self.game.options, self.deals, self.seed, self.move_seconds, self.memory_gb)
-        return storage.checksum(repr((digest, trust_zip, rival, settings, storage.library_versions())).encode())[:32]
+        return checksum(repr((digest, trust_zip, rival, settings, library_versions())).encode())[:32]
 
 
-def sit(job: tuple[Exam, Entrant]) -> Outcome:
+def sit(job: tuple[Exam, Entrant]) -> report.Outcome:
     exam, entrant = job
     games = exam.deals * exam.game.num_players
     if entrant.defect is not None:
-        return Outcome(Mark(0.0, 0.0, 0.0, games, games), {"fault": entrant.defect}, [])
+        return report.Outcome(Mark(0.0, 0.0, 0.0, games, games), {"fault": entrant.defect}, [])
     if entrant.submitted:
         entrant = replace(entrant.copy(), memory_gb=exam.memory_gb)
     running: list[RunningAgent] = []
@@ -85,7 +78,7 @@ def sit(job: tuple[Exam, Entrant]) -> Outcome:
         if fault := running[OPPONENT].fault:
             raise ValueError(f"{exam.rival.name}, which the students play against, failed: {fault}")
         mark = Mark(figures.score, figures.low, figures.high, games, figures.forfeits)
-        return Outcome(mark, _feedback(entrant, running[STUDENT]), _doubts(entrant, running[STUDENT]))
+        return report.Outcome(mark, _feedback(entrant, running[STUDENT]), _doubts(entrant, running[STUDENT]))
     finally:
         end_hosts()
         entrant.remove_copy()
@@ -101,21 +94,21 @@ def _feedback(entrant: Entrant, agent: RunningAgent) -> Feedback:
 def _doubts(entrant: Entrant, agent: RunningAgent) -> list[str]:
     ours = list(agent.built_in)
     if entrant.kind is Kind.ARRAYS and not agent.fault:
-        ours += filter(None, [shipped_checksums().get(storage.checksum(entrant.agent.weights()))])
+        ours += filter(None, [shipped_checksums().get(checksum(entrant.agent.weights()))])
     doubts = [f"it loads railgym's own {' and '.join(ours)}"] if ours else []
     remarks = (agent.remark or "").split(". It ")
     return doubts + [f"it {remark}" for remark in remarks if remark and "rules unknown" not in remark]
 
 
-def _read_outcome(path: Path) -> Outcome | None:
+def _read_outcome(path: Path) -> report.Outcome | None:
     with contextlib.suppress(ValueError):  # missing or damaged, so its games are played
-        return from_plain(files.read_json(path, files.MEGABYTE), Outcome)
+        return files.from_plain(files.read_json(path, files.MEGABYTE), report.Outcome)
     return None
 
 
-def _write_outcome(path: Path, outcome: Outcome) -> None:
+def _write_outcome(path: Path, outcome: report.Outcome) -> None:
     try:
-        files.write_json(path, to_plain(outcome))
+        files.write_json(path, files.to_plain(outcome))
     except OSError as error:
         warnings.warn(f"progress cannot be saved in {path.parent}: {error.strerror or error}", stacklevel=1)
 
@@ -141,7 +134,7 @@ class Marking:
     exam: Exam
     found: Class
     points: float | None
-    scale: list[Anchor]
+    scale: list[report.Anchor]
     journal: Path | None
     zero_unplayed: bool
     due: datetime | None
@@ -151,7 +144,8 @@ class Marking:
         self.games_each = self.exam.deals * self.exam.game.num_players
         self.num_games = len(self.entered) * self.games_each
 
-    def play(self, workers: Workers, resume: bool, progress: Callable[[int], None]) -> MarkingResults:
+    @subprocesses()
+    def play(self, workers: Workers, resume: bool, progress: Callable[[int], None]) -> report.MarkingResults:
         """Without `resume`, one with a fault plays again, since the teacher may have installed what it lacked."""
         exam, rival, known, keys = self.exam, identity(self.exam.rival), {}, {}
         jobs: dict[str, tuple[Exam, Entrant]] = {}
@@ -164,17 +158,14 @@ class Marking:
             else:
                 jobs.setdefault(key, (exam, work.entrant))
         progress((len(self.entered) - len(jobs)) * self.games_each)
-        try:
-            for key, outcome in zip(jobs, workers.map(sit, jobs.values())):
-                known[key] = outcome
-                if self.journal:
-                    _write_outcome(self.journal / f"mark-{key}.json", outcome)
-                progress(self.games_each)
-        finally:
-            stop_subprocesses()
+        for key, outcome in zip(jobs, workers.map(sit, jobs.values())):
+            known[key] = outcome
+            if self.journal:
+                _write_outcome(self.journal / f"mark-{key}.json", outcome)
+            progress(self.games_each)
         twins = _twins(self.entered)
         students = [self._student(work, known.get(keys.get(id(work), "")), twins) for work in self.found.submissions]
-        return MarkingResults.of(
+        return report.MarkingResults.of(
             exam.game,
             against=exam.rival.version if exam.rival.kind is Kind.BUILT_IN else exam.rival.name,
             games=self.games_each,
@@ -189,11 +180,11 @@ class Marking:
             zero_unplayed=self.zero_unplayed,
         )
 
-    def _student(self, work: Submission, outcome: Outcome | None, twins: Mapping[int, str]) -> Student:
+    def _student(self, work: Submission, outcome: report.Outcome | None, twins: Mapping[int, str]) -> report.Student:
         """`MarkingResults` takes the score and the points from work that finished no game."""
-        upload, outcome = work.upload, outcome or Outcome(Mark(0.0, 0.0, 0.0, 0, 0), {}, [])
+        upload, outcome = work.upload, outcome or report.Outcome(Mark(0.0, 0.0, 0.0, 0, 0), {}, [])
         doubts = [*work.doubts, *outcome.doubts, *filter(None, [twins.get(id(work))])]
-        return Student(
+        return report.Student(
             name=upload.student,
             id=upload.id,
             other_ids=upload.other_ids,

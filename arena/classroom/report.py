@@ -14,13 +14,11 @@ from railgym.arena.classroom.choice import is_searched
 from railgym.arena.execution.entrant import Feedback
 from railgym.arena.reports.report import Part, Report, Section, Table, interval, mention
 from railgym.arena.tournament.report import GameResults, Mark, Skipped, feedback_lines
-from railgym.utils import files
-from railgym.utils.files import Count, Real, Struct
-from railgym.utils.text import printable
-from railgym.utils.validation import brief, check_float
+from railgym.utils import brief, check_float, files, printable
+from railgym.utils.files import Count, Real
 
 
-class Outcome(Struct):
+class Outcome(files.Struct):
     """Of one submission's games. It depends on nothing but the submission and the teacher's settings."""
 
     mark: Mark
@@ -28,7 +26,7 @@ class Outcome(Struct):
     doubts: list[str]
 
 
-class Student(Struct, kw_only=True):
+class Student(files.Struct, kw_only=True):
     name: str
     id: str | None
     other_ids: tuple[str, ...] = ()  # what else the id could be
@@ -54,7 +52,7 @@ class Student(Struct, kw_only=True):
         return self.forfeits < self.games
 
 
-class Anchor(Struct):
+class Anchor(files.Struct):
     """A point of the scale: this score gets this part of the points."""
 
     name: str

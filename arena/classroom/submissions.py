@@ -15,8 +15,7 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from railgym.agents.factories import script_factory
-from railgym.agents.runs import MANIFEST, SETTINGS, is_run, outermost
-from railgym.agents.runs.storage import checksum
+from railgym.agents.runs import MANIFEST, SETTINGS, checksum, is_run, outermost
 from railgym.agents.sb3 import is_sb3_zip
 from railgym.agents.source import AgentSource, Kind, find_source, kind_of
 from railgym.arena.classroom import choice
@@ -24,10 +23,9 @@ from railgym.arena.classroom.choice import SET_ASIDE, File, Folder, walk
 from railgym.arena.classroom.platforms import METADATA, PLATFORMS, Platform, Upload
 from railgym.arena.execution.entrant import Entrant
 from railgym.arena.tournament.report import Skipped, TournamentResults
+from railgym.utils import brief, without_folder
 from railgym.utils.cleanup import TemporaryFolder
 from railgym.utils.files import decode
-from railgym.utils.text import without_folder
-from railgym.utils.validation import brief
 
 _WORK = (".py", ".zip", ".ipynb", ".f32")  # the endings of what a student may hand in
 _HANDED_IN = (*_WORK, ".pdf", ".doc", ".docx", ".odt", ".html", *choice.WHY_NO_AGENT)  # by mistake too

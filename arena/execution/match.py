@@ -7,18 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from railgym.arena.execution.entrant import Entrant
-from railgym.arena.execution.local_agent import LocalAgent, RunningAgent, keep_apart, seeded_globals
-from railgym.arena.execution.subprocess_agent import SubprocessAgent
-from railgym.arena.execution.tally import Tally, count_games
-from railgym.arena.execution.trackers import Trackers
+from railgym.arena.execution.entrant import Entrant, LocalAgent, RunningAgent, keep_apart, seeded_globals
+from railgym.arena.execution.host import SubprocessAgent
+from railgym.arena.execution.tally import Tally, Trackers, count_games
 from railgym.arena.stats.deals import seat_chairs
 from railgym.envs.adapters.batch import Batch
 from railgym.envs.adapters.opponents import play_agents
-from railgym.envs.core.game import Game
-from railgym.envs.core.rng import derive_seed
-from railgym.envs.core.state import FORFEITED, LIVE, NONE
-from railgym.utils.arrays import Array
+from railgym.envs.core.game import FORFEITED, LIVE, NONE, Array, Game
+from railgym.utils import derive_seed
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,8 @@ import cloudpickle
 import loky.process_executor
 from threadpoolctl import threadpool_limits
 
+from railgym.utils import check_int, check_str
 from railgym.utils.cleanup import cleanup_on_signals
-from railgym.utils.validation import check_int, check_str
 
 _LIBRARIES = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMBA", "NUMEXPR")  # torch heeds the first
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in _LIBRARIES}

@@ -4,18 +4,12 @@ Each job has one function `report(record) -> Report`. `as_text`, `as_html` and `
 Give them numbers and plain text: the renderers escape it. The class of a part is its kind.
 
     def report(results):
-        def curves():  # called only for a page, so matplotlib is imported here
-            from railgym.arena.reports.plots import learning_curves
-
-            return learning_curves([(run.name, run.curve) for run in results.runs])
-
         return Report(
             title="choo_choo: 1,000 games, seed 0",
             answer=["Ada won, and that is sure at the 95% level.", "Ada scored 0.620."],
             parts=[
                 Bars("Scores. The dotted line is a fair share.", [Bar("Ada", 0.62, 0.59, 0.65)], line=0.5),
                 Table("Standings", ["agent", "score"], [["Ada", "0.620"], ["Bo", "0.380"]], name_columns=1),
-                Section("Each task", [Section("wishes-2p", [Plot("Learning curves", curves)])], cards=True),
             ],
             notes=["A fair share is 0.500."],
             rows=[{"name": "Ada", "score": {"mean": 0.62, "low": 0.59, "high": 0.65}}],
@@ -34,7 +28,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from string import ascii_lowercase
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import jinja2
@@ -43,10 +37,7 @@ from rich.console import Console
 from rich.rule import Rule
 from rich.text import Text
 
-from railgym.utils.text import listing, printable, short_names
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from railgym.utils import listing, printable, short_names
 
 
 class Table(NamedTuple):
@@ -77,9 +68,10 @@ class Bars(NamedTuple):
 
 
 class Plot(NamedTuple):
-    description: str
-    draw: "Callable[[], Figure | str]"  # gives a figure of matplotlib, or the text of an SVG file
-    captioned: bool = False  # the description stands under it, and it is as narrow as a column of a paper
+    """As narrow as a column of a paper."""
+
+    caption: str
+    picture: Callable[[], str]  # gives an SVG file. It is called only for a page
 
 
 class Listing(NamedTuple):
@@ -259,13 +251,5 @@ def as_html(report: Report, path: Path) -> str:
     return fill("reports/page.html", report=report, write_review=write_review, image=_image)
 
 
-def _image(draw: Callable[[], Any], for_paper: bool = False) -> str:
-    from railgym.arena.reports.plots import drawing
-
-    with drawing(for_paper):
-        drawn, svg = draw(), io.StringIO()
-        if isinstance(drawn, str):
-            svg.write(drawn)
-        else:
-            drawn.savefig(svg, format="svg", metadata={"Date": None})
-    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue().encode()).decode()}"
+def _image(picture: Callable[[], str]) -> str:
+    return f"data:image/svg+xml;base64,{base64.b64encode(picture().encode()).decode()}"

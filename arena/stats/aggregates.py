@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from railgym.utils.validation import check_float, check_list
+from railgym.utils import check_float, check_list
 
 RESAMPLES = 4000
 MAX_RUNS = 10_000

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from railgym.envs.core.rng import derive_seed
-from railgym.utils.arrays import Array
+from railgym.envs.core.game import Array
+from railgym.utils import derive_seed
 
 
 @dataclass(frozen=True)

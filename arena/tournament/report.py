@@ -8,18 +8,17 @@ from typing import Any, Self
 
 from msgspec import structs
 
-from railgym.agents.runs.storage import library_versions
+from railgym.agents.runs import library_versions
 from railgym.arena.execution.entrant import Feedback
 from railgym.arena.execution.tally import Move
 from railgym.arena.replay.record import load_replay
 from railgym.arena.reports import report as layout
 from railgym.arena.reports.report import Listing, Part, Section, Table, as_share, interval, mention
 from railgym.arena.stats.intervals import Estimate
-from railgym.envs.core.game import Game
-from railgym.envs.registry import GAMES, stored_game
-from railgym.envs.rendering.marks import draw_moves
+from railgym.envs.core.game import GAMES, Game, stored_game
+from railgym.envs.rendering.renderer import draw_moves
+from railgym.utils import number_repeats
 from railgym.utils.files import MEGABYTE, Count, Real, Struct, Whole, to_plain
-from railgym.utils.text import number_repeats
 
 RESULTS_VERSION = 1
 MAX_BYTES = 256 * MEGABYTE
@@ -90,10 +89,6 @@ class AgentResult(_Named, kw_only=True):
     against_greedy: Mark | None = None
     file: str | None = None  # of a submission, the one that played
     doubts: list[str] | None = None
-
-    def __post_init__(self) -> None:
-        if not all("steps" in point and "score" in point for point in self.curve):
-            raise ValueError("each point of a curve must have steps and a score")
 
 
 class Skipped(Struct):
@@ -168,7 +163,6 @@ def report(results: TournamentResults) -> layout.Report:
         _marks(agents),
         _regret(agents, "regret"),
         _regret(agents, "estimated_regret"),
-        Section("Learning curves", _curves(agents)),
         Section("Worst moves", [move for agent in agents for move in _worst_moves(results, agent)], cards=True),
         Section("Faults and prints", _feedback(agents)),
         Section("Replays", _replays(results, [results.agents[number].name for number in ranked]), page_only=True),
@@ -240,16 +234,6 @@ def _regret(agents: list[AgentResult], field: str) -> Table:
         rows.append(row)
     header = ["agent", measure, "95% interval", *kinds, *(["score against optimal"] if field == "regret" else [])]
     return Table(f"{measure.capitalize()} in a game", header, rows, 1)
-
-
-def _curves(agents: list[AgentResult]) -> list[Part]:
-    def draw() -> Any:
-        from railgym.arena.reports.plots import learning_curves
-
-        return learning_curves(curves)
-
-    curves = [(agent.name, agent.curve) for agent in agents if agent.curve]
-    return [layout.Plot("Learning curves", draw)] if curves else []
 
 
 def _worst_moves(results: TournamentResults, agent: AgentResult) -> Iterator[Part]:

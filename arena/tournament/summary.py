@@ -2,21 +2,21 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from msgspec import structs
 
-from railgym.agents.planning.optimal import Optimal
+from railgym.agents.base import Optimal
 from railgym.arena.execution.entrant import Entrant, with_likely_fix
-from railgym.arena.execution.tally import Tally
-from railgym.arena.execution.trackers import kinds
+from railgym.arena.execution.tally import Tally, kinds
 from railgym.arena.stats.deals import Schedule
-from railgym.arena.stats.intervals import SHARE, Estimate, estimate
-from railgym.arena.stats.ratings import ELO, fit_ratings, rating_figures
+from railgym.arena.stats.intervals import ELO, SHARE, Estimate, estimate, fit_ratings, rating_figures
 from railgym.arena.tournament import report
-from railgym.arena.tournament.plan import Plan
 from railgym.envs.core.game import Game
+
+if TYPE_CHECKING:
+    from railgym.arena.tournament.tournament import Plan
 
 ALL_SEATS = -1
 _REGRET_BOUNDS = (0.0, 1e9)  # it is never negative, but has no useful upper bound
@@ -117,7 +117,7 @@ NARROW_NOTE = (
 ESTIMATE_NOTE = "Estimated regret is by the values of planner-v0, which are not exact; even perfect play gets some."
 
 
-def summarise(plan: Plan, tally: Tally) -> report.TournamentResults:
+def summarise(plan: "Plan", tally: Tally) -> report.TournamentResults:
     game, schedule = plan.game, plan.schedule
     played = dict(zip(plan.playing, _played(plan, tally)))
     agents = [played.get(n) or _unplayed(plan, n, list(played.values())) for n in range(len(plan.entrants))]
@@ -168,7 +168,7 @@ def _result(
     )
 
 
-def _played(plan: Plan, tally: Tally) -> Iterator[report.AgentResult]:
+def _played(plan: "Plan", tally: Tally) -> Iterator[report.AgentResult]:
     """The results of each entrant that played. Rivals get their numbers among all the entrants."""
     ratings, covariance = fit_ratings(plan.schedule, tally.sums, len(plan.playing))
     for player, entrant in enumerate(plan.players):
@@ -187,7 +187,7 @@ def _played(plan: Plan, tally: Tally) -> Iterator[report.AgentResult]:
         yield agent
 
 
-def _unplayed(plan: Plan, number: int, played: list[report.AgentResult]) -> report.AgentResult:
+def _unplayed(plan: "Plan", number: int, played: list[report.AgentResult]) -> report.AgentResult:
     """One that cannot play forfeits as many games as the others play. Those games count for nobody else."""
     players, schedule = plan.game.num_players, plan.schedule
     if plan.admissions[number].can_play:  # it was left without a rival
@@ -212,7 +212,7 @@ def _all_forfeited(games: int) -> report.Figures:
     return report.Figures(**counts, score=0.0, low=0.0, high=high, win_rate=zero, tie_rate=zero, points=zero)
 
 
-def _notes(plan: Plan, results: report.TournamentResults) -> list[str]:
+def _notes(plan: "Plan", results: report.TournamentResults) -> list[str]:
     players, agents = plan.game.num_players, results.agents
     notes = [f"Score is the mean share of the win; a fair share is {1 / players:.3f}. Ratings are on the Elo scale."]
     if plan.luck:

@@ -1,34 +1,250 @@
-"""`arena.evaluate`: plays a tournament, from its plan to its results."""
+"""`arena.evaluate`: plans a tournament, so that mistakes show before any game, and then plays it."""
 
+import contextlib
+import csv
+import itertools
+import math
+import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from railgym.agents.planning.optimal import solver
-from railgym.agents.runs import storage
+from railgym.agents.base import Optimal, solver
+from railgym.agents.pretrained import find_planner
+from railgym.agents.runs import checksum, library_versions
 from railgym.agents.source import Kind, choose_rules, parse_agents
-from railgym.arena.execution.entrant import Entrant
-from railgym.arena.execution.local_agent import seeded_globals
-from railgym.arena.execution.match import Chunk, needs_a_process, play_chunk
-from railgym.arena.execution.subprocess_agent import MAX_PROCESSES, SubprocessAgent, stop_subprocesses
+from railgym.arena.execution.entrant import Entrant, Feedback, RunningAgent, seeded_globals
+from railgym.arena.execution.host import MAX_PROCESSES, SubprocessAgent, subprocesses
+from railgym.arena.execution.match import Chunk, needs_a_process, play_chunk, start_agent
 from railgym.arena.execution.tally import Journal, Tally, identity
 from railgym.arena.execution.workers import Workers
 from railgym.arena.replay.record import Replay
+from railgym.arena.reports.report import as_cell
 from railgym.arena.results import Results, run
-from railgym.arena.tournament.game_log import GameLog
-from railgym.arena.tournament.plan import Plan
+from railgym.arena.stats.deals import Schedule
 from railgym.arena.tournament.report import TournamentResults
 from railgym.arena.tournament.summary import summarise
 from railgym.envs.adapters.batch import Batch
-from railgym.envs.core.game import Game
-from railgym.envs.core.rng import derive_seed
-from railgym.envs.core.state import NONE
-from railgym.envs.registry import game_class
-from railgym.utils import files
+from railgym.envs.adapters.opponents import RandomPlayer
+from railgym.envs.core.game import FORFEITED, LIVE, NONE, TRUNCATED, Array, Game, game_class
+from railgym.utils import check_bool, check_float, check_int, check_seed, derive_seed, files
 from railgym.utils.cleanup import cleanup_on_signals
-from railgym.utils.validation import check_float
+
+MAX_ENTRANTS = 1000
+MAX_TABLES = 20_000
+MAX_GAMES = 10**10
+
+
+def make_schedule(
+    entrants: int, players: int, games: int | None, total_games: int | None, field: bool, seed: int
+) -> Schedule:
+    """`games` is for each table. Both counts are rounded up until everyone sits equally often in every seat."""
+    if not 2 <= entrants <= MAX_ENTRANTS:
+        raise ValueError(f"name 2 to {MAX_ENTRANTS:,} agents, not {entrants}; one agent may be named twice")
+    if games is not None and total_games is not None:
+        raise ValueError("give games (for each table) or total_games, not both")
+    field = field or entrants == 2
+    if field:  # the first entrant meets each rival in turn
+        num_tables = entrants - 1
+    elif entrants < players:
+        num_tables = entrants
+    else:
+        num_tables = math.comb(entrants, players)
+    if total_games is not None:
+        deals = math.ceil(check_int("total_games", total_games, 1, MAX_GAMES) / players)
+        deals_per_table = math.ceil(deals / num_tables)
+        # Tables are sampled if there are too many, or if playing them all would add over 5% to the games.
+        extra_deals = deals_per_table * num_tables - deals
+        if not field and entrants > players and (num_tables > MAX_TABLES or extra_deals > deals // 20):
+            return _sample(entrants, players, deals, seed)
+    else:
+        deals_per_table = math.ceil(check_int("games", 1000 if games is None else games, 1, MAX_GAMES) / players)
+    if num_tables > MAX_TABLES:
+        raise ValueError(f"{num_tables:,} tables are more than the limit of {MAX_TABLES:,}; sample with --total-games")
+    if field:
+        tables = [(0, *[rival] * (players - 1)) for rival in range(1, entrants)]
+    elif entrants < players:  # three entrants in four chairs: A B C A, B C A B, C A B C
+        tables = [tuple((first + chair) % entrants for chair in range(players)) for first in range(entrants)]
+    else:
+        tables = list(itertools.combinations(range(entrants), players))
+    return Schedule(np.sort(np.array(tables, np.int64), axis=1), deals_per_table, sampled=False)
+
+
+def _sample(entrants: int, players: int, deals: int, seed: int) -> Schedule:
+    """Rounds of tables, each cut from a shuffled ring of the entrants so that all are seated equally often."""
+    laps = math.lcm(entrants, players) // entrants
+    per_round = laps * entrants // players
+    repeats = math.ceil(deals / (MAX_TABLES // per_round * per_round))
+    generator = np.random.default_rng(derive_seed("tables", seed))
+    rings = [np.tile(generator.permutation(entrants), laps) for _ in range(math.ceil(deals / repeats / per_round))]
+    return Schedule(np.sort(np.reshape(rings, (-1, players)), axis=1), repeats, sampled=True)
+
+
+TRIAL_GAMES = 16
+
+
+class Admission(NamedTuple):
+    can_play: bool
+    remark: str | None  # if the rules are not the agent's own
+    feedback: Feedback  # why it cannot play; else what it printed while it was loaded
+
+
+def admit(entrant: Entrant, game: Game, move_seconds: float | None) -> Admission:
+    """An entrant that cannot play is refused, unless it is a submission."""
+    if entrant.defect is not None:
+        return Admission(False, None, {"fault": entrant.defect})
+    try:
+        remark = entrant.check_rules(game)
+    except ValueError as error:
+        if not entrant.submitted:
+            raise
+        return Admission(False, None, {"fault": str(error)})
+    if entrant.factory is None:
+        return Admission(True, remark, {})
+    with seeded_globals(0), contextlib.closing(start_agent(entrant, game, 0, move_seconds)) as agent:
+        if agent.fault and not entrant.submitted:
+            raise ValueError(f"{entrant.name} cannot play: {agent.fault}")
+        can_play = not agent.fault and (not entrant.submitted or _makes_a_move(agent, game))
+    return Admission(can_play, remark, agent.add_loading_prints({} if can_play else agent.feedback))
+
+
+def _makes_a_move(agent: RunningAgent, game: Game) -> bool:
+    """Whether it finds a legal action at its first real choice in any of a few games, in changing seats."""
+    batch = Batch(game, 1, seed=0, autoreset=False)
+    for number in range(TRIAL_GAMES):
+        agent.game_number = number
+        while batch.states["status"][0] == LIVE:
+            decisions = batch.decisions(np.arange(1))
+            is_to_move = decisions.states["player"][0] == number % game.num_players
+            actions = (agent if is_to_move else RandomPlayer()).decide(decisions)
+            if actions[0] == NONE:
+                break
+            if is_to_move and game.has_choice(decisions.states):
+                return True
+            batch.step(actions)
+        batch.reset()
+    return agent.fault is None
+
+
+class Plan:
+    """`entrants` are all that were named. `players` are those that can play, and `playing` has their numbers. The
+    schedule and the tally count only these.
+    """
+
+    def __init__(
+        self,
+        game: Game,
+        entrants: Sequence[Entrant],
+        games: int | None = None,
+        total_games: int | None = None,
+        field: bool = False,
+        seed: int | None = 0,
+        regret: bool = False,
+        luck: bool = False,
+        move_seconds: float | None = None,
+        replays: files.PathLike | None = None,
+        replay_games: int = 1,
+    ) -> None:
+        self.game, self.entrants, self.seed = game, entrants, check_seed(seed)
+        self.field, self.regret = check_bool("field", field), check_bool("regret", regret)
+        self.luck = check_bool("luck", luck)
+        self.move_seconds = None if move_seconds is None else check_float("move_seconds", move_seconds, 0.001, 86_400)
+        players = self.game.num_players
+        self.schedule = make_schedule(len(self.entrants), players, games, total_games, field, self.seed)
+        self.replays = None if replays is None else Path(replays)
+        wanted = math.ceil(check_int("replay_games", replay_games, 1, MAX_GAMES) / players)
+        self.recorded_deals = 0 if replays is None else wanted
+        if self.replays:
+            files.check_writable(self.replays / "game.json")
+        if self.regret:
+            Optimal().check_rules(self.game)
+        self.planner = find_planner(self.game) if self.luck else None
+        if self.planner:
+            self.planner.check_rules(self.game)
+        elif self.luck and not self.regret:
+            raise ValueError(
+                f"luck is measured by planner-v0, which fits only the standard tiles, not {self.game}; "
+                "where the game is solved, add --regret (regret=True) to use the exact values"
+            )
+        with subprocesses():
+            self.admissions = [admit(entrant, self.game, self.move_seconds) for entrant in self.entrants]
+        self.playing = [number for number, admission in enumerate(self.admissions) if admission.can_play]
+        if len(self.playing) < 2 or (self.field and self.playing[0] != 0):
+            self.playing = []
+        elif len(self.playing) < len(self.entrants):
+            self.schedule = make_schedule(len(self.playing), players, games, total_games, field, self.seed)
+        self.players = [self.entrants[number] for number in self.playing]
+
+
+COLUMNS = ("game", "deal", "seat", "agent", "score", "points", "turns", "ending")
+
+
+class GameLog:
+    """`names` are those of the entrants that play. `fingerprint` tells this tournament's rows from another's.
+
+    A log that cannot be written is given up with a warning, and the games go on.
+    """
+
+    def __init__(self, path: files.PathLike, game: Game, names: Sequence[str], fingerprint: str) -> None:
+        files.check_writable(path)
+        self.path, self.game, self.has_failed = Path(os.path.realpath(path)), game, False
+        self.names = np.array([as_cell(name) for name in names], object)
+        self.partial = self.path.with_name(f"{self.path.name}.{fingerprint[:8]}.partial")
+
+    def start(self) -> None:
+        """With a byte-order mark if a name is not ASCII, which Excel would misread."""
+        self._write([COLUMNS], "w", "utf-8" if "".join(self.names).isascii() else "utf-8-sig")
+
+    def resume(self, deals: int) -> bool:
+        """Keep the rows of this many deals. Returns whether they were all there."""
+        if not self.partial.exists():
+            return False
+        wanted = 1 + deals * self.game.num_players**2
+        with self.partial.open("r+b") as file:
+            found = sum(line.endswith(b"\n") for line in itertools.islice(file, wanted))
+            file.truncate(file.tell())
+        return found == wanted
+
+    def add(self, first_deal: int, seating: Array, states: Array) -> None:
+        players = self.game.num_players
+        games = first_deal * players + np.arange(len(states)).repeat(players)
+        status = states["status"].repeat(players)
+        endings = np.select([status == TRUNCATED, status == FORFEITED], ["truncated", "forfeited"], "finished")
+        by_seat = (self.names[seating], self.game.shares(states), self.game.scores(states))
+        seats, turns = np.tile(np.arange(players), len(states)), states["turn"].repeat(players)
+        columns = (games, games // players, seats, *by_seat, turns, endings)
+        self._write(zip(*(column.ravel().tolist() for column in columns)), "a", "utf-8")
+
+    def _write(self, rows: Iterable[Iterable[Any]], mode: str, encoding: str) -> None:
+        if self.has_failed:
+            return
+        try:
+            self.partial.parent.mkdir(parents=True, exist_ok=True)
+            with self.partial.open(mode, encoding=encoding, errors="backslashreplace", newline="") as file:
+                csv.writer(file).writerows(rows)
+        except OSError as error:
+            self.remove_partial()  # a full disk then has room for the other reports
+            self._give_up(error)
+
+    def finish(self) -> None:
+        try:
+            if not self.has_failed:
+                files.move_into_place(self.partial, self.path)
+        except OSError as error:
+            self._give_up(error)
+
+    def _give_up(self, error: OSError) -> None:
+        self.has_failed = True
+        rows = f"; its rows are in {self.partial}" if os.path.exists(self.partial) else ""
+        warnings.warn(f"the game log {self.path} cannot be written: {error.strerror or error}{rows}", stacklevel=1)
+
+    def remove_partial(self) -> None:
+        with contextlib.suppress(OSError):
+            self.partial.unlink()
+
 
 QUICK_CHUNK, SLOW_CHUNK, SMALLEST_CHUNK = 2048, 256, 24  # games
 
@@ -54,6 +270,7 @@ class Tournament:
         if self.plan.regret:
             solver(self.plan.game).q_values(self.plan.game, Batch(self.plan.game, 1, seed=0).states, False)
 
+    @subprocesses()
     def play(self, workers: Workers, resume: bool, progress: Callable[[int], None]) -> TournamentResults:
         """`progress` is told of each number of new games. The journal stays until `remove_journal` is called."""
         plan, players = self.plan, self.plan.game.num_players
@@ -76,8 +293,6 @@ class Tournament:
             if self.log and not self.journal:  # nothing could carry on from it
                 self.log.remove_partial()
             raise
-        finally:
-            stop_subprocesses()
         if self.log:
             self.log.finish()
             self.lost_its_log = self.log.has_failed
@@ -94,9 +309,9 @@ class Tournament:
 def _fingerprint(plan: Plan, identities: Mapping[Entrant, str | None]) -> str:
     entrants = [(e.name, identities[e], e.factory and e.factory.source, e.defect) for e in plan.players]
     schedule = (plan.schedule.tables.tolist(), plan.schedule.deals, plan.schedule.sampled)
-    measures = (plan.regret, plan.luck, plan.planner and storage.checksum(plan.planner.weights()))
+    measures = (plan.regret, plan.luck, plan.planner and checksum(plan.planner.weights()))
     settings = (plan.game.name, plan.game.options, plan.seed, plan.move_seconds, plan.replays, plan.recorded_deals)
-    return f"{derive_seed(repr((entrants, schedule, measures, settings, storage.library_versions()))):016x}"
+    return f"{derive_seed(repr((entrants, schedule, measures, settings, library_versions()))):016x}"
 
 
 def _chunks(plan: Plan, first_deal: int, logs_games: bool) -> Iterator[Chunk]:
@@ -130,14 +345,12 @@ def _save_replay(plan: Plan, number: int, seated: list[int], actions: list[int])
     return str(path), names
 
 
+@subprocesses()
 def _ask_hosts_for_rules(entrants: Sequence[Entrant], game: Game, move_seconds: float) -> None:
     """With a time limit, a factory is called only in a process of its own."""
-    try:
-        for entrant in entrants:
-            if entrant.factory:
-                entrant.rules = SubprocessAgent(entrant, game, 0, move_seconds).rules
-    finally:
-        stop_subprocesses()
+    for entrant in entrants:
+        if entrant.factory:
+            entrant.rules = SubprocessAgent(entrant, game, 0, move_seconds).rules
 
 
 def evaluate(

@@ -31,7 +31,7 @@ PAGES = {
         *_exported(agents),
         "railgym.agents.policies.SymmetricPolicy",
         "railgym.agents.policies.MaskedDQNPolicy",
-        "railgym.agents.responses.tabular.TabularGame",
+        "railgym.agents.responses.whole.TabularGame",
         "railgym.agents.base.ValueAgent",
         "railgym.agents.networks.TrainedAgent",
         "railgym.agents.planning.planner.PlanningAgent",

@@ -9,13 +9,11 @@ from pettingzoo import AECEnv, ParallelEnv
 
 from railgym.envs.adapters.common import Actions, NotReset, OneGame, warn_of_forfeit
 from railgym.envs.core.engine import REFUSED
-from railgym.envs.core.game import Game, Position
+from railgym.envs.core.game import FORFEITED, LIVE, TRUNCATED, Array, Game, Position
 from railgym.envs.core.positions import list_outcomes
-from railgym.envs.core.rng import check_seed, new_rngs
-from railgym.envs.core.state import FORFEITED, LIVE, TRUNCATED
+from railgym.envs.core.rng import new_rngs
 from railgym.envs.rendering.renderer import METADATA
-from railgym.utils.arrays import Array
-from railgym.utils.validation import check_action, check_mapping, unknown_name
+from railgym.utils import check_action, check_mapping, check_seed, unknown_name
 
 _FIRST_SLOT = np.zeros(1, np.int64)
 

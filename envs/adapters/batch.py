@@ -8,6 +8,7 @@ import itertools
 import math
 import os
 import weakref
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
@@ -15,13 +16,10 @@ from typing import Any
 import numpy as np
 
 from railgym.envs.adapters.common import View, warn_of_forfeit
-from railgym.envs.adapters.players import Decisions
-from railgym.envs.core.game import Game, Position
+from railgym.envs.core.game import NONE, Array, Decisions, Game, Position
 from railgym.envs.core.positions import Outcomes, Positions, check_positions, find_outcomes
-from railgym.envs.core.rng import check_seed, new_rngs
-from railgym.envs.core.state import NONE
-from railgym.utils.arrays import Array
-from railgym.utils.validation import BadAction, brief, check_action, check_bool, check_int
+from railgym.envs.core.rng import new_rngs
+from railgym.utils import BadAction, brief, check_action, check_bool, check_int, check_seed
 
 # The system takes blocks this large back when they are freed, and faulting them in again costs more than filling
 # them: a batch of 100,000 Wagon Dice games would step a third slower. So their memory is used again, but only once
@@ -34,7 +32,7 @@ class Outputs:
     def __init__(self, *kinds: tuple[tuple[int, ...], Any]) -> None:
         self._kinds = [(shape, np.dtype(dtype)) for shape, dtype in kinds]
         self._large = {kind for kind in self._kinds if math.prod(kind[0]) * kind[1].itemsize >= _RECYCLE_FROM}
-        self._spare: dict[Any, list[Array]] = {kind: [] for kind in self._large}
+        self._spare = {kind: deque[Array](maxlen=_SPARE_BLOCKS) for kind in self._large}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Outputs, tuple(self._kinds)
@@ -48,7 +46,7 @@ class Outputs:
         spare = self._spare[kind]
         block = spare.pop() if spare else np.empty(*kind)
         root = np.frombuffer(block.data, block.dtype)  # NumPy makes this the base of all later views
-        weakref.finalize(root, _keep, spare, block)
+        weakref.finalize(root, spare.append, block)
         return root.reshape(block.shape)
 
     def _checked(self, out: Any) -> Sequence[Array]:
@@ -58,11 +56,6 @@ class Outputs:
             if not (type(array) is np.ndarray and (array.shape, array.dtype) == (shape, dtype) and array.flags.carray):
                 raise ValueError(f"out[{index}] must be a writable, contiguous {dtype} array of the shape {shape}")
         return out
-
-
-def _keep(spare: list[Array], block: Array) -> None:
-    if len(spare) < _SPARE_BLOCKS:
-        spare.append(block)
 
 
 MAX_THREADS = 256

@@ -8,10 +8,8 @@ from typing import Any, ClassVar
 import gymnasium
 import numpy as np
 
-from railgym.envs.core.game import Game, Position
-from railgym.envs.core.state import LIVE
+from railgym.envs.core.game import LIVE, Array, Game, Position
 from railgym.envs.rendering.renderer import Renderer
-from railgym.utils.arrays import Array
 
 _MASK_TYPES = (np.dtype(np.int8), np.dtype(np.bool_))
 
@@ -112,13 +110,6 @@ class OneGame(KeepsActions, View):
 
     def render(self) -> Any:
         return self._renderer.render(self.current_state()[0])
-
-    def _repr_png_(self) -> bytes | None:
-        """A notebook shows the environment as its picture."""
-        try:
-            return self._renderer.png(self.current_state()[0])
-        except NotReset:
-            return None
 
     def close(self) -> None:
         self._renderer.close()

@@ -1,19 +1,111 @@
-"""Steps the agents that sit in a batch of games. The single-agent views, self-play and the arena all use this."""
+"""How the agents that sit in a batch of games are asked and stepped, in the views, self-play and the arena."""
 
 import contextlib
+import copy
+import random
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Protocol
 
 import numpy as np
 
-from railgym.envs.adapters import players
 from railgym.envs.adapters.aec import RailEnv
 from railgym.envs.adapters.batch import Batch
-from railgym.envs.adapters.players import BatchPlayer, ChooseAdapter
-from railgym.envs.core.game import Game
-from railgym.envs.core.state import LIVE
-from railgym.utils.arrays import Array
-from railgym.utils.validation import check_action
+from railgym.envs.core.game import LIVE, Array, Decisions, Game
+from railgym.envs.core.jit import Function
+from railgym.utils import brief, check_action, derive_seed
+
+
+class BatchPlayer(Protocol):
+    """An agent that decides many games at once, as railgym's own do."""
+
+    def decide(self, decisions: Decisions) -> Array:
+        """One action for each position."""
+
+
+class RandomPlayer:
+    def decide(self, decisions: Decisions) -> Array:
+        return decisions.game.pick_legal(decisions.states, decisions.noise)[0]
+
+
+class ChooseAdapter:
+    """Shows `choose(env)` agents one game at a time, on a scratch environment with the real position but other dice.
+
+    Each seat that it fills in a game has a player of its own. If `players` are too few, `another` makes one by a seed.
+    """
+
+    def __init__(self, players: list[Any], scratch: RailEnv, another: Callable[[int], Any] | None = None) -> None:
+        self.players, self.scratch, self._another = players, scratch, another
+        self.game_number: int | None = None
+        self._seats: list[int] = []  # of this game, in the order of `players`
+
+    def show(self, state: Array, word: int, game_number: int | None) -> Any:
+        """Set up the scratch environment, and return the player to move. With None, the position is a new game."""
+        if game_number is None or game_number != self.game_number:
+            self.game_number, self._seats = game_number, []
+        seat = int(state["player"][0])
+        if seat not in self._seats:
+            if self._another and len(self._seats) == len(self.players):
+                self.players.append(self._another(derive_seed("player", word) % 2**32))
+            if callable(restart := getattr(self.players[len(self._seats)], "restart", None)):
+                restart()
+            self._seats.append(seat)
+        self.scratch.set_scratch_state(state, derive_seed("scratch", word))
+        return self.players[self._seats.index(seat)]
+
+    def decide(self, decisions: Decisions, game_number: int | None = None) -> Array:
+        actions = np.empty(len(decisions.states), np.int64)
+        for row, word in enumerate(decisions.noise.tolist()):
+            player = self.show(decisions.states[row : row + 1], word, game_number)
+            actions[row] = check_action(player.choose(self.scratch), decisions.game.num_actions)
+        return actions
+
+
+class CannotCopy(ValueError):
+    """One object would have to play several games or seats at once."""
+
+
+def copy_player(player: Any, seed: int) -> Any:
+    """A deep copy. The random generators in it follow `seed`, so that copies do not all draw the same lots."""
+    parts: dict[int, Any] = {}
+    try:
+        twin = copy.deepcopy(player, parts)
+    except Exception as error:
+        raise CannotCopy(
+            f"{type(player).__name__} needs a copy for each game or seat that it plays at the same time, but cannot be "
+            f"copied ({error}); name a function that makes it, as file.py:factory, or give it a __deepcopy__ method"
+        ) from error
+    seeds = random.Random(seed)
+    for part in parts.values():
+        if isinstance(part, random.Random):
+            part.seed(seeds.getrandbits(64))
+        elif isinstance(part, np.random.RandomState):
+            part.seed(seeds.getrandbits(32))
+        elif isinstance(part, np.random.Generator):
+            part.bit_generator.state = type(part.bit_generator)(seeds.getrandbits(64)).state
+    return twin
+
+
+def another_player(player: Any, factory: Callable[[int], Any] | None, seed: int) -> Any:
+    """One more like `player`: from its factory if that makes a new one, and else a copy."""
+    made = factory(seed) if factory else player
+    return copy_player(player, seed) if made is player else made
+
+
+def calls_decide(choose: Function) -> Function:
+    """Marks a `choose` that only calls `decide`, so that whole batches may skip it. An override loses the mark."""
+    vars(choose)["calls_decide"] = True
+    return choose
+
+
+def as_batch_player(player: Any, game: Game) -> BatchPlayer:
+    """Any agent, checked against the rules and ready to decide in batches."""
+    if isinstance(player, type) or not callable(getattr(player, "choose", None)):
+        raise ValueError(f"an agent is an object with a choose(env) method, not {brief(player)}")
+    if getattr(player.choose, "calls_decide", False):
+        player.check_rules(game)
+        return player
+    return ChooseAdapter([player], RailEnv(game, render_mode="ansi"))
+
 
 LEARNER = -1  # in a seating: the caller plays this seat
 
@@ -31,11 +123,11 @@ class Copies:
         self._slots: dict[tuple[Batch, int], ChooseAdapter] = {}
         self._unseated = [agent]
         if factory is None:
-            with contextlib.suppress(players.CannotCopy):
-                self._agent, self._unseated = players.copy_player(agent, 0), []  # as it is now, whatever it plays later
+            with contextlib.suppress(CannotCopy):
+                self._agent, self._unseated = copy_player(agent, 0), []  # as it is now, whatever it plays later
 
     def _another(self, seed: int) -> Any:
-        return self._unseated.pop() if self._unseated else players.another_player(self._agent, self._factory, seed)
+        return self._unseated.pop() if self._unseated else another_player(self._agent, self._factory, seed)
 
     def decide_in(self, batch: Batch, rows: Array) -> Array:
         decisions, actions = batch.decisions(rows), np.zeros(len(rows), np.int64)
@@ -45,7 +137,7 @@ class Copies:
             slot = self._slots[batch, row]
             had_it_last = self._last_asked_by.get(id(self._agent), id(slot)) == id(slot)
             if slot.game_number == number and slot.players[0] is self._agent and not had_it_last:
-                slot.players[0] = players.copy_player(self._agent, row)  # another environment has it too
+                slot.players[0] = copy_player(self._agent, row)  # another environment has it too
             actions[index] = slot.decide(decisions.subset([index]), number)[0]
             if slot.players[0] is self._agent:
                 self._last_asked_by[id(self._agent)] = id(slot)
@@ -65,7 +157,7 @@ Opponent = BatchPlayer | Copies
 
 def as_opponent(agent: Any, game: Game, factory: Callable[[int], Any] | None = None) -> Opponent:
     """Any agent, checked against the rules and ready for many games at once. `factory` is what made it."""
-    if isinstance(agent, Copies) or players.as_batch_player(agent, game) is agent:
+    if isinstance(agent, Copies) or as_batch_player(agent, game) is agent:
         return agent
     return Copies(agent, game, factory)
 

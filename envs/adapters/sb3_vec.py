@@ -11,11 +11,9 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices
 from railgym.envs.adapters.batch import MAX_GAMES
 from railgym.envs.adapters.common import Actions, KeepsActions, NotReset, View
 from railgym.envs.adapters.single_agent import SingleAgentBatch
-from railgym.envs.core.game import Game, Position
-from railgym.envs.core.rng import check_seed
+from railgym.envs.core.game import Array, Game, Position
 from railgym.envs.rendering.renderer import METADATA, Renderer
-from railgym.utils.arrays import Array
-from railgym.utils.validation import check_int
+from railgym.utils import check_int, check_seed
 
 
 class RailVecEnv(KeepsActions, View, VecEnv):

@@ -2,22 +2,17 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import gymnasium
 import numpy as np
 
 from railgym.envs.adapters.batch import Batch
 from railgym.envs.adapters.common import Actions, LearnerWarning, NotReset, OneGame
-from railgym.envs.adapters.opponents import LEARNER, Forced, Opponent, as_opponent, ask_opponent, play_agents
-from railgym.envs.adapters.players import RandomPlayer
-from railgym.envs.core.game import Game
-from railgym.envs.core.rng import check_seed
-from railgym.envs.core.state import FORFEITED, LIVE, TRUNCATED
-from railgym.envs.registry import game_class, load_game
+from railgym.envs.adapters.opponents import LEARNER, Opponent, RandomPlayer, as_opponent, ask_opponent, play_agents
+from railgym.envs.core.game import FORFEITED, LIVE, TRUNCATED, Array, Game, game_class, load_game
 from railgym.envs.rendering.renderer import METADATA
-from railgym.utils.arrays import Array
-from railgym.utils.validation import check_action, check_int
+from railgym.utils import as_list, check_action, check_int, check_seed
 
 _DRAWING_SEATS = 1  # a salt that keeps the draw of seats apart from the opponents' noise
 
@@ -28,7 +23,7 @@ def rules_against(name: str, opponents: Any, options: dict[str, Any]) -> Game:
         return load_game(name, **options)
     from railgym.agents.source import choose_rules, parse_agent
 
-    return choose_rules(game_class(name), [parse_agent(opponent) for opponent in _listed(opponents)], options)
+    return choose_rules(game_class(name), [parse_agent(opponent) for opponent in as_list(opponents)], options)
 
 
 def load_opponent(given: Any, game: Game, seed: int | None) -> Opponent:
@@ -37,10 +32,6 @@ def load_opponent(given: Any, game: Game, seed: int | None) -> Opponent:
 
     source = parse_agent(given)
     return as_opponent(source.load(None if seed is None else seed % 2**32), game, source.factory)
-
-
-def _listed(opponents: Any) -> Sequence[Any]:
-    return opponents if isinstance(opponents, list | tuple) else [opponents]
 
 
 class _Pool(NamedTuple):
@@ -75,7 +66,7 @@ class SingleAgentBatch:
 
     def set_opponents(self, opponents: Any, rows: Sequence[int] | None = None) -> None:
         """Replace the opponents in these slots, or in all, from their next step on."""
-        listed = _listed(opponents)
+        listed = as_list(opponents)
         if not listed:
             raise ValueError("opponents must be an agent, an agent's name, or a list of at least one")
         players: list[Opponent] = [RandomPlayer()]
@@ -144,17 +135,14 @@ class SingleAgentBatch:
         self._seating[rows] = self._pool_starts[pools] + self._draws[rows] % self._pool_sizes[pools]
         self._seating[rows, self.seats[rows]] = LEARNER
 
-    def _play_until_learner(self, rows: Array, forced: Forced) -> None:
+    def _play_until_learner(self, rows: Array, forced: Literal["nobody", "learner"]) -> None:
         ask = functools.partial(ask_opponent, self.batch, self._opponents)
         self._owed += play_agents(self.batch, rows, self._seating, ask, forced)[self._rows, self.seats]
 
     def _begin(self, rows: Array) -> None:
-        """Play up to the learner's first step. In a game like Pig, luck alone can end a game before that."""
+        """Play up to the learner's first step. `_check_learner_moves` has made sure that there is one."""
         self._seat_opponents(rows)
         self._play_until_learner(rows, forced="nobody")
-        ended = rows[self.batch.states["status"][rows] != LIVE]
-        if len(ended):
-            self.restart(ended)
 
 
 def _check_learner_moves(game: Game, seat: int, start: Array | None = None) -> None:

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from railgym.envs.core import bits
-from railgym.envs.core import state as common
+from railgym.envs.core import game as common
 from railgym.envs.core.bits import MAX_TILES
+from railgym.envs.core.game import NONE, Array, Field, Record, record
 from railgym.envs.core.jit import inlined_rule, rule
-from railgym.envs.core.state import NONE, Field, award, end_turn, observe_scores
-from railgym.utils.arrays import Array, Record, record
 
 COLOUR_NAMES = ("red", "blue", "green", "yellow")
 SWITCH_NAMES = ("orange", "purple", "white")
@@ -101,7 +100,7 @@ def unload(params: Record, state: Record, tile: int, station: int) -> None:
     state.stations[station] |= 1 << tile
     state.points_left -= params.passengers[tile]
     if station < params.num_players:
-        award(state, station, params.passengers[tile])
+        common.award(state, station, params.passengers[tile])
 
 
 @inlined_rule
@@ -109,7 +108,7 @@ def deliver(params: Record, state: Record, station: int) -> None:
     unload(params, state, state.carrying, station)
     state.delivered, state.delivered_to = state.carrying, station
     state.carrying = NONE
-    end_turn(params, state)
+    common.end_turn(params, state)
 
 
 @inlined_rule
@@ -128,7 +127,7 @@ def travel(params: Record, state: Record) -> None:
     state.visited, state.delivered = platform, NONE
     if state.heights[platform] == 0:
         state.idle += 1
-        end_turn(params, state)
+        common.end_turn(params, state)
         return
     state.idle = 0
     state.heights[platform] -= 1
@@ -285,4 +284,4 @@ def observe(params: Record, state: Record, seat: int, out: Array) -> None:
         out[at.idle] = min(state.idle, params.idle_limit) / params.idle_limit
     out[at.mode + params.mode] = 1
     out[at.face_down] = params.face_down
-    observe_scores(params, state, seat, out)
+    common.observe_scores(params, state, seat, out)

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from railgym.envs.core import bits
-from railgym.envs.core import state as common
+from railgym.envs.core import game as common
+from railgym.envs.core.game import FINISHED, FORFEITED, LIVE, NONE, TRUNCATED, Array, Record
 from railgym.envs.core.jit import inlined_rule, kernel, rule
 from railgym.envs.core.rng import agent_noise, find_or_add, random_int, random_word, start_game, start_turn, to_range
-from railgym.envs.core.state import FINISHED, FORFEIT, FORFEITED, LIVE, MARGIN, NONE, POINTS, RAISE, TRUNCATED, WIN
-from railgym.utils.arrays import Array, Record
 
 rules: Any = globals().get("rules")
 
@@ -98,7 +97,7 @@ def step(params: Record, state: Record, rng: Record, action: int) -> None:
     state.gain = 0
     rng.counter += np.uint64(1)  # so that every decision has noise of its own
     if not is_legal(params, state, action):
-        if params.on_illegal == FORFEIT:
+        if params.on_illegal == common.FORFEIT:
             state.status = FORFEITED
             return
         action = nth_legal(params, state, random_int(rng, count_legal(params, state)))
@@ -115,13 +114,13 @@ def add_rewards(params: Record, state: Record, rewards: Array) -> bool:
     """Add the rewards of the step that led to `state`; tell whether there were any."""
     players = params.num_players
     if state.status == FORFEITED:
-        rewards[state.player] -= 1 if params.reward == WIN else params.total_points
-    elif params.reward == WIN and state.status == FINISHED:
+        rewards[state.player] -= 1 if params.reward == common.WIN else params.total_points
+    elif params.reward == common.WIN and state.status == FINISHED:
         for seat in range(players):
             rewards[seat] += common.win_reward(players, common.share(params, state, seat), 1)
-    elif params.reward == POINTS and state.gain:
+    elif params.reward == common.POINTS and state.gain:
         rewards[state.gainer] += state.gain
-    elif params.reward == MARGIN and state.gain:
+    elif params.reward == common.MARGIN and state.gain:
         for seat in range(players):
             rewards[seat] += common.margin_reward(players, state.gain if seat == state.gainer else 0, state.gain)
     else:
@@ -162,7 +161,7 @@ def apply(params_array: Array, states: Array, action: int, outcome: int) -> int:
 def step_one(params_array: Array, states: Array, rngs: Array, action: int, rewards: Array) -> tuple[int, int, bool]:
     """Returns the status (or REFUSED), the player to move, and whether `rewards` were paid."""
     params, state = params_array[0], states[0]
-    if params.on_illegal == RAISE and not is_legal(params, state, action):
+    if params.on_illegal == common.RAISE and not is_legal(params, state, action):
         return REFUSED, state.player, False
     step(params, state, rngs[0], action)
     for seat in range(len(rewards)):

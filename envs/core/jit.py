@@ -140,9 +140,9 @@ def kernel(function: Function) -> Function:
 
 
 @functools.cache
-def specialise(template: ModuleType, rules: Any) -> Any:
-    """A fresh copy of the module `template`, in which the global `rules` holds one game's `Rules`."""
-    spec = template.__spec__
+def specialise(template: str, rules: Any) -> Any:
+    """A fresh copy of the module with this name, in which the global `rules` holds one game's `Rules`."""
+    spec = importlib.util.find_spec(template)
     assert spec is not None and spec.loader is not None
     module = importlib.util.module_from_spec(spec)
     # Numba can look up functions in a module while it compiles, but not in other objects.

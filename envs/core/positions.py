@@ -9,10 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from railgym.envs.core.game import Game, Position
-from railgym.envs.core.state import FINISHED, TRUNCATED
-from railgym.utils.arrays import Array, record
-from railgym.utils.validation import brief, error_context
+from railgym.envs.core.game import FINISHED, TRUNCATED, Array, Game, Position, record
+from railgym.utils import brief, error_context
 
 
 class Positions:

@@ -4,14 +4,11 @@ A stream's key is a hash of (seed, slot, game number). Its counter restarts from
 turn opens, so two games on one key keep meeting the same luck even after their players choose differently.
 """
 
-import hashlib
-import secrets
-
 import numpy as np
 
+from railgym.envs.core.game import Array, Record, record
 from railgym.envs.core.jit import inlined_rule
-from railgym.utils.arrays import Array, Record, record
-from railgym.utils.validation import check_int
+from railgym.utils import derive_seed
 
 RNG = record(seed=np.uint64, slot=np.uint64, game=np.uint64, key=np.uint64, counter=np.uint64)
 DRAWS_PER_TURN = 256
@@ -20,16 +17,6 @@ DRAWS_PER_TURN = 256
 _STRIDE = np.uint64(0x9E3779B97F4A7C15)
 _FIRST = np.uint64(0xBF58476D1CE4E5B9)
 _SECOND = np.uint64(0x94D049BB133111EB)
-
-
-def check_seed(seed: object) -> int:
-    """The user's seed as an int, or a random one for None."""
-    return secrets.randbits(64) if seed is None else check_int("seed", seed, 0, 2**128)
-
-
-def derive_seed(*parts: int | str) -> int:
-    """A 64-bit seed made from others in a way that cannot be reversed."""
-    return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=8).digest(), "little")
 
 
 def new_rngs(seed: int, slots: Array) -> Array:

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 import pygame
 
+from railgym.envs.core.game import Array
 from railgym.envs.rendering.canvas import HEIGHT, PAPER, WIDTH, Box, Canvas, Colour, Point
-from railgym.utils.arrays import Array
 
 _ZOOM = 2  # drawn this much larger and then shrunk, for smooth edges
 

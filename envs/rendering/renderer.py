@@ -1,18 +1,15 @@
-"""Turns a state into what `render()` returns: text, pixels, or a picture on the screen."""
+"""Turns a state into text, pixels, a picture on the screen, or a board with marked moves."""
 
-import io
 import re
 import sys
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from railgym.envs.core.game import Game, turn_number
-from railgym.envs.rendering.canvas import HEIGHT, Canvas, Scene
-from railgym.utils.arrays import Record
-from railgym.utils.text import short_names
-from railgym.utils.validation import check_choice
+from railgym.envs.core.game import Array, Game, Record, turn_number
+from railgym.envs.rendering.canvas import HEIGHT, WIDTH, Box, Canvas, Scene, SvgCanvas, grow, place
+from railgym.utils import check_choice, short_names
 
 if TYPE_CHECKING:
     from railgym.envs.rendering.pixels import PixelCanvas
@@ -58,13 +55,6 @@ class Renderer:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.game, self.mode)
 
-    def png(self, state: Record) -> bytes:
-        from PIL import Image
-
-        data = io.BytesIO()
-        Image.fromarray(paint(self.game, state).pixels()).save(data, "PNG")
-        return data.getvalue()
-
     def render(self, state: Record) -> Any:
         if self.mode is None:
             # The environments of Gymnasium and PettingZoo only warn, too.
@@ -83,9 +73,10 @@ class Renderer:
     def _show_inline(self, state: Record) -> None:
         """One picture for each cell, which follows the game."""
         from IPython import get_ipython
-        from IPython.display import Image, display
+        from IPython.display import display
+        from PIL import Image
 
-        image, cell = Image(self.png(state)), get_ipython().execution_count
+        image, cell = Image.fromarray(paint(self.game, state).pixels()), get_ipython().execution_count
         if self._cell is None or self._cell[0] != cell:
             self._cell = cell, display(image, display_id=True)
         else:
@@ -111,3 +102,51 @@ class Renderer:
 def in_notebook() -> bool:
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     return hasattr(shell, "kernel")
+
+
+_ROW = 42  # of the legend
+# Each ring's distance from what it marks, and its stroke. The distances differ, since both moves may keep the same die.
+_RINGS = {"Played": (2, 'stroke="#c2410c" stroke-dasharray="11 6"'), "Better": (8, 'stroke="#0b4fd6"')}
+
+
+class _MarkedCanvas(SvgCanvas):
+    takes_clicks = False
+
+    def __init__(self, kinds: Mapping[int, str]) -> None:
+        super().__init__(HEIGHT + 2 * _ROW)
+        self.kinds = kinds
+
+    def offer(self, action: int, box: Box, radius: float = 10) -> None:
+        kind = self.kinds[action]
+        distance, stroke = _RINGS[kind]
+        shape = f'{place(grow(box, distance))} rx="{radius + distance}"'
+        self.elements.append(f'<rect class="{kind.lower()}" {shape} fill="none" stroke-width="5" {stroke}/>')
+
+    def button(self, action: int, box: Box, label: str, is_default: bool = False) -> None:
+        super().button(action, box, label)
+        self.offer(action, box)
+
+
+def draw_moves(
+    game: Game,
+    state: Array,
+    played: int | None,
+    better: int | None,
+    chances: Mapping[int, float] | None = None,
+    names: Sequence[str] = (),
+) -> SvgCanvas:
+    """The played move gets a dashed ring, and the better one a solid ring. A move that is not legal gets none.
+
+    `state` is a one-element array. `chances` has the mover's chance to win after each action, from 0 to 1.
+    """
+    legal = game.legal_actions(state)
+    kinds = {action: kind for action, kind in ((better, "Better"), (played, "Played")) if action in legal}
+    canvas = _MarkedCanvas(kinds)
+    draw(canvas, game, state[0], names, list(kinds))
+    for row, action in enumerate(reversed(kinds)):
+        y, distance = HEIGHT + 16 + _ROW * row, _RINGS[kinds[action]][0]
+        canvas.offer(action, grow((28, y - 14, 60, 28), -distance), radius=8 - distance)
+        chance = f"  ·  {chances[action]:.1%} chance to win" if chances and action in chances else ""
+        text = f"{kinds[action]}: {game.describe_action(state[0], action)}{chance}"
+        canvas.text(text, (104, y), 26, room=WIDTH - 230)  # some fonts are wide
+    return canvas

@@ -3,11 +3,10 @@
 import numpy as np
 
 from railgym.envs.core import bits
-from railgym.envs.core import state as common
+from railgym.envs.core import game as common
 from railgym.envs.core.bits import MAX_TILES
+from railgym.envs.core.game import MAX_PLAYERS, NONE, Array, Field, Record, record, seat_after
 from railgym.envs.core.jit import inlined_rule, rule
-from railgym.envs.core.state import MAX_PLAYERS, NONE, Field, award, end_turn, observe_scores, seat_after
-from railgym.utils.arrays import Array, Record, record
 
 COLOUR_NAMES = ("red", "blue", "green", "yellow", "purple")
 COLOURS = 5
@@ -107,7 +106,7 @@ def tile_points(params: Record, state: Record, player: int, tile: int) -> int:
 @inlined_rule
 def couple(params: Record, state: Record, player: int, tile: int) -> None:
     """Move a tile from the pool to the end of a player's train."""
-    award(state, player, tile_points(params, state, player, tile))
+    common.award(state, player, tile_points(params, state, player, tile))
     state.points_left -= params.length[tile] + params.letter_bonus
     state.pool &= ~(1 << tile)
     twins = state.pool & params.alike[tile]
@@ -123,7 +122,7 @@ def finish_turn(params: Record, state: Record, event: int) -> None:
     state.event = event
     state.rolls = 0
     state.takeable = 0
-    end_turn(params, state)
+    common.end_turn(params, state)
 
 
 @inlined_rule
@@ -240,7 +239,7 @@ def observe(params: Record, state: Record, seat: int, out: Array) -> None:
             tile = state.last_tile[seat_after(params, seat, steps)]
             if tile != NONE:
                 out[at.last_letters + steps * params.num_letters + params.letter_rank[tile]] = 1
-    observe_scores(params, state, seat, out)
+    common.observe_scores(params, state, seat, out)
 
 
 def trains(state: Record, num_players: int) -> list[list[int]]:

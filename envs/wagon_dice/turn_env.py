@@ -14,7 +14,7 @@ from railgym.envs.rendering.renderer import METADATA, Renderer
 from railgym.envs.wagon_dice import rules
 from railgym.envs.wagon_dice.game import WagonDice, face_name
 from railgym.envs.wagon_dice.rules import COLOURS, FACES, FIRST_TAKE, GIVE_UP, JOKER, MAX_ROLLS
-from railgym.utils.validation import check_action
+from railgym.utils import check_action
 
 Dice = tuple[int, ...]
 Transitions = dict[int, dict[int, list[tuple[float, int, float, bool]]]]

@@ -8,12 +8,11 @@ import pytest
 from support import LOPSIDED_CHOO, TINY, choo_at, choo_endgame, python, started
 
 from railgym import agents, arena, envs
+from railgym.agents.base import is_costly_to_solve
 from railgym.agents.choo_choo import solver, wishes
 from railgym.agents.choo_choo import wishes as wishes_table
 from railgym.agents.planning import cache
-from railgym.agents.planning.optimal import is_costly_to_solve
-from railgym.envs.core.state import LIVE
-from railgym.envs.registry import load_game
+from railgym.envs.core.game import LIVE, load_game
 from railgym.ui.session import GameSession
 from railgym.utils import memory
 

@@ -69,8 +69,8 @@ def test_all_of_an_entrants_cpu_time_counts_for_the_move_that_used_it(tmp_path, 
 
 
 def test_a_short_wait_is_free_but_an_endless_one_is_caught(tmp_path, monkeypatch):
-    monkeypatch.setattr("railgym.arena.execution.subprocess_agent.LOAD_SECONDS", 1)
-    monkeypatch.setattr("railgym.arena.execution.subprocess_agent.STRIKES", 1)
+    monkeypatch.setattr("railgym.arena.execution.host.LOAD_SECONDS", 1)
+    monkeypatch.setattr("railgym.arena.execution.host.STRIKES", 1)
     assert not checked(tmp_path, "time.sleep(0.6)", top="time.sleep(1.3)")["cause"]
     assert "took more than 0.05 s" in checked(tmp_path, "while True: time.sleep(0.05)", move_seconds=0.05)["cause"]
     assert "took more than 1 s while it was loaded" in checked(tmp_path, "pass", top="burn(2)")["cause"]

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from railgym import agents, arena, envs
-from railgym.agents.planning.optimal import solver
+from railgym.agents.base import solver
 from railgym.agents.pretrained import find_planner
-from railgym.arena.execution import trackers as luck
+from railgym.arena.execution import tally as luck
 from railgym.envs.core.positions import check_positions, find_outcomes
 from railgym.evaluate import main
 

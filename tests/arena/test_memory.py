@@ -11,7 +11,7 @@ from sb3_contrib import MaskablePPO
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from railgym import agents, arena, envs
-from railgym.agents.baselines import Greedy
+from railgym.agents.base import Greedy
 from railgym.training import SelfPlayEnv
 from railgym.ui.session import start_session
 

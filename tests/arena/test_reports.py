@@ -3,7 +3,6 @@
 import csv
 import html
 import itertools
-import os
 import random
 import re
 import subprocess
@@ -120,32 +119,29 @@ def test_a_tournaments_worst_moves_are_in_chances_to_win():
     assert f"It cost {better - played:.1%}." in str(results)
 
 
-def test_only_a_page_needs_matplotlib(results, tmp_path):
+def test_a_tournaments_reports_need_no_matplotlib(results, tmp_path):
     results.save_json(tmp_path / "out.json")
     program = """
 import sys
 from railgym import arena
 results = arena.load_results("out.json")
-str(results), results.save_csv("out.csv")
+str(results), results.save_csv("out.csv"), results.save_html("out.html")
 assert "matplotlib" not in sys.modules
-results.save_html("out.html")
-assert "matplotlib" in sys.modules
 """
-    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True, env=os.environ | {"MPLBACKEND": "Agg"})
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
 
 
 def test_the_page_stands_alone(results, tmp_path):
     results.save_html(tmp_path / "out.html")
     page = (tmp_path / "out.html").read_text(encoding="utf-8")
     assert "<script" not in page and NAMES[0] in html.unescape(page)
-    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"]
+    assert not re.search("(src|href)=", page)
 
 
 def test_the_page_in_a_browser(results, tmp_path, page):
     results.save_html(tmp_path / "out.html")
     page.goto((tmp_path / "out.html").as_uri())
     assert page.title().startswith("choo_choo") and NAMES[0] in page.inner_text("body")
-    assert page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth > 0)") == [True]
 
 
 @pytest.mark.parametrize("name", ["results-v1.json", "results-v1-class.json", "benchmark-v1.json"])

@@ -7,7 +7,7 @@ import pytest
 from support import DATA, LARGEST_DICE, LOPSIDED_CHOO
 
 from railgym import agents, arena
-from railgym.arena.replay.review import Review
+from railgym.arena.replay.record import Review
 from railgym.play import main
 
 NAMES = ["</script><img src=x onerror=alert(1)>", "Żółw \"火车\" & 'co' \\1"]

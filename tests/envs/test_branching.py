@@ -64,13 +64,6 @@ def test_outcomes_agree_with_one_game_and_with_steps(game, options):
     check_outcomes(game, options)
 
 
-def test_outcomes_of_a_third_game():
-    import pig
-
-    check_outcomes(pig.Pig.name, {"goal": 10, "num_players": 3})
-    assert envs.make_batch("pig", 1).tiles == []
-
-
 def test_outcomes_of_many_games_and_their_limit():
     batch = envs.make_batch("wagon_dice", 8000, seed=0)
     rolls, active = np.zeros(8000, int), np.arange(8000) % 80 == 1

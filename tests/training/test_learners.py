@@ -54,8 +54,7 @@ def test_the_best_agent_is_rebuilt_from_its_class_and_checkpoint(tmp_path, given
     (tmp_path / "mine.py").write_text(COUNTER)
     algorithm = Counter if given_as == "class" else f"{tmp_path / 'mine.py'}:Counter"
     run, scores = tmp_path / "run", iter([0.1, 0.9, 0.5, 0.2])
-    with pytest.warns(UserWarning, match="needs trust_zip"):
-        progress = train(task="wishes-2p", algorithm=algorithm, steps=40, out=run, evaluator=lambda _: next(scores))
+    progress = train(task="wishes-2p", algorithm=algorithm, steps=40, out=run, evaluator=lambda _: next(scores))
     assert (progress["best"]["steps"], progress["simulator_calls"]) == (20, 120)
     assert logged(run)["train/fraction"] == [0, 0.25, 0.5, 0.75]
     (tmp_path / "mine.py").unlink()
@@ -179,7 +178,6 @@ def test_the_a2c_example_learns(tmp_path, players, least):
     assert arena.evaluate("choo_choo", [tmp_path, "random"], 900).agents[0].low > least
 
 
-@pytest.mark.filterwarnings("ignore:.*needs trust_zip")
 @pytest.mark.parametrize(
     ("settings", "steps"),
     [
@@ -194,7 +192,6 @@ def test_evaluations_are_spaced_by_a_constant_factor(tmp_path, settings, steps):
     assert [point["steps"] for point in progress["curve"]] == steps
 
 
-@pytest.mark.filterwarnings("ignore:.*needs trust_zip")
 def test_scoring_is_no_part_of_a_runs_seconds(tmp_path, monkeypatch):
     def an_hour_long(agent):
         hours.append(1)

@@ -16,7 +16,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from support import DATA, ROOT, TINY, wait_for
 
 from railgym import agents
-from railgym.agents.runs.rebuilding import read_checkpoint
+from railgym.agents.runs import read_checkpoint
 from railgym.train import main, train
 
 

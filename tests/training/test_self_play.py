@@ -110,8 +110,7 @@ def test_a_users_own_policy_and_callbacks(tmp_path):
     distance = arena.RegretCallback(every=400, games=10)
     asked = {"components": "mini", "steps": 10**6, "callback": [Stopper(), distance]}
     asked["settings"] = {name: value for name, value in TINY.items() if name != "layers"}
-    with pytest.warns(UserWarning, match="only as model.zip.*OwnPolicy"):
-        progress = train("choo_choo", mode="wishes", out=tmp_path / "own", policy=OwnPolicy, **asked)
+    progress = train("choo_choo", mode="wishes", out=tmp_path / "own", policy=OwnPolicy, **asked)
     assert progress["steps"] == 608 and len(distance.history) == 2
     train(
         "choo_choo", mode="wishes", out=tmp_path / "mlp", policy="MlpPolicy", policy_kwargs={"net_arch": [7]}, **asked

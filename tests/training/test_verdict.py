@@ -23,7 +23,6 @@ class Fixed:
         pass
 """
 FLAGS = ["--algorithm", "fixed.py:Fixed", "--steps", "1", "--set", "eval_games=600"]
-pytestmark = pytest.mark.filterwarnings("ignore:.*needs trust_zip")
 
 
 @pytest.fixture

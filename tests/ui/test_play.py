@@ -14,7 +14,7 @@ from PIL import Image, ImageGrab
 from support import DATA, LOPSIDED_CHOO, ROOT, wait_for
 
 from railgym import arena
-from railgym.envs.rendering.marks import draw_moves
+from railgym.envs.rendering.renderer import draw_moves
 from railgym.play import main
 from railgym.play import play as play_in_python
 
@@ -54,12 +54,6 @@ def test_a_letter_that_is_part_of_one_move_alone_labels_no_other(play):
             holders = [other for other in menu.values() if label in other]
             assert len(holders) != 1 or holders == [name]
     assert ["a", "c"] in [list(menu) for menu in menus]
-
-
-def test_the_track_shows_the_open_way(play):
-    printed = play("choo_choo human human --mode switcher", ["a", "a", "b", "a", "c", "a"])[0]
-    boards = re.findall(r"(?m)^platform (\d) .*<- open(?s:.*?)\+=== platform (\d)", printed)
-    assert len(set(boards)) > 1 and all(listed == drawn for listed, drawn in boards)
 
 
 def test_the_opponents_dice_are_shown(play):

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from railgym.utils.text import short_names
+from railgym.utils import short_names
 
 
 @given(st.lists(st.text("ab/", max_size=4).map(lambda middle: f"{'x' * 20}{middle}{'y' * 20}"), max_size=12))

@@ -1,9 +1,7 @@
 """The parts of a learner that trains an SB3 model, takes SB3's callbacks and leaves a `model.zip`."""
 
-from railgym.training.muon import Muon
-from railgym.training.replay import ReplayBuffer, Reservoir
-from railgym.training.sb3.learner import EncodedSettings, SB3Learner, SelfPlaySettings
-from railgym.training.sb3.models import SelfPlayDQN, SelfPlayPPO
+from railgym.training.sb3.learner import EncodedSettings, SB3Learner, SelfPlayDQN, SelfPlayPPO, SelfPlaySettings
+from railgym.training.sb3.parts import Muon, ReplayBuffer, Reservoir
 
 __all__ = [
     "EncodedSettings",
