@@ -44,7 +44,7 @@ def test_a_run_plays_without_pickle(game, players, tmp_path):
     ],
 )
 def test_a_short_run_learns(tmp_path, task, steps, opponent, floor):
-    train(task=task, algorithm=ALGORITHM, steps=steps, seed=0, out=tmp_path / "run", settings={"eval_games": 60})
+    train(task=task, algorithm=ALGORITHM, steps=steps, seed=0, out=tmp_path / "run", settings={"evaluations": 0})
     results = arena.evaluate("choo_choo", [tmp_path / "run", opponent], games=2000)
     assert results.agents[0].low > floor
 

@@ -174,7 +174,7 @@ def test_a_grid_that_cannot_be_finished_is_not_begun(tmp_path, monkeypatch, caps
 @pytest.mark.parametrize(("players", "least"), [pytest.param(2, 0.8, marks=pytest.mark.slow), (3, 0.55)])
 def test_the_a2c_example_learns(tmp_path, players, least):
     rules = ["choo_choo", "--mode", "wishes", "--num-players", players]
-    assert main([*rules, "--algorithm", A2C, "--steps", "150000", "--set", "eval_games=60", "--out", tmp_path]) == 0
+    assert main([*rules, "--algorithm", A2C, "--steps", "150000", "--set", "evaluations=0", "--out", tmp_path]) == 0
     assert arena.evaluate("choo_choo", [tmp_path, "random"], 900).agents[0].low > least
 
 
