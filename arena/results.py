@@ -108,7 +108,7 @@ class Results(Mapping[str, Any]):
         files.write_text(path, csv_report(self._report(self._record).rows))
 
     def save_html(self, path: files.PathLike) -> None:
-        """Save the report, with its plots, as one page that needs no other file.
+        """Save the report, with any figures, as one page that needs no other file.
 
         If the tournament saved replays, the page links to reviews of twelve games of the best agents. For
         `report.html`, those reviews are written into the folder `report-reviews`.

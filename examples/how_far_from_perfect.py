@@ -10,7 +10,7 @@ def report(run, games=1000):
     agents = {"perfect play": "optimal", "the planner": run / "planner", "the policy": run, "greedy": "greedy"}
     results = arena.evaluate("wagon_dice", agents, games, field=True, regret=True)
     results.save_html(run / "report.html")
-    print(f"A report with plots and the worst moves is in {run / 'report.html'}.")
+    print(f"A report with the worst moves is in {run / 'report.html'}.")
     print(f"To play against your agent: {sys.executable} -m railgym.play wagon_dice human {run / 'planner'} --hints\n")
     print("Against perfect play, the best possible score is 0.5.")
     for agent in reversed(results.agents[1:]):
