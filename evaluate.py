@@ -155,6 +155,8 @@ def _tournament(settings: dict[str, Any], outputs: list[Output]) -> None:
 
 def _benchmark(settings: dict[str, Any], outputs: list[Output]) -> None:
     check_outputs(outputs, settings, settings["agent"] + settings.get("opponents", []))
+    if {output.name for output in outputs} & {"plot", "curves", "marl_eval"} and cli.is_one_agent(settings["agent"]):
+        raise ValueError("--plot, --curves and --marl-eval need a folder of runs; for one run, name its parent")
     plots = [output.path for output in outputs if output.name == "plot"]
     figures = settings.pop("figure", [FIGURES[0]] * len(plots))
     if len(figures) != len(plots):

@@ -175,6 +175,13 @@ def check_outputs(outputs: Sequence[Output], settings: Mapping[str, Any], agents
             files.check_writable(output.target)
 
 
+def is_one_agent(names: Sequence[str]) -> bool:
+    """Whether a benchmark is of one agent, and not of runs to compare. Nothing is loaded."""
+    with contextlib.suppress(ValueError):  # it names our published runs, or else the job will refuse it
+        return len(names) == 1 and parse_agent(names[0]).kind not in (Kind.COLLECTION, Kind.OTHER_FILE)
+    return False
+
+
 def check_gradebook(export: str, columns: dict[str, Any], settings: dict[str, Any]) -> None:
     """Refuse, before the games, an export that could not be filled in."""
     from railgym.arena.classroom.platforms import Gradebook

@@ -219,6 +219,9 @@ def test_runs_beside_the_published_ones_are_scored_as_those_were(grid):
         ("--benchmark good --tasks dice-2p", "fits none of the tasks dice-2p"),
         ("--benchmark good --endgame 0", "endgame"),
         ("--benchmark good --figure curves", "one --figure for each --plot"),
+        ("--benchmark greedy --tasks wishes-2p --plot a.png", "need a folder of runs"),
+        ("--benchmark greedy --tasks wishes-2p --curves a.csv", "need a folder of runs"),
+        ("--benchmark greedy --tasks wishes-2p --marl-eval a.json", "need a folder of runs"),
     ],
 )
 def test_bad_input_is_refused_before_any_game(grid, capsys, arguments, message):
