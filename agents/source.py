@@ -135,7 +135,8 @@ class AgentSource:
         """Of the numbers that decide its play, if it is a network or a run."""
         if isinstance(self.agent, Network | Planner | TorchAgent):
             temperature = repr(self.agent.temperature).encode() if self.agent.temperature else b""
-            return runs.checksum(self.agent.weights() + temperature)
+            tastes = f"tastes {self.agent.tastes}" if isinstance(self.agent, Planner) and self.agent.tastes != 1 else ""
+            return runs.checksum(self.agent.weights() + temperature + tastes.encode())
         if self.path and (self.path / runs.CHECKPOINT).exists():
             return runs.checksum((self.path / runs.CHECKPOINT).read_bytes())
         return None

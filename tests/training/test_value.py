@@ -136,6 +136,15 @@ def test_a_stored_planner_has_the_tastes_that_it_learned_with(tmp_path):
     assert gaps[0] < 1e-6 and gaps[1] > 0.03
 
 
+def test_results_tell_apart_planners_that_differ_only_in_their_tastes():
+    rules, planners = {"mode": "switcher", "num_players": 3, "components": "small"}, []
+    for tastes in (0.0, 1.0):
+        games = AfterstateEnv("choo_choo", 1, temperature=0.03, tastes=tastes, **rules)
+        planners.append(games.planner([(np.zeros((games.num_outputs, games.num_features), "f"), np.zeros(4, "f"))]))
+    first, second = arena.evaluate("choo_choo", planners, 6, seed=0, **rules)["agents"]
+    assert first["agent"] != second["agent"]
+
+
 def test_sharpen_changes_how_the_policy_plays_and_not_what_it_learns(tmp_path):
     batch, odds = envs.make_batch("choo_choo", 20, seed=0, **agents.tasks("ladder-v1")["switcher-small-3p"].options), []
     for sharpen in (1.0, 2.0):
