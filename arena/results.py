@@ -297,7 +297,8 @@ def run(job: Any, workers: Workers, title: str | None = None) -> Results:
     tells `progress` of each number of new games. Any `tournaments` of it do their long solves before workers start, and
     lose their journals once the results are safe.
     """
-    (resume, watched), tournaments = _watched.get() or (True, None), getattr(job, "tournaments", [])
+    resume, watched = _watched.get() or (True, None)
+    tournaments = getattr(job, "tournaments", [])
     if watched is not None:
         _watched.set(None)  # an agent may run jobs of its own
         watched += tournaments
@@ -309,6 +310,7 @@ def run(job: Any, workers: Workers, title: str | None = None) -> Results:
             stack.enter_context(workers)
         show = stack.enter_context(progress_bar(title)) if title else lambda fraction: None
         results = results_of(job.play(workers, resume, counting(show, job.num_games)))
-    for tournament in tournaments if watched is None else []:
-        tournament.remove_journal()
+    if watched is None:
+        for tournament in tournaments:
+            tournament.remove_journal()
     return results

@@ -40,7 +40,8 @@ def rank_moves(game: Game, state: Array, hints: Advice) -> dict[str, int]:
 
 def describe_step(replay: Replay, index: int, with_hints: bool) -> list[str]:
     """For stepping through a replay: a line on the turn and its next move, and then any hints."""
-    game, state, line = replay.game, replay.states[index], f"Turn {replay.turns[index]} of {replay.turns[-1]}."
+    game, state, turns = replay.game, replay.states[index], replay.turns
+    line = f"Turn {turns[index]} of {turns[-1]}."
     if index < len(replay.actions) and (action := replay.actions[index]) is not None:
         line += f" Next: {game.describe_action(state[0], action)}."
     if not (with_hints and game.has_choice(state)):

@@ -55,9 +55,8 @@ def draw(results: records.BenchmarkResults, name: str, file_format: str) -> byte
     make, file = {"ranking": ranking, "curves": curves, "cross-play": cross_play}[name], io.BytesIO()
     with matplotlib.rc_context(_PAPER), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        make(results).savefig(
-            file, format=file_format, dpi=300, metadata={"Date": None} if file_format == "svg" else {}
-        )
+        metadata = {"Date": None} if file_format == "svg" else {}
+        make(results).savefig(file, format=file_format, dpi=300, metadata=metadata)
     return file.getvalue()
 
 
@@ -75,9 +74,8 @@ def ranking(results: records.BenchmarkResults) -> Figure:
             row = records.Figure(len(names), None, None)
             _draw_point(axes, results.overall(algorithm), row, looks[algorithm.name] | {"label": ""})
             names.append(algorithm.name)
-    axes.set_yticks(
-        range(len(names)), [label if name else "" for name, label in zip(names, short_names(names, LONGEST_LABEL))]
-    )
+    labels = [label if name else "" for name, label in zip(names, short_names(names, LONGEST_LABEL))]
+    axes.set_yticks(range(len(names)), labels)
     axes.tick_params("y", length=0)
     axes.set_ylim(len(names) - 0.5, -0.5)
     _draw_baselines(axes.axvline, results, results.compared_tasks or [])

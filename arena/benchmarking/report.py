@@ -174,10 +174,8 @@ def _rankings(results: BenchmarkResults) -> Iterator[Table]:
 
 def _figures(results: BenchmarkResults, algorithm: Algorithm, is_measured: bool) -> list[tuple[str, str]]:
     """Each heading with its cell. The measure that ranks comes first."""
-    runs, figure = (
-        [run for run in algorithm.runs if run.task in (results.compared_tasks or [])],
-        algorithm.exploitability,
-    )
+    runs = [run for run in algorithm.runs if run.task in (results.compared_tasks or [])]
+    figure = algorithm.exploitability
     cells = [("IQM", "-" if algorithm.iqm is None else f"{algorithm.iqm:.3f}"), ("95% interval", interval(algorithm))]
     if is_measured:
         at_least = "" if all(run.exploitability and run.exploitability.exact for run in runs) else ">= "
